@@ -1,27 +1,50 @@
-"""Runs that each format version wrote. They are never written again, and must always open."""
+"""Runs that each released format wrote. They are never written again, and must always open."""
 
 import shutil
 
 import pytest
-from helpers import ROOT, predictions, read_json, shotorder
+from helpers import ROOT, predictions, read_json, read_lines, shotorder
 
 import shotorder as api
-from shotorder.store.formats import FORMAT
 
-VERSIONS = [f"format-{number}" for number in range(1, FORMAT + 1)]
+TRUST = ["--allow-task-code"]
+SCORED = ["scored", "chat", "per-item", "task", "judge", "16-bit"]
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture(params=["format-1"])
 def stored(request, tmp_path):
     return shutil.copytree(ROOT / "tests" / "stored" / request.param, tmp_path / "moved")
 
 
-def test_a_scored_run_audits_reports_and_replays(stored, tmp_path):
+def assert_holds(now, then):
+    """`now` may have more keys, but has all of `then` with the same values."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value)
+    elif isinstance(then, list):
+        for ours, theirs in zip(now, then, strict=True):
+            assert_holds(ours, theirs)
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then)
+
+
+@pytest.mark.parametrize("name", SCORED)
+def test_a_scored_run_audits_reports_and_replays(stored, tmp_path, name):
+    run, again = stored / name, tmp_path / "again"
+    shotorder("audit", "--out", run, "--rescore", 1, *TRUST)
+    shotorder("report", run, "--out", tmp_path / "report")
+    if (run / "analysis.json").exists():
+        then = read_json(run / "analysis.json")
+        assert_holds(read_json(tmp_path / "report" / "analysis.json"), then)
+    assert api.read_run(run).table().num_rows == read_json(run / "manifest.json")["records"]
+    shotorder("run", run / "plan.json", "--out", again, "--plan-only", *TRUST)
+    assert (again / "plan.json").read_bytes() == (run / "plan.json").read_bytes()
+
+
+def test_a_confirmed_run_keeps_its_confirmation_and_scores_the_same_again(stored, tmp_path):
     run = stored / "scored"
-    shotorder("audit", "--out", run, "--rescore", 1)
     shotorder("audit", "--out", run / "confirm-1")
     assert "On the held-out items" in shotorder("report", run).stdout
-    assert api.read_run(run).table().num_rows == read_json(run / "manifest.json")["records"]
     shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--verify", "none")
     assert predictions(tmp_path / "again") == predictions(run)
 
@@ -33,3 +56,26 @@ def test_a_hosted_judges_run_audits_and_is_checked_with_no_endpoint(stored, endp
     then, now = read_json(stored / "written-check.json"), read_json(stored / "now.json")
     assert now["consistency_summary"] == then["consistency_summary"]
     assert not endpoint.requests
+
+
+def test_a_local_models_written_run_audits_and_is_written_the_same_again(stored, tmp_path):
+    run = stored / "local-written"
+    shotorder("audit", "--out", run, "--private", stored / "local-written-private")
+    shotorder("run", run / "plan.json", "--out", tmp_path / "again")
+    assert read_lines(tmp_path / "again" / "records.jsonl") == read_lines(run / "records.jsonl")
+
+
+@pytest.mark.parametrize("names_study", [False, True])
+@pytest.mark.parametrize("name", ["interrupted", "interrupted-written"])
+def test_an_interrupted_run_resumes(stored, endpoint, name, names_study):
+    # Format 1 reads a reply's first line and no other.
+    endpoint.answer = lambda _: "The BILLING.\nNo, shipping."
+    run, private = stored / name, stored / f"{name}-private"
+    plan, saved = (run / "plan.json").read_bytes(), read_lines(run / "records.jsonl")
+    shotorder("run", *([f"{run}.yaml"] if names_study else []), "--resume", "--out", run)
+    shotorder("audit", "--out", run, *(["--private", private] if private.exists() else []))
+    records = read_lines(run / "records.jsonl")
+    assert all(record in records for record in saved) and len(saved) < len(records) == 9
+    assert (run / "plan.json").read_bytes() == plan
+    assert (run / "summary.json").read_bytes() == (stored / f"{name}-summary.json").read_bytes()
+    assert len(endpoint.requests) == (5 if private.exists() else 0)
