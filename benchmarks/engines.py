@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
+from shotorder.backends.harness import Harness, Opinion
+from shotorder.backends.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, score_all
+from shotorder.backends.local.model import load_model
+from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.self_check import fastest_exact
+from shotorder.design.experiment import Case, Planned
 from shotorder.errors import CheckError
-from shotorder.plan.build import Case, Planned
 from shotorder.running.batches import candidates_of, unshared_tokens
-from shotorder.scoring.choose import fastest_exact
-from shotorder.scoring.harness import Harness, Opinion
-from shotorder.scoring.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, score_all
-from shotorder.scoring.model import load_model
-from shotorder.scoring.plain import Plain
 
 HARNESS_SETTINGS = [("sdpa", 1), ("sdpa", 4), ("eager", 1)]
 TRIAL_CASES, TRIAL_ROUNDS = 4, 3

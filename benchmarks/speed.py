@@ -8,10 +8,10 @@ from pathlib import Path
 
 from workloads import write_study
 
+from shotorder.data.files import Access
 from shotorder.errors import ShotorderError
 from shotorder.running.opening import open_study
 from shotorder.store.folder import RunFolder
-from shotorder.study.files import Access
 
 PARTS = ["reference", "16-shot", "scaling", "ray"]
 
@@ -73,7 +73,7 @@ def main() -> None:
                 continue
             from engines import compare
 
-            from shotorder.scoring.model import choose_device
+            from shotorder.backends.local.model import choose_device
 
             opened = open_study(write_study(part, Path(name)), Access(given.cache))
             compare(opened.plan(), choose_device(given.device, None))

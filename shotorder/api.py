@@ -5,15 +5,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shotorder.backends.endpoint import Connection
+from shotorder.data.files import Access
+from shotorder.design.experiment import Case, Planned
 from shotorder.errors import InputError, suggest
-from shotorder.plan.build import Case, Planned
 from shotorder.running.opening import Opened, open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
-from shotorder.scoring.endpoint import Connection
 from shotorder.store.folder import SUMMARY, RunFolder, parse_line, read_json
 from shotorder.store.formats import Record, WrittenRecord
-from shotorder.study.files import Access
 from shotorder.study.schema import row_id
 
 

@@ -1,5 +1,9 @@
 """Sizes past which input is refused. docs/limits.md lists them for users."""
 
+from pathlib import Path
+
+from shotorder.errors import InputError
+
 STUDY_BYTES = 1 << 20
 STUDY_VALUES = 200_000
 NESTING = 32
@@ -26,3 +30,10 @@ WORKERS = 1_024
 EXAMPLE_IDS = 10_000_000
 # For models whose configuration states no context length, such as recurrent ones.
 DEFAULT_MAX_TOKENS = 8_192
+
+
+def check_size(path: Path, limit: int) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is over the limit of {limit >> 20:,} MiB for its kind of file")

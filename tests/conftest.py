@@ -7,9 +7,9 @@ from helpers import Bench, JudgeBench, save_model
 from hypothesis import settings
 from mock_endpoint import MockEndpoint
 
+from shotorder.data.files import Access
 from shotorder.errors import UnavailableError
 from shotorder.running.opening import open_study
-from shotorder.study.files import Access
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

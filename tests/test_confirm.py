@@ -5,7 +5,7 @@ import shutil
 
 from helpers import read_json, read_lines, shotorder
 
-from shotorder.scoring.shared import Shared
+from shotorder.backends.local.shared import Shared
 
 
 def confirm(out, *flags, code=0):

@@ -7,13 +7,13 @@ from helpers import SMALL, VOCABULARY, read_json, save_model, shotorder, tiny_mo
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shotorder.backends.interface import SHARED_TOLERANCE, Candidate, score_all
+from shotorder.backends.local import attention, kernels
+from shotorder.backends.local.cached import Cached
+from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.self_check import fastest_exact
+from shotorder.backends.local.shared import Shared
 from shotorder.errors import InputError
-from shotorder.scoring import attention, kernels
-from shotorder.scoring.cached import Cached
-from shotorder.scoring.choose import fastest_exact
-from shotorder.scoring.interface import SHARED_TOLERANCE, Candidate, score_all
-from shotorder.scoring.plain import Plain
-from shotorder.scoring.shared import Shared
 
 WINDOW = SMALL | {"sliding_window": 12}
 NEOX = {key: value for key, value in SMALL.items() if key != "num_key_value_heads"}

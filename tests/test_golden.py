@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from shotorder.design.orders import expand
 from shotorder.judge.assess import assess
 from shotorder.judge.schema import Settings
 from shotorder.judge.scores import Configuration, Scores, Shown, Texts
-from shotorder.plan.orders import expand
 
 ITEMS, EFFECT, NOISE, TRIALS = 50, 0.5, 0.5, 300
 GRADES = np.array([1.0, 2, 4, 5])

@@ -29,7 +29,7 @@ KILLS = 20
 def processes():
     """Real processes that start at once, because the imports are done."""
     context = multiprocessing.get_context("forkserver")
-    heavy = ["scoring.harness", "running.worker", "running.run", "cli.display", "report.write"]
+    heavy = ["backends.harness", "running.worker", "running.run", "cli.display", "report.write"]
     context.set_forkserver_preload([f"shotorder.{name}" for name in heavy])
     return context
 

@@ -17,8 +17,8 @@ from helpers import (
     write_lines,
 )
 
-from shotorder.plan.prompts import Prompter
-from shotorder.scoring.shared import Shared
+from shotorder.backends.local.shared import Shared
+from shotorder.prompts.spec import Prompter
 
 
 def test_engines_agree_and_share_one_plan(bench):

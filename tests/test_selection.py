@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from shotorder.audit import examples as audited
 from shotorder.audit.conditions import derive_conditions, derive_contrasts
 from shotorder.audit.rows import read_sources
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
+from shotorder.data.tables import Table
+from shotorder.design import orders
+from shotorder.design.conditions import ExampleSet, contrasts, cross
+from shotorder.design.draw import draw
 from shotorder.errors import InputError
-from shotorder.plan import orders
-from shotorder.plan.conditions import ExampleSet, contrasts, cross
-from shotorder.plan.draw import draw
-from shotorder.study.files import Access
-from shotorder.study.resources import Resources
 from shotorder.study.schema import Study
-from shotorder.study.tables import Table
 
 
 def in_memory(pool, items, classes, examples):

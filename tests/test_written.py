@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 import shotorder as api
 from shotorder.audit import judges as audited_judges
 from shotorder.audit import replies as audited
-from shotorder.plan import replies
-from shotorder.plan.rubric import Rubric
-from shotorder.study.files import Access
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
+from shotorder.prompts import replies
+from shotorder.prompts.rubric import Rubric
 from shotorder.study.load import parse_study
-from shotorder.study.resources import Resources
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CAPITALS = {"France": "Paris", "Italy": "Rome", "Spain": "Madrid", "Japan": "Tokyo"}

@@ -12,6 +12,8 @@ from shotorder.audit.records import RecordChecker
 from shotorder.audit.rescore import Rescoring, rescore
 from shotorder.audit.totals import check_summary, check_totals
 from shotorder.audit.written import WrittenChecker
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
 from shotorder.errors import ChangedFileError, InputError, StoredFileError, first_line
 from shotorder.store.folder import (
     HASHED,
@@ -24,8 +26,6 @@ from shotorder.store.folder import (
     read_json,
 )
 from shotorder.store.formats import Manifest
-from shotorder.study.files import Access
-from shotorder.study.resources import Resources
 from shotorder.study.schema import RowId
 
 

@@ -20,9 +20,9 @@ from shotorder.audit.judges import JudgeRules, Part
 from shotorder.audit.probes import planned_probes
 from shotorder.audit.prompts import Rebuilder, Rebuilt
 from shotorder.audit.rows import Shown, read_sources
+from shotorder.data.resources import Resources
 from shotorder.store.folder import PLAN
 from shotorder.store.formats import Condition, Confirmation, Plan
-from shotorder.study.resources import Resources
 from shotorder.study.schema import RowId
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from shotorder.audit.findings import digest
 from shotorder.audit.rows import Shown, Source, identifier, is_blank, meaning, show, squeezed
-from shotorder.study.resources import Resources
+from shotorder.data.resources import Resources
+from shotorder.data.tables import parse_list
 from shotorder.study.schema import Override, PerItem, RowId, Study
-from shotorder.study.tables import parse_list
 
 Sets = list[tuple[str, list[RowId]]]
 

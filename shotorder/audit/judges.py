@@ -6,8 +6,8 @@ from itertools import count
 
 from shotorder.audit.examples import Draws, Sets, choose_sets, named_sets, shuffled, sides
 from shotorder.audit.rows import Shown, Source, find, is_blank
+from shotorder.data.resources import Resources
 from shotorder.study import wording
-from shotorder.study.resources import Resources
 from shotorder.study.schema import Criterion, Judge, RowId, Study
 
 

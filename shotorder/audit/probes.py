@@ -7,10 +7,10 @@ from typing import Any
 from shotorder.audit.examples import shuffled
 from shotorder.audit.findings import Findings, digest
 from shotorder.audit.rows import Source
+from shotorder.data.resources import Resources
 from shotorder.errors import InputError
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder, read_json
 from shotorder.store.formats import Condition
-from shotorder.study.resources import Resources
 from shotorder.study.schema import RowId
 
 

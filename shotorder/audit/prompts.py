@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shotorder.audit.findings import digest
 from shotorder.audit.rows import Shown, Source
-from shotorder.study.resources import Resources
+from shotorder.data.resources import Resources
 from shotorder.study.schema import RowId
 
 

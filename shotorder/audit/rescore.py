@@ -27,9 +27,9 @@ def rescore(
     wanted: Rescoring,
     findings: Findings,
 ) -> None:
-    from shotorder.scoring.interface import Candidate, score_all
-    from shotorder.scoring.model import choose_device, load_model
-    from shotorder.scoring.plain import Plain
+    from shotorder.backends.interface import Candidate, score_all
+    from shotorder.backends.local.model import choose_device, load_model
+    from shotorder.backends.local.plain import Plain
 
     dtype, device = (
         derived.resources.study.model.dtype,

@@ -7,9 +7,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from shotorder.study.resources import Resources
+from shotorder.data.resources import Resources
+from shotorder.data.tables import Record, Table, parse_list
 from shotorder.study.schema import RowId
-from shotorder.study.tables import Record, Table, parse_list
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ def audit(
     """Recheck a run with code that shares no logic with `run`."""
     from shotorder.audit.audit import audit_run
     from shotorder.audit.rescore import Rescoring
+    from shotorder.data.files import Access
     from shotorder.store.folder import RunFolder
-    from shotorder.study.files import Access
 
     if run and out:
         raise InputError("RUN and --out both name the run; give one of them")

@@ -59,9 +59,9 @@ def check(
     supplied: common.Supplied = None,
 ) -> None:
     """Check a few-shot judge for consistency. Exits with 1 if the gate fails."""
+    from shotorder.data.files import Access
     from shotorder.report.consistency import findings
     from shotorder.running.checking import JSON, PAGE, Request, check_judge
-    from shotorder.study.files import Access
 
     if not explain and (model or endpoint):
         raise InputError("--model and --endpoint are for --explain; add that, or remove them")

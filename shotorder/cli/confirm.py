@@ -35,14 +35,14 @@ def confirm(
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
     """Freeze one choice and its baseline, and score them on the reserved items."""
+    from shotorder.backends.endpoint import Connection
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
+    from shotorder.data.files import Access
     from shotorder.report.write import write_report
     from shotorder.running.confirm import Choice, confirm_run
     from shotorder.running.options import Options
-    from shotorder.scoring.endpoint import Connection
     from shotorder.store.folder import RunFolder
-    from shotorder.study.files import Access
 
     folder, access = (
         RunFolder.open(run),

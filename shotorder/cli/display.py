@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
-from shotorder.plan.build import Planned
+from shotorder.design.experiment import Planned
 from shotorder.running.asking import count_calls
 from shotorder.running.batches import cost_of
 from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json

@@ -24,7 +24,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented study file for your data."""
-    from shotorder.plan.starter import write_starter
+    from shotorder.data.starter import write_starter
 
     for line in write_starter(data, out, model, label, text or []):
         say(line)

@@ -10,8 +10,8 @@ def prepare(
     allow_task_code: AllowTaskCode = False,
 ) -> None:
     """Pin a study's model and data, fetch them, and check their SHA-256."""
+    from shotorder.data.files import Access
     from shotorder.running.opening import open_study
-    from shotorder.study.files import Access
 
     resources = open_study(
         study, Access(cache, supplied, allow_task_code=allow_task_code)

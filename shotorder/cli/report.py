@@ -28,11 +28,11 @@ def report(
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
     """Analyse stored records, and write analysis.json and report.html. Loads no model."""
+    from shotorder.data.files import Access
     from shotorder.report.exports import EXPORTS
     from shotorder.report.texts import item_texts
     from shotorder.report.write import write_report
     from shotorder.store.folder import REPORT, RunFolder
-    from shotorder.study.files import Access
 
     folders, out = [RunFolder.open(run) for run in runs], out or runs[0]
     if text and any(out.resolve().is_relative_to(run.resolve()) for run in runs):

@@ -10,8 +10,8 @@ from shotorder.cli import common
 from shotorder.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
+    from shotorder.data.files import Access
     from shotorder.running.opening import Opened
-    from shotorder.study.files import Access
 
 
 def run(
@@ -56,14 +56,14 @@ def run(
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
     """Freeze the plan, score it, verify it with lm-eval, and summarise."""
+    from shotorder.backends.endpoint import Connection
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
+    from shotorder.data.files import Access
     from shotorder.running.opening import open_study
     from shotorder.running.options import Options
     from shotorder.running.run import freeze_only, run_study
-    from shotorder.scoring.endpoint import Connection
     from shotorder.store.folder import PLAN
-    from shotorder.study.files import Access
 
     if plan_only and (smoke or resume):
         flag = "--smoke" if smoke else "--resume"

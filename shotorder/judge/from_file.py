@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from shotorder import limits
+from shotorder.data.labels import folded, label_text
+from shotorder.data.tables import Record, Table, parse_list, read_table
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge.scores import NO_NUMBER, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
-from shotorder.plan.labels import folded, label_text
 from shotorder.study import wording
 from shotorder.study.schema import RowId, row_id
-from shotorder.study.tables import Record, Table, parse_list, read_table
 
 _IDS = ["example_config_id", "test_item_id"]
 _SPARE = ["example_set_id", "ordering_id", "repeat", "rationale", "example_scores"]

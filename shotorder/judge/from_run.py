@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
 from shotorder.errors import InputError, UnavailableError
 from shotorder.judge.scores import NO_NUMBER, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
 from shotorder.store.results import read_results
-from shotorder.study.files import Access
-from shotorder.study.resources import Resources
 
 
 def _set_of(condition: Condition) -> str | None:

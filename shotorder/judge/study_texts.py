@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from shotorder.data.resources import Resources
+from shotorder.data.rows import Rows
+from shotorder.design.grading import Grading
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge.scores import Shown, Texts
-from shotorder.plan.grading import Grading
-from shotorder.plan.rows import Rows
-from shotorder.study.resources import Resources
 from shotorder.study.schema import RowId
 
 

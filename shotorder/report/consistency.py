@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
+from shotorder.data.files import Access
 from shotorder.judge.advice import baseline_of
 from shotorder.judge.assess import check, subject, with_majorities
 from shotorder.judge.from_run import run_scores
@@ -17,7 +18,6 @@ from shotorder.report.provenance import provenance
 from shotorder.report.tables import Table, table_of
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import json_text
-from shotorder.study.files import Access
 
 _MOST_DRAWN = 24
 

@@ -1,9 +1,9 @@
 """The items' text, which a report shows only on request."""
 
-from shotorder.plan.rows import Rows
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
+from shotorder.data.rows import Rows
 from shotorder.store.folder import RunFolder
-from shotorder.study.files import Access
-from shotorder.study.resources import Resources
 from shotorder.study.schema import RowId
 
 

@@ -10,6 +10,7 @@ from shotorder.analysis.analyse import analyse
 from shotorder.analysis.reality import contrasts
 from shotorder.analysis.transfer import transfer
 from shotorder.atomic import write_atomically
+from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
 from shotorder.report import figures, page
 from shotorder.report.consistency import write_judge_report
@@ -21,7 +22,6 @@ from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls, json_text
 from shotorder.store.results import Results, read_results
-from shotorder.study.files import Access
 from shotorder.study.schema import RowId
 
 

@@ -9,13 +9,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from shotorder.backends.interface import Reply
+from shotorder.design.experiment import Case, Planned
 from shotorder.errors import StoredFileError
 from shotorder.hashing import hash_rank, sha256_text
-from shotorder.plan import replies
-from shotorder.plan.build import Case, Planned
+from shotorder.prompts import replies
 from shotorder.running.crew import Piece
 from shotorder.running.writers import Request, Writer
-from shotorder.scoring.interface import Reply
 from shotorder.store.folder import REPLIES
 from shotorder.store.formats import FORMAT, Answer, Plan, WrittenRecord
 from shotorder.store.line_file import LineFile

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import PARTIAL, write_atomically
+from shotorder.design.experiment import Planned
 from shotorder.errors import InputError
 from shotorder.hashing import sha256_text
-from shotorder.plan.build import Planned
 from shotorder.running.budget import Meter
 from shotorder.running.environment import new_manifest
 from shotorder.running.opening import difference

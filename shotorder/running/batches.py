@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from shotorder.plan.build import Case, Planned
-from shotorder.plan.tokens import Candidate
+from shotorder.backends.local.tree import build_tree
+from shotorder.design.experiment import Case, Planned
+from shotorder.prompts.tokens import Candidate
 from shotorder.running.verify import Sample
-from shotorder.scoring.tree import build_tree
 
 # Prefixes are shared within a batch only, so it is as large as bounded memory allows.
 BATCH_CASES, BATCH_TOKENS = 1_024, 2_000_000

@@ -8,6 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
+from shotorder.backends.endpoint import Connection, Endpoint
+from shotorder.data.files import Access
+from shotorder.data.pins import pin_data
+from shotorder.data.resources import Resources
 from shotorder.errors import InputError, ShotorderError
 from shotorder.hashing import sha256_file
 from shotorder.judge.assess import check, with_majorities
@@ -19,14 +23,10 @@ from shotorder.judge.scores import Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.report.consistency import write_page
 from shotorder.report.provenance import provenance
-from shotorder.scoring.endpoint import Connection, Endpoint
 from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, RunFolder
 from shotorder.store.formats import FORMAT, json_text
 from shotorder.store.line_file import LineFile
-from shotorder.study.files import Access
 from shotorder.study.load import parse_section, read_study
-from shotorder.study.pins import pin_data
-from shotorder.study.resources import Resources
 from shotorder.study.schema import Generation
 
 JSON, PAGE, LOG = "consistency.json", "consistency.html", "check-log.jsonl"

@@ -13,14 +13,14 @@ from unittest.mock import patch
 import psutil
 
 from shotorder import limits
+from shotorder.backends.interface import Sampling
+from shotorder.data.resources import Resources
+from shotorder.design.experiment import Case
 from shotorder.errors import InputError, ShotorderError, first_line, needs_extra
-from shotorder.plan.build import Case
 from shotorder.running.batches import batches
 from shotorder.running.budget import GIB
 from shotorder.running.crew import Briefing, Continuations, Piece, Readiness
 from shotorder.running.verify import Sample
-from shotorder.scoring.interface import Sampling
-from shotorder.study.resources import Resources
 
 # Each shard computes its prefix again, and is lost whole if its worker dies.
 _SMALLEST_SHARD, _LARGEST_SHARD = 16, 256

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from shotorder.analysis.ranking import MEASURES, without_labels
+from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
 from shotorder.running.opening import Opened, open_study
 from shotorder.running.options import Observer, Options
@@ -11,7 +12,6 @@ from shotorder.running.run import run_study
 from shotorder.store.folder import MANIFEST, PLAN, RunFolder
 from shotorder.store.formats import Confirmation, Plan, ReservedUse
 from shotorder.store.results import Results, read_results
-from shotorder.study.files import Access
 
 RULES = ["accuracy", *(measure.replace("_", "-") for measure in MEASURES)]
 

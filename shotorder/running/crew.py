@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Protocol
 
-from shotorder.plan.build import Case, Planned
+from shotorder.backends.interface import Candidate, Sampling
+from shotorder.data.resources import Resources
+from shotorder.design.experiment import Case, Planned
 from shotorder.running.batches import batches
 from shotorder.running.options import Observer, Options
 from shotorder.running.verify import Sample
-from shotorder.scoring.interface import Candidate, Sampling
 from shotorder.store.formats import Engine, Noise, Plan
 from shotorder.store.record_file import AnyRecord
-from shotorder.study.resources import Resources
 
 NOISE_RECORDS = 32
 
@@ -92,7 +92,7 @@ class OneProcess:
 def check_ready(planned: Planned, options: Options, observer: Observer) -> None:
     """What can be refused before a folder is made."""
     if planned.plan.study.model.hosted:
-        from shotorder.scoring.endpoint import Endpoint
+        from shotorder.backends.endpoint import Endpoint
 
         Endpoint(options.connection).close()
     elif options.ray:
@@ -100,7 +100,7 @@ def check_ready(planned: Planned, options: Options, observer: Observer) -> None:
 
         import_ray()
     else:
-        from shotorder.scoring.model import choose_device
+        from shotorder.backends.local.model import choose_device
 
         observer.stage("Fetching the model")
         choose_device(options.device, options.threads)

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from shotorder.backends.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, Scorer, score_all
+from shotorder.backends.local.model import choose_device, device_name, load_model, thread_count
+from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.self_check import fastest_exact
+from shotorder.backends.local.shared import working_bytes
+from shotorder.design.experiment import Case
 from shotorder.errors import InputError
-from shotorder.plan.build import Case
 from shotorder.running.crew import Briefing, Readiness
 from shotorder.running.records import make_record
-from shotorder.scoring.choose import fastest_exact
-from shotorder.scoring.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, Scorer, score_all
-from shotorder.scoring.model import choose_device, device_name, load_model, thread_count
-from shotorder.scoring.plain import Plain
-from shotorder.scoring.shared import working_bytes
 from shotorder.store.formats import Engine, Noise, Plan, Record
 
 if TYPE_CHECKING:
-    from shotorder.scoring.harness import Harness
+    from shotorder.backends.harness import Harness
 
 # Two 16-bit results can err in opposite directions, and a sample misses the worst case.
 NOISE_FACTOR = 4
@@ -50,7 +50,7 @@ def load_engines(briefing: Briefing) -> Engines:
         details["check_seconds"] = round(time.perf_counter() - started, 3)
     harness = None
     if settings["verify"] not in ("none", 0) and not writes:
-        from shotorder.scoring.harness import Harness
+        from shotorder.backends.harness import Harness
 
         harness = Harness(model, resources, plan.tokenization, settings["harness_task"])
     is_plain = scorer.path == "plain"

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from shotorder.atomic import write_atomically
+from shotorder.backends.interface import Sampling
+from shotorder.data.rows import normalised
+from shotorder.design import probes
+from shotorder.design.experiment import Planned
 from shotorder.errors import InputError
 from shotorder.hashing import hash_rank, sha256_text
-from shotorder.plan import probes
-from shotorder.plan.build import Planned
-from shotorder.plan.rows import normalised
 from shotorder.running.crew import Crew
 from shotorder.running.options import Observer
-from shotorder.scoring.interface import Sampling
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder, read_json
 from shotorder.store.formats import FORMAT, Condition, json_text
 

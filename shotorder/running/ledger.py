@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shotorder.plan.build import Planned
+from shotorder.design.experiment import Planned
 from shotorder.running.attempt import Attempt
 from shotorder.running.crew import Piece, Readiness
 from shotorder.running.records import divisors

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from shotorder.design.experiment import Planned
 from shotorder.errors import CheckError
-from shotorder.plan.build import Planned
 from shotorder.running.asking import Asker, count_calls
 from shotorder.running.attempt import Attempt
 from shotorder.running.budget import enforce

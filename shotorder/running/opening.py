@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources, pin_study
+from shotorder.data.task_files import open_task
+from shotorder.design.experiment import Planned
 from shotorder.errors import CheckError, brief
-from shotorder.plan.build import Planned
 from shotorder.store.folder import RunFolder, read_plan
 from shotorder.store.formats import Confirmation
-from shotorder.study.files import Access
 from shotorder.study.load import BUNDLED_STUDIES, REFERENCE_PLAN, REFERENCE_STUDY, read_study
-from shotorder.study.resources import Resources, pin_study
-from shotorder.study.task_files import open_task
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from shotorder.backends.endpoint import Connection
 from shotorder.errors import InputError
-from shotorder.scoring.endpoint import Connection
 from shotorder.study.load import parse_section
 from shotorder.study.schema import RUN_SETTINGS, Scoring, Study
 

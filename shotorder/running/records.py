@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+from shotorder.backends.interface import SHARED_TOLERANCE
+from shotorder.design.experiment import Case
 from shotorder.errors import CheckError
 from shotorder.hashing import sha256_text
-from shotorder.plan.build import Case
-from shotorder.scoring.interface import SHARED_TOLERANCE
 from shotorder.store.formats import Plan, Record
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from shotorder.analysis.summary import summarise
+from shotorder.design.experiment import Planned
 from shotorder.errors import CheckError, InputError, ShotorderError, first_line
 from shotorder.hashing import sha256_file
-from shotorder.plan.build import Planned
 from shotorder.running.attempt import Attempt, claim_private, holding, refuse_places
 from shotorder.running.budget import Meter, enforce
 from shotorder.running.crew import check_ready

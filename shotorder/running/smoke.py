@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shotorder.plan.build import Planned
+from shotorder.design.experiment import Planned
 from shotorder.running.batches import BATCH_TOKENS, cost_of
 from shotorder.running.budget import GIB
 from shotorder.store.formats import Manifest

@@ -8,14 +8,14 @@ from functools import partial
 from itertools import count, islice, takewhile
 from typing import TYPE_CHECKING
 
+from shotorder.design.experiment import Case
 from shotorder.hashing import hash_rank
-from shotorder.plan.build import Case
 from shotorder.running.records import is_tie
 from shotorder.store.formats import Record
 from shotorder.study.schema import RowId
 
 if TYPE_CHECKING:
-    from shotorder.scoring.harness import Opinion
+    from shotorder.backends.harness import Opinion
 
 
 class Sample:

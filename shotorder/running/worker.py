@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import asdict
 
-from shotorder.plan.build import Case
+from shotorder.backends.interface import PLAIN_TOLERANCE, Sampling, score_all
+from shotorder.backends.local.sampling import continuations
+from shotorder.design.experiment import Case
 from shotorder.running.batches import candidates_of, unshared_tokens
 from shotorder.running.crew import Briefing, Continuations, Piece, Readiness
 from shotorder.running.engines import load_engines
 from shotorder.running.records import divisors, make_record
 from shotorder.running.verify import disagreements, gap_per_token
-from shotorder.scoring.interface import PLAIN_TOLERANCE, Sampling, score_all
-from shotorder.scoring.sampling import continuations
 from shotorder.store.formats import Record
 
 # lm-eval reports nothing until it returns, so it gets a few cases at a time.

@@ -5,12 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from shotorder.plan.build import Case, Planned
-from shotorder.plan.prompts import Messages
+from shotorder.backends.endpoint import Endpoint
+from shotorder.backends.interface import Reply, Sampling
+from shotorder.design.experiment import Case, Planned
+from shotorder.prompts.spec import Messages
 from shotorder.running.crew import Crew, crew_for
 from shotorder.running.options import Options
-from shotorder.scoring.endpoint import Endpoint
-from shotorder.scoring.interface import Reply, Sampling
 from shotorder.store.formats import Engine
 from shotorder.study.schema import Generation
 

@@ -17,10 +17,10 @@ from shotorder import limits
 from shotorder.atomic import PARTIAL, write_atomically
 from shotorder.errors import InputError, StoredFileError, first_line
 from shotorder.hashing import sha256_file
+from shotorder.limits import check_size
 from shotorder.store.formats import FORMAT, Manifest, Plan, Record, json_text
+from shotorder.study.conflicts import conflicts
 from shotorder.study.load import BUNDLED, Parsed, parse_section
-from shotorder.study.rules import conflicts
-from shotorder.study.tables import check_size
 
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
 PROBES, GENERATED = "probes.jsonl", "generated-probes.json"

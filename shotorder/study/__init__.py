@@ -1,1 +1,1 @@
-"""The study file, its pinned resources, and reading rows."""
+"""The study file: its keys, and the rules that span them. It is input only."""

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from shotorder import limits
 from shotorder.errors import InputError, brief
-from shotorder.study.rules import conflicts
+from shotorder.limits import check_size
+from shotorder.study.conflicts import conflicts
 from shotorder.study.schema import Generation, Study, Unset
-from shotorder.study.tables import check_size
 
 BUNDLED = Path(__file__).parent / "bundled"
 REFERENCE_STUDY = BUNDLED / "reference.yaml"

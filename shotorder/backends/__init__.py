@@ -1,0 +1,1 @@
+"""The ways to reach a model. Only this package imports torch or lm_eval."""

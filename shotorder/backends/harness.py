@@ -1,0 +1,232 @@
+"""The second opinion: lm-eval's own task, prompt assembly and `HFLM`."""
+
+import io
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from typing import Any
+
+import datasets
+from lm_eval.api.instance import Instance
+from lm_eval.api.samplers import ContextSampler
+from lm_eval.api.task import ConfigurableTask
+from lm_eval.evaluator import evaluate
+from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks._yaml_loader import load_yaml
+
+from shotorder.data.resources import Resources
+from shotorder.data.task_files import open_task
+from shotorder.design.experiment import Case
+from shotorder.errors import CheckError, first_line
+from shotorder.store.formats import Tokenization
+from shotorder.study.schema import row_id
+
+_KEY = "shotorder_key"
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What lm-eval made of one case. A finished prompt has no id, gold or accuracy to compare."""
+
+    pairs: list[tuple[str, str]]
+    sums: list[float]
+    item: int | str | None = None
+    gold: int | None = None
+    metrics: dict[str, float] | None = None
+
+
+class FixedSampler(ContextSampler):
+    """Overrides the choice of examples and nothing else."""
+
+    keys_for: Callable[[Document | None], list[int]]
+
+    def sample(self, n: int, eval_doc: Document | None = None, **_: Any) -> list[Document]:
+        by_key = {document[_KEY]: document for document in self.df}
+        return [by_key[key] for key in self.keys_for(eval_doc)]
+
+
+class _Model(HFLM):
+    """`HFLM` under the plan's BOS policy, and with the study's boundary."""
+
+    start_tokens: list[int]
+    moves_white_space: bool
+
+    def tok_encode(self, string: str, **_: Any) -> list[int]:
+        tokens: list[int] = super().tok_encode(string, add_special_tokens=False)
+        has_start = tokens[: len(self.start_tokens)] == self.start_tokens
+        return tokens if has_start else self.start_tokens + tokens
+
+    def _encode_pair(self, context: str, continuation: str) -> Any:
+        if self.moves_white_space:
+            return super()._encode_pair(context, continuation)
+        tokens = self.tok_encode(context)
+        return tokens, self.tok_encode(context + continuation)[len(tokens) :]
+
+
+class Harness:
+    def __init__(
+        self,
+        model: Any,
+        resources: Resources,
+        tokenization: Tokenization,
+        task: str | None,
+        batch_size: int = 1,
+    ) -> None:
+        logging.getLogger("lm_eval").setLevel(logging.ERROR)
+        self._resources, self._study = resources, resources.study
+        self._model = _Model(
+            model,
+            backend="causal",
+            tokenizer=resources.load_tokenizer(),
+            max_length=tokenization.max_tokens,
+            batch_size=batch_size,
+            softmax_dtype="float32",
+        )
+        self._model.start_tokens = tokenization.start_tokens
+        self._model.moves_white_space = bool(resources.task) and not self._study.prompt.chat
+        self.task_name = self._study.task or task
+        self._own: dict[str, Any] | None = None
+        if resources.task:
+            self._own = load_yaml(resources.task.file.path) | {"process_docs": None}
+        elif self.task_name:
+            self._own = load_yaml(
+                open_task(self.task_name, resources.base, resources.access, None).path
+            )
+
+    def can_assemble(self, case: Case) -> bool:
+        prompt, own = self._study.prompt, self._own
+        if case.item.gold is None:
+            return False
+        if case.condition.placement in ("system-start", "system-end", "user-end"):
+            return False
+        if prompt.bare_question and not case.examples:
+            return False
+        if own is None:
+            return True
+        changes_examples = self._study.examples.reason or self._study.examples.per_item
+        joins_differently = (prompt.instruction and own.get("description")) or (
+            prompt.chat and own.get("gen_prefix")
+        )
+        return not (changes_examples or joins_differently)
+
+    def score(self, cases: Sequence[Case]) -> list[Opinion]:
+        """The cases must be of one condition."""
+        assembled = [case for case in cases if self.can_assemble(case)]
+        with redirect_stderr(io.StringIO()):  # lm-eval's progress bars have no switch.
+            try:
+                opinions = iter(self._evaluate(assembled) if assembled else [])
+            except (KeyError, TypeError, ValueError, IndexError, AssertionError) as error:
+                raise CheckError(
+                    f"lm-eval can't run its task on these rows: {first_line(error)}"
+                ) from None
+            return [next(opinions) if self.can_assemble(c) else self._finished(c) for c in cases]
+
+    def _finished(self, case: Case) -> Opinion:
+        pairs = list(zip(case.prompt.contexts, case.prompt.continuations, strict=True))
+        requests = [Instance("loglikelihood", {}, pair, n) for n, pair in enumerate(pairs)]
+        return Opinion(pairs, [total for total, _ in self._model.loglikelihood(requests)])
+
+    def _evaluate(self, cases: Sequence[Case]) -> list[Opinion]:
+        prompt = self._study.prompt
+        config = self._own_task(cases) if self._own else self._study_task(cases)
+        task = ConfigurableTask(
+            config=config
+            | {
+                "task": "shotorder",
+                "num_fewshot": max(len(case.examples) for case in cases),
+                "metric_list": [
+                    {"metric": name, "aggregation": "mean", "higher_is_better": True}
+                    for name in ("acc", "acc_norm")
+                ],
+            }
+        )
+        instruction, gap = prompt.instruction, task.fewshot_cfg.fewshot_delimiter
+        if self._study.judge:
+            rubric = cases[0].item.preamble.removesuffix("" if prompt.chat else gap)
+            instruction = gap.join(filter(None, [instruction, rubric]))
+        if instruction and not prompt.chat:  # lm-eval puts no separator after it.
+            instruction += gap
+        results = evaluate(
+            self._model,
+            {"tasks": {"shotorder": task}},
+            bootstrap_iters=0,
+            system_instruction=instruction,
+            apply_chat_template=prompt.chat,
+            fewshot_as_multiturn=cases[0].condition.placement == "turns",
+            confirm_run_unsafe_code=self._resources.access.allow_task_code,
+        )
+        samples = {sample["doc"][_KEY]: sample for sample in results["samples"]["shotorder"]}
+        return [self._opinion(task, samples[key], case) for key, case in enumerate(cases)]
+
+    def _opinion(self, task: Any, sample: Document, case: Case) -> Opinion:
+        document, column = sample["doc"], self._study.data.id
+        gold = task.doc_to_text(document) if task.multiple_input else sample["target"]
+        choices = task.doc_to_choice(document)
+        return Opinion(
+            pairs=[(context, continuation) for context, continuation in sample["arguments"]],
+            sums=[total for total, _ in sample["filtered_resps"]],
+            item=row_id(document[column]) if column in document else case.item.id,
+            gold=choices.index(gold) if gold in choices else gold,
+            metrics={name: sample[name] for name in ("acc", "acc_norm")},
+        )
+
+    def _own_task(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """The task as lm-eval defines it, on the raw rows that these cases need."""
+        own = self._own or {}
+        examples = sorted(cases[0].examples, key=lambda example: str(example.id))
+        keys = [examples.index(example) for example in cases[0].examples]
+        items = [{**case.item.record, _KEY: key} for key, case in enumerate(cases)]
+        pool = [{**example.record, _KEY: key} for key, example in enumerate(examples)]
+        fewshot = dict(own.get("fewshot_config") or {})
+        fewshot |= {"samples": None, "split": "pool", "sampler": _sampler(lambda _: keys)}
+        if self._resources.task:
+            fewshot["process_docs"] = None
+        return own | {
+            "custom_dataset": _splits(items=items, pool=pool or items),
+            "test_split": "items",
+            "fewshot_split": "pool",
+            "fewshot_config": fewshot,
+            "filter_list": None,
+            "repeats": 1,
+        }
+
+    def _study_task(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """A task made of callables, because lm-eval's Jinja has no sandbox."""
+        prompt = self._study.prompt
+        rows = [(case.item.record, case.item.gold or 0, case.item.choices) for case in cases]
+        shown: list[tuple[Document, int | str, tuple[str, ...]]] = [*rows]
+        keys = []
+        for case in cases:
+            keys.append(list(range(len(shown), len(shown) + len(case.examples))))
+            for example in case.examples:
+                reply = prompt.reason_separator.join(filter(None, [example.answer, example.reason]))
+                shown.append((example.record, reply, ()))
+        documents = [{_KEY: key} for key in range(len(shown))]
+        return {
+            "output_type": "multiple_choice",
+            "custom_dataset": _splits(rows=documents[: len(cases)]),
+            # Only with no split for either does lm-eval tell the sampler which item it is for.
+            "validation_split": "rows",
+            "fewshot_config": {
+                "samples": documents,
+                "sampler": _sampler(lambda document: keys[document[_KEY]]),
+            },
+            "doc_to_text": lambda document: self._resources.template.render(
+                shown[document[_KEY]][0]
+            ),
+            "doc_to_target": lambda document: shown[document[_KEY]][1],
+            "doc_to_choice": lambda document: list(shown[document[_KEY]][2]),
+            "target_delimiter": prompt.answer_separator,
+            "fewshot_delimiter": prompt.example_separator,
+        }
+
+
+def _sampler(keys_for: Callable[[Any], list[int]]) -> type[FixedSampler]:
+    """lm-eval wants a class, and builds it without the task."""
+    return type("FixedSampler", (FixedSampler,), {"keys_for": staticmethod(keys_for)})
+
+
+def _splits(**rows: list[Document]) -> Callable[..., Any]:
+    return lambda **_: {name: datasets.Dataset.from_list(each) for name, each in rows.items()}

@@ -1,0 +1,65 @@
+"""Load the pinned weights onto a device."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from shotorder.data.resources import Resources
+from shotorder.errors import InputError, first_line
+
+
+def choose_device(name: str, threads: int | None) -> Any:
+    if threads:
+        torch.set_num_threads(threads)
+    try:
+        device = torch.device(name.lower())
+        if device.type not in ("cpu", "cuda", "mps"):
+            raise RuntimeError("it must be cpu, cuda, cuda:N or mps")
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"--device {name} can't be used: {first_line(error)[:120]}") from None
+    return device
+
+
+def thread_count() -> int:
+    return int(torch.get_num_threads())
+
+
+def device_name(device: Any) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else str(device)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has an exception type for it.
+    wording = ("out of memory", "can't allocate memory")
+    is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return is_typed or any(phrase in str(error) for phrase in wording)
+
+
+def load_model(resources: Resources, device: Any, dtype: str, attention: str) -> Any:
+    config = resources.load(transformers.AutoConfig).get_text_config()
+    if getattr(config, "attn_logit_softcapping", None):
+        if attention == "sdpa":
+            raise InputError("SDPA would skip this model's soft-capping; remove model.attention")
+        attention = "eager"
+    model, report = resources.load(
+        transformers.AutoModelForCausalLM,
+        weights=True,
+        dtype=getattr(torch, dtype),
+        attn_implementation=None if attention == "auto" else attention,
+        output_loading_info=True,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(
+            f"The files of {resources.study.model.id} lack {len(missing)} weights, such as "
+            f"{missing[0]}, which would be random. Use a complete causal model."
+        )
+    try:
+        return model.to(device).eval()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"The model doesn't fit on {device} in {dtype}; use --device cpu"
+        ) from None

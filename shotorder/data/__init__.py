@@ -1,0 +1,1 @@
+"""Pinned files, their readers, rows and lm-eval tasks."""

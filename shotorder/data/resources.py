@@ -1,0 +1,188 @@
+"""A pinned study together with the files that it names."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from shotorder.data import autorubric
+from shotorder.data.files import Access, Folder, Repository
+from shotorder.data.pins import is_weights, model_files, pin_data, pin_model
+from shotorder.data.tables import Table, read_table
+from shotorder.data.task_files import open_task
+from shotorder.data.tasks import Task
+from shotorder.data.templates import Field, Template, with_fixed_date
+from shotorder.errors import ChangedFileError, InputError, first_line
+from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Study
+
+
+def pin_study(study: Study, base: Path, access: Access) -> "Resources":
+    data, hashes = study.data, None
+    if task := Resources(study, base, access).task:
+        data, hashes = task.data(study), task.file.sha256 or None
+    pins = {"data": pin_data(data, base, access), "model": pin_model(study.model, base, access)}
+    return Resources(study.model_copy(update=pins | {"task_sha256": hashes}), base, access)
+
+
+@dataclass(frozen=True)
+class Resources:
+    study: Study
+    base: Path
+    access: Access
+
+    @cached_property
+    def task(self) -> Task | None:
+        name = self.study.task
+        if name is None:
+            return None
+        return Task(name, open_task(name, self.base, self.access, self.study.task_sha256))
+
+    @cached_property
+    def template(self) -> Template:
+        default = autorubric.TEMPLATE if self.study.judge else DEFAULT_TEMPLATE
+        return Template(self.study.prompt.template or default, "prompt.template")
+
+    @cached_property
+    def judge(self) -> Judge | None:
+        """With its criteria, which an AutoRubric data set holds itself."""
+        judge, data = self.study.judge, self.study.data
+        if not (judge and judge.autorubric):
+            return judge
+        files = self.data_files(data.items) | self.data_files(data.pool)
+        read = autorubric.read_rubric(files, judge.reasons)
+        return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
+
+    @cached_property
+    def grades(self) -> list[Field]:
+        """Where a row has its label for each criterion."""
+        criteria = self.judge.criteria if self.judge else []
+        return [Field(each.label or each.name, f"the label of {each.name}") for each in criteria]
+
+    @cached_property
+    def label(self) -> Field:
+        return Field(str(self.study.data.label), "data.label")
+
+    @cached_property
+    def choices(self) -> Field | None:
+        """Where each row's own choices are, if they differ from row to row."""
+        choices = self.study.prompt.choices
+        return Field(choices, "prompt.choices") if isinstance(choices, str) else None
+
+    @cached_property
+    def bare_question(self) -> Field | None:
+        source = self.study.prompt.bare_question
+        return Field(source, "prompt.bare_question") if source else None
+
+    def data_files(self, split: str | None) -> dict[str, Path]:
+        data = self.study.data
+        place: Folder | Repository = Folder(self.base, self.access)
+        if data.hub:
+            place = Repository("dataset", data.hub, str(data.revision), self.access)
+        names = (data.files or {}).get(split or "", [])
+        if split and not (names and set(names) <= set(data.sha256 or {})):
+            raise InputError(f"the plan pins no files for {split!r}; plan the study again")
+        return {name: place.fetch(name, (data.sha256 or {})[name]) for name in names}
+
+    @cached_property
+    def is_one_source(self) -> bool:
+        """Whether pool and items are the same rows, which must then be split."""
+        data = self.study.data
+        return data.digests(data.pool) == data.digests(data.items)
+
+    @cached_property
+    def items(self) -> Table:
+        return self._read(self.study.data.items, is_items=True, is_pool=self.is_one_source)
+
+    @cached_property
+    def pool(self) -> Table | None:
+        if self.study.examples.per_item:
+            return None
+        if self.is_one_source:
+            return self.items
+        return self._read(self.study.data.pool, is_items=False, is_pool=True)
+
+    def _read(self, split: str | None, *, is_items: bool, is_pool: bool) -> Table:
+        study, files = self.study, self.data_files(split)
+        if self.task:
+            return self.task.table(files, is_pool=not is_items)
+        columns = [study.data.id] if study.data.id else []
+        if judge := self.judge:
+            if judge.autorubric:
+                return autorubric.read_items(files, len(judge.criteria))
+            graded = [name for each in self.grades for name in each.fields]
+            reasons = [each.reason for each in judge.criteria if each.reason]
+            needed = [*self.template.fields, *(graded + reasons if is_pool else [])]
+            return read_table(files, columns, needed, spare=graded, quotes=study.data.quotes)
+        optional = [*self.template.fields, *self.label.fields]
+        optional += self.choices.fields if self.choices else []
+        if is_items and self.bare_question:
+            optional += self.bare_question.fields
+        if is_pool:
+            optional += [*(study.examples.criteria or []), *filter(None, [study.examples.reason])]
+        elif (own := study.examples.per_item) and own.source in ("both", "item"):
+            optional.append(own.column)
+        # lm-eval's own task may read columns that the study doesn't.
+        keep_all = study.scoring.harness_task is not None
+        return read_table(files, columns, optional, quotes=study.data.quotes, keep_all=keep_all)
+
+    @cached_property
+    def _model_place(self) -> Folder | Repository:
+        model = self.study.model
+        if model.revision:
+            return Repository("model", model.id, model.revision, self.access)
+        config = self.access.find_supplied("config.json", (model.sha256 or {}).get("config.json"))
+        return Folder(
+            config.parent if config else self.base / Path(model.id).expanduser(), self.access
+        )
+
+    @property
+    def has_weights(self) -> bool:
+        return all(map(self._model_place.has, filter(is_weights, self.study.model.sha256 or {})))
+
+    def model_folder(self, *, weights: bool) -> Path:
+        pinned = self.study.model.sha256 or {}
+        folder = self._model_place.fetch("config.json", pinned.get("config.json")).parent
+        for name, digest in pinned.items():
+            if weights or not is_weights(name):
+                self._model_place.fetch(name, digest)
+                self.access.checked(folder / name, digest, "Keep a model's files in one folder.")
+        for name in model_files(path.name for path in folder.iterdir()):
+            if name not in pinned and (weights or not is_weights(name)):
+                raise ChangedFileError(f"{folder / name} is not among the pinned files; remove it")
+        return folder
+
+    def load(self, loader: Any, *, weights: bool = False, **options: Any) -> Any:
+        """Call a Transformers `from_pretrained` on the checked files."""
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        folder, trusted = self.model_folder(weights=weights), self.access.allow_remote_code
+        try:
+            return loader.from_pretrained(
+                folder, local_files_only=True, trust_remote_code=trusted, **options
+            )
+        except Exception as error:  # Each file format has a parser with its own exceptions.
+            if "trust_remote_code" in str(error):
+                problem = "runs code of its own. If you trust it, pass --allow-remote-code."
+            else:
+                problem = f"can't be loaded: {first_line(error)}"
+            raise InputError(f"The model {self.study.model.id} {problem}") from None
+
+    def load_tokenizer(self) -> Any:
+        import transformers
+
+        tokenizer = self.load(transformers.AutoTokenizer)
+        if self.study.prompt.chat and tokenizer.chat_template:
+            tokenizer.chat_template = with_fixed_date(tokenizer.get_chat_template())
+        return tokenizer
+
+    def fetch_data(self) -> None:
+        _ = self.task
+        self.data_files(self.study.data.items)
+        self.data_files(self.study.data.pool)
+
+    def fetch_all(self) -> None:
+        self.fetch_data()
+        if not self.study.model.hosted:
+            self.model_folder(weights=True)

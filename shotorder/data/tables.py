@@ -1,0 +1,299 @@
+"""Read data files into records, with every cell as it was typed."""
+
+import csv
+import json
+from array import array
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from shotorder import limits
+from shotorder.errors import InputError, brief, first_line, suggest
+from shotorder.limits import check_size
+
+Record = dict[str, Any]
+DELIMITED = (".csv", ".tsv", ".txt")
+SUFFIXES = (*DELIMITED, ".json", ".jsonl", ".ndjson", ".parquet")
+_ABSENT = object()
+
+
+class TypedNumber(float):
+    """A JSON number that prints as it was written, so that 1.50 doesn't become 1.5."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+_DECODER = json.JSONDecoder(parse_float=TypedNumber)
+
+
+@dataclass
+class Table:
+    """The records of one split, and the place that each came from."""
+
+    records: list[Record] = field(default_factory=list)
+    numbers: "array[int]" = field(default_factory=lambda: array("I"))
+    starts: list[int] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+
+    def begin(self, source: str) -> None:
+        self.starts.append(len(self.records))
+        self.sources.append(source)
+
+    def add(self, number: int, record: Record) -> None:
+        self.numbers.append(number)
+        self.records.append(record)
+        if len(self.records) > limits.ROWS:
+            raise InputError(f"{self.where(limits.ROWS)}: over {limits.ROWS:,} rows; use a sample")
+
+    def where(self, index: int) -> str:
+        return f"{self.sources[bisect_right(self.starts, index) - 1]} {self.numbers[index]}"
+
+
+def check_data_size(name: str, path: Path) -> None:
+    is_whole = name.lower().endswith(".json")
+    check_size(path, limits.JSON_FILE_BYTES if is_whole else limits.DATA_FILE_BYTES)
+
+
+def read_table(
+    files: Mapping[str, Path],
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    spare: Sequence[str] = (),
+    quotes: bool = True,
+    keep_all: bool = False,
+) -> Table:
+    """Read `files` (name to path). Records hold the wanted columns, spelt as they were asked for.
+
+    Every column must be in some record, and those not `optional` in all of them. Those that are
+    `spare` may be absent altogether.
+    """
+    table = Table()
+    wanted = list(dict.fromkeys([*columns, *optional, *spare]))
+    unseen = {*columns, *optional}
+    available: dict[str, None] = {}
+    for name, path in files.items():
+        suffix = Path(name).suffix.lower()
+        _refuse_many_rows(name, path, wanted, quotes)
+        table.begin(f"{name}, {'row' if suffix in ('.json', '.parquet') else 'line'}")
+        for number, record in _records(name, path, wanted, quotes):
+            kept = dict(record) if keep_all else {}
+            table.add(number, kept)
+            for column in wanted:
+                try:
+                    value = record[column] if column in record else _lookup(record, column)
+                    if value is _ABSENT and column in columns:
+                        raise InputError(f"no column {column!r}. {suggest(column, record)}")
+                except InputError as error:
+                    raise InputError(f"{table.where(len(table.records) - 1)}: {error}") from None
+                if value is not _ABSENT:
+                    kept[column] = value
+            if unseen:
+                unseen -= kept.keys()
+                available |= dict.fromkeys(record)
+    if not table.records:
+        raise InputError(f"{', '.join(files)} has no data rows")
+    for column in sorted(unseen):
+        raise InputError(f"{table.where(0)}: no column {column!r}. {suggest(column, available)}")
+    return table
+
+
+def _refuse_many_rows(name: str, path: Path, columns: Collection[str], quotes: bool) -> None:
+    """Count without keeping anything, because rows up to the limit take gigabytes."""
+    check_data_size(name, path)
+    with path.open("rb") as file:
+        lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+    if lines >= limits.ROWS and not name.lower().endswith(".json"):
+        for _ in islice(_records(name, path, columns, quotes), limits.ROWS, None):
+            raise InputError(f"{name}: over {limits.ROWS:,} rows; use a sample")
+
+
+def parse_list(cell: Any) -> Any:
+    """A list cell, which CSV can only hold as JSON text."""
+    if not isinstance(cell, str):
+        return cell
+    try:
+        return _DECODER.decode(cell) if cell.strip() else None
+    except (ValueError, RecursionError):
+        raise InputError(f'{brief(cell)} is not a JSON list such as ["a", "b"]') from None
+
+
+def _fold(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+@lru_cache(maxsize=256)
+def _spelling(keys: tuple[str, ...], column: str) -> str | None:
+    matches = [key for key in keys if _fold(key) == _fold(column)]
+    if len(matches) > 1 and column not in matches:
+        raise InputError(f"{column!r} could be any of the columns {matches}; spell it exactly")
+    return column if column in matches else next(iter(matches), None)
+
+
+def _lookup(record: Any, column: str) -> Any:
+    """A column in another letter case or with spaces, or a nested field like `scores.overall`."""
+    if not isinstance(record, dict):
+        return _ABSENT
+    if (key := _spelling(tuple(record), column)) is not None:
+        return record[key]
+    head, dot, rest = column.partition(".")
+    return _lookup(_lookup(record, head), rest) if dot else _ABSENT
+
+
+def _records(
+    name: str, path: Path, columns: Collection[str], quotes: bool
+) -> Iterator[tuple[int, Record]]:
+    suffix = Path(name).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InputError(f"{name}: save it as CSV, TSV, JSON, JSON Lines or Parquet")
+    if suffix == ".parquet":
+        yield from _parquet(name, path)
+        return
+    with _opened(name, path) as file:
+        if suffix in DELIMITED:
+            yield from _delimited(name, _lines(name, file), columns, quotes)
+        elif suffix == ".json":
+            yield from _json(name, file)
+        else:
+            yield from _json_lines(name, file)
+
+
+def read_document(name: str, path: Path) -> Any:
+    check_size(path, limits.JSON_FILE_BYTES)
+    with _opened(name, path) as file:
+        try:
+            return _DECODER.decode(file.read())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{name}, line {error.lineno}: not JSON ({error.msg})") from None
+
+
+@contextmanager
+def _opened(name: str, path: Path) -> Iterator[TextIO]:
+    with path.open("rb") as binary:
+        encoding = json.detect_encoding(binary.read(4))
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            yield file
+    except UnicodeError:
+        raise InputError(f"{name} is not UTF-8 text; save it again as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply to read") from None
+
+
+def _lines(name: str, file: TextIO) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARACTERS + 1), ""), 1):
+        if len(line) > limits.LINE_CHARACTERS:
+            raise InputError(f"{name}, line {number}: over {limits.LINE_CHARACTERS:,} characters")
+        yield line
+
+
+def _parquet(name: str, path: Path) -> Iterator[tuple[int, Record]]:
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        if file.metadata.num_rows > limits.ROWS:
+            raise InputError(f"{name}: over {limits.ROWS:,} rows; use a sample")
+        batches = (batch.to_pylist() for batch in file.iter_batches(8192))
+        yield from enumerate(chain.from_iterable(batches), 1)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{name} is not readable Parquet: {first_line(error)}") from None
+
+
+def _json(name: str, file: TextIO) -> Iterator[tuple[int, Record]]:
+    try:
+        document = _DECODER.decode(file.read())
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise InputError(f"{name}, line {error.lineno}: not JSON ({error.msg})") from None
+        file.seek(0)  # Data sets often give JSON Lines the ending .json.
+        yield from _json_lines(name, file)
+        return
+    if isinstance(document, dict):
+        lists = [value for value in document.values() if isinstance(value, list)]
+        document = lists[0] if len(lists) == 1 else None
+    if not isinstance(document, list):
+        raise InputError(f"{name} must hold one list of objects, one object a row")
+    for number, record in enumerate(document, 1):
+        yield number, _object(record, f"{name}, row", number)
+
+
+def _json_lines(name: str, file: TextIO) -> Iterator[tuple[int, Record]]:
+    for number, line in enumerate(_lines(name, file), 1):
+        if not line.isspace():
+            try:
+                yield number, _object(_DECODER.decode(line), f"{name}, line", number)
+            except json.JSONDecodeError as error:
+                raise InputError(f"{name}, line {number}: not JSON ({error.msg})") from None
+
+
+def _object(value: Any, source: str, number: int) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f"{source} {number}: expected a JSON object, found {brief(value)}")
+    return value
+
+
+def _header_line(head: list[str], columns: Collection[str], quoting: Any) -> tuple[int, str]:
+    """The line and separator that show the wanted columns, or else the most regular table."""
+    wanted = {_fold(column) for column in columns}
+    found = []
+    for separator in ",;\t|":
+        rows = [next(csv.reader([line], delimiter=separator, quoting=quoting), []) for line in head]
+        for number, cells in enumerate(rows[: limits.HEADER_LINES]):
+            names = [_fold(cell) for cell in cells if cell.strip()]
+            below = [len(row) == len(cells) for row in rows[number + 1 :] if "".join(row).strip()]
+            is_full = len(names) >= max(2, len(cells) / 2)
+            is_regular = is_full and bool(below) and sum(below) >= len(below) / 2
+            rank = (len(wanted.intersection(names)), is_regular, -number, sum(below), len(names))
+            found.append((rank, number, separator))
+    _, number, separator = max(found, key=lambda each: each[0], default=(None, 0, ","))
+    return number, separator
+
+
+def _delimited(
+    name: str, lines: Iterator[str], columns: Collection[str], quotes: bool
+) -> Iterator[tuple[int, Record]]:
+    csv.field_size_limit(limits.LINE_CHARACTERS)
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    head = list(islice(lines, 2 * limits.HEADER_LINES))
+    skipped, separator = _header_line(head, columns, quoting)
+    reader = csv.reader(
+        chain(head[skipped:], lines), delimiter=separator, quoting=quoting, strict=True
+    )
+    number = skipped + 1
+    try:
+        header = next(reader, [])
+        while header and not header[-1].strip():
+            header.pop()
+        if len(header) < 2 <= len(columns) and len(head) > limits.HEADER_LINES:
+            raise InputError(
+                f"{name} has no header in its first {limits.HEADER_LINES} lines. It needs the "
+                f"columns {', '.join(map(brief, islice(columns, 6)))}."
+            )
+        for column in header:
+            if column.strip() and header.count(column) > 1:
+                raise InputError(f"{name}, line {number}: two columns are named {brief(column)}")
+        number = skipped + reader.line_num + 1
+        for cells in reader:
+            if "".join(cells).strip():
+                if len(cells) < len(header) or "".join(cells[len(header) :]).strip():
+                    raise InputError(
+                        f"{name}, line {number}: {len(cells)} cells under {len(header)} column "
+                        f"names; complete the row, and quote text that contains {separator!r}"
+                    )
+                yield number, dict(zip(header, cells, strict=False))
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {number}: broken quoting ({error}).\n"
+            "If quotation marks in this file are ordinary text, set data.quotes: false."
+        ) from None

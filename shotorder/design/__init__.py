@@ -1,0 +1,1 @@
+"""Items, examples, factors and conditions, derived with no model weights."""

@@ -1,0 +1,173 @@
+"""Apply a study's rules to its rows: which items, and which examples in which sets."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from shotorder.data.labels import folded, label_text
+from shotorder.data.resources import Resources
+from shotorder.data.rows import Example, Item, Rows, read_rows
+from shotorder.design import probes, selection
+from shotorder.design.conditions import ExampleSet, refuse_oversize
+from shotorder.design.items import choose_items, in_hash_order, split_one_source
+from shotorder.design.own_examples import OwnExamples
+from shotorder.design.references import References
+from shotorder.errors import InputError, brief
+from shotorder.study.schema import PerItem, RowId, Study
+
+DEFAULT_SETS, DEFAULT_SHOTS = 2, 4
+
+
+@dataclass(frozen=True)
+class Draw:
+    items: dict[RowId, Item]
+    reserved: dict[RowId, Item]
+    sets: list[ExampleSet]
+    # Keyed by (item, example). The item is None for an example from the common pool.
+    examples: dict[tuple[RowId | None, RowId], Example]
+    probes: list[Item]
+
+    def example(self, item: RowId, example: RowId) -> Example:
+        return self.examples.get((item, example)) or self.examples[None, example]
+
+
+def fixed_answers(resources: Resources) -> list[str] | None:
+    return (resources.task or resources.study.prompt).answers
+
+
+def with_defaults(resources: Resources) -> Study:
+    """The study with the defaults that depend on other keys written out."""
+    study = resources.study
+    examples = study.examples
+    if examples.per_item or isinstance(examples.sets, dict):
+        return study
+    select = "balanced" if fixed_answers(resources) else "random"
+    if study.judge:
+        select = "coverage" if study.judge.calls == "all-in-one" else "balanced"
+    filled = {
+        "sets": examples.sets or DEFAULT_SETS,
+        "shots": examples.shots or [DEFAULT_SHOTS],
+        "select": examples.select or select,
+    }
+    return study.model_copy(update={"examples": examples.model_copy(update=filled)})
+
+
+def draw(resources: Resources, block_tokens: Callable[[Example], int]) -> Draw:
+    study = with_defaults(resources)
+    rows, pool = read_rows(resources)
+    named = named_rows(study, pool) if pool else {}
+    item_side, pool_side = list(range(len(rows))), list(range(len(pool or ())))
+    if pool is rows:
+        kept = {index for members in named.values() for index in members}
+        item_side, pool_side = split_one_source(rows, study.data.split, kept)
+    for index in item_side:
+        rows.gold(index)
+    scored, reserved = choose_items(rows, item_side, study.items)
+    if study.probes and not fixed_answers(resources):
+        raise InputError("probes need the same choices for every item; remove probes")
+    examples: dict[tuple[RowId | None, RowId], Example] = {}
+    unlabelled: list[Item] = []
+    if pool is None:
+        own = OwnExamples(rows, study.examples.per_item or PerItem())
+        lists = {rows.ids[index]: own.of(index) for index in scored + reserved}
+        examples = {(item, each.id): each for item, found in lists.items() for each in found}
+        by_item = {item: [each.id for each in found] for item, found in lists.items()}
+        sets = [ExampleSet("A", by_item=by_item)]
+    else:
+        item_texts = {rows.screen_text(index) for index in item_side}
+        if named:
+            drawn = named_sets(study, pool, named, item_texts)
+        else:
+            drawn = _drawn_sets(study, pool, pool_side, item_texts, block_tokens)
+        used = sorted({index for _, members in drawn for index in members})
+        examples = {(None, pool.ids[index]): pool.example(index) for index in used}
+        sets = [ExampleSet(name, [pool.ids[index] for index in members]) for name, members in drawn]
+        if "content-free" in study.probes:
+            unlabelled += probes.content_free(resources.template, rows.item(scored[0]))
+        if "pool" in study.probes:
+            barred = item_texts | set(map(pool.screen_text, used))
+            unlabelled += probes.from_pool(study, pool, pool_side, barred, rows.item(scored[0]))
+    refuse_oversize(study, [each.shots for each in sets], len(scored) + len(unlabelled))
+    items, held_back = (
+        {rows.ids[index]: rows.item(index) for index in part} for part in (scored, reserved)
+    )
+    return Draw(items, held_back, sets, examples, unlabelled)
+
+
+def planned_shots(study: Study) -> list[int]:
+    """Each set's size, as far as the study says without its data."""
+    examples = study.examples
+    if isinstance(examples.sets, dict):
+        return [k for rows in examples.sets.values() for k in examples.shots or [len(rows)]]
+    if examples.per_item:
+        return []
+    return (examples.shots or [DEFAULT_SHOTS]) * (examples.sets or DEFAULT_SETS)
+
+
+def named_rows(study: Study, pool: Rows) -> dict[str, list[int]]:
+    if not isinstance(study.examples.sets, dict):
+        return {}
+    references = References(pool.ids, pool.question_text)
+    return {
+        name: [references.one(reference, f"examples.sets.{name}") for reference in members]
+        for name, members in study.examples.sets.items()
+    }
+
+
+def named_sets(
+    study: Study, pool: Rows, named: dict[str, list[int]], item_texts: set[str]
+) -> list[tuple[str, list[int]]]:
+    for name, members in named.items():
+        seen = set()
+        for index in members:
+            text = pool.screen_text(index)
+            if text in item_texts or text in seen:
+                other = "another example of the set" if text in seen else "a row of data.items"
+                raise InputError(
+                    f"examples.sets.{name}: {brief(pool.ids[index])} ({pool.table.where(index)}) "
+                    f"has the same text as {other}, which is a leak. Name another row."
+                )
+            seen.add(text)
+    return [
+        (name, members[:shots])
+        for name, members in named.items()
+        for shots in sorted(study.examples.shots or [len(members)])
+        if shots
+    ]
+
+
+def _drawn_sets(
+    study: Study,
+    pool: Rows,
+    indices: list[int],
+    item_texts: set[str],
+    block_tokens: Callable[[Example], int],
+) -> list[tuple[str, list[int]]]:
+    wanted = study.examples
+    count = wanted.sets if isinstance(wanted.sets, int) else DEFAULT_SETS
+    if wanted.select != "coverage":
+        for index in indices:
+            pool.gold(index)
+    walk = in_hash_order(pool, indices, wanted.seed)
+
+    def fits(index: int) -> bool:
+        return not wanted.block_tokens or block_tokens(pool.example(index)) == wanted.block_tokens
+
+    def labels_of(index: int) -> list[Hashable]:
+        texts = [label_text(pool.table.records[index].get(x)) for x in wanted.criteria or []]
+        if not texts or pool.golds[index] is None:
+            return [pool.golds[index]]
+        return [text and folded(text) for text in texts]
+
+    by_size = []
+    for shots in sorted(filter(None, wanted.shots or [])):
+        screen = selection.Screen(pool, item_texts, fits)
+        if wanted.select == "random":
+            by_size.append(selection.random(walk, screen, count, shots))
+        elif wanted.select == "coverage":
+            by_size.append(selection.coverage(labels_of, walk, screen, count, shots))
+        else:
+            classes = fixed_answers(pool.resources) or [
+                f"position {n}" for n in range(min((len(pool.choices(i)) for i in walk), default=2))
+            ]
+            by_size.append(selection.balanced(pool.gold, walk, screen, classes, count, shots))
+    return [(selection.set_name(n), sets[n]) for n in range(count) for sets in by_size]

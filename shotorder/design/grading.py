@@ -1,0 +1,141 @@
+"""The items and examples of a judge study, for each judge and criterion."""
+
+from shotorder.data import labels
+from shotorder.data.resources import Resources
+from shotorder.data.rows import Example, Item, Rows, read_rows, reason_in
+from shotorder.design import selection
+from shotorder.design.conditions import ExampleSet, refuse_oversize
+from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
+from shotorder.design.items import choose_items, in_hash_order, split_one_source
+from shotorder.errors import InputError, brief, suggest
+from shotorder.prompts.rubric import Choices, Part, Rubric
+
+# By criterion, each row's position among the choices.
+Labels = dict[str, list[int | None]]
+
+
+class Grading:
+    def __init__(self, resources: Resources) -> None:
+        self.rubric = Rubric(resources)
+        self._study = with_defaults(resources).model_copy(update={"judge": self.rubric.judge})
+        self.rows, pool = read_rows(resources)
+        self.pool = pool or self.rows
+        self._item_labels = self._labels(self.rows)
+        self.labels = self._item_labels if self.pool is self.rows else self._labels(self.pool)
+        self._named = named_rows(self._study, self.pool)
+        self._item_side, self.pool_side = list(range(len(self.rows))), list(range(len(self.pool)))
+        if self.pool is self.rows:
+            self.rows.golds = next(iter(self.labels.values()))
+            kept = {index for members in self._named.values() for index in members}
+            taken, rest = split_one_source(self.rows, self._study.data.split, kept)
+            # A row with no grade at all can only be an item.
+            bare = {n for n in rest if all(own[n] is None for own in self.labels.values())} - kept
+            self._item_side = sorted([*taken, *bare])
+            self.pool_side = [index for index in rest if index not in bare]
+        self._item_texts = set(map(self.rows.screen_text, self._item_side))
+
+    def _labels(self, rows: Rows) -> Labels:
+        found: Labels = {}
+        for field, (name, choices) in zip(
+            rows.resources.grades, self.rubric.criteria.items(), strict=True
+        ):
+            names, found[name] = tuple(choices.labels), []
+            for index in range(len(rows)):
+                with rows.at(index) as record:
+                    label = labels.label_text(field.read(record))
+                    place = None if label is None else labels.match(label, names)
+                    if label is not None and place is None:
+                        hint = suggest(label, names)
+                        raise InputError(f"{brief(label)} is no grade of {brief(name)}. {hint}")
+                found[name].append(None if place is None else choices.labels[names[place]])
+        return found
+
+    def draws(self) -> dict[Part, Draw]:
+        sides = choose_items(self.rows, self._item_side, self._study.items)
+        refuse_oversize(self._study, planned_shots(self._study), len(sides[0]))
+        items = {name: [self._items(name, side) for side in sides] for name in self.labels}
+        found: dict[Part, Draw] = {}
+        for judge in self.rubric.judge.panel:
+            for name in self.labels:
+                drawn, ids = self.sets(judge.id, name), self.pool.ids
+                used = {index for _, members in drawn for index in members}
+                found[judge.id, name] = Draw(
+                    items[name][0],
+                    items[name][1],
+                    [ExampleSet(label, [ids[n] for n in members]) for label, members in drawn],
+                    {(None, ids[n]): self._example(name, n) for n in sorted(used)},
+                    [],
+                )
+        return found
+
+    def _items(self, name: str, indices: list[int]) -> dict[int | str, Item]:
+        prompt, rows = self._study.prompt, self.rows
+        rubric = self.rubric.text(name) + ("" if prompt.chat else prompt.example_separator)
+        answers, golds = self.rubric.criteria[name].answers, self._item_labels[name]
+        return {
+            rows.ids[n]: Item(
+                rows.ids[n], rows.table.records[n], rows.question(n), answers, golds[n], rubric
+            )
+            for n in indices
+        }
+
+    def sets(self, judge: str, name: str) -> list[tuple[str, list[int]]]:
+        wanted = self._study.examples
+        if not isinstance(wanted.sets, int):
+            return named_sets(self._study, self.pool, self._named, self._item_texts)
+        graded = [self.labels[each.criterion.name] for each in self.rubric.graded_with(name)]
+        seed = f"{wanted.seed}:{judge}" + ("" if self.rubric.is_one_call else f":{name}")
+        eligible = [n for n in self.pool_side if all(own[n] is not None for own in graded)]
+        walk, by_size = in_hash_order(self.pool, eligible, seed), []
+        for shots in sorted(filter(None, wanted.shots or [])):
+            screen = selection.Screen(self.pool, self._item_texts, lambda _: True)
+            size = wanted.sets, shots
+            try:
+                if wanted.select == "balanced":
+                    by_size.append(self._balanced(name, walk, screen, *size))
+                elif wanted.select == "coverage":
+                    by_size.append(
+                        selection.coverage(lambda n: [x[n] for x in graded], walk, screen, *size)
+                    )
+                else:
+                    by_size.append(selection.random(walk, screen, *size))
+            except InputError as error:
+                raise InputError(f"Criterion {brief(name)}: {error}") from None
+        return [(selection.set_name(n), sets[n]) for n in range(wanted.sets) for sets in by_size]
+
+    def _balanced(
+        self, name: str, walk: list[int], screen: selection.Screen, sets: int, shots: int
+    ) -> list[list[int]]:
+        """Over the grades that have a value and occur in the pool."""
+        golds, values = self.labels[name], self.rubric.criteria[name].values
+        walk = [n for n in walk if values[golds[n] or 0] is not None]
+        levels = sorted({golds[n] or 0 for n in walk})
+        if len(levels) < 2:
+            raise InputError("the pool has under two different grades; add graded rows")
+        classes = [f"{values[level]:g}" for level in levels]
+        return selection.balanced(
+            lambda n: levels.index(golds[n] or 0), walk, screen, classes, sets, shots
+        )
+
+    def _example(self, name: str, index: int) -> Example:
+        prompt, record = self._study.prompt, self.pool.table.records[index]
+
+        def graded(choices: Choices) -> tuple[str, str | None]:
+            label = self.labels[choices.criterion.name][index]
+            if label is None:
+                raise InputError(
+                    f"{self.pool.table.where(index)} has no grade for "
+                    f"{brief(choices.criterion.name)}, so it can't be an example"
+                )
+            return choices.answers[label], reason_in(record, choices.criterion.reason)
+
+        separator, (answer, reason) = prompt.answer_separator, graded(self.rubric.criteria[name])
+        if self.rubric.is_one_call:
+            lines = [
+                f"{each.criterion.name}: "
+                + prompt.reason_separator.join(filter(None, graded(each)))
+                for each in self.rubric.criteria.values()
+            ]
+            separator, answer, reason = "\n", "\n".join(lines), None
+        question, label = self.pool.question(index), self.labels[name][index]
+        return Example(self.pool.ids[index], record, question, separator, answer, reason, label)

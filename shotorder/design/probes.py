@@ -1,0 +1,60 @@
+"""Probes: inputs with no label, scored only to calibrate or to rank orders."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from shotorder.data.rows import Item, Rows
+from shotorder.data.templates import Template
+from shotorder.design.items import in_hash_order
+from shotorder.design.selection import Screen
+from shotorder.study.schema import RowId, Study
+
+FILLERS = ("N/A", "", "[MASK]")
+_MARK = "\ue000"
+
+
+def _filled(value: Any, filler: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(each, filler) for key, each in value.items()}
+    return [_filled(each, filler) for each in value] if isinstance(value, list) else filler
+
+
+def probe(name: str, question: str, like: Item) -> Item:
+    return Item(name, {}, question, like.choices, None, like.preamble, is_probe=True)
+
+
+def content_free(template: Template, like: Item) -> list[Item]:
+    """`like` gives the shape of nested fields."""
+    return [
+        probe(f"content-free:{n}", template.render(_filled(like.record, filler)), like)
+        for n, filler in enumerate(FILLERS)
+    ]
+
+
+def from_pool(
+    study: Study, pool: Rows, indices: list[int], barred: set[str], like: Item
+) -> list[Item]:
+    screen, wanted = Screen(pool, barred, lambda _: True), study.probing.pool_rows
+    taken = list(
+        islice(filter(screen.take, in_hash_order(pool, indices, study.probing.seed)), wanted)
+    )
+    if len(taken) < wanted:
+        raise screen.shortage(" left for probes", len(taken), wanted, "probing.pool_rows")
+    return [probe(f"pool:{pool.ids[index]}", pool.question(index), like) for index in taken]
+
+
+def literal_parts(template: Template, like: Item) -> list[str]:
+    """The template's own text, around the fields."""
+    return template.render(_filled(like.record, _MARK)).split(_MARK)
+
+
+def questions_in(sampled: str, literals: Iterable[str]) -> list[str]:
+    """The stretches of sampled text that follow the template, with one line for each field."""
+    pattern = r"[^\n]*?\S[^\n]*?".join(map(re.escape, literals))
+    return re.findall(f"^{pattern}", sampled, re.MULTILINE)
+
+
+def kind_of(probe_id: RowId) -> str:
+    return str(probe_id).partition(":")[0]

@@ -1,1 +1,0 @@
-"""Items, examples, orders and prompts, derived with no model weights."""

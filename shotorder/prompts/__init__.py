@@ -1,0 +1,1 @@
+"""Render a row as a prompt, turn that into a request, and read a reply."""

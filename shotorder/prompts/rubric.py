@@ -1,0 +1,113 @@
+"""A judge's criteria as choices with values, and as the text that the model reads."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
+
+from shotorder.data.resources import Resources
+from shotorder.errors import InputError, brief
+from shotorder.hashing import hash_rank
+from shotorder.store.formats import Condition, Grades
+from shotorder.study import wording
+from shotorder.study.schema import Criterion, Judge, Scale
+
+# A judge's id and a criterion's name.
+Part = tuple[str | None, str | None]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """In the rubric's own order, however they are shown."""
+
+    criterion: Criterion
+    answers: tuple[str, ...]
+    values: tuple[float | None, ...]
+    # What the data calls each choice.
+    labels: dict[str, int]
+    text: str
+
+
+class Rubric:
+    def __init__(self, resources: Resources) -> None:
+        self._study, self.judge = resources.study, resources.judge or Judge()
+        self.is_one_call = self.judge.calls == "all-in-one"
+        self.criteria = {each.name: self._choices(each) for each in self.judge.criteria}
+
+    def stored(self) -> dict[str, Grades]:
+        return {
+            name: Grades(answers=list(each.answers), values=list(each.values))
+            for name, each in self.criteria.items()
+        }
+
+    def graded_with(self, name: str) -> list[Choices]:
+        """The criteria that share a prompt with this one, itself included."""
+        return list(self.criteria.values()) if self.is_one_call else [self.criteria[name]]
+
+    def text(self, name: str) -> str:
+        parts = [self.judge.guidelines, *(each.text for each in self.graded_with(name))]
+        if self._study.generation:
+            parts.append(wording.ALL_GRADES if self.is_one_call else wording.ONE_GRADE)
+        return "\n\n".join(filter(None, parts))
+
+    def named(self, condition: Condition, part: Part) -> Condition:
+        judge, criterion = part
+
+        def name(of: str | None) -> str:
+            parts = [self.judge.panel[1:] and judge, len(self.criteria) > 1 and of, condition.name]
+            return "/".join(str(each) for each in parts if each)
+
+        call = name(next(iter(self.criteria))) if self.is_one_call else None
+        return condition.model_copy(
+            update={"name": name(criterion), "judge": judge, "criterion": criterion, "call": call}
+        )
+
+    def _choices(self, criterion: Criterion) -> Choices:
+        head = wording.CRITERION.format(name=criterion.name, requirement=criterion.requirement)
+        if criterion.options:
+            return self._options(criterion, head)
+        names: list[str] = list(wording.VERDICTS[:2])
+        values: list[float | None] = [1, 0]
+        spellings: list[tuple[str, ...]] = list(wording.SPELLINGS[:2])
+        if criterion.scale:
+            names = _levels(criterion.scale)
+            values, spellings = list(map(float, names)), [(name,) for name in names]
+        abstains = criterion.not_applicable
+        if not criterion.scale if abstains is None else abstains:
+            names, values = [*names, wording.VERDICTS[2]], [*values, None]
+            spellings.append(wording.SPELLINGS[2])
+        labels = {label: n for n, own in enumerate(spellings) for label in own}
+        text = f"{head}\n{wording.CHOOSE.format(answers=', '.join(names))}"
+        return Choices(criterion, self._ended(names), tuple(values), labels, text)
+
+    def _options(self, criterion: Criterion, head: str) -> Choices:
+        options = [(x.label, None if x.na else x.value) for x in criterion.options or []]
+        labels = {label: n for n, (label, _) in enumerate(options)}
+        if criterion.not_applicable is not False and all(v is not None for _, v in options):
+            if wording.NOT_APPLICABLE.lower() in map(str.lower, labels):
+                raise InputError(f"{brief(criterion.name)}: mark its not-applicable option `na`")
+            options.append((wording.NOT_APPLICABLE, None))
+            labels = dict.fromkeys(wording.SPELLINGS[2], len(labels)) | labels
+        shown = list(range(len(options)))
+        if self.judge.shuffle_options:
+            seed = f"{self._study.examples.seed}:options:{criterion.name}"
+            shown.sort(key=lambda n: hash_rank(seed, n))
+        lines = [
+            wording.OPTION.format(number=number, label=options[n][0])
+            for number, n in enumerate(shown, 1)
+        ]
+        answers = self._ended([str(shown.index(n) + 1) for n in range(len(options))])
+        text = "\n".join([head, wording.CHOOSE_OPTION, *lines])
+        return Choices(criterion, answers, tuple(value for _, value in options), labels, text)
+
+    def _ended(self, names: list[str]) -> tuple[str, ...]:
+        """By likelihood, 10 could never beat 1, which is its start. A full stop ends both."""
+        overlap = any(b.startswith(a) for a, b in pairwise(sorted(names)))
+        return tuple(name + "." * (overlap and not self._study.generation) for name in names)
+
+
+def _levels(scale: Scale) -> list[str]:
+    """With one number of decimals, so that 4.0 and 4.5 are equally long."""
+    low, step = Decimal(repr(scale.min)), Decimal(repr(scale.step))
+    decimals = max(0, *(-int(each.normalize().as_tuple().exponent) for each in (low, step)))
+    steps = round((scale.max - scale.min) / scale.step)
+    return [f"{low + n * step:.{decimals}f}" for n in range(steps + 1)]

@@ -1,1 +1,0 @@
-"""Token sequences in, log-probabilities out. Only this package imports torch or lm_eval."""
