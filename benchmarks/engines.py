@@ -13,7 +13,7 @@ from shotorder.backends.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, scor
 from shotorder.backends.local.model import load_model
 from shotorder.backends.local.plain import Plain
 from shotorder.backends.local.self_check import fastest_exact
-from shotorder.design.experiment import Case, Planned
+from shotorder.design.experiment import Case, Experiment
 from shotorder.errors import CheckError
 from shotorder.running.batches import candidates_of, unshared_tokens
 
@@ -53,7 +53,7 @@ def fastest_setting(harnesses: dict[Setting, Harness], trial: list[Case]) -> Set
     return min(seconds, key=seconds.__getitem__)
 
 
-def compare(planned: Planned, device: Any) -> None:
+def compare(planned: Experiment, device: Any) -> None:
     plan = planned.plan
     groups = [[planned.case(each, item) for item in plan.items] for each in plan.conditions]
     candidates = candidates_of(case for group in groups for case in group)

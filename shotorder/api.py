@@ -7,13 +7,13 @@ from typing import Any
 
 from shotorder.backends.endpoint import Connection
 from shotorder.data.files import Access
-from shotorder.design.experiment import Case, Planned
+from shotorder.design.experiment import Case, Experiment
 from shotorder.errors import InputError, suggest
 from shotorder.running.opening import Opened, open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
 from shotorder.store.folder import SUMMARY, RunFolder, parse_line, read_json
-from shotorder.store.formats import Record, WrittenRecord
+from shotorder.store.formats import ScoredRecord, WrittenRecord
 from shotorder.study.schema import row_id
 
 
@@ -44,7 +44,7 @@ class Run:
         import pyarrow
 
         plan = self._folder.plan()
-        kind: Any = WrittenRecord if plan.study.generation else Record
+        kind: Any = WrittenRecord if plan.study.generation else ScoredRecord
         conditions = {condition.name: condition for condition in plan.conditions}
         # A column has one type, so a mix of numbers and words becomes text.
         as_item = int if all(isinstance(item, int) for item in plan.items) else str
@@ -73,7 +73,7 @@ class Run:
         )
 
 
-def _outcomes(record: Record | WrittenRecord) -> list[dict[str, Any]]:
+def _outcomes(record: ScoredRecord | WrittenRecord) -> list[dict[str, Any]]:
     if isinstance(record, WrittenRecord):
         return [
             {"repeat": n, **each.model_dump(exclude={"reply_sha256"})}
@@ -91,7 +91,7 @@ class Study:
         self._opened = opened
 
     @cached_property
-    def _planned(self) -> Planned:
+    def _planned(self) -> Experiment:
         return self._opened.plan()
 
     @property

@@ -21,11 +21,11 @@ from shotorder.design import orders
 from shotorder.design.conditions import ExampleSet, contrasts, cross
 from shotorder.design.draw import draw
 from shotorder.errors import InputError
-from shotorder.study.schema import Study
+from shotorder.study.schema import StudyConfig
 
 
 def in_memory(pool, items, classes, examples):
-    study = Study.model_validate(
+    study = StudyConfig.model_validate(
         {
             "model": "unused",
             "data": {"label": "label"},
@@ -119,7 +119,9 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
     listed = [x for x in listed if not isinstance(x, int)] + [
         x for x in listed if isinstance(x, int)
     ][:1]
-    study = Study.model_validate({"model": "unused", "orders": listed, "examples": {"seed": seed}})
+    study = StudyConfig.model_validate(
+        {"model": "unused", "orders": listed, "examples": {"seed": seed}}
+    )
     sets = [(name, [f"{name}{n}" for n in range(size)]) for name in "AB" for size in (small, 5)]
     conditions = cross(study, [ExampleSet(*each) for each in sets])
     assert (

@@ -9,7 +9,7 @@ from typing import Any
 from shotorder import limits
 from shotorder.audit.examples import Sets, shuffled
 from shotorder.store.formats import Condition
-from shotorder.study.schema import RowId, Study
+from shotorder.study.schema import RowId, StudyConfig
 
 
 def _orders(design: Any, size: int, seed: int) -> Iterator[list[int]]:
@@ -57,7 +57,7 @@ def _name(design: Any, position: int, number: int, order: list[int]) -> str:
 
 
 def derive_conditions(
-    study: Study, sets: Sets, own: dict[RowId, list[RowId]] | None
+    study: StudyConfig, sets: Sets, own: dict[RowId, list[RowId]] | None
 ) -> list[Condition]:
     @cache
     def orders(position: int, size: int) -> list[list[int]]:

@@ -13,7 +13,7 @@ from shotorder.audit.findings import digest
 from shotorder.audit.rows import Shown, Source, identifier, is_blank, meaning, show, squeezed
 from shotorder.data.resources import Resources
 from shotorder.data.tables import parse_list
-from shotorder.study.schema import Override, PerItem, RowId, Study
+from shotorder.study.schema import Override, PerItem, RowId, StudyConfig
 
 Sets = list[tuple[str, list[RowId]]]
 
@@ -32,7 +32,7 @@ def _named(reference: RowId, rows: Iterable[RowId], question: Callable[[Any], st
     return found
 
 
-def named_sets(study: Study, pool: Source | None) -> Sets:
+def named_sets(study: StudyConfig, pool: Source | None) -> Sets:
     if not (pool and isinstance(study.examples.sets, dict)):
         return []
     return [
@@ -41,7 +41,9 @@ def named_sets(study: Study, pool: Source | None) -> Sets:
     ]
 
 
-def sides(study: Study, items: Source, pool: Source | None) -> tuple[list[RowId], list[RowId]]:
+def sides(
+    study: StudyConfig, items: Source, pool: Source | None
+) -> tuple[list[RowId], list[RowId]]:
     """The rows that may be items, and those that may be examples."""
     if pool is not items:
         return list(items.rows), list(pool.rows) if pool else []
@@ -79,7 +81,7 @@ def ordinary_draws(resources: Resources, pool: Source, rows: list[RowId]) -> Dra
 
 
 def choose_sets(
-    study: Study,
+    study: StudyConfig,
     pool: Source,
     rows: list[RowId],
     leaks: set[str],

@@ -8,7 +8,7 @@ from shotorder.audit.examples import Draws, Sets, choose_sets, named_sets, shuff
 from shotorder.audit.rows import Shown, Source, find, is_blank
 from shotorder.data.resources import Resources
 from shotorder.study import wording
-from shotorder.study.schema import Criterion, Judge, RowId, Study
+from shotorder.study.schema import Criterion, Judge, RowId, StudyConfig
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Part:
     rubric: str
 
 
-def _graded(criterion: Criterion, study: Study, judge: Judge) -> Graded:
+def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> Graded:
     scale, options = criterion.scale, criterion.options
     values: list[float | None] = [1.0, 0.0]
     names, spellings = ["MET", "UNMET"], [list(each) for each in wording.SPELLINGS[:2]]

@@ -11,7 +11,7 @@ from shotorder.audit.findings import Findings, digest
 from shotorder.audit.written import WrittenChecker
 from shotorder.errors import InputError
 from shotorder.store.folder import PROBES, RECORDS, RunFolder, parse_line
-from shotorder.store.formats import Answer, Condition, Manifest, Record, WrittenRecord
+from shotorder.store.formats import Answer, Condition, Manifest, ScoredRecord, WrittenRecord
 from shotorder.study.schema import RowId
 
 # Stated here again, so that neither the runner nor a manifest can loosen them.
@@ -68,7 +68,7 @@ class RecordChecker:
         for line_place, line in folder.lines(self._name) if any(lists.values()) else ():
             try:
                 record: Any = parse_line(
-                    WrittenRecord if self._written else Record, line, line_place
+                    WrittenRecord if self._written else ScoredRecord, line, line_place
                 )
             except InputError as error:
                 self._findings.add(self._name, str(error))
@@ -100,15 +100,15 @@ class RecordChecker:
                     self._findings.add(place_of(name, item, self._name), "the record is missing")
         return self.tally
 
-    def _note(self, record: Record, answer: int | str | None, is_right: bool | None) -> None:
+    def _note(self, record: ScoredRecord, answer: int | str | None, is_right: bool | None) -> None:
         self.tally.predictions[record.condition][record.item] = answer
         if is_right is not None:
             self.tally.right[record.condition][record.item] = is_right
 
-    def _gold(self, record: Record, condition: Condition) -> int | None:
+    def _gold(self, record: ScoredRecord, condition: Condition) -> int | None:
         return None if self._name == PROBES else self._derived.gold(condition, record.item)
 
-    def _check_record(self, place: str, record: Record, condition: Condition) -> None:
+    def _check_record(self, place: str, record: ScoredRecord, condition: Condition) -> None:
         derived, is_probe = self._derived, self._name == PROBES
         rebuilt = (derived.rebuild_probe if is_probe else derived.rebuild)(condition, record.item)
         tails = rebuilt.candidate_tokens if rebuilt else record.candidate_tokens or []
@@ -135,7 +135,9 @@ class RecordChecker:
             self._check_scores(place, record, sizes, choices)
             self._check_values(place, record, values)
 
-    def _check_values(self, place: str, record: Record, values: list[float | None] | None) -> None:
+    def _check_values(
+        self, place: str, record: ScoredRecord, values: list[float | None] | None
+    ) -> None:
         score = mean = None
         if values:
             score = values[record.scores.index(max(record.scores))]
@@ -149,7 +151,7 @@ class RecordChecker:
             self._findings.compare(place, "expected_score", stored, mean)
 
     def _check_scores(
-        self, place: str, record: Record, sizes: list[int], choices: list[str]
+        self, place: str, record: ScoredRecord, sizes: list[int], choices: list[str]
     ) -> None:
         divisors = {
             "none": [1] * len(sizes),

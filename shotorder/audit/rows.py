@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from shotorder.data.resources import Resources
-from shotorder.data.tables import Record, Table, parse_list
+from shotorder.data.tables import Row, Table, parse_list
 from shotorder.study.schema import RowId
 
 
@@ -58,11 +58,11 @@ class Source:
     def __init__(self, table: Table, resources: Resources) -> None:
         self._resources, self._task = resources, resources.task
         column = resources.study.data.id
-        self.rows: dict[RowId, Record] = {
+        self.rows: dict[RowId, Row] = {
             identifier(record[column]) if column else number: record
-            for number, record in enumerate(table.records)
+            for number, record in enumerate(table.rows)
         }
-        if len(self.rows) < len(table.records):
+        if len(self.rows) < len(table.rows):
             raise ValueError("an id is repeated in the data")
         self.gold: dict[RowId, int | None] = {}
 
@@ -109,12 +109,12 @@ class Source:
         return Shown(row, reading.question, reading.separator, reading.answer, reason)
 
 
-def _reason(resources: Resources, record: Record) -> str:
+def _reason(resources: Resources, record: Row) -> str:
     reason = record.get(resources.study.examples.reason or "\0")
     return "" if is_blank(reason) else resources.study.prompt.reason_separator + str(reason)
 
 
-def show(resources: Resources, row: RowId, record: Record, answer: str) -> Shown:
+def show(resources: Resources, row: RowId, record: Row, answer: str) -> Shown:
     question, separator = resources.template.render(record), resources.study.prompt.answer_separator
     return Shown(row, question, separator, answer, _reason(resources, record))
 

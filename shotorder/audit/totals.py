@@ -8,7 +8,7 @@ from shotorder.audit.findings import Findings
 from shotorder.audit.records import Tally, tolerance_of
 from shotorder.store.folder import MANIFEST, SUMMARY
 from shotorder.store.formats import Manifest
-from shotorder.study.schema import RowId, Study
+from shotorder.study.schema import RowId, StudyConfig
 
 
 def check_summary(
@@ -60,7 +60,7 @@ def check_summary(
 
 
 def check_totals(
-    manifest: Manifest, study: Study, tally: Tally, probes: Tally, findings: Findings
+    manifest: Manifest, study: StudyConfig, tally: Tally, probes: Tally, findings: Findings
 ) -> None:
     dtype, is_written = study.model.dtype, study.generation is not None
     counted = {

@@ -177,8 +177,8 @@ class Harness:
         own = self._own or {}
         examples = sorted(cases[0].examples, key=lambda example: str(example.id))
         keys = [examples.index(example) for example in cases[0].examples]
-        items = [{**case.item.record, _KEY: key} for key, case in enumerate(cases)]
-        pool = [{**example.record, _KEY: key} for key, example in enumerate(examples)]
+        items = [{**case.item.row, _KEY: key} for key, case in enumerate(cases)]
+        pool = [{**example.row, _KEY: key} for key, example in enumerate(examples)]
         fewshot = dict(own.get("fewshot_config") or {})
         fewshot |= {"samples": None, "split": "pool", "sampler": _sampler(lambda _: keys)}
         if self._resources.task:
@@ -195,14 +195,14 @@ class Harness:
     def _study_task(self, cases: Sequence[Case]) -> dict[str, Any]:
         """A task made of callables, because lm-eval's Jinja has no sandbox."""
         prompt = self._study.prompt
-        rows = [(case.item.record, case.item.gold or 0, case.item.choices) for case in cases]
+        rows = [(case.item.row, case.item.gold or 0, case.item.choices) for case in cases]
         shown: list[tuple[Document, int | str, tuple[str, ...]]] = [*rows]
         keys = []
         for case in cases:
             keys.append(list(range(len(shown), len(shown) + len(case.examples))))
             for example in case.examples:
                 reply = prompt.reason_separator.join(filter(None, [example.answer, example.reason]))
-                shown.append((example.record, reply, ()))
+                shown.append((example.row, reply, ()))
         documents = [{_KEY: key} for key in range(len(shown))]
         return {
             "output_type": "multiple_choice",

@@ -51,7 +51,7 @@ def check(
     model: Annotated[
         str | None, typer.Option(metavar="ID", help="Which. Default: $SHOTORDER_EXPLAIN_MODEL.")
     ] = None,
-    endpoint: common.Endpoint = None,
+    endpoint: common.EndpointOption = None,
     private: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run's replies, for --explain.")
     ] = None,
@@ -61,7 +61,7 @@ def check(
     """Check a few-shot judge for consistency. Exits with 1 if the gate fails."""
     from shotorder.data.files import Access
     from shotorder.report.consistency import findings
-    from shotorder.running.checking import JSON, PAGE, Request, check_judge
+    from shotorder.running.checking import JSON, PAGE, CheckOptions, check_judge
 
     if not explain and (model or endpoint):
         raise InputError("--model and --endpoint are for --explain; add that, or remove them")
@@ -71,7 +71,7 @@ def check(
     given = {"threshold": threshold, "risk": risk and risk.lower(), "classes": classes}
     given |= {"min_items": min_items, "max_failed": max_failed}
     settings = {key: value for key, value in given.items() if value is not None}
-    request = Request(
+    request = CheckOptions(
         source,
         settings,
         Access(cache, supplied),

@@ -38,13 +38,13 @@ AllowTaskCode = Annotated[
 Private = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keep prompts and the model's text here.")
 ]
-Engine = Annotated[str | None, typer.Option(metavar="shared|plain", help="Our scorer.")]
+EngineOption = Annotated[str | None, typer.Option(metavar="shared|plain", help="Our scorer.")]
 Verify = Annotated[
     str | None, typer.Option(metavar="all|none|N", help="Records that lm-eval scores too.")
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or mps.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="CPU threads.")]
-Endpoint = Annotated[
+EndpointOption = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Where a hosted model is. Default: $OPENAI_BASE_URL."),
 ]

@@ -26,11 +26,11 @@ def confirm(
     private: common.Private = None,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
-    engine: common.Engine = None,
+    engine: common.EngineOption = None,
     verify: common.Verify = None,
     threads: common.Threads = None,
     device: common.Device = "cpu",
-    endpoint: common.Endpoint = None,
+    endpoint: common.EndpointOption = None,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.running.asking import count_calls
 from shotorder.running.batches import cost_of
 from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json
@@ -62,7 +62,7 @@ def _heading(plan: Plan) -> None:
         say(f"Data: {plan.study.data.credit}")
 
 
-def show_plan(planned: Planned, folder: RunFolder) -> None:
+def show_plan(planned: Experiment, folder: RunFolder) -> None:
     plan = planned.plan
     _heading(plan)
     rows = [

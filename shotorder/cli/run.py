@@ -31,7 +31,7 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Finish the run in --out, keeping what it saved.")
     ] = False,
-    engine: common.Engine = None,
+    engine: common.EngineOption = None,
     verify: common.Verify = None,
     threads: common.Threads = None,
     device: common.Device = "cpu",
@@ -42,7 +42,7 @@ def run(
         int | None,
         typer.Option(min=1, max=limits.WORKERS, metavar="N", help="Default: all that fit."),
     ] = None,
-    endpoint: common.Endpoint = None,
+    endpoint: common.EndpointOption = None,
     concurrency: Annotated[
         int, typer.Option(min=1, max=limits.CONCURRENCY, metavar="N", help="Calls at a time.")
     ] = 4,

@@ -69,13 +69,13 @@ def read_items(files: Mapping[str, Path], criteria: int) -> Table:
                 raise InputError(f"{name}, item {number} has no `submission`")
             if item.get("rubric") not in (None, document["rubric"]):
                 raise InputError(f"{name}, item {number} has its own rubric; a study needs one")
-            record = item | {key: item.get(key) or document.get(key) for key in _INHERITED}
+            row = item | {key: item.get(key) or document.get(key) for key in _INHERITED}
             for key in ("ground_truth", "ground_truth_reasons"):
                 values = item.get(key) or [None] * criteria
                 if not isinstance(values, list) or len(values) != criteria:
                     raise InputError(f"{name}, item {number}: `{key}` must list {criteria} entries")
-                record |= {f"{key}.{n}": value for n, value in enumerate(values)}
-            table.add(number, record)
-    if not table.records:
+                row |= {f"{key}.{n}": value for n, value in enumerate(values)}
+            table.add(number, row)
+    if not table.rows:
         raise InputError(f"{', '.join(files)} has no items")
     return table

@@ -11,12 +11,12 @@ from shotorder.data.pins import is_weights, model_files, pin_data, pin_model
 from shotorder.data.tables import Table, read_table
 from shotorder.data.task_files import open_task
 from shotorder.data.tasks import Task
-from shotorder.data.templates import Field, Template, with_fixed_date
+from shotorder.data.templates import Column, Template, with_fixed_date
 from shotorder.errors import ChangedFileError, InputError, first_line
-from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Study
+from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, StudyConfig
 
 
-def pin_study(study: Study, base: Path, access: Access) -> "Resources":
+def pin_study(study: StudyConfig, base: Path, access: Access) -> "Resources":
     data, hashes = study.data, None
     if task := Resources(study, base, access).task:
         data, hashes = task.data(study), task.file.sha256 or None
@@ -26,7 +26,7 @@ def pin_study(study: Study, base: Path, access: Access) -> "Resources":
 
 @dataclass(frozen=True)
 class Resources:
-    study: Study
+    study: StudyConfig
     base: Path
     access: Access
 
@@ -53,25 +53,25 @@ class Resources:
         return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
 
     @cached_property
-    def grades(self) -> list[Field]:
+    def grades(self) -> list[Column]:
         """Where a row has its label for each criterion."""
         criteria = self.judge.criteria if self.judge else []
-        return [Field(each.label or each.name, f"the label of {each.name}") for each in criteria]
+        return [Column(each.label or each.name, f"the label of {each.name}") for each in criteria]
 
     @cached_property
-    def label(self) -> Field:
-        return Field(str(self.study.data.label), "data.label")
+    def label(self) -> Column:
+        return Column(str(self.study.data.label), "data.label")
 
     @cached_property
-    def choices(self) -> Field | None:
+    def choices(self) -> Column | None:
         """Where each row's own choices are, if they differ from row to row."""
         choices = self.study.prompt.choices
-        return Field(choices, "prompt.choices") if isinstance(choices, str) else None
+        return Column(choices, "prompt.choices") if isinstance(choices, str) else None
 
     @cached_property
-    def bare_question(self) -> Field | None:
+    def bare_question(self) -> Column | None:
         source = self.study.prompt.bare_question
-        return Field(source, "prompt.bare_question") if source else None
+        return Column(source, "prompt.bare_question") if source else None
 
     def data_files(self, split: str | None) -> dict[str, Path]:
         data = self.study.data

@@ -8,7 +8,7 @@ from typing import Any
 from shotorder import limits
 from shotorder.data import labels
 from shotorder.data.resources import Resources
-from shotorder.data.tables import Record, Table, parse_list
+from shotorder.data.tables import Row, Table, parse_list
 from shotorder.errors import InputError, brief, suggest
 from shotorder.study.schema import RowId, row_id
 
@@ -16,7 +16,7 @@ from shotorder.study.schema import RowId, row_id
 @dataclass(frozen=True)
 class Item:
     id: RowId
-    record: Record
+    row: Row
     question: str
     choices: tuple[str, ...]
     gold: int | None
@@ -28,9 +28,9 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleRow:
     id: RowId
-    record: Record
+    row: Row
     question: str
     separator: str
     answer: str
@@ -42,8 +42,8 @@ def normalised(text: str) -> str:
     return " ".join(text.lower().split())
 
 
-def reason_in(record: Record, column: str | None) -> str | None:
-    return labels.label_text(record.get(column)) if column else None
+def reason_in(row: Row, column: str | None) -> str | None:
+    return labels.label_text(row.get(column)) if column else None
 
 
 class Rows:
@@ -55,13 +55,13 @@ class Rows:
         self.ids = self._ids()
 
     def __len__(self) -> int:
-        return len(self.table.records)
+        return len(self.table.rows)
 
     @contextmanager
-    def at(self, index: int) -> Iterator[Record]:
-        """Give a record, and put its file and row before any error about it."""
+    def at(self, index: int) -> Iterator[Row]:
+        """Give a row, and put its file and row before any error about it."""
         try:
-            yield self.table.records[index]
+            yield self.table.rows[index]
         except InputError as error:
             raise InputError(f"{self.table.where(index)}: {error}") from None
 
@@ -70,10 +70,10 @@ class Rows:
         if column is None:
             return list(range(len(self)))
         first: dict[RowId, int] = {}
-        for index, record in enumerate(self.table.records):
-            if labels.label_text(record.get(column)) is None:
+        for index, row in enumerate(self.table.rows):
+            if labels.label_text(row.get(column)) is None:
                 raise InputError(f"{self.table.where(index)}: no id in the column {column!r}")
-            identifier = row_id(record[column])
+            identifier = row_id(row[column])
             if first.setdefault(identifier, index) != index:
                 raise InputError(
                     f"{self.table.where(index)}: the id {brief(identifier)} is also at "
@@ -88,14 +88,14 @@ class Rows:
         return gold
 
     def choices(self, index: int) -> tuple[str, ...]:
-        with self.at(index) as record:
+        with self.at(index) as row:
             if task := self.resources.task:
-                return task.read(record, as_example=False).choices
+                return task.read(row, as_example=False).choices
             if self.resources.study.is_free_text:
-                return _accepted(self.resources.label.read(record))
+                return _accepted(self.resources.label.read(row))
             if self.resources.choices is None:
                 return tuple(self.resources.study.prompt.answers or ())
-            found = parse_list(self.resources.choices.read(record))
+            found = parse_list(self.resources.choices.read(row))
             texts = [labels.label_text(each) for each in found] if isinstance(found, list) else []
             if not 2 <= len(texts) <= limits.CHOICES or None in texts:
                 raise InputError(
@@ -105,53 +105,49 @@ class Rows:
 
     def item(self, index: int) -> Item:
         choices, gold = self.choices(index), self.gold(index)
-        with self.at(index) as record:
+        with self.at(index) as row:
             if task := self.resources.task:
-                reading = task.read(record, as_example=False)
+                reading = task.read(row, as_example=False)
                 ending = reading.answer if reading.choices_lead else None
-                preamble = task.description(record)
-                return Item(
-                    self.ids[index], record, reading.question, choices, gold, preamble, ending
-                )
-            return Item(
-                self.ids[index], record, self.resources.template.render(record), choices, gold
-            )
+                preamble = task.description(row)
+                return Item(self.ids[index], row, reading.question, choices, gold, preamble, ending)
+            return Item(self.ids[index], row, self.resources.template.render(row), choices, gold)
 
-    def example(self, index: int) -> Example:
+    def example(self, index: int) -> ExampleRow:
         study, task = self.resources.study, self.resources.task
         answer = "" if task else self.choices(index)[self.gold(index)]
-        with self.at(index) as record:
+        with self.at(index) as row:
             if task:
-                reading = task.read(record, as_example=True)
+                reading = task.read(row, as_example=True)
                 parts = reading.question, reading.separator, reading.answer
             else:
                 parts = (
-                    self.resources.template.render(record),
+                    self.resources.template.render(row),
                     study.prompt.answer_separator,
                     answer,
                 )
-            reason = reason_in(record, study.examples.reason)
-            return Example(self.ids[index], record, *parts, reason, self.golds[index])
+            reason = reason_in(row, study.examples.reason)
+            return ExampleRow(self.ids[index], row, *parts, reason, self.golds[index])
 
     def question(self, index: int) -> str:
-        with self.at(index) as record:
+        with self.at(index) as row:
             if task := self.resources.task:
-                return task.read(record, as_example=False).question
-            return self.resources.template.render(record)
+                return task.read(row, as_example=False).question
+            return self.resources.template.render(row)
 
     def screen_text(self, index: int) -> str:
         """What the leak screen compares. It never includes the label."""
-        with self.at(index) as record:
+        with self.at(index) as row:
             if task := self.resources.task:
-                reading = task.read(record, as_example=False)
+                reading = task.read(row, as_example=False)
                 return normalised(reading.question) or normalised(" ".join(sorted(reading.choices)))
-            return normalised(self.resources.template.render_trimmed(record))
+            return normalised(self.resources.template.render_trimmed(row))
 
     def question_text(self, index: int) -> str:
         """The text that an MD5 names: the template's first field."""
         if self.resources.task:
             return self.example(index).question
-        return str(self.table.records[index].get(self.resources.template.fields[0]))
+        return str(self.table.rows[index].get(self.resources.template.fields[0]))
 
 
 def _accepted(cell: Any) -> tuple[str, ...]:
@@ -186,8 +182,8 @@ def read_rows(resources: Resources) -> tuple[Rows, Rows | None]:
     if task := resources.task:
         for rows in splits:
             for index in range(len(rows)):
-                with rows.at(index) as record:
-                    rows.golds.append(task.read(record, as_example=rows is not items).gold)
+                with rows.at(index) as row:
+                    rows.golds.append(task.read(row, as_example=rows is not items).gold)
     elif resources.study.is_free_text:
         for rows in splits:
             rows.golds = [0 if rows.choices(index) else None for index in range(len(rows))]
@@ -232,6 +228,6 @@ def _assign_golds(splits: list[Rows], resources: Resources) -> None:
 
 def _labels(rows: Rows) -> Iterator[str | None]:
     for index in range(len(rows)):
-        with rows.at(index) as record:
-            label = labels.label_text(rows.resources.label.read(record))
+        with rows.at(index) as row:
+            label = labels.label_text(rows.resources.label.read(row))
         yield label

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.data.labels import WAYS, folded, label_text
-from shotorder.data.tables import Record, parse_list, read_table
+from shotorder.data.tables import Row, parse_list, read_table
 from shotorder.errors import InputError, suggest
 from shotorder.study.schema import row_id
 
@@ -52,16 +52,16 @@ def write_starter(
     if out.exists():
         raise InputError(f"{out} already exists; choose another file with --out")
     named = [*filter(None, [label]), *shown]
-    records = read_table({str(data): data}, [], named, keep_all=True).records
+    rows = read_table({str(data): data}, [], named, keep_all=True).rows
     columns: dict[str, list[Any]] = {}
-    for record in records[:_SAMPLE]:
-        for name, value in _leaves(record):
+    for row in rows[:_SAMPLE]:
+        for name, value in _leaves(row):
             columns.setdefault(name, []).append(value)
     label = label or _guess_label(data, columns)
-    spellings = Counter(label_text(dict(_leaves(record)).get(label)) for record in records)
+    spellings = Counter(label_text(dict(_leaves(row)).get(label)) for row in rows)
     if None in spellings:
         raise InputError(f"{data}: {spellings[None]:,} rows have no {label!r}; fill or remove them")
-    options, positions = _guess_options(records, label)
+    options, positions = _guess_options(rows, label)
     shown = shown or _guess_text(data, {k: x for k, x in columns.items() if k != options}, label)
     if options:
         spellings = Counter(map(str, positions))
@@ -75,13 +75,13 @@ def write_starter(
         )
     ordered = [classes[key] for key in sorted(classes, key=lambda key: (isinstance(key, str), key))]
     scored = sum((count + 1) // 2 for _, count in ordered)
-    if scored == len(records):
+    if scored == len(rows):
         raise InputError(f"{data} has too few rows to split into examples and items")
-    shots = min(max(4, len(classes)), 8, len(records) - scored)
-    sets = 2 if len(records) - scored >= 4 * shots else 1
+    shots = min(max(4, len(classes)), 8, len(rows) - scored)
+    sets = 2 if len(rows) - scored >= 4 * shots else 1
     is_balanced = min(count // 2 for _, count in ordered) >= sets * -(-shots // len(classes))
     lines = [f"{_title(name)}: {_placeholder(name)}" for name in shown] + [f"{_title(label)}:"]
-    identifier = _guess_id(records, columns)
+    identifier = _guess_id(rows, columns)
     choices = "  # label in the data: the answer that the model is to give" + "".join(
         f"\n    {_quoted(name)}: {_quoted(name)}" for name, _ in ordered
     )
@@ -117,8 +117,8 @@ def write_starter(
     return notes
 
 
-def _leaves(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in record.items():
+def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{name}.")
         elif name.strip() and not isinstance(value, list):
@@ -139,15 +139,15 @@ def _guess_label(data: Path, columns: dict[str, list[Any]]) -> str:
     return (found or few)[0]
 
 
-def _guess_options(records: list[Record], label: str) -> tuple[str | None, list[int | None]]:
+def _guess_options(rows: list[Row], label: str) -> tuple[str | None, list[int | None]]:
     """A column of lists in which every row's label picks an entry, and what each picks."""
-    for name, way in product(records[0], WAYS):
+    for name, way in product(rows[0], WAYS):
         picks = []
-        for record in records:
+        for row in rows:
             try:
-                listed = parse_list(record.get(name))
+                listed = parse_list(row.get(name))
                 is_list = isinstance(listed, list) and len(listed) > 1
-                pick = way(str(record.get(label)), tuple(map(str, listed))) if is_list else None
+                pick = way(str(row.get(label)), tuple(map(str, listed))) if is_list else None
             except InputError:
                 pick = None
             if pick is None:
@@ -175,11 +175,11 @@ def _guess_text(data: Path, columns: dict[str, list[Any]], label: str) -> list[s
     return found
 
 
-def _guess_id(records: list[Record], columns: dict[str, list[Any]]) -> str | None:
+def _guess_id(rows: list[Row], columns: dict[str, list[Any]]) -> str | None:
     for name in columns:
         if name.strip().lower() in ("id", "idx"):
-            ids = {row_id(record[name]) for record in records if label_text(record.get(name))}
-            if len(ids) == len(records):
+            ids = {row_id(row[name]) for row in rows if label_text(row.get(name))}
+            if len(ids) == len(rows):
                 return name
     return None
 

@@ -1,4 +1,4 @@
-"""Read data files into records, with every cell as it was typed."""
+"""Read data files into rows, with every cell as it was typed."""
 
 import csv
 import json
@@ -16,7 +16,7 @@ from shotorder import limits
 from shotorder.errors import InputError, brief, first_line, suggest
 from shotorder.limits import check_size
 
-Record = dict[str, Any]
+Row = dict[str, Any]
 DELIMITED = (".csv", ".tsv", ".txt")
 SUFFIXES = (*DELIMITED, ".json", ".jsonl", ".ndjson", ".parquet")
 _ABSENT = object()
@@ -37,21 +37,21 @@ _DECODER = json.JSONDecoder(parse_float=TypedNumber)
 
 @dataclass
 class Table:
-    """The records of one split, and the place that each came from."""
+    """The rows of one split, and the place that each came from."""
 
-    records: list[Record] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
     numbers: "array[int]" = field(default_factory=lambda: array("I"))
     starts: list[int] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
 
     def begin(self, source: str) -> None:
-        self.starts.append(len(self.records))
+        self.starts.append(len(self.rows))
         self.sources.append(source)
 
-    def add(self, number: int, record: Record) -> None:
+    def add(self, number: int, row: Row) -> None:
         self.numbers.append(number)
-        self.records.append(record)
-        if len(self.records) > limits.ROWS:
+        self.rows.append(row)
+        if len(self.rows) > limits.ROWS:
             raise InputError(f"{self.where(limits.ROWS)}: over {limits.ROWS:,} rows; use a sample")
 
     def where(self, index: int) -> str:
@@ -72,9 +72,9 @@ def read_table(
     quotes: bool = True,
     keep_all: bool = False,
 ) -> Table:
-    """Read `files` (name to path). Records hold the wanted columns, spelt as they were asked for.
+    """Read `files` (name to path). Rows hold the wanted columns, spelt as they were asked for.
 
-    Every column must be in some record, and those not `optional` in all of them. Those that are
+    Every column must be in some row, and those not `optional` in all of them. Those that are
     `spare` may be absent altogether.
     """
     table = Table()
@@ -85,22 +85,22 @@ def read_table(
         suffix = Path(name).suffix.lower()
         _refuse_many_rows(name, path, wanted, quotes)
         table.begin(f"{name}, {'row' if suffix in ('.json', '.parquet') else 'line'}")
-        for number, record in _records(name, path, wanted, quotes):
-            kept = dict(record) if keep_all else {}
+        for number, row in _rows(name, path, wanted, quotes):
+            kept = dict(row) if keep_all else {}
             table.add(number, kept)
             for column in wanted:
                 try:
-                    value = record[column] if column in record else _lookup(record, column)
+                    value = row[column] if column in row else _lookup(row, column)
                     if value is _ABSENT and column in columns:
-                        raise InputError(f"no column {column!r}. {suggest(column, record)}")
+                        raise InputError(f"no column {column!r}. {suggest(column, row)}")
                 except InputError as error:
-                    raise InputError(f"{table.where(len(table.records) - 1)}: {error}") from None
+                    raise InputError(f"{table.where(len(table.rows) - 1)}: {error}") from None
                 if value is not _ABSENT:
                     kept[column] = value
             if unseen:
                 unseen -= kept.keys()
-                available |= dict.fromkeys(record)
-    if not table.records:
+                available |= dict.fromkeys(row)
+    if not table.rows:
         raise InputError(f"{', '.join(files)} has no data rows")
     for column in sorted(unseen):
         raise InputError(f"{table.where(0)}: no column {column!r}. {suggest(column, available)}")
@@ -113,7 +113,7 @@ def _refuse_many_rows(name: str, path: Path, columns: Collection[str], quotes: b
     with path.open("rb") as file:
         lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
     if lines >= limits.ROWS and not name.lower().endswith(".json"):
-        for _ in islice(_records(name, path, columns, quotes), limits.ROWS, None):
+        for _ in islice(_rows(name, path, columns, quotes), limits.ROWS, None):
             raise InputError(f"{name}: over {limits.ROWS:,} rows; use a sample")
 
 
@@ -139,19 +139,19 @@ def _spelling(keys: tuple[str, ...], column: str) -> str | None:
     return column if column in matches else next(iter(matches), None)
 
 
-def _lookup(record: Any, column: str) -> Any:
+def _lookup(row: Any, column: str) -> Any:
     """A column in another letter case or with spaces, or a nested field like `scores.overall`."""
-    if not isinstance(record, dict):
+    if not isinstance(row, dict):
         return _ABSENT
-    if (key := _spelling(tuple(record), column)) is not None:
-        return record[key]
+    if (key := _spelling(tuple(row), column)) is not None:
+        return row[key]
     head, dot, rest = column.partition(".")
-    return _lookup(_lookup(record, head), rest) if dot else _ABSENT
+    return _lookup(_lookup(row, head), rest) if dot else _ABSENT
 
 
-def _records(
+def _rows(
     name: str, path: Path, columns: Collection[str], quotes: bool
-) -> Iterator[tuple[int, Record]]:
+) -> Iterator[tuple[int, Row]]:
     suffix = Path(name).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{name}: save it as CSV, TSV, JSON, JSON Lines or Parquet")
@@ -196,7 +196,7 @@ def _lines(name: str, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _parquet(name: str, path: Path) -> Iterator[tuple[int, Record]]:
+def _parquet(name: str, path: Path) -> Iterator[tuple[int, Row]]:
     import pyarrow.parquet
 
     try:
@@ -209,7 +209,7 @@ def _parquet(name: str, path: Path) -> Iterator[tuple[int, Record]]:
         raise InputError(f"{name} is not readable Parquet: {first_line(error)}") from None
 
 
-def _json(name: str, file: TextIO) -> Iterator[tuple[int, Record]]:
+def _json(name: str, file: TextIO) -> Iterator[tuple[int, Row]]:
     try:
         document = _DECODER.decode(file.read())
     except json.JSONDecodeError as error:
@@ -223,11 +223,11 @@ def _json(name: str, file: TextIO) -> Iterator[tuple[int, Record]]:
         document = lists[0] if len(lists) == 1 else None
     if not isinstance(document, list):
         raise InputError(f"{name} must hold one list of objects, one object a row")
-    for number, record in enumerate(document, 1):
-        yield number, _object(record, f"{name}, row", number)
+    for number, row in enumerate(document, 1):
+        yield number, _object(row, f"{name}, row", number)
 
 
-def _json_lines(name: str, file: TextIO) -> Iterator[tuple[int, Record]]:
+def _json_lines(name: str, file: TextIO) -> Iterator[tuple[int, Row]]:
     for number, line in enumerate(_lines(name, file), 1):
         if not line.isspace():
             try:
@@ -236,7 +236,7 @@ def _json_lines(name: str, file: TextIO) -> Iterator[tuple[int, Record]]:
                 raise InputError(f"{name}, line {number}: not JSON ({error.msg})") from None
 
 
-def _object(value: Any, source: str, number: int) -> Record:
+def _object(value: Any, source: str, number: int) -> Row:
     if not isinstance(value, dict):
         raise InputError(f"{source} {number}: expected a JSON object, found {brief(value)}")
     return value
@@ -261,7 +261,7 @@ def _header_line(head: list[str], columns: Collection[str], quoting: Any) -> tup
 
 def _delimited(
     name: str, lines: Iterator[str], columns: Collection[str], quotes: bool
-) -> Iterator[tuple[int, Record]]:
+) -> Iterator[tuple[int, Row]]:
     csv.field_size_limit(limits.LINE_CHARACTERS)
     quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     head = list(islice(lines, 2 * limits.HEADER_LINES))

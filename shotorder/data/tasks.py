@@ -11,10 +11,10 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from shotorder.data.tables import SUFFIXES, Record, Table
+from shotorder.data.tables import SUFFIXES, Row, Table
 from shotorder.data.task_files import TaskFile
 from shotorder.errors import InputError, brief, first_line
-from shotorder.study.schema import Data, Study, as_list
+from shotorder.study.schema import Data, StudyConfig, as_list
 
 _LOCAL_BUILDERS = ("json", "csv", "parquet")
 _UNSUPPORTED = {
@@ -63,7 +63,7 @@ class Task:
         listed = list(choices.values()) if isinstance(choices, dict) else choices
         return listed if isinstance(listed, list) else None
 
-    def data(self, study: Study) -> Data:
+    def data(self, study: StudyConfig) -> Data:
         """The task's data, with whatever the study sets in its place."""
         given, config = study.data, self.config
         if not given.hub and given.items and given.items.lower().endswith(SUFFIXES):
@@ -107,19 +107,19 @@ class Task:
             rows = samples() if callable(samples) else samples
         table = Table()
         table.begin(f"{', '.join(files) or self.name}, row")
-        for number, record in enumerate(rows, 1):
-            table.add(number, dict(record))
-        if not table.records:
+        for number, row in enumerate(rows, 1):
+            table.add(number, dict(row))
+        if not table.rows:
             raise InputError(f"{', '.join(files) or self.name} has no data rows")
         return table
 
-    def description(self, record: Record) -> str:
+    def description(self, row: Row) -> str:
         source = self.config.get("description")
-        return str(self._attempt(lambda: _value(source, record))) if source else ""
+        return str(self._attempt(lambda: _value(source, row))) if source else ""
 
-    def read(self, record: Record, *, as_example: bool) -> Reading:
+    def read(self, row: Row, *, as_example: bool) -> Reading:
         reading: Reading = self._attempt(
-            lambda: _read(self._fewshot if as_example else self.config, record, as_example)
+            lambda: _read(self._fewshot if as_example else self.config, row, as_example)
         )
         return reading
 
@@ -130,10 +130,10 @@ class Task:
             raise InputError(f"the task {self.name} failed: {first_line(error)}") from None
 
 
-def _read(config: dict[str, Any], record: Record, as_example: bool) -> Reading:
-    question = _numbered(config["doc_to_text"], record)
-    target = _numbered(config["doc_to_target"], record)
-    choices = _value(config["doc_to_choice"], record)
+def _read(config: dict[str, Any], row: Row, as_example: bool) -> Reading:
+    question = _numbered(config["doc_to_text"], row)
+    target = _numbered(config["doc_to_target"], row)
+    choices = _value(config["doc_to_choice"], row)
     choices = ast.literal_eval(choices) if isinstance(choices, str) else choices
     choices = tuple(choices.values() if isinstance(choices, dict) else choices)
     if len(choices) < 2 or not all(isinstance(choice, str) and choice for choice in choices):
@@ -149,7 +149,7 @@ def _read(config: dict[str, Any], record: Record, as_example: bool) -> Reading:
     if config.get("gen_prefix"):
         if choices_lead:
             raise ValueError("gen_prefix is not supported where the choices are contexts")
-        prefix = _value(config["gen_prefix"], record)
+        prefix = _value(config["gen_prefix"], row)
         question += _between(question, prefix, separator) + prefix
         separator = _between(prefix, answer, " ")
     return Reading(question, choices, int(gold), separator, answer, choices_lead)
@@ -159,19 +159,19 @@ def _between(left: str, right: str, separator: str) -> str:
     return separator if left and not (left[-1].isspace() or right[0].isspace()) else ""
 
 
-def _value(source: Any, record: Record) -> Any:
+def _value(source: Any, row: Row) -> Any:
     """A task's field is a function, a column's name, a template or a constant."""
     if callable(source):
-        return source(record)
+        return source(row)
     if isinstance(source, str):
-        return record[source] if source in record else _compiled(source).render(record)
+        return row[source] if source in row else _compiled(source).render(row)
     return source
 
 
-def _numbered(source: Any, record: Record) -> Any:
+def _numbered(source: Any, row: Row) -> Any:
     """lm-eval reads a template that gives digits as a position among the choices."""
-    value = _value(source, record)
-    is_template = isinstance(source, str) and source not in record
+    value = _value(source, row)
+    is_template = isinstance(source, str) and source not in row
     return int(value) if is_template and value.isdigit() else value
 
 

@@ -83,16 +83,16 @@ class Template:
                 return [name]
         return [name for child in node.iter_child_nodes() for name in self._fields(child, free)]
 
-    def render(self, record: Mapping[str, Any]) -> str:
-        return self._text(self._compiled, record)
+    def render(self, row: Mapping[str, Any]) -> str:
+        return self._text(self._compiled, row)
 
-    def render_trimmed(self, record: Mapping[str, Any]) -> str:
+    def render_trimmed(self, row: Mapping[str, Any]) -> str:
         """With the padding of each field removed. For comparing rows, never for a prompt."""
-        return self._text(self._compiled_trimmed, record)
+        return self._text(self._compiled_trimmed, row)
 
-    def evaluate(self, record: Mapping[str, Any]) -> Any:
+    def evaluate(self, row: Mapping[str, Any]) -> Any:
         """The value of a template that is one `{{ expression }}`."""
-        value = self._guarded(self._expression, record)
+        value = self._guarded(self._expression, row)
         if isinstance(value, Undefined):
             raise InputError(f"{self.key} names a field that this row lacks")
         return value
@@ -109,7 +109,7 @@ class Template:
         except TemplateSyntaxError:
             raise InputError(f"{self.key} must be a column or one {{{{ expression }}}}") from None
 
-    def _text(self, compiled: Any, record: Mapping[str, Any]) -> str:
+    def _text(self, compiled: Any, row: Mapping[str, Any]) -> str:
         def bounded(context: Mapping[str, Any]) -> str:
             parts, length = [], 0
             for part in compiled.generate(context):
@@ -121,21 +121,21 @@ class Template:
             text.encode()  # JSON can spell half a character, which no tokenizer accepts.
             return text
 
-        return str(self._guarded(bounded, record))
+        return str(self._guarded(bounded, row))
 
-    def _guarded(self, action: Callable[[Any], Any], record: Mapping[str, Any]) -> Any:
+    def _guarded(self, action: Callable[[Any], Any], row: Mapping[str, Any]) -> Any:
         try:
-            return action({**record, "row": record} if self._uses_row else record)
+            return action({**row, "row": row} if self._uses_row else row)
         except Exception as error:  # A template can raise whatever its expressions raise.
             raise InputError(f"{self.key} failed: {first_line(error)}") from None
 
 
-class Field:
+class Column:
     """A study key that names a column, a nested field, or one `{{ expression }}`."""
 
     def __init__(self, source: str, key: str) -> None:
         self._template = Template(source, key) if "{{" in source else None
         self.fields = self._template.fields if self._template else [source]
 
-    def read(self, record: Mapping[str, Any]) -> Any:
-        return self._template.evaluate(record) if self._template else record.get(self.fields[0])
+    def read(self, row: Mapping[str, Any]) -> Any:
+        return self._template.evaluate(row) if self._template else row.get(self.fields[0])

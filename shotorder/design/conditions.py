@@ -9,7 +9,7 @@ from shotorder import limits
 from shotorder.design import orders
 from shotorder.errors import InputError
 from shotorder.store.formats import Condition
-from shotorder.study.schema import Placement, RowId, Study
+from shotorder.study.schema import Placement, RowId, StudyConfig
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class ExampleSet:
         return max(map(len, self.by_item.values())) if self.by_item else len(self.members)
 
 
-def placements(study: Study) -> list[Placement | None]:
+def placements(study: StudyConfig) -> list[Placement | None]:
     if not study.prompt.chat:
         return [None]
     return list(study.placements or ["user-start"])
 
 
-def refuse_oversize(study: Study, shot_counts: Sequence[int], items: int) -> None:
+def refuse_oversize(study: StudyConfig, shot_counts: Sequence[int], items: int) -> None:
     """`shot_counts` has an entry for each set. Nothing is listed here, so refusal is quick."""
     conditions, ids = int(study.zero_shot), 0
     parts = len(study.judge.panel) * max(1, len(study.judge.criteria)) if study.judge else 1
@@ -51,7 +51,7 @@ def refuse_oversize(study: Study, shot_counts: Sequence[int], items: int) -> Non
             )
 
 
-def cross(study: Study, sets: Sequence[ExampleSet]) -> list[Condition]:
+def cross(study: StudyConfig, sets: Sequence[ExampleSet]) -> list[Condition]:
     seed, where = study.examples.seed, placements(study)
     expand = cache(lambda which, shots: orders.expand(study.orders[which], shots, seed))
     named = cache(lambda shots: orders.named_orders(study.orders, shots, seed))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from shotorder.data.labels import folded, label_text
 from shotorder.data.resources import Resources
-from shotorder.data.rows import Example, Item, Rows, read_rows
+from shotorder.data.rows import ExampleRow, Item, Rows, read_rows
 from shotorder.design import probes, selection
 from shotorder.design.conditions import ExampleSet, refuse_oversize
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
 from shotorder.design.own_examples import OwnExamples
 from shotorder.design.references import References
 from shotorder.errors import InputError, brief
-from shotorder.study.schema import PerItem, RowId, Study
+from shotorder.study.schema import PerItem, RowId, StudyConfig
 
 DEFAULT_SETS, DEFAULT_SHOTS = 2, 4
 
@@ -23,10 +23,10 @@ class Draw:
     reserved: dict[RowId, Item]
     sets: list[ExampleSet]
     # Keyed by (item, example). The item is None for an example from the common pool.
-    examples: dict[tuple[RowId | None, RowId], Example]
+    examples: dict[tuple[RowId | None, RowId], ExampleRow]
     probes: list[Item]
 
-    def example(self, item: RowId, example: RowId) -> Example:
+    def example(self, item: RowId, example: RowId) -> ExampleRow:
         return self.examples.get((item, example)) or self.examples[None, example]
 
 
@@ -34,7 +34,7 @@ def fixed_answers(resources: Resources) -> list[str] | None:
     return (resources.task or resources.study.prompt).answers
 
 
-def with_defaults(resources: Resources) -> Study:
+def with_defaults(resources: Resources) -> StudyConfig:
     """The study with the defaults that depend on other keys written out."""
     study = resources.study
     examples = study.examples
@@ -51,7 +51,7 @@ def with_defaults(resources: Resources) -> Study:
     return study.model_copy(update={"examples": examples.model_copy(update=filled)})
 
 
-def draw(resources: Resources, block_tokens: Callable[[Example], int]) -> Draw:
+def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Draw:
     study = with_defaults(resources)
     rows, pool = read_rows(resources)
     named = named_rows(study, pool) if pool else {}
@@ -64,7 +64,7 @@ def draw(resources: Resources, block_tokens: Callable[[Example], int]) -> Draw:
     scored, reserved = choose_items(rows, item_side, study.items)
     if study.probes and not fixed_answers(resources):
         raise InputError("probes need the same choices for every item; remove probes")
-    examples: dict[tuple[RowId | None, RowId], Example] = {}
+    examples: dict[tuple[RowId | None, RowId], ExampleRow] = {}
     unlabelled: list[Item] = []
     if pool is None:
         own = OwnExamples(rows, study.examples.per_item or PerItem())
@@ -93,7 +93,7 @@ def draw(resources: Resources, block_tokens: Callable[[Example], int]) -> Draw:
     return Draw(items, held_back, sets, examples, unlabelled)
 
 
-def planned_shots(study: Study) -> list[int]:
+def planned_shots(study: StudyConfig) -> list[int]:
     """Each set's size, as far as the study says without its data."""
     examples = study.examples
     if isinstance(examples.sets, dict):
@@ -103,7 +103,7 @@ def planned_shots(study: Study) -> list[int]:
     return (examples.shots or [DEFAULT_SHOTS]) * (examples.sets or DEFAULT_SETS)
 
 
-def named_rows(study: Study, pool: Rows) -> dict[str, list[int]]:
+def named_rows(study: StudyConfig, pool: Rows) -> dict[str, list[int]]:
     if not isinstance(study.examples.sets, dict):
         return {}
     references = References(pool.ids, pool.question_text)
@@ -114,7 +114,7 @@ def named_rows(study: Study, pool: Rows) -> dict[str, list[int]]:
 
 
 def named_sets(
-    study: Study, pool: Rows, named: dict[str, list[int]], item_texts: set[str]
+    study: StudyConfig, pool: Rows, named: dict[str, list[int]], item_texts: set[str]
 ) -> list[tuple[str, list[int]]]:
     for name, members in named.items():
         seen = set()
@@ -136,11 +136,11 @@ def named_sets(
 
 
 def _drawn_sets(
-    study: Study,
+    study: StudyConfig,
     pool: Rows,
     indices: list[int],
     item_texts: set[str],
-    block_tokens: Callable[[Example], int],
+    block_tokens: Callable[[ExampleRow], int],
 ) -> list[tuple[str, list[int]]]:
     wanted = study.examples
     count = wanted.sets if isinstance(wanted.sets, int) else DEFAULT_SETS
@@ -153,7 +153,7 @@ def _drawn_sets(
         return not wanted.block_tokens or block_tokens(pool.example(index)) == wanted.block_tokens
 
     def labels_of(index: int) -> list[Hashable]:
-        texts = [label_text(pool.table.records[index].get(x)) for x in wanted.criteria or []]
+        texts = [label_text(pool.table.rows[index].get(x)) for x in wanted.criteria or []]
         if not texts or pool.golds[index] is None:
             return [pool.golds[index]]
         return [text and folded(text) for text in texts]

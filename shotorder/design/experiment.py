@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
 from shotorder.data.resources import Resources
-from shotorder.data.rows import Example, Item
+from shotorder.data.rows import ExampleRow, Item
 from shotorder.design.conditions import contrasts, cross, refuse_oversize
 from shotorder.design.draw import Draw, draw, fixed_answers, planned_shots, with_defaults
 from shotorder.design.grading import Grading
@@ -26,7 +26,7 @@ class Case:
 
     condition: Condition
     item: Item
-    examples: list[Example]
+    examples: list[ExampleRow]
     prompt: Prompt
     candidates: list[Candidate]
 
@@ -44,7 +44,7 @@ class Case:
         return max(len(each.tokens) for each in self.candidates)
 
 
-class Planned:
+class Experiment:
     """A plan, with what is needed to build its cases again one at a time."""
 
     def __init__(self, resources: Resources, confirmation: Confirmation | None = None) -> None:

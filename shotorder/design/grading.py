@@ -2,7 +2,7 @@
 
 from shotorder.data import labels
 from shotorder.data.resources import Resources
-from shotorder.data.rows import Example, Item, Rows, read_rows, reason_in
+from shotorder.data.rows import ExampleRow, Item, Rows, read_rows, reason_in
 from shotorder.design import selection
 from shotorder.design.conditions import ExampleSet, refuse_oversize
 from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
@@ -41,8 +41,8 @@ class Grading:
         ):
             names, found[name] = tuple(choices.labels), []
             for index in range(len(rows)):
-                with rows.at(index) as record:
-                    label = labels.label_text(field.read(record))
+                with rows.at(index) as row:
+                    label = labels.label_text(field.read(row))
                     place = None if label is None else labels.match(label, names)
                     if label is not None and place is None:
                         hint = suggest(label, names)
@@ -74,7 +74,7 @@ class Grading:
         answers, golds = self.rubric.criteria[name].answers, self._item_labels[name]
         return {
             rows.ids[n]: Item(
-                rows.ids[n], rows.table.records[n], rows.question(n), answers, golds[n], rubric
+                rows.ids[n], rows.table.rows[n], rows.question(n), answers, golds[n], rubric
             )
             for n in indices
         }
@@ -117,8 +117,8 @@ class Grading:
             lambda n: levels.index(golds[n] or 0), walk, screen, classes, sets, shots
         )
 
-    def _example(self, name: str, index: int) -> Example:
-        prompt, record = self._study.prompt, self.pool.table.records[index]
+    def _example(self, name: str, index: int) -> ExampleRow:
+        prompt, row = self._study.prompt, self.pool.table.rows[index]
 
         def graded(choices: Choices) -> tuple[str, str | None]:
             label = self.labels[choices.criterion.name][index]
@@ -127,7 +127,7 @@ class Grading:
                     f"{self.pool.table.where(index)} has no grade for "
                     f"{brief(choices.criterion.name)}, so it can't be an example"
                 )
-            return choices.answers[label], reason_in(record, choices.criterion.reason)
+            return choices.answers[label], reason_in(row, choices.criterion.reason)
 
         separator, (answer, reason) = prompt.answer_separator, graded(self.rubric.criteria[name])
         if self.rubric.is_one_call:
@@ -138,4 +138,4 @@ class Grading:
             ]
             separator, answer, reason = "\n", "\n".join(lines), None
         question, label = self.pool.question(index), self.labels[name][index]
-        return Example(self.pool.ids[index], record, question, separator, answer, reason, label)
+        return ExampleRow(self.pool.ids[index], row, question, separator, answer, reason, label)

@@ -5,8 +5,8 @@ from typing import Any
 
 from shotorder import limits
 from shotorder.data.labels import label_text
-from shotorder.data.rows import Example, Rows, normalised, reason_in
-from shotorder.data.tables import Record, parse_list
+from shotorder.data.rows import ExampleRow, Rows, normalised, reason_in
+from shotorder.data.tables import Row, parse_list
 from shotorder.design.references import References
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
@@ -31,25 +31,25 @@ class OwnExamples:
         if settings.source in ("both", "global"):
             self._global = self._examples(settings.global_examples, "global")
 
-    def of(self, index: int) -> list[Example]:
+    def of(self, index: int) -> list[ExampleRow]:
         """The item's examples in forward order."""
         item_text = self._items.screen_text(index)
-        with self._items.at(index) as record:
+        with self._items.at(index) as row:
             for example in self._global:
                 if self._text(example) == item_text:
                     raise InputError(f"{KEY}.global shows this item as {example.id}; remove it")
             own = []
             if self._settings.source in ("both", "item"):
-                own = self._own(index, record, {item_text, *map(self._text, self._global)})
+                own = self._own(index, row, {item_text, *map(self._text, self._global)})
             if len(own) + len(self._global) > limits.SHOTS:
                 raise InputError(f"over {limits.SHOTS:,} examples; set {KEY}.mode: k-shot")
         return own + self._global
 
-    def _own(self, index: int, record: Record, seen: set[str]) -> list[Example]:
+    def _own(self, index: int, row: Row, seen: set[str]) -> list[ExampleRow]:
         settings, item = self._settings, self._items.ids[index]
         override = self._overrides.get(item, Override())
-        stored = self._examples(parse_list(record.get(settings.column)) or [], "item")
-        references = References(range(len(stored)), lambda n: str(stored[n].record["question"]))
+        stored = self._examples(parse_list(row.get(settings.column)) or [], "item")
+        references = References(range(len(stored)), lambda n: str(stored[n].row["question"]))
         excluded = {n for each in override.exclude for n in references.every(each, "exclude")}
 
         def is_new(position: int) -> bool:
@@ -77,7 +77,7 @@ class OwnExamples:
             )
         return [stored[position] for position in kept]
 
-    def _examples(self, entries: Iterable[Any], source: str) -> list[Example]:
+    def _examples(self, entries: Iterable[Any], source: str) -> list[ExampleRow]:
         study, template = self._resources.study, self._resources.template
         examples = []
         for position, entry in enumerate(entries if isinstance(entries, list) else [None]):
@@ -86,18 +86,18 @@ class OwnExamples:
             ):
                 raise InputError(f"{source} example {position} needs a `question` and an `answer`")
             # The question stands in for the template's first field, whatever that is called.
-            record = {template.fields[0]: entry["question"], **entry}
+            row = {template.fields[0]: entry["question"], **entry}
             examples.append(
-                Example(
+                ExampleRow(
                     f"{source}:{position}",
-                    record,
-                    template.render(record),
+                    row,
+                    template.render(row),
                     study.prompt.answer_separator,
                     str(entry["answer"]),
-                    reason_in(record, study.examples.reason),
+                    reason_in(row, study.examples.reason),
                 )
             )
         return examples
 
-    def _text(self, example: Example) -> str:
-        return normalised(self._resources.template.render_trimmed(example.record))
+    def _text(self, example: ExampleRow) -> str:
+        return normalised(self._resources.template.render_trimmed(example.row))

@@ -9,7 +9,7 @@ from shotorder.data.rows import Item, Rows
 from shotorder.data.templates import Template
 from shotorder.design.items import in_hash_order
 from shotorder.design.selection import Screen
-from shotorder.study.schema import RowId, Study
+from shotorder.study.schema import RowId, StudyConfig
 
 FILLERS = ("N/A", "", "[MASK]")
 _MARK = "\ue000"
@@ -28,13 +28,13 @@ def probe(name: str, question: str, like: Item) -> Item:
 def content_free(template: Template, like: Item) -> list[Item]:
     """`like` gives the shape of nested fields."""
     return [
-        probe(f"content-free:{n}", template.render(_filled(like.record, filler)), like)
+        probe(f"content-free:{n}", template.render(_filled(like.row, filler)), like)
         for n, filler in enumerate(FILLERS)
     ]
 
 
 def from_pool(
-    study: Study, pool: Rows, indices: list[int], barred: set[str], like: Item
+    study: StudyConfig, pool: Rows, indices: list[int], barred: set[str], like: Item
 ) -> list[Item]:
     screen, wanted = Screen(pool, barred, lambda _: True), study.probing.pool_rows
     taken = list(
@@ -47,7 +47,7 @@ def from_pool(
 
 def literal_parts(template: Template, like: Item) -> list[str]:
     """The template's own text, around the fields."""
-    return template.render(_filled(like.record, _MARK)).split(_MARK)
+    return template.render(_filled(like.row, _MARK)).split(_MARK)
 
 
 def questions_in(sampled: str, literals: Iterable[str]) -> list[str]:

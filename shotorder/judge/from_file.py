@@ -12,7 +12,7 @@ import numpy as np
 
 from shotorder import limits
 from shotorder.data.labels import folded, label_text
-from shotorder.data.tables import Record, Table, parse_list, read_table
+from shotorder.data.tables import Row, Table, parse_list, read_table
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge.scores import NO_NUMBER, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
@@ -36,8 +36,8 @@ class _Part:
     )
 
 
-def _name(record: Record, column: str) -> str | None:
-    return None if label_text(record.get(column)) is None else str(row_id(record[column]))
+def _name(row: Row, column: str) -> str | None:
+    return None if label_text(row.get(column)) is None else str(row_id(row[column]))
 
 
 def _score(cell: Any) -> float:
@@ -70,9 +70,9 @@ class ScoreFile:
         self._parts: dict[tuple[str | None, str | None], _Part] = defaultdict(_Part)
         self._items: dict[RowId, None] = {}
         self.rationales: Rationales = {}
-        for index, record in enumerate(self._table.records):
+        for index, row in enumerate(self._table.rows):
             try:
-                self._take(index, record)
+                self._take(index, row)
             except InputError as error:
                 raise InputError(f"{self._table.where(index)}: {error}") from None
         self._repeats = max(len(x) for part in self._parts.values() for x in part.rows.values())
@@ -88,38 +88,38 @@ class ScoreFile:
                     "must score the same items, under the same ids."
                 )
 
-    def _take(self, index: int, record: Record) -> None:
+    def _take(self, index: int, row: Row) -> None:
         for column in _IDS:
-            if _name(record, column) is None:
+            if _name(row, column) is None:
                 raise InputError(f"{column} is empty")
-        name, item = str(_name(record, _IDS[0])), row_id(record[_IDS[1]])
-        names = _name(record, "judge"), _name(record, "criterion")
-        part, shown = self._parts[names], _example_scores(record.get("example_scores"))
-        example_set = _name(record, "example_set_id") or name
+        name, item = str(_name(row, _IDS[0])), row_id(row[_IDS[1]])
+        names = _name(row, "judge"), _name(row, "criterion")
+        part, shown = self._parts[names], _example_scores(row.get("example_scores"))
+        example_set = _name(row, "example_set_id") or name
         is_zero = shown == () or _ZERO_SHOT.fullmatch(example_set)
         given = Configuration(
-            name, None if is_zero else example_set, _name(record, "ordering_id"), shown
+            name, None if is_zero else example_set, _name(row, "ordering_id"), shown
         )
         if part.configurations.setdefault(name, given) != given:
             raise InputError(
                 f"{brief(name)} has another example_set_id, ordering_id or example_scores than "
                 "on its earlier rows. Give each set in each order its own example_config_id."
             )
-        repeats, repeat = part.rows[name, item], _name(record, "repeat") or "0"
+        repeats, repeat = part.rows[name, item], _name(row, "repeat") or "0"
         if repeats.setdefault(repeat, index) != index:
             raise InputError(
                 f"this repeats {self._table.where(repeats[repeat])}. If the prompt was asked "
                 "again, number the rows in a `repeat` column."
             )
         self._items[item] = None
-        if rationale := label_text(record.get("rationale")):
+        if rationale := label_text(row.get("rationale")):
             self.rationales.setdefault((*names, name, item), rationale)
 
     def scores(
         self, scale: tuple[float, float] | None, study: StudyTexts | None
     ) -> Iterator[Scores]:
         columns = {item: column for column, item in enumerate(self._items)}
-        given = np.array([_score(record.get("score")) for record in self._table.records])
+        given = np.array([_score(row.get("score")) for row in self._table.rows])
         observed: dict[str | None, list[int]] = defaultdict(list)
         for (_, criterion), part in self._parts.items():
             observed[criterion] += [n for own in part.rows.values() for n in own.values()]

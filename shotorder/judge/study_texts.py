@@ -18,8 +18,8 @@ class StudyTexts:
 
     def _text(self, rows: Rows, index: int) -> str:
         """The fields alone, because the template's words are in every row."""
-        record = rows.table.records[index]
-        return "\n".join(str(record[name]) for name in self._fields if record.get(name))
+        row = rows.table.rows[index]
+        return "\n".join(str(row[name]) for name in self._fields if row.get(name))
 
     def of(self, criterion: str, items: list[RowId], sets: dict[str, list[int]]) -> Texts:
         """`sets` has each set's rows, as indices into the pool."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shotorder.data.resources import Resources
-from shotorder.data.rows import Example, Item
+from shotorder.data.rows import ExampleRow, Item
 from shotorder.errors import InputError, brief
 from shotorder.study.schema import Placement
 
@@ -33,14 +33,16 @@ class Prompter:
         self._answer_separator = source.answer_separator
         self._gap = source.example_separator
 
-    def block(self, example: Example) -> str:
+    def block(self, example: ExampleRow) -> str:
         """The text that `examples.block_tokens` measures. A reason is no part of it."""
         return example.question + example.separator + example.answer + self._gap
 
-    def build(self, item: Item, examples: Sequence[Example], placement: Placement | None) -> Prompt:
+    def build(
+        self, item: Item, examples: Sequence[ExampleRow], placement: Placement | None
+    ) -> Prompt:
         question = item.question
         if not examples and (bare := self._resources.bare_question):
-            question = str(bare.read(item.record))
+            question = str(bare.read(item.row))
         instruction = self._settings.instruction
         if self._settings.chat:
             if item.ending is not None:
@@ -63,24 +65,24 @@ class Prompter:
         contexts, continuations = zip(*pairs, strict=True)
         return Prompt(contexts, continuations)
 
-    def lead(self, examples: Sequence[Example], preamble: str = "") -> str:
+    def lead(self, examples: Sequence[ExampleRow], preamble: str = "") -> str:
         """Everything before the item, without a chat template."""
         instruction = self._settings.instruction
         shown = "".join(self._shown(example) + self._gap for example in examples)
         return (instruction + self._gap if instruction else "") + preamble + shown
 
-    def _reply(self, example: Example) -> str:
+    def _reply(self, example: ExampleRow) -> str:
         reason = self._settings.reason_separator + example.reason if example.reason else ""
         return example.answer + reason
 
-    def _shown(self, example: Example) -> str:
+    def _shown(self, example: ExampleRow) -> str:
         return example.question + example.separator + self._reply(example)
 
     def _join(self, *parts: str | None) -> str:
         return self._gap.join(filter(None, parts))
 
     def _messages(
-        self, system: str, examples: Sequence[Example], query: str, placement: Placement | None
+        self, system: str, examples: Sequence[ExampleRow], query: str, placement: Placement | None
     ) -> Messages:
         block = self._gap.join(map(self._shown, examples))
         turns = []

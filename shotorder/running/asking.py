@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from shotorder.backends.interface import Reply
-from shotorder.design.experiment import Case, Planned
+from shotorder.design.experiment import Case, Experiment
 from shotorder.errors import StoredFileError
 from shotorder.hashing import hash_rank, sha256_text
 from shotorder.prompts import replies
@@ -69,7 +69,7 @@ class _Pending:
 
 
 class Asker:
-    def __init__(self, planned: Planned, writer: Writer, private: Path | None) -> None:
+    def __init__(self, planned: Experiment, writer: Writer, private: Path | None) -> None:
         if private is None:
             raise StoredFileError("The manifest names no private folder for the replies")
         self._planned, self._writer, self._journal = planned, writer, _Journal(private / REPLIES)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import PARTIAL, write_atomically
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError
 from shotorder.hashing import sha256_text
 from shotorder.running.budget import Meter
@@ -62,7 +62,7 @@ def refuse_places(options: Options) -> None:
 
 
 @contextmanager
-def holding(planned: Planned, options: Options, meter: Meter) -> Iterator[Attempt]:
+def holding(planned: Experiment, options: Options, meter: Meter) -> Iterator[Attempt]:
     study = planned.plan.study
     folder = RunFolder.create(options.out, study.name + ("-smoke" if options.smoke else ""))
     with folder.locked():
@@ -86,7 +86,7 @@ def holding(planned: Planned, options: Options, meter: Meter) -> Iterator[Attemp
         yield attempt
 
 
-def _resumed(folder: RunFolder, planned: Planned, options: Options, text: str) -> Manifest:
+def _resumed(folder: RunFolder, planned: Experiment, options: Options, text: str) -> Manifest:
     manifest = folder.manifest()
     if sha256_text(text) != manifest.plan_sha256:
         where = ""
@@ -118,7 +118,7 @@ def _owner(manifest: Manifest) -> dict[str, Any]:
     return {"format": FORMAT, "plan_sha256": manifest.plan_sha256, "started": manifest.started}
 
 
-def _choose_private(attempt: Attempt, planned: Planned, options: Options) -> None:
+def _choose_private(attempt: Attempt, planned: Experiment, options: Options) -> None:
     manifest, out = attempt.manifest, attempt.folder.path.resolve()
     private = options.private or attempt.private
     if manifest.status != "planned":

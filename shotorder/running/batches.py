@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from shotorder.backends.local.tree import build_tree
-from shotorder.design.experiment import Case, Planned
+from shotorder.design.experiment import Case, Experiment
 from shotorder.prompts.tokens import Candidate
 from shotorder.running.verify import Sample
 
@@ -44,7 +44,7 @@ def unshared_tokens(case: Case) -> int:
     return sum(inputs.values())
 
 
-def cost_of(planned: Planned, verify: str | int) -> Cost:
+def cost_of(planned: Experiment, verify: str | int) -> Cost:
     cost = Cost()
     for due, probes in ((planned.due(), False), (planned.probes_due(), True)):
         sample = Sample(due, verify)

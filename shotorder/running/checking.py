@@ -34,7 +34,7 @@ _EXPLAINING = Generation(max_tokens=2_000)
 
 
 @dataclass(frozen=True)
-class Request:
+class CheckOptions:
     source: Path
     settings: dict[str, Any]
     access: Access
@@ -58,7 +58,7 @@ class Request:
         )
 
 
-def check_judge(request: Request) -> Report:
+def check_judge(request: CheckOptions) -> Report:
     if not request.source.exists():
         raise InputError(f"{request.source}: no such run or score file")
     _refuse_places(request)
@@ -81,7 +81,7 @@ def check_judge(request: Request) -> Report:
     return report
 
 
-def _refuse_places(request: Request) -> None:
+def _refuse_places(request: CheckOptions) -> None:
     source = request.source.resolve()
     written = [each.resolve() for each in (request.folder, request.json) if each]
     if request.explainer and any(each.is_relative_to(source) for each in written):
@@ -94,12 +94,12 @@ def _refuse_places(request: Request) -> None:
         raise InputError(f"--json {request.json} would overwrite an input; choose another file")
 
 
-def _inputs(request: Request) -> Iterator[tuple[str, str]]:
+def _inputs(request: CheckOptions) -> Iterator[tuple[str, str]]:
     files = [request.source / name for name in (PLAN, *HASHED)] + [request.source, request.study]
     return ((each.name, sha256_file(each)) for each in files if each and each.is_file())
 
 
-def _check(request: Request, inputs: dict[str, str]) -> Report:
+def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
     settings = parse_section(Settings, request.settings, "option")
     if sorted(settings.classes, reverse=True) != list(settings.classes):
         raise InputError("--classes goes from the highest share to the lowest, as in 0.9 0.75 0.5")
@@ -121,7 +121,7 @@ def _check(request: Request, inputs: dict[str, str]) -> Report:
     return report
 
 
-def _read_run(folder: RunFolder, request: Request) -> tuple[list[Scores], Rationales]:
+def _read_run(folder: RunFolder, request: CheckOptions) -> tuple[list[Scores], Rationales]:
     if request.study:
         raise InputError("--study is for a score file; a run names its own")
     parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, request.access)]
@@ -132,7 +132,7 @@ def _read_run(folder: RunFolder, request: Request) -> tuple[list[Scores], Ration
     return parts, run_rationales(folder, request.private)
 
 
-def _read_file(request: Request) -> tuple[list[Scores], Rationales]:
+def _read_file(request: CheckOptions) -> tuple[list[Scores], Rationales]:
     if request.private:
         raise InputError("--private is for a run; a score file has a `rationale` column")
     file, texts = ScoreFile(request.source), None
@@ -146,7 +146,7 @@ def _read_file(request: Request) -> tuple[list[Scores], Rationales]:
 
 
 def _explained(
-    request: Request, report: Report, parts: list[Scores], said: Rationales
+    request: CheckOptions, report: Report, parts: list[Scores], said: Rationales
 ) -> Explanation:
     model = str(request.explainer)
     with closing(Endpoint(Connection(request.endpoint))) as endpoint:

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 from shotorder.backends.interface import Candidate, Sampling
 from shotorder.data.resources import Resources
-from shotorder.design.experiment import Case, Planned
+from shotorder.design.experiment import Case, Experiment
 from shotorder.running.batches import batches
 from shotorder.running.options import Observer, Options
 from shotorder.running.verify import Sample
-from shotorder.store.formats import Engine, Noise, Plan
+from shotorder.store.formats import EngineInfo, Plan, RoundingNoise
 from shotorder.store.record_file import AnyRecord
 
 NOISE_RECORDS = 32
@@ -34,9 +34,9 @@ class Briefing:
 
 @dataclass(frozen=True)
 class Readiness:
-    engine: Engine
+    engine: EngineInfo
     tolerance: float = 0
-    noise: Noise | None = None
+    noise: RoundingNoise | None = None
     task: str | None = None
     working_bytes: int = 0
 
@@ -89,7 +89,7 @@ class OneProcess:
             yield from self._worker.score(batch, sample.positions(batch))
 
 
-def check_ready(planned: Planned, options: Options, observer: Observer) -> None:
+def check_ready(planned: Experiment, options: Options, observer: Observer) -> None:
     """What can be refused before a folder is made."""
     if planned.plan.study.model.hosted:
         from shotorder.backends.endpoint import Endpoint
@@ -108,7 +108,7 @@ def check_ready(planned: Planned, options: Options, observer: Observer) -> None:
 
 
 @contextmanager
-def crew_for(planned: Planned, options: Options, settings: dict[str, Any]) -> Iterator[Crew]:
+def crew_for(planned: Experiment, options: Options, settings: dict[str, Any]) -> Iterator[Crew]:
     plan, study, noise_cases = planned.plan, planned.plan.study, []
     if study.model.dtype != "float32" and not study.generation:
         sample, pairs = Sample(planned.due(), NOISE_RECORDS), product(plan.conditions, plan.items)

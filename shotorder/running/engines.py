@@ -15,7 +15,7 @@ from shotorder.design.experiment import Case
 from shotorder.errors import InputError
 from shotorder.running.crew import Briefing, Readiness
 from shotorder.running.records import make_record
-from shotorder.store.formats import Engine, Noise, Plan, Record
+from shotorder.store.formats import EngineInfo, Plan, RoundingNoise, ScoredRecord
 
 if TYPE_CHECKING:
     from shotorder.backends.harness import Harness
@@ -54,7 +54,7 @@ def load_engines(briefing: Briefing) -> Engines:
 
         harness = Harness(model, resources, plan.tokenization, settings["harness_task"])
     is_plain = scorer.path == "plain"
-    description = Engine(
+    description = EngineInfo(
         requested="generation" if writes else settings["engine"],
         used="generation" if writes else "plain" if is_plain else "shared",
         path="local" if writes else scorer.path,
@@ -73,7 +73,7 @@ def load_engines(briefing: Briefing) -> Engines:
     return Engines(model, scorer, plain, harness, readiness)
 
 
-def _in_float32(briefing: Briefing, device: Any) -> list[tuple[Case, Record]]:
+def _in_float32(briefing: Briefing, device: Any) -> list[tuple[Case, ScoredRecord]]:
     """Score a sample at full precision first, so that both models are never in memory."""
     resources, attention = briefing.resources, briefing.settings["attention"]
     try:
@@ -89,7 +89,7 @@ def _in_float32(briefing: Briefing, device: Any) -> list[tuple[Case, Record]]:
     return exact
 
 
-def _noise(plan: Plan, exact: list[tuple[Case, Record]], plain: Plain) -> Noise:
+def _noise(plan: Plan, exact: list[tuple[Case, ScoredRecord]], plain: Plain) -> RoundingNoise:
     gaps, changed = [], 0
     for case, expected in exact:
         found = make_record(plan, case, score_all(plain, case.candidates))
@@ -98,7 +98,7 @@ def _noise(plan: Plan, exact: list[tuple[Case, Record]], plain: Plain) -> Noise:
             for a, b in zip(expected.logprobs, found.logprobs, strict=True)
         ]
         changed += found.prediction != expected.prediction
-    return Noise(
+    return RoundingNoise(
         dtype=plan.study.model.dtype,
         records=len(exact),
         largest_gap=max(gaps),

@@ -6,7 +6,7 @@ from shotorder.atomic import write_atomically
 from shotorder.backends.interface import Sampling
 from shotorder.data.rows import normalised
 from shotorder.design import probes
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError
 from shotorder.hashing import hash_rank, sha256_text
 from shotorder.running.crew import Crew
@@ -19,7 +19,7 @@ _BATCH = 24
 
 
 def generate_probes(
-    planned: Planned, crew: Crew, folder: RunFolder, private: Path, observer: Observer
+    planned: Experiment, crew: Crew, folder: RunFolder, private: Path, observer: Observer
 ) -> None:
     groups, like = planned.plan.groups(), planned.draw.items[planned.plan.items[0]]
     literals = probes.literal_parts(planned.resources.template, like)
@@ -55,7 +55,7 @@ def generate_probes(
 
 
 def _sample(
-    planned: Planned, crew: Crew, conditions: list[Condition], literals: list[str]
+    planned: Experiment, crew: Crew, conditions: list[Condition], literals: list[str]
 ) -> dict[str, str]:
     study, encoder = planned.plan.study, planned.encoder
     # Text that ends in white space ends in a token that the model rarely saw, and derails it.

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.running.attempt import Attempt
 from shotorder.running.crew import Piece, Readiness
 from shotorder.running.records import divisors
 from shotorder.store.folder import HARNESS, PROBES, PROMPTS
-from shotorder.store.formats import FORMAT, Calls, Record, Verification, WrittenRecord
+from shotorder.store.formats import FORMAT, Calls, ScoredRecord, Verification, WrittenRecord
 from shotorder.store.line_file import LineFile
 from shotorder.store.record_file import SYNC_SECONDS, AnyRecord, RecordFile
 from shotorder.study.schema import RowId
@@ -17,7 +17,7 @@ from shotorder.study.schema import RowId
 class Ledger:
     """Counts start from nothing in each attempt, and take in what is on the disk."""
 
-    def __init__(self, planned: Planned, attempt: Attempt) -> None:
+    def __init__(self, planned: Experiment, attempt: Attempt) -> None:
         self._planned, self._attempt, self._manifest = planned, attempt, attempt.manifest
         manifest, private = attempt.manifest, attempt.private
         manifest.records = manifest.probe_records = manifest.near_ties = 0
@@ -46,7 +46,7 @@ class Ledger:
 
     def open(self, name: str, due: Mapping[str, Sequence[RowId]]) -> RecordFile:
         file = RecordFile(self._attempt.folder.path / name, due)
-        for record in file.recover(WrittenRecord if self._manifest.calls else Record):
+        for record in file.recover(WrittenRecord if self._manifest.calls else ScoredRecord):
             self._count(record, name == PROBES)
         return file
 

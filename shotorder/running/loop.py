@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError
 from shotorder.running.asking import Asker, count_calls
 from shotorder.running.attempt import Attempt
@@ -24,7 +24,7 @@ Due = Mapping[str, Sequence[RowId]]
 
 
 def fill_run(
-    planned: Planned, options: Options, attempt: Attempt, observer: Observer, count: int | None
+    planned: Experiment, options: Options, attempt: Attempt, observer: Observer, count: int | None
 ) -> Workload:
     """Write the records of all items, or of the first `count`."""
     plan, settings = planned.plan, attempt.manifest.settings
@@ -50,7 +50,7 @@ def fill_run(
 
 @dataclass(frozen=True)
 class _Loop:
-    planned: Planned
+    planned: Experiment
     attempt: Attempt
     ledger: Ledger
     observer: Observer

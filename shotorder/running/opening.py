@@ -7,7 +7,7 @@ from typing import Any
 from shotorder.data.files import Access
 from shotorder.data.resources import Resources, pin_study
 from shotorder.data.task_files import open_task
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError, brief
 from shotorder.store.folder import RunFolder, read_plan
 from shotorder.store.formats import Confirmation
@@ -21,11 +21,11 @@ class Opened:
     frozen: Path | None
     confirmation: Confirmation | None = None
 
-    def plan(self) -> Planned:
+    def plan(self) -> Experiment:
         resources = self.resources
         if harness_task := resources.study.scoring.harness_task:
             open_task(harness_task, resources.base, resources.access, None)
-        planned = Planned(resources, self.confirmation)
+        planned = Experiment(resources, self.confirmation)
         ours = planned.plan.stored()
         if self.frozen and ours != (theirs := read_plan(self.frozen).stored()):
             raise CheckError(

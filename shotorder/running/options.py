@@ -7,7 +7,7 @@ from typing import Any
 from shotorder.backends.endpoint import Connection
 from shotorder.errors import InputError
 from shotorder.study.load import parse_section
-from shotorder.study.schema import RUN_SETTINGS, Scoring, Study
+from shotorder.study.schema import RUN_SETTINGS, Scoring, StudyConfig
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Options:
     workers: int | None = None
     connection: Connection = field(default_factory=Connection)
 
-    def refuse_unused(self, study: Study) -> None:
+    def refuse_unused(self, study: StudyConfig) -> None:
         """No flag is accepted and then ignored."""
         self.settings(study)
         local = {"--ray": self.ray, "--threads": self.threads, "--device": self.device != "cpu"}
@@ -42,7 +42,7 @@ class Options:
             for flag in (flag for flag, value in flags.items() if value and is_unused):
                 raise InputError(f"{flag} is for {why}; remove it")
 
-    def settings(self, study: Study) -> dict[str, Any]:
+    def settings(self, study: StudyConfig) -> dict[str, Any]:
         """What a plan leaves out of the study, with the command line's values in their place."""
         given = {"engine": self.engine, "verify": self.verify}
         settings = study.scoring.model_dump() | {k: v for k, v in given.items() if v is not None}

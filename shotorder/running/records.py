@@ -8,7 +8,7 @@ from shotorder.backends.interface import SHARED_TOLERANCE
 from shotorder.design.experiment import Case
 from shotorder.errors import CheckError
 from shotorder.hashing import sha256_text
-from shotorder.store.formats import Plan, Record
+from shotorder.store.formats import Plan, ScoredRecord
 
 
 def divisors(case: Case, normalize: str) -> list[int]:
@@ -24,7 +24,7 @@ def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float
     return first - second < 2 * tolerance * max(each.scored / divisor for each, divisor in pairs)
 
 
-def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> Record:
+def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRecord:
     normalize = plan.study.scoring.normalize
     scores = [
         math.fsum(each) / divisor
@@ -36,7 +36,7 @@ def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> Record:
     hashes = [sha256_text(",".join(map(str, each))) for each in tokens]
     prediction, values = scores.index(max(scores)), plan.grades(case.condition)
     is_fixed = bool(plan.choices or values)
-    return Record(
+    return ScoredRecord(
         condition=case.condition.name,
         item=case.item.id,
         examples=[example.id for example in case.examples],

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from shotorder.analysis.summary import summarise
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError, InputError, ShotorderError, first_line
 from shotorder.hashing import sha256_file
 from shotorder.running.attempt import Attempt, claim_private, holding, refuse_places
@@ -18,14 +18,16 @@ from shotorder.store.folder import HASHED, SUMMARY, RunFolder
 from shotorder.store.results import read_results
 
 
-def _derive(opened: Opened, options: Options, observer: Observer) -> Planned:
+def _derive(opened: Opened, options: Options, observer: Observer) -> Experiment:
     options.refuse_unused(opened.resources.study)
     refuse_places(options)
     observer.stage("Planning")
     return opened.plan()
 
 
-def freeze_only(opened: Opened, options: Options, observer: Observer) -> tuple[Planned, RunFolder]:
+def freeze_only(
+    opened: Opened, options: Options, observer: Observer
+) -> tuple[Experiment, RunFolder]:
     planned = _derive(opened, options, observer)
     with Meter() as meter, holding(planned, options, meter) as attempt:
         return planned, attempt.folder
@@ -53,7 +55,7 @@ def run_study(
     return attempt.folder
 
 
-def _finish(planned: Planned, options: Options, attempt: Attempt, observer: Observer) -> None:
+def _finish(planned: Experiment, options: Options, attempt: Attempt, observer: Observer) -> None:
     manifest, folder = attempt.manifest, attempt.folder
     manifest.status, manifest.failure, manifest.sha256 = "running", None, {}
     remedy = (
@@ -90,7 +92,7 @@ def _seal(attempt: Attempt) -> None:
     attempt.manifest.sha256 = {path.name: sha256_file(path) for path in paths if path.is_file()}
 
 
-def _score(planned: Planned, options: Options, attempt: Attempt, observer: Observer) -> None:
+def _score(planned: Experiment, options: Options, attempt: Attempt, observer: Observer) -> None:
     count = SMOKE_ITEMS if options.smoke else None
     workload = fill_run(planned, options, attempt, observer, count)
     results = read_results(attempt.folder, planned.plan.items[:count])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shotorder.design.experiment import Planned
+from shotorder.design.experiment import Experiment
 from shotorder.running.batches import BATCH_TOKENS, cost_of
 from shotorder.running.budget import GIB
 from shotorder.store.formats import Manifest
@@ -20,7 +20,7 @@ class Workload:
     working_bytes: int
 
 
-def project(planned: Planned, manifest: Manifest, workload: Workload) -> dict[str, float]:
+def project(planned: Experiment, manifest: Manifest, workload: Workload) -> dict[str, float]:
     """Starting, planning and loading happen once; the two scorers' time grows with tokens."""
     harness_seconds = manifest.verification.seconds if manifest.verification else 0
     fixed = max(0, manifest.total_seconds - manifest.scoring_seconds - harness_seconds)

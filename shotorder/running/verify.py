@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from shotorder.design.experiment import Case
 from shotorder.hashing import hash_rank
 from shotorder.running.records import is_tie
-from shotorder.store.formats import Record
+from shotorder.store.formats import ScoredRecord
 from shotorder.study.schema import RowId
 
 if TYPE_CHECKING:
@@ -43,14 +43,14 @@ class Sample:
         return self.has(case.condition.name, case.item.id)
 
 
-def gap_per_token(record: Record, opinion: "Opinion") -> float:
+def gap_per_token(record: ScoredRecord, opinion: "Opinion") -> float:
     pairs = zip(record.logprobs, opinion.sums, strict=False)
     gaps = [abs(math.fsum(ours) - theirs) / len(ours) for ours, theirs in pairs]
     return max(gaps) if all(map(math.isfinite, gaps)) else math.inf
 
 
 def disagreements(
-    case: Case, record: Record, opinion: "Opinion", normalize: str, tolerance: float
+    case: Case, record: ScoredRecord, opinion: "Opinion", normalize: str, tolerance: float
 ) -> Iterator[str]:
     """These go to the manifest, so they quote no text."""
     ours = list(zip(case.prompt.contexts, case.prompt.continuations, strict=True))

@@ -14,7 +14,7 @@ from shotorder.running.crew import Briefing, Continuations, Piece, Readiness
 from shotorder.running.engines import load_engines
 from shotorder.running.records import divisors, make_record
 from shotorder.running.verify import disagreements, gap_per_token
-from shotorder.store.formats import Record
+from shotorder.store.formats import ScoredRecord
 
 # lm-eval reports nothing until it returns, so it gets a few cases at a time.
 _HARNESS_CASES = 16
@@ -33,7 +33,7 @@ class Worker:
 
     def score(self, batch: list[Case], sampled: Collection[int]) -> Iterator[Piece]:
         """`sampled` has the positions of the cases that lm-eval must score too."""
-        waiting: dict[str, list[tuple[Case, Record]]] = defaultdict(list)
+        waiting: dict[str, list[tuple[Case, ScoredRecord]]] = defaultdict(list)
         scored = self._scored(batch)
         while True:
             started, tokens = time.perf_counter(), self._tokens()
@@ -57,7 +57,7 @@ class Worker:
     def _tokens(self) -> int:
         return self._engines.scorer.tokens_computed + self._engines.plain.tokens_computed
 
-    def _scored(self, batch: list[Case]) -> Iterator[tuple[int, Record]]:
+    def _scored(self, batch: list[Case]) -> Iterator[tuple[int, ScoredRecord]]:
         scorer, plain = self._engines.scorer, self._engines.plain
         owners = [(n, k) for n, case in enumerate(batch) for k in range(len(case.candidates))]
         found: dict[int, dict[int, list[float]]] = defaultdict(dict)
@@ -72,7 +72,7 @@ class Worker:
                     record.near_tie = True
                 yield position, record
 
-    def _verified(self, scored: list[tuple[Case, Record]]) -> Piece:
+    def _verified(self, scored: list[tuple[Case, ScoredRecord]]) -> Piece:
         engines, normalize, piece = self._engines, self._plan.study.scoring.normalize, Piece()
         started = time.perf_counter()
         opinions = engines.harness.score([case for case, _ in scored]) if engines.harness else []

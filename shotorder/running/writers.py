@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.interface import Reply, Sampling
-from shotorder.design.experiment import Case, Planned
+from shotorder.design.experiment import Case, Experiment
 from shotorder.prompts.spec import Messages
 from shotorder.running.crew import Crew, crew_for
 from shotorder.running.options import Options
-from shotorder.store.formats import Engine
+from shotorder.store.formats import EngineInfo
 from shotorder.study.schema import Generation
 
 
@@ -33,17 +33,17 @@ class Request:
 
 class Writer(Protocol):
     size: int
-    engine: Engine
+    engine: EngineInfo
 
     def reply(self, request: Request) -> Reply: ...
 
 
 class _Hosted:
-    def __init__(self, planned: Planned, endpoint: Endpoint, size: int) -> None:
+    def __init__(self, planned: Experiment, endpoint: Endpoint, size: int) -> None:
         self._study, self._endpoint, self.size = planned.plan.study, endpoint, size
         panel = self._study.judge.panel if self._study.judge else []
         self._models = {each.id: each.model for each in panel}
-        self.engine = Engine(
+        self.engine = EngineInfo(
             requested="generation",
             used="generation",
             path="endpoint",
@@ -58,7 +58,7 @@ class _Hosted:
 
 
 class _Local:
-    def __init__(self, planned: Planned, crew: Crew) -> None:
+    def __init__(self, planned: Experiment, crew: Crew) -> None:
         self._planned, self._crew = planned, crew
         self.size, self.engine = crew.size, crew.readiness.engine
 
@@ -86,7 +86,7 @@ class _Local:
 
 
 @contextmanager
-def writer_for(planned: Planned, options: Options, settings: dict[str, Any]) -> Iterator[Writer]:
+def writer_for(planned: Experiment, options: Options, settings: dict[str, Any]) -> Iterator[Writer]:
     if planned.plan.study.model.hosted:
         with closing(Endpoint(options.connection)) as endpoint:
             yield _Hosted(planned, endpoint, options.connection.concurrency)

@@ -18,7 +18,7 @@ from shotorder.atomic import PARTIAL, write_atomically
 from shotorder.errors import InputError, StoredFileError, first_line
 from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
-from shotorder.store.formats import FORMAT, Manifest, Plan, Record, json_text
+from shotorder.store.formats import FORMAT, Manifest, Plan, ScoredRecord, json_text
 from shotorder.study.conflicts import conflicts
 from shotorder.study.load import BUNDLED, Parsed, parse_section
 
@@ -145,8 +145,8 @@ class RunFolder:
             ):
                 yield f"{name}, line {number}", line
 
-    def records(self, name: str = RECORDS) -> Iterator[Record]:
-        return (parse_line(Record, line, place) for place, line in self.lines(name))
+    def records(self, name: str = RECORDS) -> Iterator[ScoredRecord]:
+        return (parse_line(ScoredRecord, line, place) for place, line in self.lines(name))
 
     def refer_to(self, study_folder: Path) -> str | None:
         if study_folder.resolve() == BUNDLED.resolve():

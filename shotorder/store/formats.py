@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from shotorder.study.schema import RUN_SETTINGS, Placement, RowId, Study
+from shotorder.study.schema import RUN_SETTINGS, Placement, RowId, StudyConfig
 
 FORMAT = 1
 
@@ -75,7 +75,7 @@ class Confirmation(Stored):
 
 class Plan(Stored):
     format: int = FORMAT
-    study: Study
+    study: StudyConfig
     tokenization: Tokenization
     # The answer texts, unless they differ from item to item.
     choices: list[str] | None = None
@@ -111,7 +111,7 @@ class Plan(Stored):
         return self.model_dump(exclude={"study": RUN_SETTINGS}, exclude_none=True)
 
 
-class Record(Stored):
+class ScoredRecord(Stored):
     format: int = FORMAT
     condition: str
     item: RowId
@@ -165,7 +165,7 @@ class WrittenRecord(Stored):
         return self.model_dump()
 
 
-class Engine(Stored):
+class EngineInfo(Stored):
     requested: str
     used: str
     path: str
@@ -187,7 +187,7 @@ class Verification(Stored):
     seconds: float = 0
 
 
-class Noise(Stored):
+class RoundingNoise(Stored):
     """How far a 16-bit type moved a sample of scores from float32."""
 
     dtype: str
@@ -226,9 +226,9 @@ class Manifest(Stored):
     resumes: int = 0
     parity_failed: bool = False
     calls: Calls | None = None
-    engine: Engine | None = None
+    engine: EngineInfo | None = None
     verification: Verification | None = None
-    noise: Noise | None = None
+    noise: RoundingNoise | None = None
     records: int = 0
     probe_records: int = 0
     near_ties: int = 0

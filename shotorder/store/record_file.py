@@ -8,11 +8,11 @@ import numpy as np
 from shotorder.atomic import replacing
 from shotorder.errors import StoredFileError
 from shotorder.store.folder import parse_line
-from shotorder.store.formats import Record, WrittenRecord
+from shotorder.store.formats import ScoredRecord, WrittenRecord
 from shotorder.store.line_file import LineFile
 from shotorder.study.schema import RowId
 
-AnyRecord = Record | WrittenRecord
+AnyRecord = ScoredRecord | WrittenRecord
 SYNC_SECONDS = 1
 
 
@@ -44,7 +44,7 @@ class RecordFile:
             return self._due
         return {k: [x for x in items if not self.has(k, x)] for k, items in self._due.items()}
 
-    def recover(self, kind: type[Record] | type[WrittenRecord]) -> Iterator[AnyRecord]:
+    def recover(self, kind: type[ScoredRecord] | type[WrittenRecord]) -> Iterator[AnyRecord]:
         """What an earlier attempt saved."""
         self._file.drop_torn_line()
         for number, (offset, line) in enumerate(self._file.lines(), 1):

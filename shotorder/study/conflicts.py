@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from shotorder.study.schema import Study
+from shotorder.study.schema import StudyConfig
 
 _JINJA = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 # Not the start of a TeX command such as \neq.
@@ -16,7 +16,7 @@ def _given(section: Any, *keys: str) -> list[str]:
     return [key for key in keys if getattr(section, key) != fields[key].default]
 
 
-def conflicts(study: Study) -> Iterator[str]:
+def conflicts(study: StudyConfig) -> Iterator[str]:
     yield from _judge(study)
     yield from _generation(study)
     yield from _sources(study)
@@ -35,7 +35,7 @@ def conflicts(study: Study) -> Iterator[str]:
         yield "orders has several numbers; an explicit order needs two brackets: [[2, 1, 3]]"
 
 
-def _sources(study: Study) -> Iterator[str]:
+def _sources(study: StudyConfig) -> Iterator[str]:
     data, prompt = study.data, study.prompt
     if study.task:
         taken = _given(prompt, "template", "choices", "answer_separator", "example_separator")
@@ -60,7 +60,7 @@ def _sources(study: Study) -> Iterator[str]:
         yield f"data.{unused[0]} is for hub data sets; add data.hub or remove it"
 
 
-def _judge(study: Study) -> Iterator[str]:
+def _judge(study: StudyConfig) -> Iterator[str]:
     judge = study.judge
     if not judge:
         return
@@ -86,7 +86,7 @@ def _judge(study: Study) -> Iterator[str]:
         yield "judges with models of their own need model.hosted: true"
 
 
-def _generation(study: Study) -> Iterator[str]:
+def _generation(study: StudyConfig) -> Iterator[str]:
     if study.model.hosted:
         local = "revision", "dtype", "attention", "max_tokens", "bos", "sha256"
         unused = _given(study.model, *local) + _given(study.examples, "block_tokens")
@@ -106,7 +106,7 @@ def _generation(study: Study) -> Iterator[str]:
         yield "examples.select: balanced needs prompt.choices; use random"
 
 
-def _probes(study: Study) -> Iterator[str]:
+def _probes(study: StudyConfig) -> Iterator[str]:
     for kind, keys in (
         ("pool", ["pool_rows"]),
         ("generated", ["max_tokens", "temperature", "top_k"]),
@@ -125,7 +125,7 @@ def _probes(study: Study) -> Iterator[str]:
         yield "probes are shown through the template; remove prompt.bare_question"
 
 
-def _examples(study: Study) -> Iterator[str]:
+def _examples(study: StudyConfig) -> Iterator[str]:
     examples = study.examples
     drawing = _given(examples, "select", "block_tokens", "criteria")
     if examples.per_item:

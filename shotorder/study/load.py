@@ -1,4 +1,4 @@
-"""From a study file to a checked `Study`."""
+"""From a study file to a checked `StudyConfig`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from shotorder import limits
 from shotorder.errors import InputError, brief
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts
-from shotorder.study.schema import Generation, Study, Unset
+from shotorder.study.schema import Generation, StudyConfig, Unset
 
 BUNDLED = Path(__file__).parent / "bundled"
 REFERENCE_STUDY = BUNDLED / "reference.yaml"
@@ -22,7 +22,7 @@ BUNDLED_STUDIES = {"reference": REFERENCE_STUDY, "example": EXAMPLE_STUDY, "judg
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
-def read_study(path: Path) -> Study:
+def read_study(path: Path) -> StudyConfig:
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet"):
         raise InputError(f"{path} is data, not a study file; `shotorder init {path}` writes one")
     check_size(path, limits.STUDY_BYTES)
@@ -56,8 +56,8 @@ def parse_section(
         raise failure(f"{origin}: {_describe(error, document)}") from None
 
 
-def parse_study(document: dict[str, Any], origin: str) -> Study:
-    study = parse_section(Study, document, origin)
+def parse_study(document: dict[str, Any], origin: str) -> StudyConfig:
+    study = parse_section(StudyConfig, document, origin)
     if study.model.hosted:
         prompt = study.prompt.model_copy(update={"chat": True})
         if "chat" in study.prompt.model_fields_set:

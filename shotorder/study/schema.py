@@ -149,7 +149,7 @@ class Data(Section):
         return [(self.sha256 or {}).get(name) for name in (self.files or {}).get(split or "", [])]
 
 
-class Prompt(Section):
+class PromptSettings(Section):
     template: str | None = None
     choices: dict[str, str] | list[str] | str | None = None
     instruction: str | None = None
@@ -345,13 +345,13 @@ class Budget(Section):
     memory_gib: float | None = Field(default=None, gt=0)
 
 
-class Study(Section):
+class StudyConfig(Section):
     name: str = "study"
     task: str | None = None
     task_sha256: dict[str, Sha256] | None = None
     model: Annotated[Model, BeforeValidator(_id_alone)]
     data: Data = Data()
-    prompt: Prompt = Prompt()
+    prompt: PromptSettings = PromptSettings()
     items: Items = Items()
     examples: Examples = Examples()
     orders: Annotated[list[Order], Listed, Field(min_length=1)] = ["forward", "reverse"]
