@@ -7,7 +7,6 @@ import numpy as np
 
 from shotorder.analysis import ranking, reality, sources
 from shotorder.analysis.relief import relief
-from shotorder.store.formats import FORMAT
 from shotorder.store.results import Results
 
 SEED = 0
@@ -17,7 +16,7 @@ def analyse(results: Results) -> dict[str, Any]:
     plan, rng = results.plan, np.random.default_rng(SEED)
     order_effect, sets = reality.order_effects(results, rng)
     return {
-        "format": FORMAT,
+        "format": plan.format,
         "items": len(results.items),
         "choices": plan.choices,
         "gold": np.bincount(results.gold, minlength=results.scores.shape[2]).tolist(),
@@ -34,7 +33,7 @@ def analyse(results: Results) -> dict[str, Any]:
         "factors": {name: sources.factor(results, name, rng) for name in ("shots", "placement")},
         **relief(results),
         "repeats": reality.repeats(results),
-        "repaired": results.repaired.total(),
+        "repaired": int(results.grid.answers["repaired"].sum()),
         "ranking": ranking.without_labels(results),
         "selection": ranking.with_labels(results, rng),
         "unavailable": dict(_unavailable(results)),

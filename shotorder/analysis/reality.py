@@ -10,7 +10,8 @@ from shotorder.analysis.intervals import Array
 from shotorder.analysis.remedies import is_collapsed
 from shotorder.analysis.summary import summarise
 from shotorder.store.formats import Condition
-from shotorder.store.results import MISSING, Results
+from shotorder.store.grid import MISSING
+from shotorder.store.results import Results
 
 SMALL_DIFFERENCE = 0.05
 
@@ -30,12 +31,12 @@ def outcome(results: Results, predictions: Array, correct: Array | None = None) 
 
 
 def _factor(a: Condition, b: Condition) -> str:
-    if None in (a.set, b.set):
+    if None in (a.group, b.group):
         return "examples"
     return next(
         name
         for name in ("set", "shots", "placement", "order")
-        if getattr(a, name) != getattr(b, name)
+        if a.levels.get(name) != b.levels.get(name)
     )
 
 
@@ -66,7 +67,7 @@ def contrasts(results: Results) -> list[dict[str, Any]]:
 
 def repeats(results: Results) -> dict[str, Any] | None:
     """How often identical prompts disagree, beside how often two orders do."""
-    answers = results.answers
+    answers = results.grid.answers["prediction"]
     if answers.shape[2] < 2:
         return None
 

@@ -17,7 +17,7 @@ def variance(results: Results) -> list[dict[str, Any]]:
     strata = defaultdict(list)
     for rows in results.groups.values():
         first = results.plan.conditions[rows[0]]
-        strata[first.shots, first.placement, len(rows)].append(rows)
+        strata[first.shots, first.levels.get("placement"), len(rows)].append(rows)
     found = []
     for (shots, placement, orders), sets in strata.items():
         correct = results.correct[np.array(sets)].astype(float)
@@ -75,7 +75,7 @@ def label_bias(results: Results) -> list[dict[str, Any]]:
     patterns = defaultdict(list)
     for row, condition in enumerate(results.plan.conditions):
         if condition.labels:
-            patterns[condition.placement or "", tuple(condition.labels)].append(row)
+            patterns[condition.levels.get("placement") or "", tuple(condition.labels)].append(row)
     found = []
     for (placement, pattern), rows in sorted(patterns.items()):
         counts = np.bincount(results.predictions[rows].ravel(), minlength=results.scores.shape[2])
@@ -95,7 +95,7 @@ def factor(results: Results, name: str, rng: Generator) -> list[dict[str, Any]]:
     """Each level's mean over sets and orders, paired by item with the first level's."""
     levels = defaultdict(list)
     for row, condition in enumerate(results.plan.conditions):
-        if (level := getattr(condition, name)) is not None:
+        if (level := condition.levels.get(name)) is not None:
             levels[level].append(row)
     if len(levels) < 2:
         return []

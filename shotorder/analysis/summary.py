@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from shotorder.store.formats import FORMAT
-from shotorder.store.results import MISSING, Results
+from shotorder.store.grid import MISSING
+from shotorder.store.results import Results
 
 
 def summarise(results: Results) -> dict[str, Any]:
@@ -14,10 +14,11 @@ def summarise(results: Results) -> dict[str, Any]:
         results.plan,
         results.items,
         results.predictions,
-        results.right,
+        results.grid.answers["correct"][:, :, 0],
     )
     rows = {each.name: row for row, each in enumerate(plan.conditions)}
     answered, labelled = predictions != MISSING, right != MISSING
+    asked = results.grid.observed[:, :, 0]
     conditions: dict[str, dict[str, Any]] = {}
     for row, condition in enumerate(plan.conditions):
         correct, grades = int(np.sum(right[row] == 1)), plan.grades(condition)
@@ -29,9 +30,9 @@ def summarise(results: Results) -> dict[str, Any]:
             "accuracy": _share(correct, int(labelled[row].sum())),
             "predicted": counts.tolist() if choices else [],
         }
-        if grades or plan.study.generation:
+        if grades or not results.has_scores:
             conditions[condition.name]["labelled"] = int(labelled[row].sum())
-            conditions[condition.name]["failed"] = int(np.sum(~answered[row]))
+            conditions[condition.name]["failed"] = int(np.sum(asked[row] & ~answered[row]))
     contrasts = []
     for first, second in plan.contrasts:
         a, b = rows[first], rows[second]
@@ -50,7 +51,7 @@ def summarise(results: Results) -> dict[str, Any]:
                 "delta": _share(gains - losses, int(np.sum(labelled[a] & labelled[b]))),
             }
         )
-    return {"format": FORMAT, "conditions": conditions, "contrasts": contrasts}
+    return {"format": plan.format, "conditions": conditions, "contrasts": contrasts}
 
 
 def _share(part: int, whole: int) -> float | None:

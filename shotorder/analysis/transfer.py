@@ -50,7 +50,9 @@ def _common_groups(source: Results, target: Results) -> list[Array]:
     pools = [each.plan.study.data.digests(each.plan.study.data.pool) for each in (source, target)]
 
     def shown(condition: Any) -> str:
-        return repr((condition.examples, condition.item_examples, condition.placement))
+        return repr(
+            (condition.examples, condition.item_examples, condition.levels.get("placement"))
+        )
 
     theirs = {shown(each): row for row, each in enumerate(target.plan.conditions)}
     ours = {each.name: row for row, each in enumerate(source.plan.conditions)}

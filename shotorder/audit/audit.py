@@ -13,7 +13,6 @@ from shotorder.audit.rescore import Rescoring, rescore
 from shotorder.audit.totals import check_summary, check_totals
 from shotorder.audit.written import WrittenChecker
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
 from shotorder.errors import ChangedFileError, InputError, StoredFileError, first_line
 from shotorder.store.folder import (
     HASHED,
@@ -75,7 +74,7 @@ def _check_content(
     findings: Findings,
 ) -> None:
     plan = folder.plan()
-    resources = Resources(plan.study, folder.study_folder(), access)
+    resources = folder.resources(access)
     if plan.study.generation and rescoring.records:
         raise InputError("Written answers have no scores to compute again; remove --rescore")
     # Files and trust that the auditor must supply are no fault of the run.

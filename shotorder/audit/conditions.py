@@ -71,7 +71,7 @@ def derive_conditions(
     placements: list[Any] = (
         list(study.placements or ["user-start"]) if study.prompt.chat else [None]
     )
-    found = [Condition(name="zero")] if study.zero_shot else []
+    found = [Condition(name="zero", shots=0)] if study.zero_shot else []
     names = [name for name, _ in sets]
     for name, members in sets:
         size = max(map(len, own.values())) if own else len(members)
@@ -95,7 +95,8 @@ def derive_conditions(
                         shots=size,
                         order=label,
                         permutation=[n + 1 for n in permutation],
-                        placement=placement,
+                        **({"placement": placement} if placement else {}),
+                        group=stem + (f"_{placement}" if len(placements) > 1 else ""),
                         examples=permuted(members, position, number),
                         item_examples=by_item or None,
                     )
@@ -105,13 +106,13 @@ def derive_conditions(
 
 def derive_contrasts(conditions: list[Condition]) -> list[tuple[str, str]]:
     factors = ["order", "set", "placement", "shots"]
-    few_shot = [each for each in conditions if each.set]
-    pairs = [(conditions[0].name, each.name) for each in few_shot if not conditions[0].set]
+    few_shot = [each for each in conditions if each.group]
+    pairs = [(conditions[0].name, each.name) for each in few_shot if not conditions[0].group]
     for varied in factors:
         groups: dict[tuple[Any, ...], list[Condition]] = {}
         for each in few_shot:
             if varied != "shots" or each.order in ("forward", "reverse"):
-                key = tuple(getattr(each, factor) for factor in factors if factor != varied)
+                key = tuple(each.levels.get(factor) for factor in factors if factor != varied)
                 groups.setdefault(key, []).append(each)
         for group in groups.values():
             baseline, *others = sorted(group, key=lambda each: each.order != "forward")

@@ -110,6 +110,7 @@ class Derivation:
             )
             for each in derive_conditions(self.resources.study, part.sets, None):
                 each.call = lead + first + each.name if rules.is_one_call else None
+                each.configuration = each.name
                 each.name, each.judge, each.criterion = lead + own + each.name, judge, name
                 each.labels = [part.labels[row] or 0 for row in each.examples]
                 yield each
@@ -130,7 +131,9 @@ class Derivation:
         part = self._parts.get((condition.judge, condition.criterion))
         examples = [(part.shown if part else known)[each] for each in condition.examples_of(item)]
         choices, rubric = self.choices(condition, item), part.rubric if part else ""
-        return self._rebuilder.rebuild(item, choices, examples, condition.placement, None, rubric)
+        return self._rebuilder.rebuild(
+            item, choices, examples, condition.levels.get("placement"), None, rubric
+        )
 
     def rebuild_probe(self, condition: Condition, probe: RowId) -> Rebuilt | None:
         """None for a generated probe whose text isn't here."""
@@ -139,7 +142,7 @@ class Derivation:
             return None
         examples = [self._shown[each] for each in condition.examples]
         return self._rebuilder.rebuild(
-            self._like, self.answers or [], examples, condition.placement, question
+            self._like, self.answers or [], examples, condition.levels.get("placement"), question
         )
 
     def check_plan(self, plan: Plan, findings: Findings) -> None:

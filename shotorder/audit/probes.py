@@ -49,7 +49,7 @@ def generated_probes(
     if private and not (private / GENERATED_TEXT).is_file():
         raise InputError(f"--private {private} has no {GENERATED_TEXT}; name the run's own folder")
     kept = read_json(private / GENERATED_TEXT) if private else None
-    groups = {each.name: each.group for each in conditions if each.set}
+    groups = {each.name: each.group for each in conditions if each.group}
     try:
         ids = {name: [str(each["id"]) for each in own] for name, own in frozen["probes"].items()}
         findings.compare(GENERATED, "the groups", sorted(ids), sorted(set(groups.values())))

@@ -99,7 +99,7 @@ class Harness:
         prompt, own = self._study.prompt, self._own
         if case.item.gold is None:
             return False
-        if case.condition.placement in ("system-start", "system-end", "user-end"):
+        if case.condition.levels.get("placement") in ("system-start", "system-end", "user-end"):
             return False
         if prompt.bare_question and not case.examples:
             return False
@@ -154,7 +154,7 @@ class Harness:
             bootstrap_iters=0,
             system_instruction=instruction,
             apply_chat_template=prompt.chat,
-            fewshot_as_multiturn=cases[0].condition.placement == "turns",
+            fewshot_as_multiturn=cases[0].condition.levels.get("placement") == "turns",
             confirm_run_unsafe_code=self._resources.access.allow_task_code,
         )
         samples = {sample["doc"][_KEY]: sample for sample in results["samples"]["shotorder"]}

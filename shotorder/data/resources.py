@@ -14,6 +14,7 @@ from shotorder.data.tasks import Task
 from shotorder.data.templates import Column, Template, with_fixed_date
 from shotorder.errors import ChangedFileError, InputError, first_line
 from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, StudyConfig
+from shotorder.version import FORMAT
 
 
 def pin_study(study: StudyConfig, base: Path, access: Access) -> "Resources":
@@ -29,6 +30,8 @@ class Resources:
     study: StudyConfig
     base: Path
     access: Access
+    # The format whose rules read the rows and build the prompts.
+    format: int = FORMAT
 
     @cached_property
     def task(self) -> Task | None:

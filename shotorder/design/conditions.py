@@ -65,7 +65,7 @@ def cross(study: StudyConfig, sets: Sequence[ExampleSet]) -> list[Condition]:
     if sets:
         orders.check_fit(study.orders, max(each.shots for each in sets))
     has_sizes = len({each.name for each in sets}) < len(sets)
-    conditions = [Condition(name="zero")] if study.zero_shot else []
+    conditions = [Condition(name="zero", shots=0)] if study.zero_shot else []
     for each in sets:
         for placement in where:
             for order, (which, place) in named(each.shots).items():
@@ -80,7 +80,10 @@ def cross(study: StudyConfig, sets: Sequence[ExampleSet]) -> list[Condition]:
                         shots=each.shots,
                         order=order,
                         permutation=[n + 1 for n in expand(which, each.shots)[place]],
-                        placement=placement,
+                        **({"placement": placement} if placement else {}),
+                        group="_".join(
+                            filter(None, [*parts[:2], placement if where[1:] else None])
+                        ),
                         examples=arrange(each.members, which, place),
                         item_examples=by_item or None,
                     )
@@ -92,18 +95,18 @@ def cross(study: StudyConfig, sets: Sequence[ExampleSet]) -> list[Condition]:
 
 def contrasts(conditions: Sequence[Condition]) -> list[tuple[str, str]]:
     """Pairs that differ in one factor, each against that factor's first level."""
-    shown = [each for each in conditions if each.set is not None]
-    zero = [each.name for each in conditions if each.set is None]
+    shown = [each for each in conditions if each.group is not None]
+    zero = [each.name for each in conditions if each.group is None]
     pairs = [(name, each.name) for name in zero for each in shown]
     held_fixed: list[Callable[[Condition], object]] = [
-        lambda each: (each.set, each.shots, each.placement),
-        lambda each: (each.shots, each.order, each.placement),
+        lambda each: (each.set, each.shots, each.levels.get("placement")),
+        lambda each: (each.shots, each.order, each.levels.get("placement")),
         lambda each: (each.set, each.shots, each.order),
         # Other order names mean different things at different shot counts.
         lambda each: (
             each.set,
             each.order,
-            each.placement,
+            each.levels.get("placement"),
             each.order in ("forward", "reverse") or each.shots,
         ),
     ]

@@ -88,7 +88,10 @@ class Experiment:
             key=lambda case: case.length,
         )
         self.plan = Plan(
+            format=resources.format,
             study=study,
+            record_kind="written" if study.generation else "scored",
+            factors=["set", "shots", "order", "placement"],
             tokenization=self.encoder.tokenization,
             choices=None if study.generation else fixed_answers(resources),
             criteria=self.rubric.stored() if self.rubric else None,
@@ -116,7 +119,7 @@ class Experiment:
             item = (self._probes if probes else drawn.items)[item]
         examples = [drawn.example(item.id, each) for each in condition.examples_of(item.id)]
         try:
-            prompt = self._prompter.build(item, examples, condition.placement)
+            prompt = self._prompter.build(item, examples, condition.levels.get("placement"))
             return Case(condition, item, examples, prompt, self.encoder.candidates(prompt))
         except InputError as error:
             raise InputError(

@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
 from shotorder.errors import InputError, UnavailableError
 from shotorder.judge.scores import NO_NUMBER, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
-from shotorder.store.results import read_results
+from shotorder.store.results import read_full_grid
 
 
 def _set_of(condition: Condition) -> str | None:
-    return condition.group.rpartition("/")[2] if condition.set else None
+    return condition.group
 
 
 def _shown_names(plan: Plan, condition: Condition) -> tuple[str | None, str | None]:
@@ -28,12 +27,12 @@ def _shown_names(plan: Plan, condition: Condition) -> tuple[str | None, str | No
 
 def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
     folder.refuse_unfinished()
-    results = read_results(folder)
+    results = read_full_grid(folder)
     plan, items, lacking = results.plan, list(results.items), {}
     if not plan.criteria:
         raise InputError(f"{folder.path} is no judge study; `shotorder report` analyses it")
     try:
-        texts = StudyTexts(Resources(plan.study, folder.study_folder(), access))
+        texts = StudyTexts(folder.resources(access))
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
         lacking = dict.fromkeys(["overfitting_signals", "representativeness_flag"], reason)
@@ -43,7 +42,7 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
         numbers = [each for each in values if each is not None]
         # A failed answer is -1, which picks the NaN at the end.
         lookup = np.array([*(NO_NUMBER if x is None else x for x in values), np.nan])
-        answers = results.answers[list(conditions)]
+        answers = results.grid.answers["prediction"][list(conditions)]
         sets = {
             name: [texts.pool_index[row] for row in each.examples]
             for each in conditions.values()
@@ -53,7 +52,10 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
             *names,
             [
                 Configuration(
-                    x.configuration, _set_of(x), x.order, tuple(values[n] for n in x.labels or [])
+                    x.configuration,
+                    _set_of(x),
+                    x.levels.get("order"),
+                    tuple(values[n] for n in x.labels or []),
                 )
                 for x in conditions.values()
             ],
@@ -64,7 +66,7 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
             is_exact=not plan.study.generation,
             texts=texts.of(str(names[1]), items, sets) if texts else None,
             lacking=lacking,
-            repaired=sum(results.repaired[each.name] for each in conditions.values()),
+            repaired=int(results.grid.answers["repaired"][list(conditions)].sum()),
         )
 
 

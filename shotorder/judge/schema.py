@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from shotorder.store.formats import FORMAT, Stored
+from shotorder.store.formats import Stored
 
 Id = int | str
 Sensitivity = Literal["NONE", "LOW", "MODERATE", "HIGH"]
@@ -157,7 +157,8 @@ class Explanation(Stored):
 class Report(Assessment):
     """With several judges or criteria, the top level repeats the worst of `parts`."""
 
-    format: int = FORMAT
+    # The report only ever gains fields, so its format doesn't follow that of runs.
+    format: int = 1
     passed: bool
     verdict: list[str]
     settings: Settings

@@ -58,7 +58,13 @@ class Rubric:
 
         call = name(next(iter(self.criteria))) if self.is_one_call else None
         return condition.model_copy(
-            update={"name": name(criterion), "judge": judge, "criterion": criterion, "call": call}
+            update={
+                "name": name(criterion),
+                "judge": judge,
+                "criterion": criterion,
+                "call": call,
+                "configuration": condition.name,
+            }
         )
 
     def _choices(self, criterion: Criterion) -> Choices:

@@ -21,7 +21,7 @@ from shotorder.report.provenance import provenance
 from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls, json_text
-from shotorder.store.results import Results, read_results
+from shotorder.store.results import Results, read_full_grid
 from shotorder.study.schema import RowId
 
 
@@ -76,7 +76,7 @@ def write_report(
 
 
 def _usable(folder: RunFolder) -> Results:
-    results = read_results(folder).without_failures()
+    results = read_full_grid(folder).without_failures()
     if not (results.plan.conditions and results.items):
         failures = (folder.manifest().calls or Calls()).failures
         raise CheckError(
@@ -107,7 +107,7 @@ def _confirmed(run: RunFolder, name: str, plan_sha256: str) -> dict[str, Any]:
         folder.refuse_unfinished()
     except InputError:
         return {}
-    results = read_results(folder).without_failures()
+    results = read_full_grid(folder).without_failures()
     is_usable = results.plan.contrasts and results.items
     if not (
         folder.manifest().plan_sha256 == plan_sha256 and results.plan.confirmation and is_usable

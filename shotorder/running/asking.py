@@ -17,10 +17,11 @@ from shotorder.prompts import replies
 from shotorder.running.crew import Piece
 from shotorder.running.writers import Request, Writer
 from shotorder.store.folder import REPLIES
-from shotorder.store.formats import FORMAT, Answer, Plan, WrittenRecord
+from shotorder.store.formats import Answer, Plan, WrittenRecord
 from shotorder.store.line_file import LineFile
 from shotorder.store.results import MOST_FAILED
 from shotorder.study.schema import Generation, RowId
+from shotorder.version import FORMAT
 
 REPAIRS = 2
 SKIPPED = "skipped"
@@ -89,7 +90,7 @@ class Asker:
                         piece = Piece(scoring_seconds=time.perf_counter() - started)
                         started += piece.scoring_seconds
                         if not is_saved(condition.name, done.case.item.id):
-                            piece.add(done.case, _record(done))
+                            piece.add(done.case, _record(done, self._planned.plan.format))
                         yield piece
             finally:
                 self._is_over = True
@@ -160,9 +161,10 @@ class Asker:
         return Answer(failure="unparseable")
 
 
-def _record(done: _Pending) -> WrittenRecord:
+def _record(done: _Pending, version: int) -> WrittenRecord:
     case = done.case
     return WrittenRecord(
+        format=version,
         condition=case.condition.name,
         item=case.item.id,
         examples=[example.id for example in case.examples],

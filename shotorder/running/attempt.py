@@ -17,7 +17,8 @@ from shotorder.running.environment import new_manifest
 from shotorder.running.opening import difference
 from shotorder.running.options import Options
 from shotorder.store.folder import MANIFEST, OWNER, PLAN, RunFolder, read_json, refuse_used
-from shotorder.store.formats import FORMAT, Manifest, json_text
+from shotorder.store.formats import Manifest, json_text
+from shotorder.store.versions import document_of
 
 _SAVE_SECONDS = 5
 
@@ -40,7 +41,7 @@ class Attempt:
         manifest = self.manifest
         manifest.total_seconds = round(self.earlier_seconds + self.meter.seconds, 3)
         manifest.peak_memory_gib = round(max(manifest.peak_memory_gib, self.meter.peak_gib), 3)
-        self.folder.write(MANIFEST, manifest.model_dump())
+        self.folder.write(MANIFEST, document_of(manifest))
         self._saved = time.monotonic()
 
     def save_now_and_then(self) -> None:
@@ -66,12 +67,12 @@ def holding(planned: Experiment, options: Options, meter: Meter) -> Iterator[Att
     study = planned.plan.study
     folder = RunFolder.create(options.out, study.name + ("-smoke" if options.smoke else ""))
     with folder.locked():
-        text = json_text(planned.plan.stored())
+        text = json_text(document_of(planned.plan))
         if options.resume and (folder.path / MANIFEST).is_file():
             manifest = _resumed(folder, planned, options, text)
         else:
             refuse_used(folder.path, "--out")
-            manifest = new_manifest(sha256_text(text), study.budget)
+            manifest = new_manifest(planned.plan, sha256_text(text))
         attempt = Attempt(folder, manifest, meter, manifest.total_seconds)
         if manifest.status != "complete":
             if manifest.status == "planned":
@@ -115,7 +116,11 @@ def _resumed(folder: RunFolder, planned: Experiment, options: Options, text: str
 
 
 def _owner(manifest: Manifest) -> dict[str, Any]:
-    return {"format": FORMAT, "plan_sha256": manifest.plan_sha256, "started": manifest.started}
+    return {
+        "format": manifest.format,
+        "plan_sha256": manifest.plan_sha256,
+        "started": manifest.started,
+    }
 
 
 def _choose_private(attempt: Attempt, planned: Experiment, options: Options) -> None:

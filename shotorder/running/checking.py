@@ -24,7 +24,7 @@ from shotorder.judge.study_texts import StudyTexts
 from shotorder.report.consistency import write_page
 from shotorder.report.provenance import provenance
 from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, RunFolder
-from shotorder.store.formats import FORMAT, json_text
+from shotorder.store.formats import json_text
 from shotorder.store.line_file import LineFile
 from shotorder.study.load import parse_section, read_study
 from shotorder.study.schema import Generation
@@ -68,7 +68,7 @@ def check_judge(request: CheckOptions) -> Report:
 
     def record(event: str, content: Any) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        log.append([{"format": FORMAT, "time": now, "event": event, event: content}])
+        log.append([{"format": 1, "time": now, "event": event, event: content}])
 
     inputs = dict(_inputs(request))
     record("inputs", {"sha256": inputs, "settings": request.settings, "scale": request.scale})

@@ -11,7 +11,8 @@ from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
 from shotorder.store.folder import MANIFEST, PLAN, RunFolder
 from shotorder.store.formats import Confirmation, Plan, ReservedUse
-from shotorder.store.results import Results, read_results
+from shotorder.store.results import Results, read_full_grid
+from shotorder.store.versions import document_of
 
 RULES = ["accuracy", *(measure.replace("_", "-") for measure in MEASURES)]
 
@@ -34,7 +35,7 @@ def confirm_run(
 def _confirm(
     run: RunFolder, wanted: Choice, access: Access, options: Options, observer: Observer
 ) -> RunFolder:
-    results, manifest = read_results(run).without_failures(), run.manifest()
+    results, manifest = read_full_grid(run).without_failures(), run.manifest()
     plan = results.plan
     if plan.criteria:
         raise InputError("A judge is checked for consistency, not chosen; use `shotorder check`")
@@ -61,7 +62,7 @@ def _confirm(
         latest = run.manifest()
         use = ReservedUse(folder=name, plan_sha256=folder.manifest().plan_sha256)
         latest.reserved_uses.append(use)
-        run.write(MANIFEST, latest.model_dump())
+        run.write(MANIFEST, document_of(latest))
 
     opened = Opened(open_study(run.path / PLAN, access).resources, None, confirmation)
     return run_study(opened, replace(options, out=run.path / name), observer, record_use)
@@ -103,7 +104,9 @@ def _baseline(plan: Plan, choice: str, given: str | None) -> str:
     others = [each for each in plan.conditions if each.name != choice]
     if not others:
         raise InputError("The run has one condition, so there is nothing to compare it with")
-    forward = [each for each in others if each.group == group and each.order == "forward"]
+    forward = [
+        each for each in others if each.group == group and each.levels.get("order") == "forward"
+    ]
     return (forward or others)[0].name
 
 

@@ -12,8 +12,7 @@ from shotorder.design.experiment import Case, Experiment
 from shotorder.running.batches import batches
 from shotorder.running.options import Observer, Options
 from shotorder.running.verify import Sample
-from shotorder.store.formats import EngineInfo, Plan, RoundingNoise
-from shotorder.store.record_file import AnyRecord
+from shotorder.store.formats import EngineInfo, Plan, Record, RoundingNoise
 
 NOISE_RECORDS = 32
 
@@ -45,7 +44,7 @@ class Readiness:
 class Piece:
     """Finished records, and the work that was done since the last piece."""
 
-    records: list[AnyRecord] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
     prompts: list[dict[str, Any]] = field(default_factory=list)
     # What lm-eval said of each record, or nothing if it wasn't asked.
     opinions: list[dict[str, Any]] = field(default_factory=list)
@@ -57,7 +56,7 @@ class Piece:
     # Of the worker, if that is another process.
     memory_gib: float = 0
 
-    def add(self, case: Case, record: AnyRecord) -> None:
+    def add(self, case: Case, record: Record) -> None:
         self.records.append(record)
         self.prompts.append({key: value for key, value in vars(case.prompt).items() if value})
 

@@ -7,14 +7,14 @@ from importlib.metadata import version
 import psutil
 
 from shotorder.running.budget import GIB
-from shotorder.store.formats import Manifest
-from shotorder.study.schema import Budget
+from shotorder.store.formats import Manifest, Plan
 
 _PACKAGES = ("shotorder", "torch", "transformers", "tokenizers", "lm_eval", "datasets", "jinja2")
 
 
-def new_manifest(plan_sha256: str, budget: Budget) -> Manifest:
+def new_manifest(plan: Plan, plan_sha256: str) -> Manifest:
     return Manifest(
+        format=plan.format,
         status="planned",
         started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         plan_sha256=plan_sha256,
@@ -27,5 +27,5 @@ def new_manifest(plan_sha256: str, budget: Budget) -> Manifest:
             "cores": psutil.cpu_count(),
             "memory_gib": round(psutil.virtual_memory().total / GIB, 1),
         },
-        budget=budget.model_dump(),
+        budget=plan.study.budget.model_dump(),
     )

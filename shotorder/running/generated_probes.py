@@ -12,7 +12,8 @@ from shotorder.hashing import hash_rank, sha256_text
 from shotorder.running.crew import Crew
 from shotorder.running.options import Observer
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder, read_json
-from shotorder.store.formats import FORMAT, Condition, json_text
+from shotorder.store.formats import Condition, json_text
+from shotorder.version import FORMAT
 
 GENERATING = "Sampling probes"
 _BATCH = 24

@@ -8,10 +8,11 @@ from shotorder.running.attempt import Attempt
 from shotorder.running.crew import Piece, Readiness
 from shotorder.running.records import divisors
 from shotorder.store.folder import HARNESS, PROBES, PROMPTS
-from shotorder.store.formats import FORMAT, Calls, ScoredRecord, Verification, WrittenRecord
+from shotorder.store.formats import Calls, Record, ScoredRecord, Verification, WrittenRecord
 from shotorder.store.line_file import LineFile
-from shotorder.store.record_file import SYNC_SECONDS, AnyRecord, RecordFile
+from shotorder.store.record_file import SYNC_SECONDS, RecordFile
 from shotorder.study.schema import RowId
+from shotorder.version import FORMAT
 
 
 class Ledger:
@@ -70,7 +71,7 @@ class Ledger:
         self.verified_tokens += piece.verifying_tokens
         self._attempt.save_now_and_then()
 
-    def _count(self, record: AnyRecord, is_probe: bool) -> None:
+    def _count(self, record: Record, is_probe: bool) -> None:
         manifest, totals, planned = self._manifest, self._verification, self._planned
         manifest.records += not is_probe
         manifest.probe_records += is_probe
@@ -91,7 +92,7 @@ class Ledger:
             manifest.largest_parity_gap = max(manifest.largest_parity_gap or 0, gap)
 
     def _keep(
-        self, name: str, records: list[AnyRecord], contents: list[dict[str, Any]], is_probe: bool
+        self, name: str, records: list[Record], contents: list[dict[str, Any]], is_probe: bool
     ) -> None:
         if self._kept and contents:
             key = "probe" if is_probe else "item"

@@ -1,6 +1,6 @@
 """Open what the user named: a study file, a bundled study, or a frozen plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError, brief
 from shotorder.store.folder import RunFolder, read_plan
 from shotorder.store.formats import Confirmation
+from shotorder.store.versions import document_of
 from shotorder.study.load import BUNDLED_STUDIES, REFERENCE_PLAN, REFERENCE_STUDY, read_study
 
 
@@ -21,13 +22,19 @@ class Opened:
     frozen: Path | None
     confirmation: Confirmation | None = None
 
+    def in_format(self, version: int) -> "Opened":
+        """The same study under another format's rules, which no longer give its frozen plan."""
+        if version == self.resources.format:
+            return self
+        return replace(self, resources=replace(self.resources, format=version), frozen=None)
+
     def plan(self) -> Experiment:
         resources = self.resources
         if harness_task := resources.study.scoring.harness_task:
             open_task(harness_task, resources.base, resources.access, None)
         planned = Experiment(resources, self.confirmation)
-        ours = planned.plan.stored()
-        if self.frozen and ours != (theirs := read_plan(self.frozen).stored()):
+        ours = document_of(planned.plan)
+        if self.frozen and ours != (theirs := document_of(read_plan(self.frozen))):
             raise CheckError(
                 f"The plan derived from the rules differs from {self.frozen}, at "
                 f"{difference(ours, theirs, 'plan')}.\nRestore that file, or run a study file."
@@ -42,7 +49,7 @@ def open_study(target: str | Path | None, access: Access) -> Opened:
     if path.suffix.lower() == ".json":
         base = RunFolder(path.parent).study_folder()
         plan = read_plan(path)
-        return Opened(Resources(plan.study, base, access), path, plan.confirmation)
+        return Opened(Resources(plan.study, base, access, plan.format), path, plan.confirmation)
     is_reference = path.resolve() == REFERENCE_STUDY.resolve()
     resources = pin_study(read_study(path), path.parent, access)
     return Opened(resources, REFERENCE_PLAN if is_reference else None)

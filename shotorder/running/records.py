@@ -37,6 +37,7 @@ def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRe
     prediction, values = scores.index(max(scores)), plan.grades(case.condition)
     is_fixed = bool(plan.choices or values)
     return ScoredRecord(
+        format=plan.format,
         condition=case.condition.name,
         item=case.item.id,
         examples=[example.id for example in case.examples],

@@ -14,13 +14,17 @@ from shotorder.running.loop import fill_run
 from shotorder.running.opening import Opened
 from shotorder.running.options import Observer, Options
 from shotorder.running.smoke import SMOKE_ITEMS, project
-from shotorder.store.folder import HASHED, SUMMARY, RunFolder
+from shotorder.store.folder import HASHED, MANIFEST, SUMMARY, RunFolder
 from shotorder.store.results import read_results
 
 
 def _derive(opened: Opened, options: Options, observer: Observer) -> Experiment:
     options.refuse_unused(opened.resources.study)
     refuse_places(options)
+    if options.resume and options.out and (options.out / MANIFEST).is_file():
+        # A run ends by the rules that it began with, even where its study file is named again.
+        began_with = RunFolder(options.out).manifest().format
+        opened = opened.in_format(began_with)
     observer.stage("Planning")
     return opened.plan()
 
@@ -95,7 +99,7 @@ def _seal(attempt: Attempt) -> None:
 def _score(planned: Experiment, options: Options, attempt: Attempt, observer: Observer) -> None:
     count = SMOKE_ITEMS if options.smoke else None
     workload = fill_run(planned, options, attempt, observer, count)
-    results = read_results(attempt.folder, planned.plan.items[:count])
+    results = read_results(attempt.folder)
     attempt.folder.write(SUMMARY, summarise(results))
     if options.smoke:
         attempt.save()

@@ -15,12 +15,15 @@ from filelock import FileLock, Timeout
 
 from shotorder import limits
 from shotorder.atomic import PARTIAL, write_atomically
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
 from shotorder.errors import InputError, StoredFileError, first_line
 from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
-from shotorder.store.formats import FORMAT, Manifest, Plan, ScoredRecord, json_text
-from shotorder.study.conflicts import conflicts
-from shotorder.study.load import BUNDLED, Parsed, parse_section
+from shotorder.store.formats import Manifest, Plan, ScoredRecord, json_text
+from shotorder.store.versions import Versioned, parse
+from shotorder.study.load import BUNDLED
+from shotorder.version import FORMAT
 
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
 PROBES, GENERATED = "probes.jsonl", "generated-probes.json"
@@ -41,14 +44,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_plan(path: Path) -> Plan:
-    plan = parse_section(Plan, read_json(path), str(path), StoredFileError)
-    for conflict in conflicts(plan.study):
-        raise StoredFileError(f"{path}: {conflict}")
-    return plan
+    return parse(Plan, read_json(path), str(path))
 
 
-def parse_line(kind: type[Parsed], line: bytes, place: str) -> Parsed:
-    return parse_section(kind, _versioned(line, place), place, StoredFileError)
+def parse_line(kind: type[Versioned], line: bytes, place: str) -> Versioned:
+    return parse(kind, _versioned(line, place), place)
 
 
 def _versioned(content: bytes, place: str) -> dict[str, Any]:
@@ -58,9 +58,9 @@ def _versioned(content: bytes, place: str) -> dict[str, Any]:
         raise StoredFileError(f"{place} is not JSON: {first_line(error)}") from None
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise StoredFileError(f"{place} has no `format`, so shotorder didn't write it")
-    if document["format"] != FORMAT:
+    if not 1 <= document["format"] <= FORMAT:
         raise InputError(
-            f"{place} has format {document['format']}, and this shotorder reads format {FORMAT}; "
+            f"{place} has format {document['format']}, and this shotorder reads 1 to {FORMAT}; "
             "upgrade shotorder"
         )
     return document
@@ -121,7 +121,7 @@ class RunFolder:
 
     def manifest(self) -> Manifest:
         path = self.path / MANIFEST
-        return parse_section(Manifest, read_json(path), str(path), StoredFileError)
+        return parse(Manifest, read_json(path), str(path))
 
     def refuse_unfinished(self) -> None:
         manifest = self.manifest()
@@ -147,6 +147,11 @@ class RunFolder:
 
     def records(self, name: str = RECORDS) -> Iterator[ScoredRecord]:
         return (parse_line(ScoredRecord, line, place) for place, line in self.lines(name))
+
+    def resources(self, access: Access) -> Resources:
+        """The study's pinned files, to be read by the rules of this run's format."""
+        plan = self.plan()
+        return Resources(plan.study, self.study_folder(), access, plan.format)
 
     def refer_to(self, study_folder: Path) -> str | None:
         if study_folder.resolve() == BUNDLED.resolve():

@@ -1,13 +1,15 @@
 """What `plan.json`, `manifest.json` and a line of `records.jsonl` hold."""
 
 import json
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from shotorder.study.schema import RUN_SETTINGS, Placement, RowId, StudyConfig
+from shotorder.study.schema import RUN_SETTINGS, RowId, StudyConfig
+from shotorder.version import FORMAT
 
-FORMAT = 1
+# Which of a factor's alternatives a condition has, such as "reverse" for `order`.
+Level = str | int
 
 
 class Stored(BaseModel):
@@ -15,17 +17,25 @@ class Stored(BaseModel):
 
 
 class Condition(Stored):
+    """One level of each factor, stored under the factor's name.
+
+    Zero-shot has `shots` 0, and no level of the other factors that arrange examples.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Level] = Field(init=False)
+
     name: str
     judge: str | None = None
     criterion: str | None = None
     # Where one reply grades all criteria: the condition under whose name it is asked for.
     call: str | None = None
-    set: str | None = None
-    shots: int = 0
-    order: str | None = None
+    # The name without judge and criterion, where there are such.
+    configuration: str | None = None
+    # What the orders of one set are called together. None for zero-shot.
+    group: str | None = None
     # For each slot, which example of the forward order stands there, from 1.
     permutation: list[int] = []
-    placement: Placement | None = None
     examples: list[RowId] = []
     # The examples' answers, as positions among the choices, if all rows have the same choices.
     labels: list[int] | None = None
@@ -35,15 +45,12 @@ class Condition(Stored):
     prompts_sha256: str = ""
 
     @property
-    def group(self) -> str:
-        """The name without the order: what the orders of one set have in common."""
-        before, _, after = self.name.rpartition(f"_{self.order}")
-        return before + after
+    def levels(self) -> dict[str, Level]:
+        return self.__pydantic_extra__
 
     @property
-    def configuration(self) -> str:
-        """The name without judge and criterion."""
-        return self.name.rpartition("/")[2]
+    def shots(self) -> int:
+        return int(self.levels.get("shots", 0))
 
     def examples_of(self, item: RowId) -> list[RowId]:
         return self.examples if self.item_examples is None else self.item_examples[str(item)]
@@ -77,6 +84,8 @@ class Plan(Stored):
     format: int = FORMAT
     study: StudyConfig
     tokenization: Tokenization
+    # Whether the backend scored each choice, or wrote a reply.
+    record_kind: Literal["scored", "written"]
     # The answer texts, unless they differ from item to item.
     choices: list[str] | None = None
     criteria: dict[str, Grades] | None = None
@@ -85,8 +94,20 @@ class Plan(Stored):
     dropped: list[RowId]
     probes: list[str] = []
     confirmation: Confirmation | None = None
+    factors: list[str]
     conditions: list[Condition]
     contrasts: list[tuple[str, str]]
+
+    @model_validator(mode="after")
+    def _levels_have_factors(self) -> Self:
+        for condition in self.conditions:
+            if unknown := condition.levels.keys() - set(self.factors):
+                raise ValueError(f"a condition has {min(unknown)!r}, which is no key or factor")
+        return self
+
+    @property
+    def record_type(self) -> type["Record"]:
+        return ScoredRecord if self.record_kind == "scored" else WrittenRecord
 
     @property
     def generates_probes(self) -> bool:
@@ -94,16 +115,16 @@ class Plan(Stored):
 
     @property
     def generates_text(self) -> bool:
-        return self.generates_probes or self.study.generation is not None
+        return self.generates_probes or self.record_kind == "written"
 
     def grades(self, condition: Condition) -> Grades | None:
         return (self.criteria or {}).get(condition.criterion or "")
 
     def groups(self) -> dict[str, list[Condition]]:
-        """The few-shot conditions, grouped so that only the order differs."""
+        """The few-shot conditions of one judge and criterion, or of a study, by `group`."""
         found: dict[str, list[Condition]] = {}
         for condition in self.conditions:
-            if condition.set is not None:
+            if condition.group is not None:
                 found.setdefault(condition.group, []).append(condition)
         return found
 
@@ -163,6 +184,9 @@ class WrittenRecord(Stored):
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump()
+
+
+Record = ScoredRecord | WrittenRecord
 
 
 class EngineInfo(Stored):
@@ -240,6 +264,9 @@ class Manifest(Stored):
     projection: dict[str, float] | None = None
     sha256: dict[str, str] = {}
     reserved_uses: list[ReservedUse] = []
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump()
 
 
 def json_text(value: Any) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 from shotorder.atomic import replacing
 from shotorder.errors import StoredFileError
 from shotorder.store.folder import parse_line
-from shotorder.store.formats import ScoredRecord, WrittenRecord
+from shotorder.store.formats import Record
 from shotorder.store.line_file import LineFile
+from shotorder.store.versions import document_of
 from shotorder.study.schema import RowId
 
-AnyRecord = ScoredRecord | WrittenRecord
 SYNC_SECONDS = 1
 
 
@@ -44,20 +44,20 @@ class RecordFile:
             return self._due
         return {k: [x for x in items if not self.has(k, x)] for k, items in self._due.items()}
 
-    def recover(self, kind: type[ScoredRecord] | type[WrittenRecord]) -> Iterator[AnyRecord]:
+    def recover(self, kind: type[Record]) -> Iterator[Record]:
         """What an earlier attempt saved."""
         self._file.drop_torn_line()
         for number, (offset, line) in enumerate(self._file.lines(), 1):
             place = f"{self.path}, line {number}"
-            record: AnyRecord = parse_line(kind, line, place)
+            record: Record = parse_line(kind, line, place)
             is_due = record.item in self._rows.get(record.condition, (0, {}))[1]
             if not is_due or self.has(record.condition, record.item):
                 raise StoredFileError(f"{place} is repeated or not in the plan; remove it")
             self._offsets[self._place(record.condition, record.item)] = offset
             yield record
 
-    def append(self, records: Sequence[AnyRecord]) -> None:
-        offsets = self._file.append(record.stored() for record in records)
+    def append(self, records: Sequence[Record]) -> None:
+        offsets = self._file.append(map(document_of, records))
         self._offsets[[self._place(each.condition, each.item) for each in records]] = offsets
 
     def _in_order(self) -> Iterator[bytes]:

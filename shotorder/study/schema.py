@@ -373,6 +373,11 @@ class StudyConfig(Section):
     budget: Budget = Budget()
 
     @property
+    def repeats(self) -> int:
+        """How many answers each prompt gets."""
+        return self.generation.repeats if self.generation else 1
+
+    @property
     def is_free_text(self) -> bool:
         """Whether labels are the answers themselves, with no choices to pick from."""
         return bool(self.generation) and not (self.judge or self.prompt.choices)
