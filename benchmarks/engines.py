@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 
-from shotorder.backends.harness import Harness, Opinion
-from shotorder.backends.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, score_all
+from shotorder.backends.harness import Harness
+from shotorder.backends.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, Opinion, score_all
 from shotorder.backends.local.model import load_model
 from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.private import onednn_linear
 from shotorder.backends.local.self_check import fastest_exact
-from shotorder.design.experiment import Case, Experiment
+from shotorder.design.cases import Case
+from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError
 from shotorder.running.batches import candidates_of, unshared_tokens
 
@@ -34,7 +36,7 @@ def matrix_peak(device: Any) -> float:
     """The best float32 rate, in FLOP/s, over a few shapes and the kernels on offer."""
     kernels = [torch.nn.functional.linear]
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
-        kernels.append(lambda x, w: torch.ops.mkldnn._linear_pointwise(x, w, None, "none", [], ""))
+        kernels.append(lambda x, w: onednn_linear(x, w, None))
     rates = []
     for size in (768, 1536) if device.type == "cpu" else (8192,):
         matrix = torch.randn(size, size, device=device)
@@ -53,12 +55,12 @@ def fastest_setting(harnesses: dict[Setting, Harness], trial: list[Case]) -> Set
     return min(seconds, key=seconds.__getitem__)
 
 
-def compare(planned: Experiment, device: Any) -> None:
-    plan = planned.plan
-    groups = [[planned.case(each, item) for item in plan.items] for each in plan.conditions]
+def compare(experiment: Experiment, device: Any) -> None:
+    plan = experiment.plan
+    groups = [[experiment.case(each.name, item) for item in plan.items] for each in plan.conditions]
     candidates = candidates_of(case for group in groups for case in group)
     print(f"\n{plan.study.name}: {len(groups)} conditions x {len(plan.items)} items on {device}")
-    resources, trial = planned.resources, groups[-1][:TRIAL_CASES]
+    resources, trial = experiment.resources, groups[-1][:TRIAL_CASES]
     models = {name: load_model(resources, device, "float32", name) for name in ("sdpa", "eager")}
     harnesses = {
         (name, size): Harness(

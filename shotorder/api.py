@@ -5,15 +5,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shotorder.backends.endpoint import Connection
+from shotorder.backends.interface import Connection
 from shotorder.data.files import Access
-from shotorder.design.experiment import Case, Experiment
+from shotorder.design.cases import Case
+from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError, suggest
-from shotorder.running.opening import Opened, open_study
+from shotorder.running.opening import PinnedStudy, open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
 from shotorder.store.folder import SUMMARY, RunFolder, parse_line, read_json
-from shotorder.store.formats import ScoredRecord, WrittenRecord
+from shotorder.store.formats import Record, WrittenRecord
 from shotorder.study.schema import row_id
 
 
@@ -44,36 +45,32 @@ class Run:
         import pyarrow
 
         plan = self._folder.plan()
-        kind: Any = WrittenRecord if plan.study.generation else ScoredRecord
         conditions = {condition.name: condition for condition in plan.conditions}
         # A column has one type, so a mix of numbers and words becomes text.
         as_item = int if all(isinstance(item, int) for item in plan.items) else str
         has_numbers = not plan.study.examples.per_item and all(
             isinstance(example, int) for each in plan.conditions for example in each.examples
         )
-        return pyarrow.Table.from_pylist(
-            [
-                {
-                    "condition": record.condition,
-                    "judge": conditions[record.condition].judge,
-                    "criterion": conditions[record.condition].criterion,
-                    "set": conditions[record.condition].levels.get("set"),
-                    "order": conditions[record.condition].levels.get("order"),
-                    "placement": conditions[record.condition].levels.get("placement"),
-                    "shots": len(record.examples),
-                    "item": as_item(record.item),
-                    "examples": record.examples if has_numbers else list(map(str, record.examples)),
-                    "gold": record.gold,
-                    **outcome,
-                }
-                for place, line in self._folder.lines()
-                for record in [parse_line(kind, line, place)]
-                for outcome in _outcomes(record)
-            ]
-        )
+        rows = []
+        for place, line in self._folder.lines():
+            record: Record = parse_line(plan.record_type, line, place)
+            condition = conditions[record.condition]
+            row = {
+                "condition": condition.name,
+                "judge": condition.judge,
+                "criterion": condition.criterion,
+                **{name: condition.levels.get(name) for name in plan.factors if name != "shots"},
+                # An item with its own examples can have fewer than its condition's level.
+                "shots": len(record.examples),
+                "item": as_item(record.item),
+                "examples": record.examples if has_numbers else list(map(str, record.examples)),
+                "gold": record.gold,
+            }
+            rows += [row | outcome for outcome in _outcomes(record)]
+        return pyarrow.Table.from_pylist(rows)
 
 
-def _outcomes(record: ScoredRecord | WrittenRecord) -> list[dict[str, Any]]:
+def _outcomes(record: Record) -> list[dict[str, Any]]:
     if isinstance(record, WrittenRecord):
         return [
             {"repeat": n, **each.model_dump(exclude={"reply_sha256"})}
@@ -87,20 +84,20 @@ def _outcomes(record: ScoredRecord | WrittenRecord) -> list[dict[str, Any]]:
 class Study:
     """A pinned study. Get one from `load_study`. Only `run` loads weights."""
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: PinnedStudy) -> None:
         self._opened = opened
 
     @cached_property
-    def _planned(self) -> Experiment:
+    def _experiment(self) -> Experiment:
         return self._opened.plan()
 
     @property
     def items(self) -> list[int | str]:
-        return list(self._planned.plan.items)
+        return list(self._experiment.plan.items)
 
     @property
     def conditions(self) -> list[str]:
-        return [condition.name for condition in self._planned.plan.conditions]
+        return [condition.name for condition in self._experiment.plan.conditions]
 
     def examples(self, item: int | str, condition: str) -> list[Example]:
         """What the item is shown in that condition, in order."""
@@ -109,7 +106,7 @@ class Study:
 
     def prompt(self, item: int | str, condition: str) -> str:
         """The exact text before the candidates."""
-        return self._case(item, condition).prompt.text
+        return self._case(item, condition).request.text
 
     def run(
         self,
@@ -124,7 +121,13 @@ class Study:
         endpoint: str | None = None,
     ) -> Run:
         options = Options(
-            *(_path(out), _path(private), False, engine, verify, threads, device, resume),
+            out=_path(out),
+            private=_path(private),
+            engine=engine,
+            verify=verify,
+            threads=threads,
+            device=device,
+            resume=resume,
             connection=Connection(endpoint),
         )
         return Run(run_study(self._opened, options, Observer()))
@@ -134,8 +137,7 @@ class Study:
             raise InputError(f"No condition {condition!r}. {suggest(condition, self.conditions)}")
         if row_id(item) not in self.items:
             raise InputError(f"The study scores no item {item!r}; see `Study.items`")
-        found = self._planned.plan.conditions[self.conditions.index(condition)]
-        return self._planned.case(found, row_id(item))
+        return self._experiment.case(condition, row_id(item))
 
 
 def load_study(

@@ -7,15 +7,33 @@ import shutil
 import pytest
 from helpers import ROOT, read_json, shotorder
 
+from shotorder.data.files import Access
+from shotorder.hashing import sha256_text
+from shotorder.running.opening import open_study
 
-@pytest.mark.parametrize("name", ["trec", "cb", "placements", "neighbours", "cloze"])
-def test_example_runs_verifies_and_audits(name, public_data, tmp_path):
-    folder = shutil.copytree(
+# For each example, the SHA-256 of its conditions' names and prompt hashes in the first release.
+RELEASED = read_json(ROOT / "tests" / "stored" / "format-1" / "example-prompts.json")
+
+
+@pytest.fixture
+def folder(public_data, tmp_path):
+    copy = shutil.copytree(
         ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("data")
     )
-    (folder / "data").symlink_to(public_data)
-    if name == "neighbours":
-        runpy.run_path(str(folder / "neighbours.py"), run_name="__main__")
+    (copy / "data").symlink_to(public_data)
+    runpy.run_path(str(copy / "neighbours.py"), run_name="__main__")
+    return copy
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_example_keeps_its_prompts_and_condition_names(name, folder):
+    plan = open_study(folder / f"{name}.yaml", Access(allow_task_code=True)).plan().plan
+    text = "".join(each.name + each.prompts_sha256 for each in plan.conditions)
+    assert sha256_text(text) == RELEASED[name]
+
+
+@pytest.mark.parametrize("name", ["trec", "cb", "placements", "neighbours", "cloze"])
+def test_example_runs_verifies_and_audits(name, folder, tmp_path):
     study, out = folder / f"{name}.yaml", tmp_path / "out"
     study.write_text(re.sub(r"count: \d+", "count: 2", study.read_text()))
     flags = ["--out", out, "--allow-task-code"]

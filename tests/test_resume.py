@@ -18,8 +18,8 @@ from helpers import (
 )
 
 from shotorder.cli import main
-from shotorder.running.ledger import Ledger
-from shotorder.running.worker import Worker
+from shotorder.running import executor
+from shotorder.running.recorder import Recorder
 from shotorder.store.folder import RunFolder
 
 KILLS = 20
@@ -29,7 +29,13 @@ KILLS = 20
 def processes():
     """Real processes that start at once, because the imports are done."""
     context = multiprocessing.get_context("forkserver")
-    heavy = ["backends.harness", "running.worker", "running.run", "cli.display", "report.write"]
+    heavy = [
+        "backends.harness",
+        "backends.local.runner",
+        "running.run",
+        "cli.display",
+        "report.write",
+    ]
     context.set_forkserver_preload([f"shotorder.{name}" for name in heavy])
     return context
 
@@ -81,15 +87,15 @@ def test_killed_at_twenty_random_moments(bench, processes):
 
 
 def interrupted(bench, monkeypatch, *flags, after=7, **changes):
-    out, enter = bench.new_out(), Ledger.enter
+    out, add = bench.new_out(), Recorder.add
 
-    def enter_then_stop(self, file, piece):
-        enter(self, file, piece)
+    def add_then_stop(self, file, result):
+        add(self, file, result)
         if len(saved(out)) >= after:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "enter", enter_then_stop)
+        patch.setattr(Recorder, "add", add_then_stop)
         said = shotorder("run", bench.study(**changes), "--out", out, *flags, code=130).stderr
     assert f"--resume --out {out}" in said
     assert_not_taken_for_complete(out)
@@ -100,8 +106,8 @@ def test_a_torn_line_is_scored_again_and_nothing_else(bench, monkeypatch):
     whole, out = bench.run("--verify", 0), interrupted(bench, monkeypatch, "--verify", 0)
     path = out / "records.jsonl"
     path.write_bytes(path.read_bytes()[:-30])
-    scored, score = [], Worker.score
-    monkeypatch.setattr(Worker, "score", lambda *x: scored.extend(x[1]) or score(*x))
+    scored, score = [], executor.score_batch
+    monkeypatch.setattr(executor, "score_batch", lambda *x: scored.extend(x[2]) or score(*x))
     assert "6 of 20 records were saved" in shotorder("run", "--resume", "--out", out).stderr
     shotorder("run", "--resume", "--out", out)
     assert len(scored) == 14 and read_json(out / "manifest.json")["resumes"] == 1

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from helpers import (
@@ -18,7 +19,7 @@ from helpers import (
 )
 
 from shotorder.backends.local.shared import Shared
-from shotorder.prompts.spec import Prompter
+from shotorder.prompts.spec import PromptSpec
 
 
 def test_engines_agree_and_share_one_plan(bench):
@@ -88,10 +89,12 @@ def test_score_parity_failure_leaves_evidence(bench, monkeypatch):
 
 
 def test_lm_eval_catches_examples_in_the_wrong_order(bench, monkeypatch):
-    honest = Prompter.build
-    monkeypatch.setattr(
-        Prompter, "build", lambda self, item, shown, place: honest(self, item, shown[::-1], place)
-    )
+    honest = PromptSpec.render
+
+    def backwards(spec, row):
+        return honest(replace(spec, examples=spec.examples[::-1]), row)
+
+    monkeypatch.setattr(PromptSpec, "render", backwards)
     assert "A_forward, item" in (message := failed_run(bench)[1]) and "prompt differs" in message
 
 

@@ -18,9 +18,11 @@ from shotorder.data.files import Access
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Table
 from shotorder.design import orders
-from shotorder.design.conditions import ExampleSet, contrasts, cross
+from shotorder.design.conditions import contrasts, cross
 from shotorder.design.draw import draw
+from shotorder.design.factors import ExampleSet
 from shotorder.errors import InputError
+from shotorder.prompts.prompt import PromptStyle
 from shotorder.study.schema import StudyConfig
 
 
@@ -123,7 +125,8 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
         {"model": "unused", "orders": listed, "examples": {"seed": seed}}
     )
     sets = [(name, [f"{name}{n}" for n in range(size)]) for name in "AB" for size in (small, 5)]
-    conditions = cross(study, [ExampleSet(*each) for each in sets])
+    crossed = cross(study, [ExampleSet(*each) for each in sets], PromptStyle())
+    conditions = [condition for condition, _ in crossed]
     assert (
         len({tuple(x.examples) for x in conditions})
         == len({x.name for x in conditions})

@@ -6,13 +6,19 @@ import pytest
 from helpers import ROOT, predictions, read_json, read_lines, shotorder
 
 import shotorder as api
+from shotorder.prompts.rules import RULES
+from shotorder.study import schema
+from shotorder.version import FORMAT
 
 TRUST = ["--allow-task-code"]
 SCORED = ["scored", "chat", "per-item", "task", "judge", "16-bit"]
 
 
-@pytest.fixture(params=["format-1"])
-def stored(request, tmp_path):
+@pytest.fixture(params=[f"format-{number}" for number in range(1, FORMAT)])
+def stored(request, tmp_path, monkeypatch):
+    """A copy, with the current rules out of reach: an earlier format must need none of them."""
+    monkeypatch.delitem(RULES, FORMAT)
+    monkeypatch.setattr("shotorder.data.resources.read_table", None)
     return shutil.copytree(ROOT / "tests" / "stored" / request.param, tmp_path / "moved")
 
 
@@ -41,10 +47,23 @@ def test_a_scored_run_audits_reports_and_replays(stored, tmp_path, name):
     assert (again / "plan.json").read_bytes() == (run / "plan.json").read_bytes()
 
 
+def test_a_plan_is_not_read_by_the_study_files_rules(stored, monkeypatch):
+    monkeypatch.setattr("shotorder.store.versions.conflicts", lambda _: iter(["a later rule"]))
+    for section in schema.Section.__subclasses__():
+        monkeypatch.setattr(section, "__pydantic_validator__", None)
+    assert api.read_run(stored / "scored").table().num_rows == 9
+
+
+def test_the_reference_run_audits(stored, reference_cache):
+    shotorder("audit", stored / "reference", "--cache", reference_cache)
+
+
 def test_a_confirmed_run_keeps_its_confirmation_and_scores_the_same_again(stored, tmp_path):
     run = stored / "scored"
     shotorder("audit", "--out", run / "confirm-1")
     assert "On the held-out items" in shotorder("report", run).stdout
+    assert "no longer held out" in shotorder("confirm", run, "--verify", "none").stdout
+    shotorder("audit", run / "confirm-2")
     shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--verify", "none")
     assert predictions(tmp_path / "again") == predictions(run)
 

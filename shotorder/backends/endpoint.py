@@ -2,10 +2,9 @@
 
 import json
 import os
-from dataclasses import dataclass
 from typing import Any
 
-from shotorder.backends.interface import Reply
+from shotorder.backends.interface import Connection, Reply
 from shotorder.errors import InputError, brief, needs_extra
 from shotorder.study.schema import Generation
 
@@ -14,16 +13,6 @@ _ENDINGS = {"stop": None, "length": "cut-off", "content_filter": "refused"}
 _FATAL = (401, 402, 403, 404, 405, 422)
 # Shorter keys are placeholders for local servers, and could be words of a reply.
 _SHORTEST_SECRET = 8
-
-
-@dataclass(frozen=True)
-class Connection:
-    """From the command line or the environment, never from a study or plan."""
-
-    address: str | None = None
-    concurrency: int = 4
-    timeout: float = 120
-    retries: int = 6
 
 
 class Endpoint:

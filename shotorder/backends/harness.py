@@ -4,7 +4,6 @@ import io
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
-from dataclasses import dataclass
 from typing import Any
 
 import datasets
@@ -12,29 +11,19 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import ContextSampler
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.evaluator import evaluate
-from lm_eval.models.huggingface import HFLM
-from lm_eval.tasks._yaml_loader import load_yaml
 
+from shotorder.backends.harness_private import HarnessModel, load_yaml
+from shotorder.backends.interface import Opinion
 from shotorder.data.resources import Resources
 from shotorder.data.task_files import open_task
-from shotorder.design.experiment import Case
+from shotorder.data.templates import compiled_template
+from shotorder.design.cases import Case
 from shotorder.errors import CheckError, first_line
 from shotorder.store.formats import Tokenization
 from shotorder.study.schema import row_id
 
 _KEY = "shotorder_key"
 Document = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Opinion:
-    """What lm-eval made of one case. A finished prompt has no id, gold or accuracy to compare."""
-
-    pairs: list[tuple[str, str]]
-    sums: list[float]
-    item: int | str | None = None
-    gold: int | None = None
-    metrics: dict[str, float] | None = None
 
 
 class FixedSampler(ContextSampler):
@@ -45,24 +34,6 @@ class FixedSampler(ContextSampler):
     def sample(self, n: int, eval_doc: Document | None = None, **_: Any) -> list[Document]:
         by_key = {document[_KEY]: document for document in self.df}
         return [by_key[key] for key in self.keys_for(eval_doc)]
-
-
-class _Model(HFLM):
-    """`HFLM` under the plan's BOS policy, and with the study's boundary."""
-
-    start_tokens: list[int]
-    moves_white_space: bool
-
-    def tok_encode(self, string: str, **_: Any) -> list[int]:
-        tokens: list[int] = super().tok_encode(string, add_special_tokens=False)
-        has_start = tokens[: len(self.start_tokens)] == self.start_tokens
-        return tokens if has_start else self.start_tokens + tokens
-
-    def _encode_pair(self, context: str, continuation: str) -> Any:
-        if self.moves_white_space:
-            return super()._encode_pair(context, continuation)
-        tokens = self.tok_encode(context)
-        return tokens, self.tok_encode(context + continuation)[len(tokens) :]
 
 
 class Harness:
@@ -76,7 +47,7 @@ class Harness:
     ) -> None:
         logging.getLogger("lm_eval").setLevel(logging.ERROR)
         self._resources, self._study = resources, resources.study
-        self._model = _Model(
+        self._model = HarnessModel(
             model,
             backend="causal",
             tokenizer=resources.load_tokenizer(),
@@ -96,18 +67,18 @@ class Harness:
             )
 
     def can_assemble(self, case: Case) -> bool:
-        prompt, own = self._study.prompt, self._own
+        style, own = case.style, self._own
         if case.item.gold is None:
             return False
-        if case.condition.levels.get("placement") in ("system-start", "system-end", "user-end"):
+        if style.placement in ("system-start", "system-end", "user-end"):
             return False
-        if prompt.bare_question and not case.examples:
+        if style.bare_question and not case.examples:
             return False
         if own is None:
             return True
         changes_examples = self._study.examples.reason or self._study.examples.per_item
-        joins_differently = (prompt.instruction and own.get("description")) or (
-            prompt.chat and own.get("gen_prefix")
+        joins_differently = (style.instruction and own.get("description")) or (
+            style.chat and own.get("gen_prefix")
         )
         return not (changes_examples or joins_differently)
 
@@ -124,12 +95,12 @@ class Harness:
             return [next(opinions) if self.can_assemble(c) else self._finished(c) for c in cases]
 
     def _finished(self, case: Case) -> Opinion:
-        pairs = list(zip(case.prompt.contexts, case.prompt.continuations, strict=True))
+        pairs = list(zip(case.request.contexts, case.request.continuations, strict=True))
         requests = [Instance("loglikelihood", {}, pair, n) for n, pair in enumerate(pairs)]
         return Opinion(pairs, [total for total, _ in self._model.loglikelihood(requests)])
 
     def _evaluate(self, cases: Sequence[Case]) -> list[Opinion]:
-        prompt = self._study.prompt
+        style = cases[0].style
         config = self._own_task(cases) if self._own else self._study_task(cases)
         task = ConfigurableTask(
             config=config
@@ -142,19 +113,17 @@ class Harness:
                 ],
             }
         )
-        instruction, gap = prompt.instruction, task.fewshot_cfg.fewshot_delimiter
-        if self._study.judge:
-            rubric = cases[0].item.preamble.removesuffix("" if prompt.chat else gap)
-            instruction = gap.join(filter(None, [instruction, rubric]))
-        if instruction and not prompt.chat:  # lm-eval puts no separator after it.
+        gap = task.fewshot_cfg.fewshot_delimiter
+        instruction = gap.join(filter(None, [style.instruction, style.rubric])) or None
+        if instruction and not style.chat:  # lm-eval puts no separator after it.
             instruction += gap
         results = evaluate(
             self._model,
             {"tasks": {"shotorder": task}},
             bootstrap_iters=0,
             system_instruction=instruction,
-            apply_chat_template=prompt.chat,
-            fewshot_as_multiturn=cases[0].condition.levels.get("placement") == "turns",
+            apply_chat_template=style.chat,
+            fewshot_as_multiturn=style.placement == "turns",
             confirm_run_unsafe_code=self._resources.access.allow_task_code,
         )
         samples = {sample["doc"][_KEY]: sample for sample in results["samples"]["shotorder"]}
@@ -194,14 +163,14 @@ class Harness:
 
     def _study_task(self, cases: Sequence[Case]) -> dict[str, Any]:
         """A task made of callables, because lm-eval's Jinja has no sandbox."""
-        prompt = self._study.prompt
+        style = cases[0].style
         rows = [(case.item.row, case.item.gold or 0, case.item.choices) for case in cases]
         shown: list[tuple[Document, int | str, tuple[str, ...]]] = [*rows]
         keys = []
         for case in cases:
             keys.append(list(range(len(shown), len(shown) + len(case.examples))))
             for example in case.examples:
-                reply = prompt.reason_separator.join(filter(None, [example.answer, example.reason]))
+                reply = style.reason_separator.join(filter(None, [example.answer, example.reason]))
                 shown.append((example.row, reply, ()))
         documents = [{_KEY: key} for key in range(len(shown))]
         return {
@@ -213,13 +182,13 @@ class Harness:
                 "samples": documents,
                 "sampler": _sampler(lambda document: keys[document[_KEY]]),
             },
-            "doc_to_text": lambda document: self._resources.template.render(
+            "doc_to_text": lambda document: compiled_template(style.template or "").render(
                 shown[document[_KEY]][0]
             ),
             "doc_to_target": lambda document: shown[document[_KEY]][1],
             "doc_to_choice": lambda document: list(shown[document[_KEY]][2]),
-            "target_delimiter": prompt.answer_separator,
-            "fewshot_delimiter": prompt.example_separator,
+            "target_delimiter": style.answer_separator,
+            "fewshot_delimiter": style.example_separator,
         }
 
 

@@ -1,16 +1,76 @@
-"""What every engine offers, and how closely it must agree with lm-eval."""
+"""What every backend offers: what it can do, where its tokens come from, and how exact it is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
 
-from shotorder.prompts.tokens import Candidate as Candidate
+from shotorder.data.files import Access
+from shotorder.data.pins import pin_model
+from shotorder.data.resources import Resources
+from shotorder.design.cases import Case
+from shotorder.prompts.request import Candidate as Candidate
+from shotorder.prompts.request import Request
+from shotorder.prompts.tokenizer import Tokenizer
+from shotorder.store.formats import EngineInfo, Plan, RoundingNoise
+from shotorder.study.schema import Model
 
 # In float32, per candidate token.
 PLAIN_TOLERANCE = 2e-5
 SHARED_TOLERANCE = 5e-4
 
+# To verify is to have lm-eval score the same cases.
+Ability = Literal["score", "verify", "generate"]
 Scored = Iterator[tuple[int, list[float]]]
+
+
+@dataclass(frozen=True)
+class Connection:
+    """From the command line or the environment, never from a study or plan."""
+
+    address: str | None = None
+    concurrency: int = 4
+    timeout: float = 120
+    retries: int = 6
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where the model runs. None of this can change a prompt."""
+
+    device: str = "cpu"
+    threads: int | None = None
+    connection: Connection = field(default_factory=Connection)
+
+
+@dataclass(frozen=True)
+class RunnerConfig:
+    """All that a runner needs to start. It reads no data: cases come to it finished."""
+
+    ability: Ability
+    plan: Plan
+    resources: Resources
+    # The manifest's: engine, attention, verify and harness_task.
+    settings: dict[str, Any]
+    runtime: Runtime
+    # For a backend to check itself on: the case with the most tokens, and a seeded sample.
+    longest: Case
+    sample: list[Case]
+
+
+@dataclass(frozen=True)
+class RunnerInfo:
+    engine: EngineInfo
+    # How far a score may be from lm-eval's, per token.
+    tolerance: float = SHARED_TOLERANCE
+    noise: RoundingNoise | None = None
+    # The lm-eval task that verifies, if it is a named one.
+    task: str | None = None
+    # Host memory that a full batch can add.
+    working_bytes: int = 0
+    # How many threads may call `generate` at once.
+    concurrency: int = 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +83,8 @@ class Sampling:
     top_k: int | None = None
     # If given, no trigram may repeat unless it ends in one of these tokens.
     repeatable: Collection[int] | None = None
+    # A panellist's own model, in place of the study's.
+    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,12 +96,76 @@ class Reply:
     model: str | None = None
 
 
+@dataclass(frozen=True)
+class Opinion:
+    """What lm-eval made of one case. A finished prompt has no id, gold or accuracy to compare."""
+
+    pairs: list[tuple[str, str]]
+    sums: list[float]
+    item: int | str | None = None
+    gold: int | None = None
+    metrics: dict[str, float] | None = None
+
+
+class ModelRunner:
+    """A model that is loaded or connected. It overrides the methods of its backend's abilities."""
+
+    info: RunnerInfo
+
+    @property
+    def tokens_computed(self) -> int:
+        return 0
+
+    def score(self, candidates: Sequence[Candidate]) -> Scored:
+        """Yield each candidate's index and its tokens' log-probabilities, in any order."""
+        raise NotImplementedError
+
+    def score_exactly(self, candidates: Sequence[Candidate]) -> list[list[float]] | None:
+        """Log-probabilities that settle a near tie, or None if `score` has no better."""
+        return None
+
+    def verify(self, cases: Sequence[Case]) -> list[Opinion]:
+        """lm-eval's opinion of each case. They are all of one condition."""
+        raise NotImplementedError
+
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Free what the runner holds, where dropping it isn't enough."""
+
+
+class Backend(ABC):
+    """One way to reach a model. It holds no model itself, so it can be sent to a Ray worker."""
+
+    abilities: ClassVar[Collection[Ability]]
+    # Whether `load` reads the weights here. If not, it connects to an endpoint.
+    loads_weights: ClassVar[bool] = True
+
+    def pin(self, model: Model, base: Path, access: Access) -> Model:
+        """`model` with its revision and the hash of each file."""
+        return pin_model(model, base, access)
+
+    def tokenizer(self, resources: Resources) -> Tokenizer | None:
+        """None if the backend takes messages, and keeps its tokens to itself."""
+        return Tokenizer(resources)
+
+    @abstractmethod
+    def check(self, resources: Resources, runtime: Runtime) -> None:
+        """Refuse what would make `load` fail, before a run folder is made."""
+
+    @abstractmethod
+    def load(self, config: RunnerConfig) -> ModelRunner: ...
+
+
 class Scorer(Protocol):
+    """One way to compute log-probabilities with a local model."""
+
     path: str
     tokens_computed: int
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
-        """Yield each candidate's index and its tokens' log-probabilities, in any order."""
+        """As `ModelRunner.score`."""
 
 
 def score_all(scorer: Scorer, candidates: Sequence[Candidate]) -> list[list[float]]:

@@ -10,8 +10,6 @@ from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
 from shotorder.design.experiment import Experiment
-from shotorder.running.asking import count_calls
-from shotorder.running.batches import cost_of
 from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json
 from shotorder.store.formats import Condition, Manifest, Plan
 
@@ -62,42 +60,36 @@ def _heading(plan: Plan) -> None:
         say(f"Data: {plan.study.data.credit}")
 
 
-def show_plan(planned: Experiment, folder: RunFolder) -> None:
-    plan = planned.plan
+def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
+    plan, has_tokens = experiment.plan, experiment.encoder.tokenizer is not None
     _heading(plan)
     rows = [
         (each.name, each.shots, "{} to {}".format(*each.context_tokens), _examples(each))
         for each in plan.conditions
     ]
-    unknown = ["context tokens"] if plan.study.model.hosted else []
+    unknown = [] if has_tokens else ["context tokens"]
     table(["condition", "shots", "context tokens", "examples"], rows, PLAN, unknown)
-    if plan.study.generation:
-        say(f"\nCalls to make: {count_calls(plan, planned.due()):,}, without repairs.")
-    else:
-        cost = cost_of(planned, folder.manifest().settings["verify"])
-        say(
-            f"\nTokens to compute: {cost.shared:,} with the shared engine, {cost.plain:,} with "
-            f"plain, and {cost.verified:,} in lm-eval."
-        )
+    say(f"\n{cost}")
     if plan.probes or plan.generates_probes:
         later = ", but not those that the model will generate" if plan.generates_probes else ""
         say(f"That includes {len(plan.probes):,} probes in each condition{later}.")
     start = plan.tokenization.start_tokens
-    if not plan.study.model.hosted:
+    if has_tokens:
         say(f"Added before each prompt (BOS): {f'token ids {start}' if start else 'nothing'}.")
     first = next((each for each in plan.conditions if each.shots), plan.conditions[0])
-    case = planned.case(first, plan.items[0])
+    case = experiment.case(first.name, plan.items[0])
     say(f"\nThe exact prompt of {case.place}, between the marks:")
-    if plan.study.model.hosted:
-        for message in case.prompt.messages or []:
+    if not has_tokens:
+        for message in case.request.messages or []:
             say(f"{message['role']}: >>>{message['content']}<<<")
     else:
-        say("\n".join(f">>>{context}<<<" for context in dict.fromkeys(case.prompt.contexts)))
-    if not plan.study.generation:
+        say("\n".join(f">>>{context}<<<" for context in dict.fromkeys(case.request.contexts)))
+    scored = [each for each in case.request.candidates if each.scored]
+    if scored:
         say("\nCandidates:")
-    for position, text in enumerate(() if plan.study.generation else case.prompt.continuations):
+    for position, candidate in enumerate(scored):
         gold = "  (gold)" if position == case.item.gold else ""
-        say(f"  {text!r}  tokens {case.candidates[position].targets}{gold}")
+        say(f"  {case.request.continuations[position]!r}  tokens {candidate.targets}{gold}")
     say(f"\nThe plan is frozen in {folder.path / PLAN}; `shotorder run` replays that file.")
 
 
@@ -111,8 +103,8 @@ def show_run(folder: RunFolder) -> None:
         counts = summary["conditions"][condition.name]
         correct = f"{counts['correct']}/{counts.get('labelled', counts['n'])}"
         predicted, accuracy = counts["predicted"], _share(counts["accuracy"], ".1%")
-        shown = " / ".join(map(str, predicted[:12])) + (" ..." if predicted[12:] else "")
-        failed = [counts["failed"]] if plan.study.generation else []
+        shown = " / ".join(map(str, predicted[:12])) + (" ..." if len(predicted) > 12 else "")
+        failed = [counts["failed"]] if manifest.calls else []
         rows.append((condition.name, _examples(condition), correct, accuracy, shown, *failed))
     names = " / ".join(plan.choices or [])
     predicted_header = f"predicted {names if 0 < len(names) <= 40 else 'per choice'}"

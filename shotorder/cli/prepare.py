@@ -22,5 +22,5 @@ def prepare(
         say(f"{name} at {section.revision}" if section.revision else name)
         for file, digest in (section.sha256 or {}).items():
             say(f"  {digest}  {file}")
-    needs = "needs only its endpoint" if model.hosted else "runs offline"
+    needs = "runs offline" if model.sha256 else "needs only its endpoint"
     say(f"{resources.study.name} is ready, and now {needs}.")

@@ -11,7 +11,7 @@ from shotorder.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
     from shotorder.data.files import Access
-    from shotorder.running.opening import Opened
+    from shotorder.running.opening import PinnedStudy
 
 
 def run(
@@ -56,7 +56,7 @@ def run(
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
     """Freeze the plan, score it, verify it with lm-eval, and summarise."""
-    from shotorder.backends.endpoint import Connection
+    from shotorder.backends.interface import Connection
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
@@ -80,15 +80,15 @@ def run(
     opened = _smoke_default(access) if smoke and study is None else open_study(study, access)
     if plan_only:
         with ProgressBars() as progress:
-            planned, folder = freeze_only(opened, options, progress)
-        display.show_plan(planned, folder)
+            experiment, folder, cost = freeze_only(opened, options, progress)
+        display.show_plan(experiment, folder, cost)
         return
     with ProgressBars() as progress:
         folder = run_study(opened, options, progress)
     display.show_run(folder)
 
 
-def _smoke_default(access: "Access") -> "Opened":
+def _smoke_default(access: "Access") -> "PinnedStudy":
     from shotorder.running.opening import open_study
 
     reference = open_study(None, access)

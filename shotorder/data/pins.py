@@ -48,8 +48,6 @@ def model_files(names: Iterable[str]) -> list[str]:
 
 
 def pin_model(model: Model, base: Path, access: Access) -> Model:
-    if model.hosted:
-        return model
     folder = base / Path(model.id).expanduser()
     if folder.is_dir():
         if model.revision:

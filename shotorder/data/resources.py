@@ -1,23 +1,30 @@
 """A pinned study together with the files that it names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shotorder.data import autorubric
+from shotorder.data import autorubric, format1
 from shotorder.data.files import Access, Folder, Repository
-from shotorder.data.pins import is_weights, model_files, pin_data, pin_model
+from shotorder.data.pins import is_weights, model_files, pin_data
 from shotorder.data.tables import Table, read_table
 from shotorder.data.task_files import open_task
 from shotorder.data.tasks import Task
 from shotorder.data.templates import Column, Template, with_fixed_date
 from shotorder.errors import ChangedFileError, InputError, first_line
-from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, StudyConfig
+from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Model, StudyConfig
 from shotorder.version import FORMAT
 
 
-def pin_study(study: StudyConfig, base: Path, access: Access) -> "Resources":
+def pin_study(
+    study: StudyConfig,
+    base: Path,
+    access: Access,
+    pin_model: Callable[[Model, Path, Access], Model],
+) -> "Resources":
+    """Fill in every revision and file hash. `pin_model` is the backend's."""
     data, hashes = study.data, None
     if task := Resources(study, base, access).task:
         data, hashes = task.data(study), task.file.sha256 or None
@@ -108,6 +115,7 @@ class Resources:
         study, files = self.study, self.data_files(split)
         if self.task:
             return self.task.table(files, is_pool=not is_items)
+        read = format1.read_table if self.format == 1 else read_table
         columns = [study.data.id] if study.data.id else []
         if judge := self.judge:
             if judge.autorubric:
@@ -115,7 +123,7 @@ class Resources:
             graded = [name for each in self.grades for name in each.fields]
             reasons = [each.reason for each in judge.criteria if each.reason]
             needed = [*self.template.fields, *(graded + reasons if is_pool else [])]
-            return read_table(files, columns, needed, spare=graded, quotes=study.data.quotes)
+            return read(files, columns, needed, spare=graded, quotes=study.data.quotes)
         optional = [*self.template.fields, *self.label.fields]
         optional += self.choices.fields if self.choices else []
         if is_items and self.bare_question:
@@ -126,7 +134,7 @@ class Resources:
             optional.append(own.column)
         # lm-eval's own task may read columns that the study doesn't.
         keep_all = study.scoring.harness_task is not None
-        return read_table(files, columns, optional, quotes=study.data.quotes, keep_all=keep_all)
+        return read(files, columns, optional, quotes=study.data.quotes, keep_all=keep_all)
 
     @cached_property
     def _model_place(self) -> Folder | Repository:
@@ -187,5 +195,5 @@ class Resources:
 
     def fetch_all(self) -> None:
         self.fetch_data()
-        if not self.study.model.hosted:
+        if self.study.model.sha256:
             self.model_folder(weights=True)

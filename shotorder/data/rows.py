@@ -20,10 +20,8 @@ class Item:
     question: str
     choices: tuple[str, ...]
     gold: int | None
-    # An lm-eval task's description, which precedes the examples with no separator.
-    preamble: str = ""
-    # Set where each choice is a context of its own, and this text is scored after each.
-    ending: str | None = None
+    # The texts that count as right where the model writes its answer.
+    accepted: tuple[str, ...] = ()
     is_probe: bool = False
 
 
@@ -95,23 +93,13 @@ class Rows:
                 return _accepted(self.resources.label.read(row))
             if self.resources.choices is None:
                 return tuple(self.resources.study.prompt.answers or ())
-            found = parse_list(self.resources.choices.read(row))
-            texts = [labels.label_text(each) for each in found] if isinstance(found, list) else []
-            if not 2 <= len(texts) <= limits.CHOICES or None in texts:
-                raise InputError(
-                    f"prompt.choices gives {brief(found)}, not 2 to {limits.CHOICES} listed texts"
-                )
-            return tuple(map(str, texts))
+            return listed_choices(self.resources.choices.read(row))
 
     def item(self, index: int) -> Item:
         choices, gold = self.choices(index), self.gold(index)
-        with self.at(index) as row:
-            if task := self.resources.task:
-                reading = task.read(row, as_example=False)
-                ending = reading.answer if reading.choices_lead else None
-                preamble = task.description(row)
-                return Item(self.ids[index], row, reading.question, choices, gold, preamble, ending)
-            return Item(self.ids[index], row, self.resources.template.render(row), choices, gold)
+        accepted = choices if self.resources.study.is_free_text else (choices[gold],)
+        row, question = self.table.rows[index], self.question(index)
+        return Item(self.ids[index], row, question, choices, gold, accepted)
 
     def example(self, index: int) -> ExampleRow:
         study, task = self.resources.study, self.resources.task
@@ -148,6 +136,17 @@ class Rows:
         if self.resources.task:
             return self.example(index).question
         return str(self.table.rows[index].get(self.resources.template.fields[0]))
+
+
+def listed_choices(cell: Any) -> tuple[str, ...]:
+    """A row's own choices, from the cell that lists them."""
+    found = parse_list(cell)
+    texts = [labels.label_text(each) for each in found] if isinstance(found, list) else []
+    if not 2 <= len(texts) <= limits.CHOICES or None in texts:
+        raise InputError(
+            f"prompt.choices gives {brief(found)}, not 2 to {limits.CHOICES} listed texts"
+        )
+    return tuple(map(str, texts))
 
 
 def _accepted(cell: Any) -> tuple[str, ...]:

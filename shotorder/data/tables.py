@@ -102,7 +102,8 @@ def read_table(
                 available |= dict.fromkeys(row)
     if not table.rows:
         raise InputError(f"{', '.join(files)} has no data rows")
-    for column in sorted(unseen):
+    if unseen:
+        column = min(unseen)
         raise InputError(f"{table.where(0)}: no column {column!r}. {suggest(column, available)}")
     return table
 
@@ -113,7 +114,8 @@ def _refuse_many_rows(name: str, path: Path, columns: Collection[str], quotes: b
     with path.open("rb") as file:
         lines = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
     if lines >= limits.ROWS and not name.lower().endswith(".json"):
-        for _ in islice(_rows(name, path, columns, quotes), limits.ROWS, None):
+        beyond = islice(_rows(name, path, columns, quotes), limits.ROWS, None)
+        if next(beyond, None):
             raise InputError(f"{name}: over {limits.ROWS:,} rows; use a sample")
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
@@ -139,3 +139,13 @@ class Column:
 
     def read(self, row: Mapping[str, Any]) -> Any:
         return self._template.evaluate(row) if self._template else row.get(self.fields[0])
+
+
+@lru_cache(maxsize=256)
+def compiled_template(source: str) -> Template:
+    return Template(source, "prompt.template")
+
+
+@lru_cache(maxsize=256)
+def compiled_column(source: str, key: str) -> Column:
+    return Column(source, key)

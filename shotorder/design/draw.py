@@ -1,13 +1,15 @@
 """Apply a study's rules to its rows: which items, and which examples in which sets."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from shotorder.data.labels import folded, label_text
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows, read_rows
+from shotorder.data.templates import compiled_template
 from shotorder.design import probes, selection
-from shotorder.design.conditions import ExampleSet, refuse_oversize
+from shotorder.design.conditions import refuse_oversize
+from shotorder.design.factors import ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
 from shotorder.design.own_examples import OwnExamples
 from shotorder.design.references import References
@@ -25,9 +27,16 @@ class Draw:
     # Keyed by (item, example). The item is None for an example from the common pool.
     examples: dict[tuple[RowId | None, RowId], ExampleRow]
     probes: list[Item]
+    _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
 
-    def example(self, item: RowId, example: RowId) -> ExampleRow:
-        return self.examples.get((item, example)) or self.examples[None, example]
+    def example(self, item: RowId, example: RowId, template: str | None) -> ExampleRow:
+        """As `template` shows it. With None, it stays as its lm-eval task shows it."""
+        owner = item if (item, example) in self.examples else None
+        drawn, key = self.examples[owner, example], (template, owner, example)
+        if template is not None and key not in self._rendered:
+            question = compiled_template(template).render(drawn.row)
+            self._rendered[key] = replace(drawn, question=question)
+        return self._rendered.get(key, drawn)
 
 
 def fixed_answers(resources: Resources) -> list[str] | None:

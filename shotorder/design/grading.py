@@ -4,8 +4,9 @@ from shotorder.data import labels
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows, read_rows, reason_in
 from shotorder.design import selection
-from shotorder.design.conditions import ExampleSet, refuse_oversize
+from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
+from shotorder.design.factors import ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.rubric import Choices, Part, Rubric
@@ -15,8 +16,8 @@ Labels = dict[str, list[int | None]]
 
 
 class Grading:
-    def __init__(self, resources: Resources) -> None:
-        self.rubric = Rubric(resources)
+    def __init__(self, resources: Resources, rubric: Rubric | None = None) -> None:
+        self.rubric = rubric or Rubric(resources)
         self._study = with_defaults(resources).model_copy(update={"judge": self.rubric.judge})
         self.rows, pool = read_rows(resources)
         self.pool = pool or self.rows
@@ -69,13 +70,10 @@ class Grading:
         return found
 
     def _items(self, name: str, indices: list[int]) -> dict[int | str, Item]:
-        prompt, rows = self._study.prompt, self.rows
-        rubric = self.rubric.text(name) + ("" if prompt.chat else prompt.example_separator)
-        answers, golds = self.rubric.criteria[name].answers, self._item_labels[name]
+        rows, answers = self.rows, self.rubric.criteria[name].answers
+        golds = self._item_labels[name]
         return {
-            rows.ids[n]: Item(
-                rows.ids[n], rows.table.rows[n], rows.question(n), answers, golds[n], rubric
-            )
+            rows.ids[n]: Item(rows.ids[n], rows.table.rows[n], rows.question(n), answers, golds[n])
             for n in indices
         }
 

@@ -20,7 +20,8 @@ class OwnExamples:
         self._items, self._settings = items, settings
         self._resources = items.resources
         self._overrides = {row_id(key): value for key, value in settings.overrides.items()}
-        for unknown in sorted(self._overrides.keys() - set(items.ids), key=str):
+        if strangers := self._overrides.keys() - set(items.ids):
+            unknown = min(strangers, key=str)
             raise InputError(f"{KEY}.overrides: there is no item with the id {brief(unknown)}")
         modes = {settings.mode, *(each.mode for each in self._overrides.values())}
         if settings.pick is not None and "custom" not in modes:

@@ -22,7 +22,7 @@ def _filled(value: Any, filler: str) -> Any:
 
 
 def probe(name: str, question: str, like: Item) -> Item:
-    return Item(name, {}, question, like.choices, None, like.preamble, is_probe=True)
+    return Item(name, like.row, question, like.choices, None, is_probe=True)
 
 
 def content_free(template: Template, like: Item) -> list[Item]:

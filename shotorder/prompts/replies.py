@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
 from shotorder.data.labels import match
+from shotorder.data.rows import Item
+from shotorder.hashing import sha256_text
 from shotorder.prompts.rubric import Choices, Rubric
+from shotorder.store.formats import Answer
 from shotorder.study import wording
 
 _NUMBER = r"-?\d+(?:\.\d+)?"
@@ -60,11 +62,28 @@ def normalised_answer(text: str) -> str:
     return " ".join([word for word in words if word not in _ARTICLES] or words)
 
 
-def is_accepted(answer: str, accepted: Sequence[str]) -> bool:
-    return answer in map(normalised_answer, accepted)
+def read_reply(reply: str, item: Item, rubric: Rubric | None, criterion: str | None) -> Answer:
+    """The answer in a finished reply, marked against the item's label."""
+    if not reply.strip():
+        return Answer(failure="empty")
+    if rubric and criterion:
+        grade = grade_in(reply, rubric, criterion)
+        if grade is None:
+            return Answer(failure="unparseable")
+        is_right = None if item.gold is None else grade == item.gold
+        value = rubric.criteria[criterion].values[grade]
+        return Answer(prediction=grade, score=value, correct=is_right)
+    answer = normalised_answer(reply)
+    if not answer:
+        return Answer(failure="unparseable")
+    is_right = answer in map(normalised_answer, item.accepted)
+    return Answer(answer_sha256=sha256_text(answer), correct=is_right)
 
 
-def repair_prompt(rubric: Rubric | None, criterion: str | None) -> str:
+def repair_prompt(failure: str, rubric: Rubric | None, criterion: str | None) -> str | None:
+    """What to say after a reply that failed in this way, or None if asking again is no use."""
+    if failure not in ("empty", "cut-off", "unparseable"):
+        return None
     if not rubric:
         return "Reply again, with the answer alone on one short line."
     if rubric.is_one_call:

@@ -1,12 +1,13 @@
 """A judge's criteria as choices with values, and as the text that the model reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
 
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
+from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Condition, Grades
 from shotorder.study import wording
 from shotorder.study.schema import Criterion, Judge, Scale
@@ -28,8 +29,10 @@ class Choices:
 
 
 class Rubric:
-    def __init__(self, resources: Resources) -> None:
-        self._study, self.judge = resources.study, resources.judge or Judge()
+    def __init__(
+        self, resources: Resources, words: wording.RubricWording = wording.FOR_REPLIES
+    ) -> None:
+        self._study, self._words, self.judge = resources.study, words, resources.judge or Judge()
         self.is_one_call = self.judge.calls == "all-in-one"
         self.criteria = {each.name: self._choices(each) for each in self.judge.criteria}
 
@@ -43,26 +46,27 @@ class Rubric:
         """The criteria that share a prompt with this one, itself included."""
         return list(self.criteria.values()) if self.is_one_call else [self.criteria[name]]
 
-    def text(self, name: str) -> str:
-        parts = [self.judge.guidelines, *(each.text for each in self.graded_with(name))]
-        if self._study.generation:
-            parts.append(wording.ALL_GRADES if self.is_one_call else wording.ONE_GRADE)
-        return "\n\n".join(filter(None, parts))
+    def style(self, base: PromptStyle, name: str) -> PromptStyle:
+        """`base` with the rubric and the choices of the criterion `name`."""
+        closing = self._words.all_grades if self.is_one_call else self._words.one_grade
+        parts = [self.judge.guidelines, *(each.text for each in self.graded_with(name)), closing]
+        text = "\n\n".join(filter(None, parts))
+        return replace(base, rubric=text, choices=self.criteria[name].answers)
 
     def named(self, condition: Condition, part: Part) -> Condition:
+        """`condition` for one judge and criterion, which its name shows if there are several."""
         judge, criterion = part
 
-        def name(of: str | None) -> str:
-            parts = [self.judge.panel[1:] and judge, len(self.criteria) > 1 and of, condition.name]
-            return "/".join(str(each) for each in parts if each)
+        def name_for(criterion: str | None) -> str:
+            lead = f"{judge}/" if len(self.judge.panel) > 1 else ""
+            return lead + (f"{criterion}/" if len(self.criteria) > 1 else "") + condition.name
 
-        call = name(next(iter(self.criteria))) if self.is_one_call else None
         return condition.model_copy(
             update={
-                "name": name(criterion),
+                "name": name_for(criterion),
                 "judge": judge,
                 "criterion": criterion,
-                "call": call,
+                "call": name_for(next(iter(self.criteria))) if self.is_one_call else None,
                 "configuration": condition.name,
             }
         )
@@ -77,8 +81,10 @@ class Rubric:
         if criterion.scale:
             names = _levels(criterion.scale)
             values, spellings = list(map(float, names)), [(name,) for name in names]
-        abstains = criterion.not_applicable
-        if not criterion.scale if abstains is None else abstains:
+        may_abstain = criterion.not_applicable
+        if may_abstain is None:
+            may_abstain = not criterion.scale
+        if may_abstain:
             names, values = [*names, wording.VERDICTS[2]], [*values, None]
             spellings.append(wording.SPELLINGS[2])
         labels = {label: n for n, own in enumerate(spellings) for label in own}
@@ -106,9 +112,8 @@ class Rubric:
         return Choices(criterion, answers, tuple(value for _, value in options), labels, text)
 
     def _ended(self, names: list[str]) -> tuple[str, ...]:
-        """By likelihood, 10 could never beat 1, which is its start. A full stop ends both."""
-        overlap = any(b.startswith(a) for a, b in pairwise(sorted(names)))
-        return tuple(name + "." * (overlap and not self._study.generation) for name in names)
+        has_overlap = any(b.startswith(a) for a, b in pairwise(sorted(names)))
+        return tuple(name + self._words.ending if has_overlap else name for name in names)
 
 
 def _levels(scale: Scale) -> list[str]:

@@ -14,8 +14,8 @@ from shotorder.errors import InputError
 from shotorder.hashing import sha256_text
 from shotorder.running.budget import Meter
 from shotorder.running.environment import new_manifest
-from shotorder.running.opening import difference
 from shotorder.running.options import Options
+from shotorder.store.difference import difference
 from shotorder.store.folder import MANIFEST, OWNER, PLAN, RunFolder, read_json, refuse_used
 from shotorder.store.formats import Manifest, json_text
 from shotorder.store.versions import document_of
@@ -63,22 +63,22 @@ def refuse_places(options: Options) -> None:
 
 
 @contextmanager
-def holding(planned: Experiment, options: Options, meter: Meter) -> Iterator[Attempt]:
-    study = planned.plan.study
+def holding(experiment: Experiment, options: Options, meter: Meter) -> Iterator[Attempt]:
+    study = experiment.plan.study
     folder = RunFolder.create(options.out, study.name + ("-smoke" if options.smoke else ""))
     with folder.locked():
-        text = json_text(document_of(planned.plan))
+        text = json_text(document_of(experiment.plan))
         if options.resume and (folder.path / MANIFEST).is_file():
-            manifest = _resumed(folder, planned, options, text)
+            manifest = _resumed(folder, experiment, options, text)
         else:
             refuse_used(folder.path, "--out")
-            manifest = new_manifest(planned.plan, sha256_text(text))
+            manifest = new_manifest(experiment.plan, sha256_text(text))
         attempt = Attempt(folder, manifest, meter, manifest.total_seconds)
         if manifest.status != "complete":
             if manifest.status == "planned":
                 manifest.smoke, manifest.settings = options.smoke, options.settings(study)
-            manifest.study_folder = folder.refer_to(planned.resources.base)
-            _choose_private(attempt, planned, options)
+            manifest.study_folder = folder.refer_to(experiment.resources.base)
+            _choose_private(attempt, experiment, options)
             for leftover in folder.path.glob(PARTIAL):
                 leftover.unlink()
             # The manifest comes first, because without it a folder can't be resumed.
@@ -87,7 +87,7 @@ def holding(planned: Experiment, options: Options, meter: Meter) -> Iterator[Att
         yield attempt
 
 
-def _resumed(folder: RunFolder, planned: Experiment, options: Options, text: str) -> Manifest:
+def _resumed(folder: RunFolder, experiment: Experiment, options: Options, text: str) -> Manifest:
     manifest = folder.manifest()
     if sha256_text(text) != manifest.plan_sha256:
         where = ""
@@ -102,8 +102,9 @@ def _resumed(folder: RunFolder, planned: Experiment, options: Options, text: str
     if manifest.status == "planned":
         return manifest
     if options.smoke != manifest.smoke:
-        raise InputError(f"{folder.path} is {'not ' * options.smoke}a smoke run; check --smoke")
-    given = options.settings(planned.plan.study)
+        kind = "a smoke run" if manifest.smoke else "not a smoke run"
+        raise InputError(f"{folder.path} is {kind}; check --smoke")
+    given = options.settings(experiment.plan.study)
     for key in ("engine", "verify"):
         if getattr(options, key) is not None and given[key] != manifest.settings.get(key):
             raise InputError(
@@ -111,7 +112,7 @@ def _resumed(folder: RunFolder, planned: Experiment, options: Options, text: str
             )
     if manifest.status != "complete":
         manifest.resumes += 1
-        manifest.budget = planned.plan.study.budget.model_dump()
+        manifest.budget = experiment.plan.study.budget.model_dump()
     return manifest
 
 
@@ -123,7 +124,7 @@ def _owner(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def _choose_private(attempt: Attempt, planned: Experiment, options: Options) -> None:
+def _choose_private(attempt: Attempt, experiment: Experiment, options: Options) -> None:
     manifest, out = attempt.manifest, attempt.folder.path.resolve()
     private = options.private or attempt.private
     if manifest.status != "planned":
@@ -133,10 +134,10 @@ def _choose_private(attempt: Attempt, planned: Experiment, options: Options) -> 
                 f"{private} is not this run's private folder. "
                 + ("Name that with --private." if attempt.private else "It began without one.")
             )
-    elif private is None and planned.plan.generates_text:
+    elif private is None and experiment.plan.generates_text:
         # A confirmation lies inside the run that it confirms, where no text may go.
         stem = out.parent.with_name(f"{out.parent.name}-{out.name}")
-        stem = stem if planned.plan.confirmation else out
+        stem = stem if experiment.plan.confirmation else out
         private = stem.with_name(f"{stem.name}-private")
     manifest.private_folder = attempt.folder.way_to(private) if private else None
 

@@ -1,24 +1,36 @@
-"""Cut a study into batches of bounded size, and count what they will cost."""
+"""Batches of cases, of bounded size, and what comes back from one."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from shotorder.backends.local.tree import build_tree
-from shotorder.design.experiment import Case, Experiment
-from shotorder.prompts.tokens import Candidate
-from shotorder.running.verify import Sample
+from shotorder.design.cases import Case
+from shotorder.prompts.request import Candidate
+from shotorder.store.formats import Record
 
 # Prefixes are shared within a batch only, so it is as large as bounded memory allows.
 BATCH_CASES, BATCH_TOKENS = 1_024, 2_000_000
 
 
 @dataclass
-class Cost:
-    """Tokens through the model."""
+class BatchResult:
+    """Finished records, and the work that was done since the last result."""
 
-    plain: int = 0
-    shared: int = 0
-    verified: int = 0
+    records: list[Record] = field(default_factory=list)
+    prompts: list[dict[str, Any]] = field(default_factory=list)
+    # What lm-eval said of each record, or nothing if it wasn't asked.
+    opinions: list[dict[str, Any]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    scoring_seconds: float = 0
+    scoring_tokens: int = 0
+    verifying_seconds: float = 0
+    verifying_tokens: int = 0
+    # Of the worker, if that is another process.
+    memory_gib: float = 0
+
+    def add(self, case: Case, record: Record) -> None:
+        self.records.append(record)
+        self.prompts.append(case.request.private())
 
 
 def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
@@ -26,7 +38,7 @@ def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     tokens = 0
     for case in cases:
         batch.append(case)
-        tokens += case.length * len(case.candidates)
+        tokens += case.request.length * len(case.request.candidates)
         if len(batch) >= BATCH_CASES or tokens >= BATCH_TOKENS:
             yield batch
             batch, tokens = [], 0
@@ -35,21 +47,10 @@ def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
 
 
 def candidates_of(cases: Iterable[Case]) -> list[Candidate]:
-    return [candidate for case in cases for candidate in case.candidates]
+    return [candidate for case in cases for candidate in case.request.candidates]
 
 
 def unshared_tokens(case: Case) -> int:
     """What `plain` and lm-eval compute: each distinct input of a case once."""
-    inputs = {each.tokens[:-1].tobytes(): len(each.tokens) - 1 for each in case.candidates}
+    inputs = {each.tokens[:-1].tobytes(): len(each.tokens) - 1 for each in case.request.candidates}
     return sum(inputs.values())
-
-
-def cost_of(planned: Experiment, verify: str | int) -> Cost:
-    cost = Cost()
-    for due, probes in ((planned.due(), False), (planned.probes_due(), True)):
-        sample = Sample(due, verify)
-        for batch in batches(planned.cases(due, probes)):
-            cost.shared += len(build_tree(candidates_of(batch)).tokens)
-            cost.plain += sum(map(unshared_tokens, batch))
-            cost.verified += sum(unshared_tokens(case) for case in batch if case in sample)
-    return cost

@@ -6,7 +6,7 @@ from itertools import count
 from shotorder.analysis.ranking import MEASURES, without_labels
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
-from shotorder.running.opening import Opened, open_study
+from shotorder.running.opening import PinnedStudy, open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
 from shotorder.store.folder import MANIFEST, PLAN, RunFolder
@@ -64,7 +64,7 @@ def _confirm(
         latest.reserved_uses.append(use)
         run.write(MANIFEST, document_of(latest))
 
-    opened = Opened(open_study(run.path / PLAN, access).resources, None, confirmation)
+    opened = PinnedStudy(open_study(run.path / PLAN, access).resources, None, confirmation)
     return run_study(opened, replace(options, out=run.path / name), observer, record_use)
 
 

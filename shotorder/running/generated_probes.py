@@ -4,26 +4,26 @@ from pathlib import Path
 
 from shotorder.atomic import write_atomically
 from shotorder.backends.interface import Sampling
-from shotorder.data.rows import normalised
+from shotorder.data.rows import Item, normalised
 from shotorder.design import probes
 from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError
 from shotorder.hashing import hash_rank, sha256_text
-from shotorder.running.crew import Crew
+from shotorder.prompts.prompt import Prompt
+from shotorder.running.executor import Executor
 from shotorder.running.options import Observer
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder, read_json
 from shotorder.store.formats import Condition, json_text
-from shotorder.version import FORMAT
 
 GENERATING = "Sampling probes"
 _BATCH = 24
 
 
 def generate_probes(
-    planned: Experiment, crew: Crew, folder: RunFolder, private: Path, observer: Observer
+    experiment: Experiment, executor: Executor, folder: RunFolder, private: Path, observer: Observer
 ) -> None:
-    groups, like = planned.plan.groups(), planned.draw.items[planned.plan.items[0]]
-    literals = probes.literal_parts(planned.resources.template, like)
+    groups, like = experiment.plan.groups(), experiment.draw.items[experiment.plan.items[0]]
+    literals = probes.literal_parts(experiment.resources.template, like)
     observer.stage(GENERATING, sum(map(len, groups.values())))
     # A resumed run takes what the model wrote before.
     is_frozen = (folder.path / GENERATED).is_file()
@@ -34,49 +34,57 @@ def generate_probes(
         for start in range(0, len(conditions), _BATCH):
             batch = conditions[start : start + _BATCH]
             if not is_frozen:
-                samples |= _sample(planned, crew, batch, literals)
+                samples |= _sample(experiment, executor, batch, literals)
             observer.advance(GENERATING, len(batch))
-        known = [*planned.draw.items.values(), *planned.draw.reserved.values()]
+        known = [*experiment.draw.items.values(), *experiment.draw.reserved.values()]
         seen = {normalised(each.question) for each in known}
-        seen |= {normalised(each.question) for each in planned.draw.examples.values()}
+        seen |= {normalised(each.question) for each in experiment.draw.examples.values()}
         frozen[group] = []
         for source in conditions:
             for question in probes.questions_in(samples[source.name], literals):
                 item = probes.probe(f"generated:{len(texts)}", question, like)
-                if normalised(question) not in seen and planned.can_score(item, conditions):
+                if normalised(question) not in seen and _fits(experiment, item, conditions):
                     seen.add(normalised(question))
                     texts[str(item.id)] = question
                     origin = {"condition": source.name, "sha256": sha256_text(question)}
                     frozen[group].append({"id": str(item.id), **origin})
-                    planned.add_probe(group, item)
-    kept = {"format": FORMAT, "samples": samples, "probes": texts}
+                    experiment.add_probe(group, item)
+    kept = {"format": experiment.plan.format, "samples": samples, "probes": texts}
     write_atomically(private / GENERATED_TEXT, json_text(kept))
     hashes = {name: sha256_text(text) for name, text in samples.items()}
-    folder.write(GENERATED, {"format": FORMAT, "samples": hashes, "probes": frozen})
+    folder.write(GENERATED, {"format": experiment.plan.format, "samples": hashes, "probes": frozen})
+
+
+def _fits(experiment: Experiment, probe: Item, conditions: list[Condition]) -> bool:
+    try:
+        return all(experiment.builders[each.name].fits(probe) for each in conditions)
+    except InputError:
+        return False
 
 
 def _sample(
-    planned: Experiment, crew: Crew, conditions: list[Condition], literals: list[str]
+    experiment: Experiment, executor: Executor, conditions: list[Condition], literals: list[str]
 ) -> dict[str, str]:
-    study, encoder = planned.plan.study, planned.encoder
-    # Text that ends in white space ends in a token that the model rarely saw, and derails it.
-    opening = literals[0].rstrip()
-    prompts = [encoder.prompt_tokens((planned.lead(x) + opening).rstrip()) for x in conditions]
-    room = planned.plan.tokenization.max_tokens - max(map(len, prompts))
-    if room < 1:
+    """By condition, what the model writes after its examples and the template's opening words."""
+    plan, encoder, study = experiment.plan, experiment.encoder, experiment.plan.study
+    like, opening, requests = experiment.draw.items[plan.items[0]], literals[0].rstrip(), []
+    for condition in conditions:
+        spec = experiment.builders[condition.name].spec(like.id)
+        # Text that ends in white space ends in a token that the model rarely saw, and derails it.
+        text = spec.render_probe(opening, like.row).text.rstrip()
+        requests.append(encoder.rules.reply_request(encoder.tokenizer, Prompt(text)))
+    room = plan.tokenization.max_tokens - max(each.length for each in requests)
+    if room < 1 or not encoder.tokenizer:
         raise InputError("The examples leave the model no room to write probes")
-    answers = [study.prompt.answer_separator + each for each in planned.plan.choices or []]
+    answers = [study.prompt.answer_separator + each for each in plan.choices or []]
     fixed = [*literals, *map(str.rstrip, literals), *answers, study.prompt.example_separator, "\n"]
-    settings = Sampling(
+    sampling = Sampling(
         max_tokens=min(study.probing.max_tokens, room),
         temperature=study.probing.temperature,
         seed=int.from_bytes(hash_rank(study.probing.seed, conditions[0].name)[:4]),
-        stop_tokens=encoder.stop_tokens,
+        stop_tokens=list(encoder.tokenizer.special_tokens),
         top_k=study.probing.top_k,
-        repeatable={token for each in encoder.encode(fixed) for token in each},
+        repeatable={token for each in encoder.tokenizer.encode(fixed) for token in each},
     )
-    sampled = crew.write(prompts, settings)
-    return {
-        condition.name: opening + encoder.decode(tokens)
-        for condition, (tokens, _) in zip(conditions, sampled, strict=True)
-    }
+    replies = executor.generate(requests, sampling)
+    return {x.name: opening + reply.text for x, reply in zip(conditions, replies, strict=True)}

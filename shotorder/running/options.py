@@ -1,10 +1,10 @@
 """How a study is run. None of this can change a prompt."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from shotorder.backends.endpoint import Connection
+from shotorder.backends.interface import Ability, Backend, Connection, Runtime
 from shotorder.errors import InputError
 from shotorder.study.load import parse_section
 from shotorder.study.schema import RUN_SETTINGS, Scoring, StudyConfig
@@ -24,23 +24,33 @@ class Options:
     workers: int | None = None
     connection: Connection = field(default_factory=Connection)
 
-    def refuse_unused(self, study: StudyConfig) -> None:
-        """No flag is accepted and then ignored."""
-        self.settings(study)
-        local = {"--ray": self.ray, "--threads": self.threads, "--device": self.device != "cpu"}
-        for flags, is_unused, why in (
-            ({"--engine": self.engine, "--verify": self.verify}, study.generation, "likelihoods"),
-            (local, study.model.hosted, "a local model"),
-            ({"--workers": self.workers}, not self.ray, "--ray"),
-            ({"--ray": self.ray}, self.smoke, "a full run"),
+    @property
+    def runtime(self) -> Runtime:
+        return Runtime(self.device, self.threads, self.connection)
+
+    def for_backend(self, backend: Backend, ability: Ability) -> "Options":
+        """These options, if none would be accepted and then ignored."""
+        scores, is_local = ability == "score", backend.loads_weights
+        verifies = "verify" in backend.abilities
+        for flag, is_given, is_used, purpose in (
+            ("--engine", self.engine, scores, "likelihoods"),
+            ("--verify", self.verify, scores, "likelihoods"),
+            ("--verify", self.verify, verifies, "an engine that lm-eval can check"),
+            ("--ray", self.ray, is_local, "a local model"),
+            ("--threads", self.threads, is_local, "a local model"),
+            ("--device", self.device != "cpu", is_local, "a local model"),
+            ("--workers", self.workers, self.ray, "--ray"),
+            ("--ray", self.ray, not self.smoke, "a full run"),
             (
-                {"Each endpoint option": self.connection != Connection()},
-                not study.model.hosted,
+                "Each endpoint option",
+                self.connection != Connection(),
+                not is_local,
                 "a study with model.hosted: true",
             ),
         ):
-            for flag in (flag for flag, value in flags.items() if value and is_unused):
-                raise InputError(f"{flag} is for {why}; remove it")
+            if is_given and not is_used:
+                raise InputError(f"{flag} is for {purpose}; remove it")
+        return replace(self, verify="none") if scores and not verifies else self
 
     def settings(self, study: StudyConfig) -> dict[str, Any]:
         """What a plan leaves out of the study, with the command line's values in their place."""

@@ -1,38 +1,26 @@
-"""From log-probabilities to a record: scores, the prediction, and near ties."""
+"""From a case and its log-probabilities or answers to a record."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean
 
 from shotorder.backends.interface import SHARED_TOLERANCE
-from shotorder.design.experiment import Case
-from shotorder.errors import CheckError
+from shotorder.design.cases import Case
 from shotorder.hashing import sha256_text
-from shotorder.store.formats import Plan, ScoredRecord
-
-
-def divisors(case: Case, normalize: str) -> list[int]:
-    if normalize == "tokens":
-        return [candidate.scored for candidate in case.candidates]
-    return [len(choice) if normalize == "characters" else 1 for choice in case.item.choices]
+from shotorder.store.formats import Answer, Plan, ScoredRecord, WrittenRecord
 
 
 def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float) -> bool:
     """Whether errors within `tolerance` per token could swap the top two scores."""
     second, first = sorted(scores)[-2:]
-    pairs = zip(case.candidates, divisors(case, normalize), strict=True)
+    pairs = zip(case.request.candidates, case.divisors(normalize), strict=True)
     return first - second < 2 * tolerance * max(each.scored / divisor for each, divisor in pairs)
 
 
 def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRecord:
     normalize = plan.study.scoring.normalize
-    scores = [
-        math.fsum(each) / divisor
-        for each, divisor in zip(logprobs, divisors(case, normalize), strict=True)
-    ]
-    if not all(map(math.isfinite, scores)):
-        raise CheckError(f"The model gave {scores} at {case.place}. Try model.dtype: float32.")
-    tokens = [candidate.targets for candidate in case.candidates]
+    scores = case.scores(logprobs, normalize)
+    tokens = [candidate.targets for candidate in case.request.candidates]
     hashes = [sha256_text(",".join(map(str, each))) for each in tokens]
     prediction, values = scores.index(max(scores)), plan.grades(case.condition)
     is_fixed = bool(plan.choices or values)
@@ -46,13 +34,27 @@ def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRe
         scores=scores,
         harness_scores=None,
         near_tie=is_tie(case, scores, normalize, SHARED_TOLERANCE),
-        context_sha256=sha256_text(case.prompt.text),
-        context_tokens=case.context_tokens,
+        context_sha256=sha256_text(case.request.text),
+        context_tokens=case.request.context_tokens,
         candidate_tokens=tokens if is_fixed else None,
         candidate_sha256=None if is_fixed else hashes,
         logprobs=logprobs,
         score=values.values[prediction] if values else None,
         expected_score=_expected(scores, values.values) if values else None,
+    )
+
+
+def make_written_record(plan: Plan, case: Case, answers: list[Answer]) -> WrittenRecord:
+    return WrittenRecord(
+        format=plan.format,
+        condition=case.condition.name,
+        item=case.item.id,
+        examples=[example.id for example in case.examples],
+        gold=case.item.gold if case.condition.criterion else None,
+        prediction=answers[0].prediction,
+        context_sha256=sha256_text(case.request.text),
+        context_tokens=case.request.context_tokens,
+        answers=answers,
     )
 
 

@@ -1,108 +1,184 @@
 """One run, from freezing the plan to the final manifest."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 
 from shotorder.analysis.summary import summarise
+from shotorder.backends.interface import Backend, RunnerConfig
 from shotorder.design.experiment import Experiment
+from shotorder.design.schedule import OneRound, Schedule, count_cells, full_grid
 from shotorder.errors import CheckError, InputError, ShotorderError, first_line
 from shotorder.hashing import sha256_file
 from shotorder.running.attempt import Attempt, claim_private, holding, refuse_places
-from shotorder.running.budget import Meter, enforce
-from shotorder.running.crew import check_ready
-from shotorder.running.loop import fill_run
-from shotorder.running.opening import Opened
+from shotorder.running.budget import Meter
+from shotorder.running.choose import choose
+from shotorder.running.executor import Executor, LocalExecutor
+from shotorder.running.generated_probes import generate_probes
+from shotorder.running.loop import fill
+from shotorder.running.method import Job, Method
+from shotorder.running.opening import PinnedStudy
 from shotorder.running.options import Observer, Options
+from shotorder.running.ray_executor import RayExecutor, import_ray
+from shotorder.running.recorder import Recorder
 from shotorder.running.smoke import SMOKE_ITEMS, project
+from shotorder.running.verify import Sample
 from shotorder.store.folder import HASHED, MANIFEST, SUMMARY, RunFolder
+from shotorder.store.formats import Plan
 from shotorder.store.results import read_results
 
-
-def _derive(opened: Opened, options: Options, observer: Observer) -> Experiment:
-    options.refuse_unused(opened.resources.study)
-    refuse_places(options)
-    if options.resume and options.out and (options.out / MANIFEST).is_file():
-        # A run ends by the rules that it began with, even where its study file is named again.
-        began_with = RunFolder(options.out).manifest().format
-        opened = opened.in_format(began_with)
-    observer.stage("Planning")
-    return opened.plan()
+# How many cases a backend gets to check itself on.
+_SAMPLE_CASES = 32
 
 
 def freeze_only(
-    opened: Opened, options: Options, observer: Observer
-) -> tuple[Experiment, RunFolder]:
-    planned = _derive(opened, options, observer)
-    with Meter() as meter, holding(planned, options, meter) as attempt:
-        return planned, attempt.folder
+    study: PinnedStudy, options: Options, observer: Observer
+) -> tuple[Experiment, RunFolder, str]:
+    """Write the plan and load no weights. The text says what running it will cost."""
+    run = _Run.plan(study, options, observer)
+    with Meter() as meter, holding(run.experiment, run.options, meter) as attempt:
+        cost = run.method.describe_cost(run.experiment, attempt.manifest.settings["verify"])
+        return run.experiment, attempt.folder, cost
 
 
 def run_study(
-    opened: Opened,
+    study: PinnedStudy,
     options: Options,
     observer: Observer,
     on_frozen: Callable[[RunFolder], None] = lambda _: None,
+    schedule_for: Callable[[Plan], Schedule] = full_grid,
 ) -> RunFolder:
+    """Plan, answer and report. `on_frozen` is called once the plan is on the disk."""
     with Meter() as meter:
-        planned = _derive(opened, options, observer)
-        check_ready(planned, options, observer)
-        with holding(planned, options, meter) as attempt:
+        run = _Run.plan(study, options, observer)
+        run.check()
+        plan = run.experiment.plan
+        with holding(run.experiment, run.options, meter) as attempt:
             on_frozen(attempt.folder)
             if attempt.manifest.status != "complete":
                 claim_private(attempt)
-                _finish(planned, options, attempt, observer)
+                run.finish(
+                    attempt, full_grid(plan, SMOKE_ITEMS) if options.smoke else schedule_for(plan)
+                )
     if not options.smoke:
         observer.stage("Writing the report")
+        # Matplotlib takes a while to import, and only a finished run needs it.
         from shotorder.report.write import write_report
 
-        write_report([attempt.folder], attempt.folder.path, access=planned.resources.access)
+        write_report([attempt.folder], attempt.folder.path, access=study.resources.access)
     return attempt.folder
 
 
-def _finish(planned: Experiment, options: Options, attempt: Attempt, observer: Observer) -> None:
-    manifest, folder = attempt.manifest, attempt.folder
-    manifest.status, manifest.failure, manifest.sha256 = "running", None, {}
-    remedy = (
-        f"Saved records are kept; `shotorder run --resume --out {folder.path}` goes on, with any "
-        "--endpoint, --cache, --from or --allow flag given again."
-    )
-    try:
-        attempt.save()
-        _score(planned, options, attempt, observer)
-        _seal(attempt)
-        manifest.status = "complete"
-        attempt.save()
-    except BaseException as error:
-        is_check = isinstance(error, CheckError)
-        manifest.status = "failed"
-        # Only a failed check is worded so that it can't quote data set text.
-        manifest.failure = first_line(error) if is_check else type(error).__name__
-        if isinstance(error, KeyboardInterrupt):
-            manifest.status, manifest.failure = "interrupted", None
-            observer.note(remedy)
-        # On a full disk the manifest still says "running", which is no more complete.
-        with suppress(OSError):
-            _seal(attempt)
+@dataclass(frozen=True)
+class _Run:
+    experiment: Experiment
+    backend: Backend
+    method: Method
+    options: Options
+    observer: Observer
+
+    @classmethod
+    def plan(cls, study: PinnedStudy, options: Options, observer: Observer) -> "_Run":
+        config = study.resources.study
+        engine = options.settings(config)["engine"]
+        if options.resume and options.out and (options.out / MANIFEST).is_file():
+            # A run ends by the rules and the engine that it began with.
+            earlier = RunFolder(options.out).manifest()
+            study = study.in_format(earlier.format)
+            if earlier.status != "planned":
+                engine = earlier.settings.get("engine", engine)
+        backend, method = choose(config, engine)
+        options = options.for_backend(backend, method.needs)
+        refuse_places(options)
+        observer.stage("Planning")
+        return cls(study.plan(engine), backend, method, options, observer)
+
+    def check(self) -> None:
+        """Refuse what can be refused before a folder is made."""
+        if self.options.ray:
+            import_ray()
+            return
+        if self.backend.loads_weights:
+            self.observer.stage("Fetching the model")
+        self.backend.check(self.experiment.resources, self.options.runtime)
+
+    def finish(self, attempt: Attempt, schedule: Schedule) -> None:
+        """Whatever happens, the manifest ends up saying how far the run came."""
+        manifest, folder = attempt.manifest, attempt.folder
+        manifest.status, manifest.failure, manifest.sha256 = "running", None, {}
+        remedy = (
+            f"Saved records are kept; `shotorder run --resume --out {folder.path}` goes on, with "
+            "any --endpoint, --cache, --from or --allow flag given again."
+        )
+        try:
             attempt.save()
-        if manifest.parity_failed or options.smoke:
-            remedy = f"The evidence is in {folder.path}."
-        if isinstance(error, ShotorderError | OSError):
-            raise (CheckError if is_check else InputError)(f"{error}\n{remedy}") from None
-        raise
+            self._answer(attempt, schedule)
+            _seal(attempt)
+            manifest.status = "complete"
+            attempt.save()
+        except BaseException as error:
+            is_check = isinstance(error, CheckError)
+            manifest.status = "failed"
+            # Only a failed check is worded so that it can't quote data set text.
+            manifest.failure = first_line(error) if is_check else type(error).__name__
+            if isinstance(error, KeyboardInterrupt):
+                manifest.status, manifest.failure = "interrupted", None
+                self.observer.note(remedy)
+            # On a full disk the manifest still says "running", which is no more complete.
+            with suppress(OSError):
+                _seal(attempt)
+                attempt.save()
+            if manifest.parity_failed or self.options.smoke:
+                remedy = f"The evidence is in {folder.path}."
+            if isinstance(error, ShotorderError | OSError):
+                raise (CheckError if is_check else InputError)(f"{error}\n{remedy}") from None
+            raise
+
+    def _answer(self, attempt: Attempt, schedule: Schedule) -> None:
+        experiment, manifest, is_smoke = self.experiment, attempt.manifest, self.options.smoke
+        verify = manifest.settings["verify"]
+        if is_smoke and "verify" in self.backend.abilities:
+            verify = "all"
+        recorder = Recorder(experiment, attempt)
+        with closing(self._start_executor(manifest.settings | {"verify": verify})) as executor:
+
+            def answer(schedule: Schedule, are_probes: bool) -> None:
+                sample = Sample(schedule.cells, verify)
+                job = Job(experiment, executor, attempt, self.observer, are_probes, sample)
+                fill(self.method, job, recorder, schedule)
+
+            self.method.begin(manifest, executor.info, verify)
+            attempt.save()
+            if experiment.plan.generates_probes and attempt.private and not is_smoke:
+                private = attempt.private
+                generate_probes(experiment, executor, attempt.folder, private, self.observer)
+            answer(schedule, are_probes=False)
+            if count_cells(experiment.probe_cells()) and not is_smoke:
+                answer(OneRound(experiment.probe_cells()), are_probes=True)
+        attempt.folder.write(SUMMARY, summarise(read_results(attempt.folder)))
+        if is_smoke:
+            attempt.save()
+            project(self.method, experiment, manifest, executor.info, recorder.verified_tokens)
+
+    def _start_executor(self, settings: dict[str, object]) -> Executor:
+        experiment, options = self.experiment, self.options
+        if self.backend.loads_weights:
+            self.observer.stage("Loading and checking the model")
+        sample = Sample(full_grid(experiment.plan).cells, _SAMPLE_CASES)
+        config = RunnerConfig(
+            self.method.needs,
+            experiment.plan,
+            experiment.resources,
+            settings,
+            options.runtime,
+            experiment.longest,
+            list(experiment.cases(sample.cells)),
+        )
+        if options.ray:
+            return RayExecutor(self.backend, config, options.ray, options.workers)
+        return LocalExecutor(self.backend, config)
 
 
 def _seal(attempt: Attempt) -> None:
     paths = (attempt.folder.path / name for name in HASHED)
     attempt.manifest.sha256 = {path.name: sha256_file(path) for path in paths if path.is_file()}
-
-
-def _score(planned: Experiment, options: Options, attempt: Attempt, observer: Observer) -> None:
-    count = SMOKE_ITEMS if options.smoke else None
-    workload = fill_run(planned, options, attempt, observer, count)
-    results = read_results(attempt.folder)
-    attempt.folder.write(SUMMARY, summarise(results))
-    if options.smoke:
-        attempt.save()
-        projection = attempt.manifest.projection = project(planned, attempt.manifest, workload)
-        budget = planned.plan.study.budget
-        enforce(budget, projection["seconds"], projection["memory_gib"], "The projected full run")

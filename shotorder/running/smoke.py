@@ -1,47 +1,22 @@
 """Project a full run's time and memory from a smoke run."""
 
-from dataclasses import dataclass
-
+from shotorder.backends.interface import RunnerInfo
 from shotorder.design.experiment import Experiment
-from shotorder.running.batches import BATCH_TOKENS, cost_of
-from shotorder.running.budget import GIB
+from shotorder.running.budget import enforce
+from shotorder.running.method import Method
 from shotorder.store.formats import Manifest
 
 SMOKE_ITEMS = 2
-# A batch holds each token as an integer, as text, and in the tree.
-_BYTES_PER_TOKEN_OF_TEXT = 16
 
 
-@dataclass(frozen=True)
-class Workload:
-    """What a projection needs beside the manifest."""
-
-    verified_tokens: int
-    working_bytes: int
-
-
-def project(planned: Experiment, manifest: Manifest, workload: Workload) -> dict[str, float]:
-    """Starting, planning and loading happen once; the two scorers' time grows with tokens."""
-    harness_seconds = manifest.verification.seconds if manifest.verification else 0
-    fixed = max(0, manifest.total_seconds - manifest.scoring_seconds - harness_seconds)
-    if planned.plan.study.generation:
-        items = len(planned.plan.items)
-        scoring, verifying = manifest.scoring_seconds * items / min(items, SMOKE_ITEMS), 0.0
-        counts, growth = {}, 0.0
-    else:
-        cost = cost_of(planned, manifest.settings["verify"])
-        is_tree = manifest.engine is not None and manifest.engine.used == "shared"
-        tokens = cost.shared if is_tree else cost.plain
-        scoring = manifest.scoring_seconds / max(1, manifest.tokens_computed) * tokens
-        verifying = harness_seconds / max(1, workload.verified_tokens) * cost.verified
-        counts = {"scoring_tokens": tokens, "verifying_tokens": cost.verified}
-        held = min(BATCH_TOKENS, cost.plain * len(planned.longest.candidates))
-        growth = (workload.working_bytes + held * _BYTES_PER_TOKEN_OF_TEXT) / GIB
-    return {
-        **counts,
-        "fixed_seconds": fixed,
-        "scoring_seconds": scoring,
-        "verifying_seconds": verifying,
-        "seconds": fixed + scoring + verifying,
-        "memory_gib": manifest.peak_memory_gib + growth,
-    }
+def project(
+    method: Method, experiment: Experiment, smoke: Manifest, info: RunnerInfo, verified_tokens: int
+) -> None:
+    """Put the projection in the manifest, and hold it to the study's budget."""
+    harness_seconds = smoke.verification.seconds if smoke.verification else 0
+    # Starting, planning and loading happen once, whatever the number of items.
+    fixed = max(0, smoke.total_seconds - smoke.scoring_seconds - harness_seconds)
+    growing = method.project(experiment, smoke, info, verified_tokens)
+    seconds = fixed + growing["scoring_seconds"] + growing["verifying_seconds"]
+    smoke.projection = growing | {"fixed_seconds": fixed, "seconds": seconds}
+    enforce(experiment.plan.study.budget, seconds, growing["memory_gib"], "The projected full run")

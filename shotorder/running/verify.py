@@ -3,57 +3,54 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, islice, takewhile
-from typing import TYPE_CHECKING
 
-from shotorder.design.experiment import Case
+from shotorder.backends.interface import Opinion
+from shotorder.design.cases import Case
+from shotorder.design.schedule import Cells, count_cells
 from shotorder.hashing import hash_rank
 from shotorder.running.records import is_tie
 from shotorder.store.formats import ScoredRecord
 from shotorder.study.schema import RowId
 
-if TYPE_CHECKING:
-    from shotorder.backends.harness import Opinion
-
 
 class Sample:
-    """A seeded sample of records, dealt out evenly over the conditions."""
+    """A seeded sample of `amount` cells, or of "all" or "none", dealt evenly to the conditions."""
 
-    def __init__(self, due: Mapping[str, Sequence[RowId]], amount: str | int) -> None:
-        total = sum(map(len, due.values()))
-        self.size = min(amount, total) if isinstance(amount, int) else total * (amount == "all")
+    def __init__(self, cells: Cells, amount: str | int) -> None:
+        self.cells = cells
         self._chosen: dict[str, set[RowId]] | None = None
-        if self.size < total:
-            names = sorted(due, key=partial(hash_rank, "verify"))
-            turns = (name for turn in count() for name in names if turn < len(due[name]))
-            self._chosen = {
-                name: set(heapq.nsmallest(share, due[name], key=partial(hash_rank, name)))
-                for name, share in Counter(islice(turns, self.size)).items()
-            }
+        if amount == "all" or (isinstance(amount, int) and amount >= count_cells(cells)):
+            return
+        names = sorted(cells, key=partial(hash_rank, "verify"))
+        turns = (name for turn in count() for name in names if turn < len(cells[name]))
+        shares = Counter(islice(turns, amount if isinstance(amount, int) else 0))
+        self.cells = {
+            name: heapq.nsmallest(share, cells[name], key=partial(hash_rank, name))
+            for name, share in shares.items()
+        }
+        self._chosen = {name: set(items) for name, items in self.cells.items()}
 
     def has(self, condition: str, item: RowId) -> bool:
         return self._chosen is None or item in self._chosen.get(condition, ())
 
     def positions(self, batch: Sequence[Case]) -> set[int]:
-        return {n for n, case in enumerate(batch) if case in self}
-
-    def __contains__(self, case: Case) -> bool:
-        return self.has(case.condition.name, case.item.id)
+        return {n for n, case in enumerate(batch) if self.has(case.condition.name, case.item.id)}
 
 
-def gap_per_token(record: ScoredRecord, opinion: "Opinion") -> float:
+def gap_per_token(record: ScoredRecord, opinion: Opinion) -> float:
     pairs = zip(record.logprobs, opinion.sums, strict=False)
     gaps = [abs(math.fsum(ours) - theirs) / len(ours) for ours, theirs in pairs]
     return max(gaps) if all(map(math.isfinite, gaps)) else math.inf
 
 
 def disagreements(
-    case: Case, record: ScoredRecord, opinion: "Opinion", normalize: str, tolerance: float
+    case: Case, record: ScoredRecord, opinion: Opinion, normalize: str, tolerance: float
 ) -> Iterator[str]:
     """These go to the manifest, so they quote no text."""
-    ours = list(zip(case.prompt.contexts, case.prompt.continuations, strict=True))
+    ours = list(zip(case.request.contexts, case.request.continuations, strict=True))
     if len(ours) != len(opinion.pairs):
         yield f"lm-eval has {len(opinion.pairs)} choices, and we have {len(ours)}"
     for (context, rest), (their_context, their_rest) in zip(ours, opinion.pairs, strict=False):

@@ -68,7 +68,7 @@ def _versioned(content: bytes, place: str) -> dict[str, Any]:
 
 def refuse_used(path: Path, flag: str) -> None:
     if path.exists() and (not path.is_dir() or any(map(_is_content, path.iterdir()))):
-        finish = ", or finish it with --resume" * (path / MANIFEST).is_file()
+        finish = ", or finish it with --resume" if (path / MANIFEST).is_file() else ""
         raise InputError(
             f"{path} already exists, and is never overwritten; choose another {flag}{finish}"
         )

@@ -18,8 +18,8 @@ SYNC_SECONDS = 1
 
 class RecordFile:
     def __init__(self, path: Path, due: Mapping[str, Sequence[RowId]]) -> None:
-        """`due` has the items of each condition. Conditions usually share one list."""
-        self.path, self._file, self._due = path, LineFile(path, SYNC_SECONDS), due
+        """`due` has the items that each condition may get. Conditions usually share one list."""
+        self.path, self._file = path, LineFile(path, SYNC_SECONDS)
         lists = {id(items): items for items in due.values()}
         columns = {key: {item: n for n, item in enumerate(each)} for key, each in lists.items()}
         self._rows: dict[str, tuple[int, dict[RowId, int]]] = {}
@@ -29,9 +29,6 @@ class RecordFile:
             size += len(items)
         self._offsets = np.full(size, -1, np.int64)
 
-    def __len__(self) -> int:
-        return len(self._offsets)
-
     def _place(self, condition: str, item: RowId) -> int:
         start, columns = self._rows[condition]
         return start + columns[item]
@@ -39,10 +36,11 @@ class RecordFile:
     def has(self, condition: str, item: RowId) -> bool:
         return bool(self._offsets[self._place(condition, item)] >= 0)
 
-    def missing(self) -> Mapping[str, Sequence[RowId]]:
+    def missing(self, cells: Mapping[str, Sequence[RowId]]) -> Mapping[str, Sequence[RowId]]:
+        """Those of `cells` that have no record yet."""
         if self._offsets.max(initial=-1) < 0:
-            return self._due
-        return {k: [x for x in items if not self.has(k, x)] for k, items in self._due.items()}
+            return cells
+        return {name: [x for x in items if not self.has(name, x)] for name, items in cells.items()}
 
     def recover(self, kind: type[Record]) -> Iterator[Record]:
         """What an earlier attempt saved."""
@@ -62,11 +60,11 @@ class RecordFile:
 
     def _in_order(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
-            for offset in self._offsets:
+            for offset in self._offsets[self._offsets >= 0]:
                 file.seek(int(offset))
                 yield file.readline()
 
     def sort(self) -> None:
-        """Once every record is there. The result doesn't depend on how the work was split."""
+        """Put the records in the plan's order, whichever way the work was split."""
         with replacing(self.path) as file:
             file.writelines(self._in_order())

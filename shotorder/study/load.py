@@ -64,7 +64,7 @@ def parse_study(document: dict[str, Any], origin: str) -> StudyConfig:
             prompt = study.prompt
         generation = study.generation or Generation()
         study = study.model_copy(update={"prompt": prompt, "generation": generation})
-    for conflict in conflicts(study):
+    if conflict := next(conflicts(study), None):
         raise InputError(f"{origin}: {conflict}")
     return study
 

@@ -82,7 +82,6 @@ Order = Annotated[str | int | list[int], BeforeValidator(_order)]
 Placement = Literal["system-start", "system-end", "user-start", "user-end", "turns"]
 Mode = Annotated[Literal["all", "k-shot", "custom"], Keyword]
 ProbeKind = Annotated[Literal["content-free", "pool", "generated"], Keyword]
-Engine = Annotated[Literal["shared", "plain"], Keyword]
 Verify = Annotated[str | int, BeforeValidator(_verify)]
 ShotCounts = Annotated[
     list[Annotated[int, Field(ge=0, le=limits.SHOTS)]],
@@ -231,7 +230,7 @@ class Examples(Section):
 
 
 class Scoring(Section):
-    engine: Engine = "shared"
+    engine: Annotated[str, Keyword] = "shared"
     verify: Verify = 16
     harness_task: str | None = None
     normalize: Annotated[Literal["none", "tokens", "characters"], Keyword] = "none"

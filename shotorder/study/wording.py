@@ -1,5 +1,7 @@
 """The fixed words in a judge's prompts. A plan hashes its prompts, so these can never change."""
 
+from dataclasses import dataclass
+
 VERDICTS = ("MET", "UNMET", "CANNOT_ASSESS")
 NOT_APPLICABLE = "Not applicable"
 # Other ways in which data spells the three verdicts.
@@ -18,3 +20,17 @@ ALL_GRADES = (
     "Reply with a line for each criterion: its name, a colon and the grade. "
     "After each, give your reason on a line of its own."
 )
+
+
+@dataclass(frozen=True)
+class RubricWording:
+    # What closes the rubric of one criterion, and that of all criteria in one call.
+    one_grade: str | None
+    all_grades: str | None
+    # What ends each grade, where one grade starts another.
+    ending: str
+
+
+# By likelihood, 10 could never beat 1, which is its start. A full stop ends both.
+FOR_LIKELIHOODS = RubricWording(None, None, ".")
+FOR_REPLIES = RubricWording(ONE_GRADE, ALL_GRADES, "")

@@ -14,7 +14,7 @@ import torch
 
 from shotorder.backends.interface import Scored
 from shotorder.backends.local.tree import common_length
-from shotorder.prompts.tokens import Candidate, Tokens
+from shotorder.prompts.request import Candidate, Tokens
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 # A shorter stretch costs less to compute again than a forward pass of its own.

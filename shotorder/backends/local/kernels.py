@@ -10,6 +10,8 @@ import torch
 from transformers.activations import NewGELUActivation, SiLUActivation
 from transformers.pytorch_utils import Conv1D
 
+from shotorder.backends.local import private
+
 _TIMED_LAYERS, _TIMED_ROUNDS, _TYPICAL_READS = 8, 3, 40
 # Timing is noisy, and the default kernel is the portable one.
 _CLEAR_WIN = 0.93
@@ -69,7 +71,7 @@ def _take_faster(layers: list[Any], rows: int) -> str:
         for _ in range(_TIMED_ROUNDS):
             default = min(default, _seconds(lambda layer, states: layer(states), timed))
             onednn = min(onednn, _seconds(_onednn_linear, timed))
-    except (AttributeError, RuntimeError):  # The operator is private to torch.
+    except (AttributeError, RuntimeError):
         return "default"
     if not layers or onednn > _CLEAR_WIN * default:
         return "default"
@@ -85,7 +87,7 @@ def _weight(layer: Any) -> Any:
 def _onednn_linear(layer: Any, states: Any) -> Any:
     if not states.numel():
         return type(layer).forward(layer, states)
-    return torch.ops.mkldnn._linear_pointwise(states, _weight(layer), layer.bias, "none", [], "")
+    return private.onednn_linear(states, _weight(layer), layer.bias)
 
 
 def _seconds(kernel: Callable[[Any, Any], Any], timed: list[tuple[Any, Any]]) -> float:

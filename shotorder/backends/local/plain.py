@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from shotorder.backends.interface import Scored
-from shotorder.prompts.tokens import Candidate
+from shotorder.prompts.request import Candidate
 
 
 class Plain:

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
-from shotorder.backends.interface import Sampling
+from shotorder.backends.interface import Reply, Sampling
 
 _BLOCKED_NGRAM = 3
 
 
-def continuations(
+def write_replies(
     model: Any, tokenizer: Any, prompts: Sequence[list[int]], settings: Sampling
-) -> list[tuple[list[int], bool]]:
-    """For each prompt, the new tokens before any stop token, and whether one was reached."""
+) -> list[Reply]:
+    """For each prompt, the new text before any stop token or stop text."""
     stops = settings.stop_tokens
     width, padding = max(map(len, prompts)), stops[0] if stops else 0
     batch = [[padding] * (width - len(each)) + each for each in prompts]
@@ -42,11 +42,16 @@ def continuations(
             logits_processor=LogitsProcessorList(blockers),
             stopping_criteria=StoppingCriteriaList([has_stop_text] if settings.stop_text else []),
         )
-    found = []
-    for tokens in output[:, width:].tolist():
-        end = next((n for n, token in enumerate(tokens) if token in stops), len(tokens))
-        found.append((tokens[:end], end < len(tokens)))
-    return found
+    return [_reply(tokenizer, tokens, settings) for tokens in output[:, width:].tolist()]
+
+
+def _reply(tokenizer: Any, tokens: list[int], settings: Sampling) -> Reply:
+    end = next((n for n, token in enumerate(tokens) if token in settings.stop_tokens), len(tokens))
+    text = str(tokenizer.decode(tokens[:end], clean_up_tokenization_spaces=False))
+    start = len(text) - len(text.lstrip())
+    if settings.stop_text and (stop := text.find(settings.stop_text, start)) >= 0:
+        return Reply(text[:stop])
+    return Reply(text, None if end < len(tokens) else "cut-off")
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import psutil
 import torch
 
 from shotorder.backends.interface import Scored
-from shotorder.backends.local import attention, kernels
+from shotorder.backends.local import attention, kernels, private
 from shotorder.backends.local.model import is_out_of_memory
 from shotorder.backends.local.tree import Tree, block_of, build_tree
 from shotorder.errors import InputError
-from shotorder.prompts.tokens import Candidate
+from shotorder.prompts.request import Candidate
 
 # (chunk, block) in tokens. A processor wants both in its cache; a GPU wants few, large kernels.
 _CPU_SIZES, _GPU_SIZES = (1_152, 64), (16_384, 1_024)
@@ -52,7 +52,7 @@ class Shared:
         # A twin on the same weights, so that `plain` and lm-eval keep the untouched model.
         tensors = chain(model.parameters(), model.buffers())
         self.twin = copy.deepcopy(model, {id(tensor): tensor for tensor in tensors})
-        self.twin.config._attn_implementation = attention.register()
+        private.set_attention(self.twin, attention.register())
         chunk, self.block = _CPU_SIZES if model.device.type == "cpu" else _GPU_SIZES
         fitting = free_bytes(model.device) // 2 // bytes_per_token(model)
         self.chunk = max(_SMALLEST_CHUNK, min(chunk, fitting))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shotorder.prompts.tokens import Candidate, Tokens
+from shotorder.prompts.request import Candidate, Tokens
 
 Indices = NDArray[np.int64]
 

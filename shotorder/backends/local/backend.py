@@ -1,0 +1,19 @@
+"""The backend for a Transformers model in this process. Torch is imported only when it is used."""
+
+from shotorder.backends.interface import Backend, ModelRunner, RunnerConfig, Runtime
+from shotorder.data.resources import Resources
+
+
+class LocalBackend(Backend):
+    abilities = ("score", "verify", "generate")
+
+    def check(self, resources: Resources, runtime: Runtime) -> None:
+        from shotorder.backends.local.model import choose_device
+
+        choose_device(runtime.device, runtime.threads)
+        resources.model_folder(weights=True)
+
+    def load(self, config: RunnerConfig) -> ModelRunner:
+        from shotorder.backends.local.runner import LocalRunner, ScoringRunner
+
+        return ScoringRunner(config) if config.ability == "score" else LocalRunner(config)

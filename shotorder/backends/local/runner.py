@@ -1,0 +1,108 @@
+"""Load a local model once, and set up the scorers that a run needs."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from shotorder.backends.interface import (
+    PLAIN_TOLERANCE,
+    SHARED_TOLERANCE,
+    Candidate,
+    ModelRunner,
+    Opinion,
+    Reply,
+    RunnerConfig,
+    RunnerInfo,
+    Sampling,
+    Scored,
+    Scorer,
+    score_all,
+)
+from shotorder.backends.local import private, rounding
+from shotorder.backends.local.model import choose_device, device_name, load_model, thread_count
+from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.sampling import write_replies
+from shotorder.backends.local.self_check import fastest_exact
+from shotorder.backends.local.shared import working_bytes
+from shotorder.design.cases import Case
+from shotorder.prompts.request import Request
+from shotorder.store.formats import EngineInfo
+
+
+class LocalRunner(ModelRunner):
+    """Writes replies."""
+
+    def __init__(self, config: RunnerConfig) -> None:
+        self._resources = config.resources
+        self._device = choose_device(config.runtime.device, config.runtime.threads)
+        dtype, attention = config.plan.study.model.dtype, config.settings["attention"]
+        self._model = load_model(config.resources, self._device, dtype, attention)
+        self.info = RunnerInfo(self._engine("generation", "generation", "local", {}))
+
+    def _engine(self, requested: str, used: str, path: str, details: dict[str, Any]) -> EngineInfo:
+        return EngineInfo(
+            requested=requested,
+            used=used,
+            path=path,
+            attention=private.attention_of(self._model),
+            device=device_name(self._device),
+            threads=thread_count(),
+            details=details,
+        )
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._resources.load_tokenizer()
+
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
+        prompts = [each.candidates[0].tokens.tolist() for each in requests]
+        return write_replies(self._model, self._tokenizer, prompts, sampling)
+
+
+class ScoringRunner(LocalRunner):
+    """Also scores, with the fastest engine that has passed its checks on this model."""
+
+    def __init__(self, config: RunnerConfig) -> None:
+        # Before the model itself is loaded, so that both are never in memory.
+        in_float32 = rounding.score_in_float32(config)
+        super().__init__(config)
+        settings, self._plain = config.settings, Plain(self._model)
+        noise, tolerance = rounding.measure_noise(config, in_float32, self._plain), SHARED_TOLERANCE
+        if noise:
+            tolerance = max(tolerance, rounding.NOISE_FACTOR * noise.largest_gap)
+        longest = max(config.longest.request.candidates, key=lambda each: len(each.tokens))
+        self._scorer: Scorer = Plain(self._model)
+        details: dict[str, Any] = {}
+        if settings["engine"] == "shared":
+            started = time.perf_counter()
+            self._scorer, details = fastest_exact(self._model, longest, tolerance)
+            details["check_seconds"] = round(time.perf_counter() - started, 3)
+        task = None
+        if settings["verify"] not in ("none", 0):
+            from shotorder.backends.harness import Harness
+
+            tokenization, wanted = config.plan.tokenization, settings["harness_task"]
+            self._harness = Harness(self._model, config.resources, tokenization, wanted)
+            task = self._harness.task_name
+        path = self._scorer.path
+        self.info = RunnerInfo(
+            self._engine(settings["engine"], path if path == "plain" else "shared", path, details),
+            PLAIN_TOLERANCE if path == "plain" and not noise else tolerance,
+            noise,
+            task,
+            working_bytes(self._model, len(longest.tokens)),
+        )
+
+    @property
+    def tokens_computed(self) -> int:
+        return self._scorer.tokens_computed + self._plain.tokens_computed
+
+    def score(self, candidates: Sequence[Candidate]) -> Scored:
+        return self._scorer.score(candidates)
+
+    def score_exactly(self, candidates: Sequence[Candidate]) -> list[list[float]] | None:
+        return None if self._scorer.path == "plain" else score_all(self._plain, candidates)
+
+    def verify(self, cases: Sequence[Case]) -> list[Opinion]:
+        return self._harness.score(cases)

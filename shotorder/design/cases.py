@@ -1,0 +1,78 @@
+"""A case is one item in one condition, ready for the backend. It becomes a record."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shotorder.data.rows import ExampleRow, Item
+from shotorder.data.tasks import Task
+from shotorder.design.draw import Draw
+from shotorder.errors import CheckError, InputError, brief
+from shotorder.prompts.encoders import Encoder
+from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.request import Request
+from shotorder.prompts.spec import PromptSpec
+from shotorder.store.formats import Condition
+from shotorder.study.schema import RowId
+
+
+@dataclass(frozen=True)
+class Case:
+    condition: Condition
+    item: Item
+    style: PromptStyle
+    examples: Sequence[ExampleRow]
+    request: Request
+
+    @property
+    def place(self) -> str:
+        kind = "probe" if self.item.is_probe else "item"
+        return f"condition {self.condition.name}, {kind} {brief(self.item.id)}"
+
+    def divisors(self, normalize: str) -> list[int]:
+        """What each choice's log-probability is divided by."""
+        if normalize == "tokens":
+            return [candidate.scored for candidate in self.request.candidates]
+        return [len(choice) if normalize == "characters" else 1 for choice in self.item.choices]
+
+    def scores(self, logprobs: list[list[float]], normalize: str) -> list[float]:
+        """From the log-probabilities of each choice's tokens to its score."""
+        pairs = zip(logprobs, self.divisors(normalize), strict=True)
+        scores = [math.fsum(each) / divisor for each, divisor in pairs]
+        if not all(map(math.isfinite, scores)):
+            raise CheckError(f"The model gave {scores} at {self.place}. Try model.dtype: float32.")
+        return scores
+
+
+@dataclass(frozen=True)
+class CaseBuilder:
+    """Builds one condition's cases when they are needed, so that none is kept."""
+
+    condition: Condition
+    style: PromptStyle
+    draw: Draw
+    task: Task | None
+    encoder: Encoder
+    format: int
+
+    def spec(self, item: RowId) -> PromptSpec:
+        """The same for every item, unless items carry their own examples."""
+        ids, template = self.condition.examples_of(item), self.style.template
+        examples = tuple(self.draw.example(item, each, template) for each in ids)
+        return PromptSpec(self.style, examples, self.task, self.format)
+
+    def case(self, item: Item) -> Case:
+        try:
+            spec = self.spec(item.id)
+            if item.is_probe:
+                prompt = spec.render_probe(item.question, item.row)
+            else:
+                prompt = spec.render(item.row)
+            request = self.encoder.request(prompt)
+        except InputError as error:
+            place = f"Condition {self.condition.name}, item {brief(item.id)}"
+            raise InputError(f"{place}: {error}") from None
+        return Case(self.condition, item, self.style, spec.examples, request)
+
+    def fits(self, item: Item) -> bool:
+        return self.encoder.fits(self.case(item).request)

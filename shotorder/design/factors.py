@@ -1,0 +1,149 @@
+"""The factors that a study varies. A condition is one level of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, ClassVar
+
+from shotorder.design import orders
+from shotorder.prompts.prompt import PromptStyle
+from shotorder.store.formats import Level
+from shotorder.study.schema import Placement, RowId, StudyConfig
+
+
+@dataclass(frozen=True)
+class ExampleSet:
+    """One set at one shot count: the same `members` for all items, or each item's own."""
+
+    name: str
+    members: Sequence[RowId] = ()
+    by_item: Mapping[RowId, Sequence[RowId]] = field(default_factory=dict)
+
+    @property
+    def shots(self) -> int:
+        return max(map(len, self.by_item.values())) if self.by_item else len(self.members)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A condition in the making: the levels chosen so far, and the prompt that they give."""
+
+    style: PromptStyle
+    examples: ExampleSet = ExampleSet("")
+    permutation: orders.Permutation = ()
+    levels: dict[str, Level] = field(default_factory=dict)
+    # Each factor's part of the condition's name.
+    tags: dict[str, str] = field(default_factory=dict)
+
+    def at(self, factor: str, level: Level, tag: str | None, **changes: Any) -> "Variant":
+        """With one more level. A `tag` of None keeps it out of the name."""
+        tags = self.tags | {factor: tag} if tag else self.tags
+        return replace(self, levels=self.levels | {factor: level}, tags=tags, **changes)
+
+
+class Factor(ABC):
+    name: ClassVar[str]
+    # Zero-shot has no examples, so it isn't crossed with a factor that arranges them.
+    arranges_examples: ClassVar[bool] = False
+    # Where its contrasts stand in the plan's list, lowest first.
+    contrast_rank: ClassVar[int] = 100
+    # The level that the others are compared with, where it is there. Otherwise the first is.
+    baseline: ClassVar[Level | None] = None
+
+    def __init__(self, study: StudyConfig, sets: Sequence[ExampleSet] = ()) -> None:
+        self.study, self.sets = study, sets
+
+    @abstractmethod
+    def count(self, shots: int) -> int:
+        """How many levels one set of `shots` examples has, without listing them."""
+
+    @abstractmethod
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        """Yield `variant` at each level."""
+
+    @staticmethod
+    def can_contrast(levels: Mapping[str, Level]) -> bool:
+        """Whether a condition with these levels has equals at this factor's other levels."""
+        return True
+
+
+class SetFactor(Factor):
+    name, arranges_examples, contrast_rank = "set", True, 2
+
+    def count(self, shots: int) -> int:
+        return 1
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        for name in dict.fromkeys(each.name for each in self.sets):
+            yield variant.at(self.name, name, name)
+
+
+class ShotsFactor(Factor):
+    name, arranges_examples, contrast_rank = "shots", True, 4
+
+    def count(self, shots: int) -> int:
+        return 1
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        sizes = [each for each in self.sets if each.name == variant.levels["set"]]
+        for each in sizes:
+            tag = f"{each.shots}shot" if len(sizes) > 1 else None
+            yield variant.at(self.name, each.shots, tag, examples=each)
+
+    @staticmethod
+    def can_contrast(levels: Mapping[str, Level]) -> bool:
+        # Other order names mean different things at different shot counts.
+        return levels["order"] in ("forward", "reverse")
+
+
+class OrderFactor(Factor):
+    name, arranges_examples, contrast_rank, baseline = "order", True, 1, "forward"
+
+    def __init__(self, study: StudyConfig, sets: Sequence[ExampleSet] = ()) -> None:
+        super().__init__(study, sets)
+        designs, seed = study.orders, study.examples.seed
+        if sets:
+            orders.check_fit(designs, max(each.shots for each in sets))
+        self._named = cache(lambda shots: orders.named_orders(designs, shots, seed))
+        self._expanded = cache(lambda design, shots: orders.expand(designs[design], shots, seed))
+
+    def count(self, shots: int) -> int:
+        return sum(orders.size(design, shots) for design in self.study.orders)
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        given, shots = variant.examples, variant.examples.shots
+        for name, (design, place) in self._named(shots).items():
+            arranged = ExampleSet(
+                given.name,
+                self._arrange(given.members, design, place),
+                {item: self._arrange(own, design, place) for item, own in given.by_item.items()},
+            )
+            permutation = self._expanded(design, shots)[place]
+            yield variant.at(self.name, name, name, examples=arranged, permutation=permutation)
+
+    def _arrange(self, members: Sequence[RowId], design: int, place: int) -> list[RowId]:
+        # An item with a shorter list goes round the fewer orders that the design has for it.
+        options = self._expanded(design, len(members))
+        return [members[position] for position in options[place % len(options)]]
+
+
+class PlacementFactor(Factor):
+    name, arranges_examples, contrast_rank = "placement", True, 3
+
+    def count(self, shots: int) -> int:
+        return len(self.study.placements or ["user-start"])
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        if not variant.style.chat:
+            yield variant
+            return
+        placements: list[Placement] = self.study.placements or ["user-start"]
+        for placement in placements:
+            tag = placement if len(placements) > 1 else None
+            style = replace(variant.style, placement=placement)
+            yield variant.at(self.name, placement, tag, style=style)
+
+
+# In the order in which a condition's name shows them.
+FACTORS: list[type[Factor]] = [SetFactor, ShotsFactor, OrderFactor, PlacementFactor]

@@ -1,0 +1,156 @@
+"""Derive a plan from a study: draw, cross, drop what is too long, and freeze."""
+
+from dataclasses import replace
+from itertools import groupby
+
+from shotorder.data.resources import Resources
+from shotorder.data.rows import ExampleRow, Item
+from shotorder.design.cases import CaseBuilder
+from shotorder.design.conditions import contrasts, cross
+from shotorder.design.draw import Draw, draw, fixed_answers, with_defaults
+from shotorder.design.experiment import Experiment
+from shotorder.design.factors import FACTORS
+from shotorder.design.freezing import freeze, refuse_special_tokens
+from shotorder.design.grading import Grading
+from shotorder.errors import InputError, brief
+from shotorder.prompts.encoders import Encoder
+from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.rubric import Part, Rubric
+from shotorder.prompts.spec import style_of
+from shotorder.store.formats import Condition, Confirmation, Plan
+from shotorder.study.schema import RowId
+
+
+def plan_experiment(
+    resources: Resources, encoder: Encoder, confirmation: Confirmation | None = None
+) -> Experiment:
+    """Every prompt is checked and hashed here, before any weights are loaded.
+
+    With a `confirmation`, the plan has only its two conditions, on the reserved items.
+    """
+    return _Planner(resources, encoder, confirmation).experiment()
+
+
+class _Planner:
+    def __init__(
+        self, resources: Resources, encoder: Encoder, confirmation: Confirmation | None
+    ) -> None:
+        self._resources, self._encoder, self._confirmation = resources, encoder, confirmation
+        self._study, self._style = with_defaults(resources), style_of(resources)
+        self._choices = encoder.scored_choices(fixed_answers(resources))
+        self._rubric = Rubric(resources, encoder.rubric_wording) if self._study.judge else None
+
+    def experiment(self) -> Experiment:
+        draws = self._draws()
+        first = next(iter(draws.values()))
+        items, probes, dropped = list(first.items), first.probes, []
+        builders = self._builders(draws, items)
+        if self._study.items.overlong == "drop":
+            fits = {x: all(each.fits(each.draw.items[x]) for each in builders) for x in items}
+            items, dropped = [x for x in fits if fits[x]], [x for x in fits if not fits[x]]
+            if not items:
+                raise InputError("Every item is too long in some condition; lower examples.shots")
+            # An item's own examples can set the shot count, so the conditions may change.
+            builders = self._builders(draws, items)
+            probes = [probe for probe in probes if all(each.fits(probe) for each in builders)]
+        longest = max(
+            (freeze(builder, items, probes) for builder in builders),
+            key=lambda case: case.request.length,
+        )
+        conditions = [builder.condition for builder in builders]
+        return Experiment(
+            self._plan(conditions, items, list(first.reserved), dropped, probes),
+            self._resources,
+            self._encoder,
+            self._rubric,
+            {builder.condition.name: builder for builder in builders},
+            longest,
+            {probe.id: probe for probe in probes},
+        )
+
+    def _draws(self) -> dict[Part, Draw]:
+        """By judge and criterion. All have the same items, and an ordinary study has just one."""
+        if self._rubric:
+            draws = Grading(self._resources, self._rubric).draws()
+        else:
+            draws = {(None, None): draw(self._resources, self._block_tokens)}
+        if self._confirmation:
+            draws = {
+                part: replace(each, items=each.reserved, reserved={}, probes=[])
+                for part, each in draws.items()
+            }
+        if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
+            for (_, criterion), each in draws.items():
+                rubric = self._style_for(criterion).rubric
+                refuse_special_tokens(self._resources, self._encoder.tokenizer, each, rubric)
+        return draws
+
+    def _style_for(self, criterion: str | None) -> PromptStyle:
+        if self._rubric and criterion:
+            return self._rubric.style(self._style, criterion)
+        return self._style
+
+    def _block_tokens(self, example: ExampleRow) -> int:
+        """What `examples.block_tokens` measures. A reason is no part of it."""
+        block = example.question + example.separator + example.answer
+        tokenizer = self._encoder.tokenizer
+        return len(tokenizer.encode([block + self._style.example_separator])[0]) if tokenizer else 0
+
+    def _builders(self, draws: dict[Part, Draw], items: list[RowId]) -> list[CaseBuilder]:
+        builders = [each for part in draws for each in self._of_part(part, draws[part], items)]
+        if not self._confirmation:
+            return builders
+        named = {builder.condition.name: builder for builder in builders}
+        wanted = [self._confirmation.baseline, self._confirmation.choice]
+        for name in wanted:
+            if name not in named:
+                raise InputError(f"The reserved items have no condition {brief(name)}")
+        return [named[name] for name in wanted]
+
+    def _of_part(self, part: Part, drawn: Draw, items: list[RowId]) -> list[CaseBuilder]:
+        study, rubric, resources = self._study, self._rubric, self._resources
+        sets = [
+            replace(each, by_item={item: each.by_item[item] for item in items})
+            if each.by_item
+            else each
+            for each in drawn.sets
+        ]
+        builders = []
+        for condition, style in cross(study, sets, self._style_for(part[1])):
+            if (rubric or self._choices) and not study.examples.per_item:
+                condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
+            named = rubric.named(condition, part) if rubric else condition
+            builders.append(
+                CaseBuilder(named, style, drawn, resources.task, self._encoder, resources.format)
+            )
+        return builders
+
+    def _plan(
+        self,
+        conditions: list[Condition],
+        items: list[RowId],
+        reserved: list[RowId],
+        dropped: list[RowId],
+        probes: list[Item],
+    ) -> Plan:
+        if confirmation := self._confirmation:
+            pairs = [(confirmation.baseline, confirmation.choice)]
+        else:
+            by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
+            pairs = [pair for _, own in by_part for pair in contrasts(list(own))]
+        return Plan(
+            format=self._resources.format,
+            study=self._study,
+            tokenization=self._encoder.tokenization,
+            record_kind=self._encoder.record_kind,
+            choices=self._choices,
+            criteria=self._rubric.stored() if self._rubric else None,
+            items=items,
+            reserved=reserved,
+            dropped=dropped,
+            probes=[str(probe.id) for probe in probes],
+            confirmation=confirmation,
+            factors=[factor.name for factor in FACTORS],
+            conditions=conditions,
+            contrasts=pairs,
+        )

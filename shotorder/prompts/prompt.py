@@ -1,0 +1,49 @@
+"""A prompt and its parts, before any tokenizer has seen them."""
+
+from dataclasses import dataclass
+
+from shotorder.study.schema import Placement
+
+Messages = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class PromptStyle:
+    """Everything about a condition's prompt but its examples. Factors change these fields."""
+
+    # Jinja. None where an lm-eval task supplies the text and the choices.
+    template: str | None = None
+    # The answers, or the column or expression that holds each row's own. Empty for free text.
+    choices: tuple[str, ...] | str = ()
+    bare_question: str | None = None
+    instruction: str | None = None
+    # What a judge is told about its criteria.
+    rubric: str | None = None
+    answer_separator: str = " "
+    example_separator: str = "\n\n"
+    reason_separator: str = "\nReason: "
+    chat: bool = False
+    placement: Placement | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    """How one row is asked."""
+
+    text: str
+    choices: tuple[str, ...]
+    # An lm-eval task's description, which precedes the examples with no separator.
+    description: str = ""
+    # Set where each choice is a context of its own, and this text is scored after each.
+    ending: str | None = None
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Either `text` or, for a chat model, `messages`."""
+
+    text: str = ""
+    messages: Messages | None = None
+    # What is scored for each choice. The contexts are usually all `text`; messages have none.
+    contexts: tuple[str, ...] = ()
+    continuations: tuple[str, ...] = ()

@@ -1,0 +1,55 @@
+"""What a backend is given for one prompt."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shotorder.prompts.prompt import Messages
+
+Tokens = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Context and continuation as one sequence, of which the last `scored` tokens count."""
+
+    tokens: Tokens
+    scored: int
+
+    @property
+    def targets(self) -> list[int]:
+        return list(self.tokens[len(self.tokens) - self.scored :].tolist())
+
+
+@dataclass(frozen=True)
+class Request:
+    """A context, a continuation and a candidate for each choice.
+
+    A request for a reply has one context and nothing to score. It has no candidate if the backend
+    takes `messages` and keeps its tokens to itself.
+    """
+
+    contexts: tuple[str, ...]
+    continuations: tuple[str, ...]
+    candidates: list[Candidate]
+    messages: Messages | None = None
+
+    @property
+    def text(self) -> str:
+        """What a record's `context_sha256` is of."""
+        return "\0".join(dict.fromkeys(self.contexts))
+
+    @property
+    def context_tokens(self) -> int:
+        return max((len(each.tokens) - each.scored for each in self.candidates), default=0)
+
+    @property
+    def length(self) -> int:
+        return max((len(each.tokens) for each in self.candidates), default=0)
+
+    def private(self) -> dict[str, Any]:
+        """Its line in the private folder."""
+        texts = {"contexts": self.contexts, "continuations": self.continuations}
+        return {**texts, "messages": self.messages} if self.messages else texts

@@ -1,0 +1,85 @@
+"""A model's tokenizer, with the study's policy for start tokens and length."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from shotorder import limits
+from shotorder.data.resources import Resources
+from shotorder.errors import InputError, first_line
+from shotorder.hashing import sha256_text
+from shotorder.prompts.prompt import Messages
+from shotorder.store.formats import Tokenization
+
+_LENGTH_KEYS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
+_CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
+
+
+class Tokenizer:
+    def __init__(self, resources: Resources) -> None:
+        import transformers
+
+        self._study = resources.study
+        config = resources.load(transformers.AutoConfig)
+        kinds = config.architectures or ["ForCausalLM"]
+        if getattr(config, "is_encoder_decoder", False) or not kinds[0].endswith(_CAUSAL):
+            raise InputError(
+                f"model.id: {self._study.model.id} is a {kinds[0]}, not a causal model"
+            )
+        self._tokenizer = resources.load_tokenizer()
+        chat = self._study.prompt.chat
+        if chat and not self._tokenizer.chat_template:
+            raise InputError(f"{self._study.model.id} has no chat template; set prompt.chat: false")
+        self.tokenization = Tokenization(
+            start_tokens=self._start_tokens(),
+            max_tokens=self._max_tokens(config.get_text_config()),
+            chat_template_sha256=sha256_text(self._tokenizer.get_chat_template()) if chat else None,
+        )
+        added = self._tokenizer.added_tokens_decoder
+        self.special_tokens: dict[int, str] = {n: x.content for n, x in added.items() if x.special}
+
+    def _start_tokens(self) -> list[int]:
+        policy, tokenizer = self._study.model.bos, self._tokenizer
+        if policy == "always":
+            if tokenizer.bos_token_id is None:
+                raise InputError("model.bos is always, but the tokenizer has no BOS token")
+            return [tokenizer.bos_token_id]
+        if policy == "never" or self._study.prompt.chat:
+            return []
+        text = tokenizer("a", return_special_tokens_mask=True)
+        mask = [*text["special_tokens_mask"], 0]
+        return list(text["input_ids"][: mask.index(0)])
+
+    def _max_tokens(self, config: Any) -> int:
+        own = next(filter(None, (getattr(config, key, None) for key in _LENGTH_KEYS)), None)
+        wanted = self._study.model.max_tokens
+        if wanted and own and wanted > own:
+            raise InputError(f"model.max_tokens is {wanted}, but the model's limit is {own}")
+        return wanted or own or limits.DEFAULT_MAX_TOKENS
+
+    def apply_chat(self, messages: Messages) -> str:
+        try:
+            return str(
+                self._tokenizer.apply_chat_template(
+                    messages,
+                    tokenize=False,
+                    add_generation_prompt=True,
+                )
+            )
+        except TemplateError as error:
+            raise InputError(
+                f"The model's chat template refuses these messages: {first_line(error)}\n"
+                "Remove prompt.instruction, or use a placement outside the system message."
+            ) from None
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        encoded = self._tokenizer(
+            list(texts), add_special_tokens=False, return_attention_mask=False
+        )
+        return list(encoded["input_ids"])
+
+    def missing_start(self, tokens: list[int]) -> list[int]:
+        """What must go before `tokens`: the start tokens, unless the text already has them."""
+        start = self.tokenization.start_tokens
+        return [] if tokens[: len(start)] == start else start

@@ -1,0 +1,25 @@
+"""Choose a study's backend and method. Nothing after this asks what kind of study it is."""
+
+from shotorder.backends.chat import ChatBackend
+from shotorder.backends.interface import Backend
+from shotorder.backends.local.backend import LocalBackend
+from shotorder.errors import InputError, brief
+from shotorder.running.likelihood import Likelihood
+from shotorder.running.method import Method
+from shotorder.running.written import Written
+from shotorder.study.schema import StudyConfig
+
+# By the name that `--engine` and `scoring.engine` take.
+ENGINES: dict[str, Backend] = {"shared": LocalBackend(), "plain": LocalBackend()}
+
+
+def choose(study: StudyConfig, engine: str) -> tuple[Backend, Method]:
+    if engine not in ENGINES:
+        raise InputError(f"engine must be {' or '.join(map(repr, ENGINES))}, not {brief(engine)}")
+    backend = ENGINES[engine]
+    if study.generation and study.model.hosted:
+        backend = ChatBackend(study.generation)
+    method = Written(study.generation) if study.generation else Likelihood()
+    if method.needs not in backend.abilities:
+        raise InputError(f"This study needs an engine that can {method.needs}, and {engine} can't")
+    return backend, method

@@ -1,0 +1,65 @@
+"""A method gets each cell's record from a backend: by likelihood, or from a written reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from shotorder.backends.interface import Ability, RunnerInfo
+from shotorder.design.experiment import Experiment
+from shotorder.design.schedule import Cells
+from shotorder.prompts.encoders import Encoder
+from shotorder.prompts.rules import Rules
+from shotorder.prompts.tokenizer import Tokenizer
+from shotorder.running.attempt import Attempt
+from shotorder.running.batches import BatchResult
+from shotorder.running.executor import Executor
+from shotorder.running.options import Observer
+from shotorder.running.verify import Sample
+from shotorder.store.formats import Manifest
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a method works with while it fills one file of records."""
+
+    experiment: Experiment
+    executor: Executor
+    attempt: Attempt
+    observer: Observer
+    are_probes: bool
+    # The cells that lm-eval scores too.
+    sample: Sample
+
+    @property
+    def subject(self) -> str:
+        return "probes" if self.are_probes else "records"
+
+    @property
+    def verifying_stage(self) -> str:
+        return f"Verifying {self.subject} with lm-eval"
+
+
+class Method(ABC):
+    needs: ClassVar[Ability]
+
+    @abstractmethod
+    def encoder(self, rules: Rules, tokenizer: Tokenizer | None) -> Encoder: ...
+
+    @abstractmethod
+    def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
+        """A sentence on what the whole plan will take."""
+
+    @abstractmethod
+    def begin(self, manifest: Manifest, info: RunnerInfo, verify: str | int) -> None:
+        """Say in the manifest what answers, and start this method's totals there from nothing."""
+
+    @abstractmethod
+    def answer(self, job: Job, cells: Cells, missing: Cells) -> Generator[BatchResult, None, None]:
+        """Yield the records of `missing`: those of the round's `cells` that aren't saved yet."""
+
+    @abstractmethod
+    def project(
+        self, experiment: Experiment, smoke: Manifest, info: RunnerInfo, verified_tokens: int
+    ) -> dict[str, float]:
+        """From a smoke run, the full run's `scoring_seconds`, `verifying_seconds`, `memory_gib`."""

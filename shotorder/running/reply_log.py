@@ -1,0 +1,38 @@
+"""Every reply, on the disk before anything is made of it, so that none is paid for twice."""
+
+import json
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from shotorder.backends.interface import Reply
+from shotorder.errors import StoredFileError
+from shotorder.store.line_file import LineFile
+from shotorder.study.schema import RowId
+
+
+class CallKey(NamedTuple):
+    call: str
+    item: RowId
+    repeat: int
+    attempt: int
+
+
+class ReplyLog:
+    def __init__(self, path: Path, version: int) -> None:
+        self._file, self._version, self._lock = LineFile(path), version, threading.Lock()
+        self._file.drop_torn_line()
+        self.saved: dict[CallKey, Reply] = {}
+        for number, (_, line) in enumerate(self._file.lines(), 1):
+            try:
+                kept = json.loads(line)
+                key = CallKey(*(kept[name] for name in CallKey._fields))
+                self.saved[key] = Reply(kept["text"], kept["failure"], kept["model"])
+            except (ValueError, KeyError, TypeError):
+                raise StoredFileError(f"{path}, line {number} is no saved reply") from None
+
+    def save(self, key: CallKey, reply: Reply) -> None:
+        with self._lock:
+            self._file.append([{"format": self._version, **key._asdict(), **asdict(reply)}])
+            self.saved[key] = reply

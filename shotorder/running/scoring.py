@@ -1,0 +1,78 @@
+"""Score one batch where the model is: make records, settle near ties, and ask lm-eval."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
+
+from shotorder.backends.interface import PLAIN_TOLERANCE, ModelRunner
+from shotorder.design.cases import Case
+from shotorder.running.batches import BatchResult, candidates_of, unshared_tokens
+from shotorder.running.records import make_record
+from shotorder.running.verify import disagreements, gap_per_token
+from shotorder.store.formats import Plan, ScoredRecord
+
+# lm-eval reports nothing until it returns, so it gets a few cases at a time.
+_HARNESS_CASES = 16
+
+
+def score_batch(
+    runner: ModelRunner, plan: Plan, batch: list[Case], sampled: Collection[int]
+) -> Iterator[BatchResult]:
+    """Yield records as they finish. `sampled` has the positions that lm-eval must score too."""
+    waiting: dict[str, list[tuple[Case, ScoredRecord]]] = defaultdict(list)
+    started, tokens = time.perf_counter(), runner.tokens_computed
+    for position, record in _records(runner, plan, batch):
+        result = BatchResult(
+            scoring_seconds=time.perf_counter() - started,
+            scoring_tokens=runner.tokens_computed - tokens,
+        )
+        if position in sampled:
+            waiting[record.condition].append((batch[position], record))
+        else:
+            result.add(batch[position], record)
+        yield result
+        if len(waiting.get(record.condition, ())) == _HARNESS_CASES:
+            yield _verified(runner, plan, waiting.pop(record.condition))
+        started, tokens = time.perf_counter(), runner.tokens_computed
+    for scored in waiting.values():
+        yield _verified(runner, plan, scored)
+
+
+def _records(
+    runner: ModelRunner, plan: Plan, batch: list[Case]
+) -> Iterator[tuple[int, ScoredRecord]]:
+    sizes = [len(case.request.candidates) for case in batch]
+    owners = [(position, choice) for position, size in enumerate(sizes) for choice in range(size)]
+    found: dict[int, dict[int, list[float]]] = defaultdict(dict)
+    for index, logprobs in runner.score(candidates_of(batch)):
+        position, choice = owners[index]
+        found[position][choice] = logprobs
+        if len(found[position]) == sizes[position]:
+            case, by_choice = batch[position], found.pop(position)
+            record = make_record(plan, case, [by_choice[each] for each in sorted(by_choice)])
+            if record.near_tie and (exact := runner.score_exactly(case.request.candidates)):
+                record = make_record(plan, case, exact)
+                record.near_tie = True
+            yield position, record
+
+
+def _verified(
+    runner: ModelRunner, plan: Plan, scored: list[tuple[Case, ScoredRecord]]
+) -> BatchResult:
+    normalize, started = plan.study.scoring.normalize, time.perf_counter()
+    opinions = runner.verify([case for case, _ in scored])
+    result = BatchResult(verifying_seconds=time.perf_counter() - started)
+    for (case, record), opinion in zip(scored, opinions, strict=True):
+        result.add(case, record)
+        result.opinions.append(asdict(opinion))
+        result.verifying_tokens += unshared_tokens(case)
+        if math.isfinite(gap_per_token(record, opinion)):
+            pairs = zip(opinion.sums, case.divisors(normalize), strict=False)
+            record.harness_scores = [total / divisor for total, divisor in pairs]
+        is_plain = record.near_tie and not runner.info.noise
+        tolerance = PLAIN_TOLERANCE if is_plain else runner.info.tolerance
+        problems = disagreements(case, record, opinion, normalize, tolerance)
+        result.problems += [f"{case.place}: {problem}" for problem in problems]
+    return result

@@ -1,0 +1,173 @@
+"""Answer each cell with a written reply: ask, repair, and stop a condition that keeps failing."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+from shotorder.backends.interface import Reply, RunnerInfo, Sampling
+from shotorder.design.cases import Case
+from shotorder.design.experiment import Experiment
+from shotorder.design.schedule import Cells, full_grid
+from shotorder.errors import StoredFileError
+from shotorder.hashing import hash_rank, sha256_text
+from shotorder.prompts.encoders import Encoder, ReplyEncoder
+from shotorder.prompts.rules import Rules
+from shotorder.prompts.tokenizer import Tokenizer
+from shotorder.running.batches import BatchResult
+from shotorder.running.method import Job, Method
+from shotorder.running.records import make_written_record
+from shotorder.running.reply_log import CallKey, ReplyLog
+from shotorder.store.folder import REPLIES
+from shotorder.store.formats import Answer, Calls, Manifest, Plan
+from shotorder.store.results import MOST_FAILED
+from shotorder.study.schema import Generation
+
+REPAIRS = 2
+SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Written(Method):
+    settings: Generation
+    needs = "generate"
+
+    def encoder(self, rules: Rules, tokenizer: Tokenizer | None) -> Encoder:
+        return ReplyEncoder(rules, tokenizer, self.settings.max_tokens)
+
+    def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
+        calls = _count_calls(experiment.plan, full_grid(experiment.plan).cells)
+        return f"Calls to make: {calls:,}, without repairs."
+
+    def begin(self, manifest: Manifest, info: RunnerInfo, verify: str | int) -> None:
+        manifest.engine, manifest.calls = info.engine, Calls()
+
+    def answer(self, job: Job, cells: Cells, missing: Cells) -> Generator[BatchResult, None, None]:
+        calls = _count_calls(job.experiment.plan, missing)
+        job.observer.note(f"Calls to make: {calls:,}, and up to two repairs for each bad reply.")
+        yield from _Caller(job, self.settings).answer(cells, missing)
+
+    def project(
+        self, experiment: Experiment, smoke: Manifest, info: RunnerInfo, verified_tokens: int
+    ) -> dict[str, float]:
+        records = len(experiment.plan.items) * len(experiment.plan.conditions)
+        return {
+            "scoring_seconds": smoke.scoring_seconds * records / smoke.records,
+            "verifying_seconds": 0.0,
+            "memory_gib": smoke.peak_memory_gib,
+        }
+
+
+def _count_calls(plan: Plan, cells: Cells) -> int:
+    calling = [each.name for each in plan.conditions if each.call in (None, each.name)]
+    return sum(len(cells.get(name, ())) for name in calling) * plan.study.repeats
+
+
+@dataclass
+class _Pending:
+    case: Case
+    # One for each repeat.
+    answers: list[Answer]
+    waiting: int = 0
+
+
+class _Caller:
+    def __init__(self, job: Job, settings: Generation) -> None:
+        if job.attempt.private is None:
+            raise StoredFileError("The manifest names no private folder for the replies")
+        self._experiment, self._executor, self._settings = job.experiment, job.executor, settings
+        plan = job.experiment.plan
+        self._log = ReplyLog(job.attempt.private / REPLIES, plan.format)
+        panel = plan.study.judge.panel if plan.study.judge else []
+        self._models: dict[str | None, str | None] = {each.id: each.model for each in panel}
+        self._concurrency, self._is_over = job.executor.info.concurrency, False
+
+    def answer(self, cells: Cells, missing: Cells) -> Iterator[BatchResult]:
+        # Leaving the pool waits for calls in flight, so that their replies are saved too.
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            try:
+                for name in filter(missing.get, cells):
+                    # Earlier failures decide whether a condition stops, so saved cells are reread.
+                    cases = [self._experiment.case(name, item) for item in cells[name]]
+                    unsaved, started = set(missing[name]), time.perf_counter()
+                    for done in self._condition(cases, pool):
+                        result = BatchResult(scoring_seconds=time.perf_counter() - started)
+                        started += result.scoring_seconds
+                        if done.case.item.id in unsaved:
+                            plan, case = self._experiment.plan, done.case
+                            result.add(case, make_written_record(plan, case, done.answers))
+                        yield result
+            finally:
+                self._is_over = True
+
+    def _condition(self, cases: list[Case], pool: ThreadPoolExecutor) -> Iterator[_Pending]:
+        """Yield each case once its repeats are answered, or once too many answers have failed."""
+        repeats = range(self._settings.repeats)
+        queue: deque[tuple[_Pending, int]] = deque()
+        failed, allowed = 0, MOST_FAILED * len(cases) * len(repeats)
+        for case in cases:
+            pending = _Pending(case, [self._settle(case, n, may_call=False) for n in repeats])
+            unsettled = [n for n in repeats if pending.answers[n].failure == SKIPPED]
+            failed += sum(bool(each.failure) for each in pending.answers) - len(unsettled)
+            pending.waiting = len(unsettled)
+            queue.extend((pending, n) for n in unsettled)
+            if not unsettled:
+                yield pending
+        running: dict[Future[Answer], tuple[_Pending, int]] = {}
+        while running or (queue and failed <= allowed):
+            while queue and failed <= allowed and len(running) < self._concurrency:
+                pending, repeat = queue.popleft()
+                running[pool.submit(self._settle, pending.case, repeat)] = pending, repeat
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                pending, repeat = running.pop(future)
+                pending.answers[repeat] = future.result()
+                failed += bool(pending.answers[repeat].failure)
+                pending.waiting -= 1
+                if not pending.waiting:
+                    yield pending
+        yield from {id(pending): pending for pending, _ in queue}.values()
+
+    def _settle(self, case: Case, repeat: int, may_call: bool = True) -> Answer:
+        """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
+        condition, rubric = case.condition, self._experiment.rubric
+        rules = self._experiment.encoder.rules
+        hashes: list[str] = []
+        repairs: list[tuple[str, str]] = []
+        for attempt in range(1 + REPAIRS):
+            key = CallKey(condition.call or condition.name, case.item.id, repeat, attempt)
+            if key not in self._log.saved:
+                if self._is_over or not may_call:
+                    return Answer(failure=SKIPPED, reply_sha256=hashes)
+                self._log.save(key, self._call(case, key, repairs))
+            reply = self._log.saved[key]
+            hashes.append(sha256_text(f"{reply.failure or ''}\n{reply.text}"))
+            if reply.failure:
+                answer = Answer(failure=reply.failure)
+            else:
+                answer = rules.read_reply(reply.text, case.item, rubric, condition.criterion)
+            repair = answer.failure and rules.repair_prompt(
+                answer.failure, rubric, condition.criterion
+            )
+            if not repair:
+                break
+            repairs.append((reply.text, repair))
+        answer.reply_sha256 = hashes
+        return answer
+
+    def _call(self, case: Case, key: CallKey, repairs: list[tuple[str, str]]) -> Reply:
+        encoder, settings, request = self._experiment.encoder, self._settings, case.request
+        if repairs:
+            request = encoder.rules.repair_request(encoder.tokenizer, case.style, request, repairs)
+        if not encoder.fits(request):
+            return Reply("", "overlong")
+        sampling = Sampling(
+            settings.max_tokens,
+            settings.temperature,
+            int.from_bytes(hash_rank(settings.seed, json.dumps(key))[:4]),
+            *encoder.rules.stops(encoder.tokenizer, case.style),
+            model=self._models.get(case.condition.judge),
+        )
+        # One at a time, so that no reply depends on what was batched with it.
+        return self._executor.generate([request], sampling)[0]
