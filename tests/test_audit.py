@@ -1,12 +1,22 @@
 """Each way of altering a run fails the audit, which names the place."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
-from helpers import ROOT, Bench, read_json, read_lines, reseal, shotorder, write_lines
+from helpers import HOSTED, ROOT, Bench, read_json, read_lines, reseal, shotorder, write_lines
+
+from shotorder.audit import factors, prompts, replies
+from shotorder.audit.conditions import cross_factors, derive_contrasts
+from shotorder.audit.derivation import Derivation
+from shotorder.audit.factors import AuditedFactor, FactorLevel
+from shotorder.data.files import Access
+from shotorder.store.folder import RunFolder
+from shotorder.study.schema import StudyConfig
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +132,11 @@ def test_only_rescoring_catches_consistently_altered_scores(out):
         ),
         ("plan.json", lambda p: p["study"]["prompt"].update(template="{{x}}"), "plan.json: "),
         ("plan.json", lambda p: p.pop("items"), "items: this key is required"),
+        ("plan.json", lambda p: p["factors"].reverse(), "plan.json: factors is"),
+        ("plan.json", lambda p: p["factors"].remove("placement"), "plan.json: factors is"),
+        ("plan.json", lambda p: p["factors"].append("tone"), "plan.json: factors is"),
+        ("plan.json", lambda p: p["conditions"][1].update(group="B"), "A_forward: group is"),
+        ("plan.json", lambda p: p.update(record_kind="written"), "plan.json: record_kind is"),
         ("manifest.json", lambda m: m.update(status="running"), "not complete"),
         ("manifest.json", lambda m: m.update(smoke=True), "the plan has no such record"),
         ("manifest.json", lambda m: m["verification"].update(tolerance=1), "tolerance is 1.0"),
@@ -177,3 +192,99 @@ def test_checks_survive_optimised_python(out):
     command = [sys.executable, "-O", ROOT / "audit.py", "--out", out]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and place in done.stdout
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(ROOT / "tests" / "stored" / "format-1", tmp_path / "stored")
+
+
+def set_format(run, name, number):
+    if name.endswith(".json"):
+        alter_json(run, name, lambda document: document.update(format=number))
+    else:
+        write_lines(run / name, [line | {"format": number} for line in read_lines(run / name)])
+        reseal(run)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "records.jsonl", "summary.json"])
+def test_every_file_has_the_plans_format(out, stored, name):
+    set_format(out, name, 1)
+    assert re.search(f"{name}.*: format is 1, but should be 2", failure(out))
+    set_format(stored / "written", name, 2)
+    assert re.search(f"{name}.*: format is 2, but should be 1", failure(stored / "written"))
+
+
+def test_probes_have_the_plans_format(stored):
+    set_format(stored / "scored", "probes.jsonl", 2)
+    assert re.search("probes.jsonl.*: format is 2, but should be 1", failure(stored / "scored"))
+
+
+def change_prompt_rules(monkeypatch):
+    rebuild = prompts.Rebuilder.rebuild
+    monkeypatch.setattr(
+        prompts.Rebuilder, "rebuild", lambda self, x: rebuild(self, replace(x, instruction="New."))
+    )
+
+
+def change_reply_rules(monkeypatch):
+    monkeypatch.setattr(replies, "read_answer", lambda _: "new")
+    monkeypatch.setattr(replies, "read_grade", lambda *_: None)
+
+
+@pytest.mark.parametrize("name", ["chat", "written", "local-written"])
+def test_format_1_audits_whatever_the_present_rules_are(stored, monkeypatch, name):
+    change_prompt_rules(monkeypatch)
+    change_reply_rules(monkeypatch)
+    private = stored / f"{name}-private"
+    shotorder("audit", stored / name, *(["--private", private] if private.exists() else []))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [(change_prompt_rules, "context_sha256 is"), (change_reply_rules, "answers[0].failure is")],
+)
+def test_a_new_run_audits_by_the_present_rules(judge, endpoint, monkeypatch, change, expected):
+    endpoint.answer = lambda _: "4"
+    out = judge.run(model=HOSTED, generation={"repeats": 1})
+    change(monkeypatch)
+    assert expected in failure(out, "--private", f"{out}-private")
+
+
+def add_tone(monkeypatch, **polite):
+    levels = [FactorLevel("plain", "plain"), FactorLevel("polite", "polite", polite)]
+    tone = AuditedFactor("tone", lambda _: levels)
+    monkeypatch.setattr(factors, "FACTORS", [*factors.FACTORS, tone])
+
+
+def test_an_added_factor_is_crossed_and_contrasted(monkeypatch):
+    add_tone(monkeypatch, instruction="Please.")
+    study = StudyConfig.model_validate({"model": "unused"})
+    crossed = cross_factors(study, [("A", [1, 2])], None)
+    assert [(x.name, x.group, settings.instruction) for x, settings in crossed] == [
+        ("zero_plain", None, None),
+        ("zero_polite", None, "Please."),
+        ("A_forward_plain", "A_plain", None),
+        ("A_reverse_plain", "A_plain", None),
+        ("A_forward_polite", "A_polite", "Please."),
+        ("A_reverse_polite", "A_polite", "Please."),
+    ]
+    assert derive_contrasts([condition for condition, _ in crossed]) == [
+        ("zero_plain", "A_forward_plain"),
+        ("zero_plain", "A_reverse_plain"),
+        ("zero_polite", "A_forward_polite"),
+        ("zero_polite", "A_reverse_polite"),
+        ("A_forward_plain", "A_reverse_plain"),
+        ("A_forward_polite", "A_reverse_polite"),
+        ("A_forward_plain", "A_forward_polite"),
+        ("A_reverse_plain", "A_reverse_polite"),
+    ]
+
+
+def test_prompts_are_rebuilt_from_what_a_level_changes(out, monkeypatch):
+    add_tone(monkeypatch, instruction="Please.", template="Request: {{ticket}}\nTeam:")
+    derived = Derivation(RunFolder(out).resources(Access()), 1024, None)
+    texts = {x.name: derived.rebuild(x, derived.items[0]).contexts[0] for x in derived.conditions}
+    plain = texts["A_reverse_plain"]
+    assert plain.count("Ticket:") == 4
+    assert texts["A_reverse_polite"] == "Please.\n\n" + plain.replace("Ticket:", "Request:")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from shotorder.audit.confirmations import check_reserved_uses
 from shotorder.audit.derivation import Derivation
-from shotorder.audit.findings import Findings
+from shotorder.audit.log import AuditLog
+from shotorder.audit.plan import check_plan
 from shotorder.audit.private import check_private
 from shotorder.audit.probes import generated_probes
 from shotorder.audit.records import RecordChecker
@@ -30,38 +31,39 @@ from shotorder.study.schema import RowId
 
 def audit_run(
     folder: RunFolder, access: Access, private: Path | None, rescoring: Rescoring
-) -> Findings:
-    findings = Findings()
+) -> AuditLog:
+    """Check the run in `folder`, and its private folder if given. The log has the verdict."""
+    log = AuditLog()
     try:
         manifest = folder.manifest()
-        if _check_files(folder, manifest, findings):
-            _check_content(folder, manifest, access, private, rescoring, findings)
+        if _check_files(folder, manifest, log):
+            _check_content(folder, manifest, access, private, rescoring, log)
     except ChangedFileError as error:
-        findings.add("A pinned file changed", str(error))
+        log.add("A pinned file changed", str(error))
     except StoredFileError as error:
-        findings.add("Unreadable", str(error))
-    return findings
+        log.add("Unreadable", str(error))
+    return log
 
 
-def _check_files(folder: RunFolder, manifest: Manifest, findings: Findings) -> bool:
-    """Whether there is enough to go on with."""
+def _check_files(folder: RunFolder, manifest: Manifest, log: AuditLog) -> bool:
+    """Check the status and the files' hashes. Returns whether there is enough to go on with."""
     if manifest.status != "complete":
         reason = f": {manifest.failure}" if manifest.failure else ""
-        findings.add(MANIFEST, f"the run is not complete; its status is {manifest.status}{reason}")
+        log.add(MANIFEST, f"the run is not complete; its status is {manifest.status}{reason}")
         return False
     if manifest.parity_failed:
-        findings.add(MANIFEST, "the run failed its check against lm-eval")
+        log.add(MANIFEST, "the run failed its check against lm-eval")
     claimed = {**manifest.sha256, PLAN: manifest.plan_sha256}
     present = [name for name in (PLAN, *HASHED) if (folder.path / name).is_file()]
     needed = [name for name in (PLAN, *HASHED) if name in (RECORDS, SUMMARY, *claimed)]
     missing = [name for name in needed if name not in present]
     for name in present + missing:
         if name in missing:
-            findings.add(name, "the file is missing")
+            log.add(name, "the file is missing")
             continue
         with (folder.path / name).open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != claimed.get(name):
-                findings.add(name, f"its SHA-256 is not the one in {MANIFEST}")
+                log.add(name, f"its SHA-256 is not the one in {MANIFEST}")
     return not missing
 
 
@@ -71,10 +73,16 @@ def _check_content(
     access: Access,
     private: Path | None,
     rescoring: Rescoring,
-    findings: Findings,
+    log: AuditLog,
 ) -> None:
     plan = folder.plan()
     resources = folder.resources(access)
+    log.compare(MANIFEST, "format", manifest.format, plan.format)
+    record_kind = "written" if plan.study.generation else "scored"
+    if plan.record_kind != record_kind:
+        # Every record would be parsed as the wrong kind.
+        log.compare(PLAN, "record_kind", plan.record_kind, record_kind)
+        return
     if plan.study.generation and rescoring.records:
         raise InputError("Written answers have no scores to compute again; remove --rescore")
     # Files and trust that the auditor must supply are no fault of the run.
@@ -84,43 +92,43 @@ def _check_content(
         resources.load_tokenizer()
     try:
         derived = Derivation(resources, plan.tokenization.max_tokens, plan.confirmation)
-        derived.check_plan(plan, findings)
+        check_plan(plan, derived, log)
     except (InputError, ValueError, LookupError, TypeError) as error:
-        findings.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
+        log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
         return
     items = derived.items[:2] if manifest.smoke else derived.items
     due = {each.name: items for each in derived.conditions}
-    written = WrittenChecker(derived, private, findings) if plan.study.generation else None
-    tally = RecordChecker(derived, manifest, findings, RECORDS, due, written).check(folder)
+    written = WrittenChecker(derived, private, log) if plan.study.generation else None
+    tally = RecordChecker(derived, manifest, log, RECORDS, due, written).check(folder, plan)
     generated: dict[str, list[str]] = {}
     if plan.generates_probes and not manifest.smoke:
-        generated, derived.generated = generated_probes(
-            folder, private, derived.conditions, findings
-        )
+        generated, derived.generated = generated_probes(folder, private, derived.conditions, log)
     common: list[RowId] = [] if manifest.smoke else [*derived.probes]
-    due = {each.name: [*common, *generated.get(each.group, [])] for each in derived.conditions}
-    probes = RecordChecker(derived, manifest, findings, PROBES, due).check(folder)
-    check_summary(read_json(folder.path / SUMMARY), derived, items, tally, findings)
-    check_totals(manifest, plan.study, tally, probes, findings)
-    findings.notes += [
+    due = {x.name: [*common, *generated.get(x.group or "", [])] for x in derived.conditions}
+    probes = RecordChecker(derived, manifest, log, PROBES, due).check(folder, plan)
+    summary = read_json(folder.path / SUMMARY)
+    log.compare(SUMMARY, "format", summary["format"], plan.format)
+    check_summary(summary, derived, items, tally, log)
+    check_totals(manifest, plan.study, tally, probes, log)
+    log.notes += [
         f"Plan SHA-256: {manifest.plan_sha256}",
         f"Rebuilt {tally.records:,} records in {len(derived.conditions):,} conditions, and "
         f"{len(derived.contrasts):,} contrasts; {tally.verified:,} records carry lm-eval's scores.",
     ]
-    check_reserved_uses(folder, manifest, findings)
+    check_reserved_uses(folder, manifest, log)
     if probes.records:
-        findings.notes.append(f"Checked {probes.records:,} records of probes.")
+        log.notes.append(f"Checked {probes.records:,} records of probes.")
     if generated and not private:
-        findings.notes.append("The text of generated probes went unchecked; --private DIR has it.")
+        log.notes.append("The text of generated probes went unchecked; --private DIR has it.")
     if manifest.smoke:
-        findings.notes.append("This is a smoke run of two items, not the study's result.")
+        log.notes.append("This is a smoke run of two items, not the study's result.")
     if private:
-        check_private(private, derived, [tally, probes], findings)
-        findings.notes.append(f"The prompts in {private} are the plan's.")
+        check_private(private, derived, [tally, probes], log)
+        log.notes.append(f"The prompts in {private} are the plan's.")
     if written:
         written.finish(manifest)
     elif not rescoring.records:
         unseen = "" if resources.has_weights else " The weights aren't here, and went unchecked."
-        findings.notes.append(f"No score was computed again; --rescore N does that.{unseen}")
-    elif not findings.count:
-        rescore(folder, derived, manifest, rescoring, findings)
+        log.notes.append(f"No score was computed again; --rescore N does that.{unseen}")
+    elif not log.count:
+        rescore(folder, derived, manifest, rescoring, log)

@@ -1,120 +1,99 @@
-"""The audit's own orders, conditions and contrasts."""
+"""The audit's own crossing of the factors into conditions, and the contrasts between those."""
 
-import math
 from collections.abc import Iterator
-from functools import cache
-from itertools import count, islice, permutations
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from shotorder import limits
-from shotorder.audit.examples import Sets, shuffled
-from shotorder.store.formats import Condition
+from shotorder.audit import factors
+from shotorder.audit.examples import NamedSets
+from shotorder.audit.factors import AuditedFactor, ConditionSettings, FactorLevel, PartialCondition
+from shotorder.store.formats import Condition, Level
 from shotorder.study.schema import RowId, StudyConfig
 
 
-def _orders(design: Any, size: int, seed: int) -> Iterator[list[int]]:
-    slots = list(range(size))
-    if size < 2 or design == "forward":
-        yield slots
-    elif design == "reverse":
-        yield slots[::-1]
-    elif design == "all":
-        yield from map(list, permutations(slots))
-    elif design == "swap-middle":
-        yield from (slots, slots[:1] + slots[1:-1][::-1] + slots[-1:])
-    elif design == "move-last":
-        for before in range(size - 1, -1, -1):
-            yield sorted(slots, key=lambda n: before - 0.5 if n == size - 1 else n)
-    elif design == "latin":
-        first = [0]
-        for step in range(1, size):
-            first.append((first[-1] + (step if step % 2 else -step)) % size)
-        place = {symbol: n for n, symbol in enumerate(first)}
-        square = [[place[(symbol + row) % size] for symbol in first] for row in slots]
-        yield from square + ([row[::-1] for row in square] if size % 2 else [])
-    elif isinstance(design, list):
-        yield [n - 1 for n in design if n <= size]
-    else:
-        yield slots
-        seen, draws, wanted = {tuple(slots)}, count(), min(design, math.factorial(size))
-        while len(seen) < wanted:
-            order = shuffled(slots, f"{seed}:{next(draws)}")
-            if tuple(order) not in seen:
-                seen.add(tuple(order))
-                yield order
+def _later_factors() -> list[AuditedFactor]:
+    return [each for each in factors.FACTORS if each.name not in factors.EXAMPLE_FACTORS]
 
 
-def _name(design: Any, position: int, number: int, order: list[int]) -> str:
-    if order == sorted(order):
-        return "forward"
-    if order == sorted(order, reverse=True):
-        return "reverse"
-    if isinstance(design, list):
-        return f"list-{position + 1}"
-    if isinstance(design, int):
-        return f"random-{number + 1}"
-    return design if design == "swap-middle" else f"{design}-{number + 1}"
+def _completed(so_far: PartialCondition, left: list[AuditedFactor]) -> Iterator[PartialCondition]:
+    """`so_far` with each combination of the levels of the factors in `left`."""
+    if not left:
+        yield so_far
+        return
+    factor, applies = left[0], False
+    for level in factor.levels(so_far):
+        applies, settings = True, replace(so_far.settings, **level.changes)
+        chosen = replace(so_far, settings=settings, levels=so_far.levels | {factor.name: level})
+        yield from _completed(chosen, left[1:])
+    if not applies:
+        yield from _completed(so_far, left[1:])
+
+
+def _condition(whole: PartialCondition) -> Condition:
+    parts = {name: level.name_part for name, level in whole.levels.items() if level.name_part}
+    group = "_".join(part for name, part in parts.items() if name != "order")
+    levels: dict[str, Any] = {name: level.value for name, level in whole.levels.items()}
+    return Condition(
+        name="_".join(parts.values()),
+        group=group if "set" in whole.levels else None,
+        permutation=whole.settings.permutation,
+        examples=whole.settings.examples,
+        item_examples={str(k): ids for k, ids in whole.settings.item_examples.items()} or None,
+        **levels,
+    )
+
+
+def cross_factors(
+    study: StudyConfig, sets: NamedSets, own: dict[RowId, list[RowId]] | None
+) -> list[tuple[Condition, ConditionSettings]]:
+    """Each condition and its settings, in the plan's order. `own` has per-item examples."""
+    settings, crossed = ConditionSettings(study.prompt.instruction, study.prompt.template), []
+    if study.zero_shot:
+        zero = PartialCondition(study, [], settings, {"shots": FactorLevel(0, "zero")})
+        crossed.append(_completed(zero, _later_factors()))
+    own = own or {}
+    if filled := [(name, ids) for name, ids in sets if ids or any(own.values())]:
+        start = PartialCondition(study, filled, replace(settings, item_examples=own), {})
+        crossed.append(_completed(start, factors.FACTORS))
+    listed = list(islice(chain(*crossed), limits.CONDITIONS + 1))
+    if len(listed) > limits.CONDITIONS:
+        raise ValueError(f"they give over {limits.CONDITIONS:,} conditions")
+    groups: dict[str | None, list[tuple[Condition, ConditionSettings]]] = {}
+    for whole in listed:
+        condition = _condition(whole)
+        groups.setdefault(condition.group, []).append((condition, whole.settings))
+    return list(chain(*groups.values()))
 
 
 def derive_conditions(
-    study: StudyConfig, sets: Sets, own: dict[RowId, list[RowId]] | None
+    study: StudyConfig, sets: NamedSets, own: dict[RowId, list[RowId]] | None
 ) -> list[Condition]:
-    @cache
-    def orders(position: int, size: int) -> list[list[int]]:
-        listed = _orders(study.orders[position], size, study.examples.seed)
-        return list(islice(listed, limits.CONDITIONS + 1))
-
-    def permuted(rows: list[RowId], position: int, number: int) -> list[RowId]:
-        options = orders(position, len(rows))
-        return [rows[n] for n in options[number % len(options)]]
-
-    placements: list[Any] = (
-        list(study.placements or ["user-start"]) if study.prompt.chat else [None]
-    )
-    found = [Condition(name="zero", shots=0)] if study.zero_shot else []
-    names = [name for name, _ in sets]
-    for name, members in sets:
-        size = max(map(len, own.values())) if own else len(members)
-        distinct: dict[tuple[int, ...], tuple[int, int]] = {}
-        for position in range(len(study.orders) if size else 0):
-            for number, order in enumerate(orders(position, size)):
-                distinct.setdefault(tuple(order), (position, number))
-        if len(found) + len(distinct) * len(placements) > limits.CONDITIONS:
-            raise ValueError(f"they give over {limits.CONDITIONS:,} conditions")
-        stem = f"{name}_{size}shot" if names.count(name) > 1 else name
-        for placement in placements:
-            for permutation, (position, number) in distinct.items():
-                label = _name(study.orders[position], position, number, list(permutation))
-                by_item = {
-                    str(item): permuted(x, position, number) for item, x in (own or {}).items()
-                }
-                found.append(
-                    Condition(
-                        name=f"{stem}_{label}" + (f"_{placement}" if len(placements) > 1 else ""),
-                        set=name,
-                        shots=size,
-                        order=label,
-                        permutation=[n + 1 for n in permutation],
-                        **({"placement": placement} if placement else {}),
-                        group=stem + (f"_{placement}" if len(placements) > 1 else ""),
-                        examples=permuted(members, position, number),
-                        item_examples=by_item or None,
-                    )
-                )
-    return found
+    """The conditions of `cross_factors`, without their settings."""
+    return [condition for condition, _ in cross_factors(study, sets, own)]
 
 
 def derive_contrasts(conditions: list[Condition]) -> list[tuple[str, str]]:
-    factors = ["order", "set", "placement", "shots"]
+    """Pairs of names: zero-shot against few-shot, then those that differ in one factor alone."""
+    later = [each.name for each in _later_factors()]
     few_shot = [each for each in conditions if each.group]
-    pairs = [(conditions[0].name, each.name) for each in few_shot if not conditions[0].group]
-    for varied in factors:
-        groups: dict[tuple[Any, ...], list[Condition]] = {}
+    pairs = [
+        (zero.name, each.name)
+        for zero in conditions
+        if not zero.group
+        for each in few_shot
+        if all(each.levels.get(name) == zero.levels.get(name) for name in later)
+    ]
+    names = ["order", "set", "placement", "shots", *later]
+    for varied in names:
+        alike: dict[tuple[Level | None, ...], list[Condition]] = {}
         for each in few_shot:
-            if varied != "shots" or each.order in ("forward", "reverse"):
-                key = tuple(each.levels.get(factor) for factor in factors if factor != varied)
-                groups.setdefault(key, []).append(each)
-        for group in groups.values():
-            baseline, *others = sorted(group, key=lambda each: each.order != "forward")
+            # Other order names mean different things at different shot counts.
+            if varied != "shots" or each.levels["order"] in ("forward", "reverse"):
+                held = tuple(each.levels.get(name) for name in names if name != varied)
+                alike.setdefault(held, []).append(each)
+        for members in alike.values():
+            baseline, *others = sorted(members, key=lambda each: each.levels["order"] != "forward")
             pairs += [(baseline.name, other.name) for other in others]
     return pairs

@@ -1,202 +1,169 @@
-"""Everything that the study's rules imply, derived again and compared with the plan."""
+"""Everything that the study's rules imply, derived again from the data."""
 
-import hashlib
-import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby, islice, product
 
 from shotorder import limits
-from shotorder.audit.conditions import derive_conditions, derive_contrasts
-from shotorder.audit.examples import (
-    Sets,
-    choose_sets,
-    ordinary_draws,
-    own_examples,
-    shuffled,
-    sides,
-)
-from shotorder.audit.findings import Findings, digest
-from shotorder.audit.judges import JudgeRules, Part
+from shotorder.audit import examples
+from shotorder.audit.conditions import cross_factors, derive_contrasts
+from shotorder.audit.examples import ExampleSupply
+from shotorder.audit.factors import ConditionSettings
+from shotorder.audit.judges import JudgeRules
 from shotorder.audit.probes import planned_probes
-from shotorder.audit.prompts import Rebuilder, Rebuilt
-from shotorder.audit.rows import Shown, read_sources
+from shotorder.audit.rebuilt import PromptParts, RebuiltPrompt
+from shotorder.audit.rows import ShownExample, Source, question_of, read_sources
+from shotorder.audit.versions import rules_of
 from shotorder.data.resources import Resources
-from shotorder.store.folder import PLAN
-from shotorder.store.formats import Condition, Confirmation, Plan
+from shotorder.data.tables import Row
+from shotorder.store.formats import Condition, Confirmation
 from shotorder.study.schema import RowId
 
 
 class Derivation:
+    """The items, probes, conditions and contrasts that a plan must have, and any of its prompts."""
+
     def __init__(
         self, resources: Resources, max_tokens: int, confirmation: Confirmation | None
     ) -> None:
-        self.resources, study = resources, resources.study
-        self._pair = (confirmation.baseline, confirmation.choice) if confirmation else None
+        self.resources, self._study = resources, resources.study
+        self._confirmed = (confirmation.baseline, confirmation.choice) if confirmation else None
         self.source, pool = read_sources(resources)
-        self._rebuilder = Rebuilder(resources, self.source)
-        self.rules = JudgeRules(resources, self.source, pool) if study.judge and pool else None
-        item_rows, pool_rows = sides(study, self.source, pool)
-        item_rows = self.rules.item_rows if self.rules else item_rows
-        ordered = shuffled(item_rows, study.items.seed)
-        count = study.items.count or len(ordered) - study.items.reserve
-        self.items: list[RowId] = ordered[:count]
-        self.reserved: list[RowId] = ordered[count:][: study.items.reserve]
-        if confirmation:
-            self.items, self.reserved = self.reserved, []
-        self.answers = None if study.generation else (resources.task or study.prompt).answers
-        self._room = max_tokens - (study.generation.max_tokens if study.generation else 0)
-        self._like, self._pool = self.items[0], pool
-        self.probes: dict[str, str] = {}
+        self.rules = JudgeRules(resources, self.source, pool) if resources.judge and pool else None
+        rebuilder, reply_reader = rules_of(resources.format)
+        self.rebuilder = rebuilder(resources)
+        self.reply_reader = reply_reader(self._study, self.rules)
+        generation = self._study.generation
+        # The choices that all items share, if there are such and they are scored.
+        self.answers = None if generation else (resources.task or self._study.prompt).answers
+        # The most tokens that a prompt may have.
+        self.room = max_tokens - (generation.max_tokens if generation else 0)
+        self.probes: dict[str, Row] = {}
         # The questions of probes that the model wrote, once they have been checked.
         self.generated: dict[str, str] = {}
-        self._shown: dict[RowId, Shown] = {}
-        self._own: dict[RowId, list[Shown]] = {}
-        self._sets: Sets = [("A", [])]
-        self._parts: dict[tuple[str | None, str | None], Part] = {}
-        if rules := self.rules:
-            pairs = product([each.id for each in rules.judge.panel], rules.criteria)
-            self._parts = {pair: rules.part(*pair) for pair in pairs}
+        self.dropped: list[RowId] = []
+        self._choose_rows(pool)
+        self._cross()
+        if self._study.items.overlong == "drop":
+            self._drop_overlong()
+
+    def _choose_rows(self, pool: Source | None) -> None:
+        """Set the items, the examples by judge and criterion, and the probes."""
+        item_ids, pool_ids = examples.sides(self._study, self.source, pool)
+        self._choose_items(self.rules.item_ids if self.rules else item_ids)
+        self._supplies: dict[tuple[str | None, str | None], ExampleSupply] = {}
+        self._own: dict[RowId, list[ShownExample]] = {}
+        if self.rules:
+            for judge, name in product(self.rules.judge.panel, self.rules.criteria):
+                self._supplies[judge.id, name] = self.rules.supply(judge.id, name)
         elif pool:
-            leaks, draws = (
-                set(map(self.source.text, item_rows)),
-                ordinary_draws(resources, pool, pool_rows),
-            )
-            self._sets = choose_sets(
-                study, pool, pool_rows, leaks, lambda x: self._rebuilder.fits(pool.shown(x)), draws
-            )
-            self._shown = {row: pool.shown(row) for _, rows in self._sets for row in rows}
-            if not confirmation:
-                barred, like = (
-                    leaks | set(map(pool.text, self._shown)),
-                    self.source.rows[self._like],
-                )
-                self.probes = planned_probes(resources, like, pool, pool_rows, barred)
+            self._draw_from_pool(pool, pool_ids, set(map(self.source.text, item_ids)))
         else:
-            self._own = own_examples(resources, self.source, self.items)
-        self.conditions = self._conditions()
-        self.dropped = [
-            item
-            for item in (self.items if study.items.overlong == "drop" else [])
-            if max(self.rebuild(each, item).length for each in self.conditions) > self._room
-        ]
-        if self.dropped:
-            self.items = sorted(set(self.items) - set(self.dropped), key=self.items.index)
-            self.conditions = self._conditions()
-        for probe in list(self.probes) if study.items.overlong == "drop" else []:
+            self._own = examples.own_examples(self.resources, self.source, self.items)
+            self._supplies[None, None] = ExampleSupply([("A", [])], {}, None, self.source.gold)
+
+    def _choose_items(self, ids: list[RowId]) -> None:
+        wanted = self._study.items
+        ordered = examples.shuffled(ids, wanted.seed)
+        count = wanted.count or len(ordered) - wanted.reserve
+        self.items: list[RowId] = ordered[:count]
+        self.reserved: list[RowId] = ordered[count:][: wanted.reserve]
+        if self._confirmed:
+            self.items, self.reserved = self.reserved, []
+        self._first_row = self.source.rows[self.items[0]]
+
+    def _draw_from_pool(self, pool: Source, ids: list[RowId], leaks: set[str]) -> None:
+        """Take examples and probes from the rows `ids`, but none with a text in `leaks`."""
+        inputs = examples.ordinary_draws(self.resources, pool, ids)
+        sets = examples.choose_sets(
+            self._study, pool, ids, leaks, lambda x: self.rebuilder.fits(pool.shown(x)), inputs
+        )
+        shown = {each: pool.shown(each) for _, members in sets for each in members}
+        labels = pool.gold if self.answers else None
+        self._supplies[None, None] = ExampleSupply(sets, shown, labels, self.source.gold)
+        if not self._confirmed:
+            barred = leaks | set(map(pool.text, shown))
+            self.probes = planned_probes(self._study, self._first_row, pool, ids, barred)
+
+    def _all_conditions(self) -> Iterator[tuple[Condition, ConditionSettings]]:
+        own = {item: [each.id for each in self._own[item]] for item in self.items if self._own}
+        for (judge, criterion), supply in self._supplies.items():
+            for condition, settings in cross_factors(self._study, supply.sets, own):
+                if supply.labels is not None:
+                    condition.labels = [supply.labels[each] or 0 for each in condition.examples]
+                if self.rules:
+                    self.rules.assign(condition, judge, criterion)
+                yield condition, settings
+
+    def _cross(self) -> None:
+        """Set the conditions of the present items, with their settings and contrasts."""
+        crossed = list(islice(self._all_conditions(), limits.CONDITIONS + 1))
+        self._settings = {condition.name: settings for condition, settings in crossed}
+        self.conditions = [condition for condition, _ in crossed]
+        by_supply = groupby(self.conditions, lambda each: (each.judge, each.criterion))
+        self.contrasts = [pair for _, own in by_supply for pair in derive_contrasts(list(own))]
+        if self._confirmed:
+            named = {each.name: each for each in self.conditions}
+            self.conditions = [named[name] for name in self._confirmed]
+            self.contrasts = [self._confirmed]
+        self.named = {each.name: each for each in self.conditions}
+
+    def _drop_overlong(self) -> None:
+        """Leave out each item and probe that is too long in any condition."""
+        for item in self.items:
+            if max(self.rebuild(each, item).length for each in self.conditions) > self.room:
+                self.dropped.append(item)
+        if dropped := set(self.dropped):
+            self.items = [item for item in self.items if item not in dropped]
+            self._cross()
+        for probe in list(self.probes):
             rebuilt = [self.rebuild_probe(each, probe) for each in self.conditions]
-            if max(each.length for each in rebuilt if each) > max_tokens:
+            if max(each.length for each in rebuilt if each) > self.room:
                 del self.probes[probe]
-        by_part = groupby(self.conditions, lambda each: (each.judge, each.criterion))
-        contrasts = [pair for _, own in by_part for pair in derive_contrasts(list(own))]
-        self.contrasts = [self._pair] if self._pair else contrasts
 
     def gold(self, condition: Condition, item: RowId) -> int | None:
-        return (self._parts.get((condition.judge, condition.criterion)) or self.source).gold[item]
+        """The position of the right choice; None for an item with no label."""
+        return self._supplies[condition.judge, condition.criterion].gold[item]
 
     def choices(self, condition: Condition, item: RowId) -> list[str]:
+        """The texts of the item's choices; for free text, its accepted answers."""
         if self.rules:
             return self.rules.criteria[str(condition.criterion)].answers
         return self.source.choices(item)
 
     def values(self, condition: Condition) -> list[float | None] | None:
+        """What each of a judge's choices is worth; None in a study with no judge."""
         return self.rules.criteria[str(condition.criterion)].values if self.rules else None
 
-    def _judged(self, rules: JudgeRules) -> Iterator[Condition]:
-        for (judge, name), part in self._parts.items():
-            lead = f"{judge}/" if len(rules.judge.panel) > 1 else ""
-            own, first = (
-                f"{x}/" if len(rules.criteria) > 1 else ""
-                for x in (name, next(iter(rules.criteria)))
-            )
-            for each in derive_conditions(self.resources.study, part.sets, None):
-                each.call = lead + first + each.name if rules.is_one_call else None
-                each.configuration = each.name
-                each.name, each.judge, each.criterion = lead + own + each.name, judge, name
-                each.labels = [part.labels[row] or 0 for row in each.examples]
-                yield each
+    def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
+        """The prompt of `item` in `condition`, by the rules of the run's format."""
+        row = self.source.rows[item]
+        question = question_of(self.resources, row, self._settings[condition.name].template)
+        return self._rebuild(condition, item, row, question, self.choices(condition, item))
 
-    def _conditions(self) -> list[Condition]:
-        if self.rules:
-            return list(islice(self._judged(self.rules), limits.CONDITIONS + 1))
-        own = {item: [each.id for each in self._own[item]] for item in self.items if self._own}
-        conditions = derive_conditions(self.resources.study, self._sets, own or None)
-        if self._pool and self.answers:
-            for condition in conditions:
-                condition.labels = [self._pool.gold[row] or 0 for row in condition.examples]
-        named = {each.name: each for each in conditions}
-        return [named[name] for name in self._pair or named]
-
-    def rebuild(self, condition: Condition, item: RowId) -> Rebuilt:
-        known = {each.id: each for each in self._own[item]} if self._own else self._shown
-        part = self._parts.get((condition.judge, condition.criterion))
-        examples = [(part.shown if part else known)[each] for each in condition.examples_of(item)]
-        choices, rubric = self.choices(condition, item), part.rubric if part else ""
-        return self._rebuilder.rebuild(
-            item, choices, examples, condition.levels.get("placement"), None, rubric
-        )
-
-    def rebuild_probe(self, condition: Condition, probe: RowId) -> Rebuilt | None:
-        """None for a generated probe whose text isn't here."""
-        question = self.probes.get(str(probe), self.generated.get(str(probe)))
+    def rebuild_probe(self, condition: Condition, probe: RowId) -> RebuiltPrompt | None:
+        """The same for a probe. None for a generated one whose text isn't here."""
+        question = self.generated.get(str(probe))
+        if str(probe) in self.probes:
+            template = self._settings[condition.name].template
+            question = question_of(self.resources, self.probes[str(probe)], template)
         if question is None:
             return None
-        examples = [self._shown[each] for each in condition.examples]
-        return self._rebuilder.rebuild(
-            self._like, self.answers or [], examples, condition.levels.get("placement"), question
+        return self._rebuild(condition, probe, self._first_row, question, self.answers or [])
+
+    def _rebuild(
+        self, condition: Condition, item: RowId, row: Row, question: str, choices: list[str]
+    ) -> RebuiltPrompt:
+        settings = self._settings[condition.name]
+        supply = self._supplies[condition.judge, condition.criterion]
+        known = {each.id: each for each in self._own[item]} if self._own else supply.shown
+        shown = [known[each] for each in settings.item_examples.get(item, settings.examples)]
+        # Examples come rendered by the study's template.
+        if settings.template != self._study.prompt.template:
+            for slot, example in enumerate(shown):
+                asked = question_of(self.resources, example.row, settings.template)
+                shown[slot] = replace(example, question=asked)
+        parts = PromptParts(
+            settings.instruction, supply.rubric, shown, settings.placement, row, question, choices
         )
-
-    def check_plan(self, plan: Plan, findings: Findings) -> None:
-        tokens, graded = plan.tokenization, self.rules.criteria if self.rules else {}
-        criteria = {k: {"answers": x.answers, "values": x.values} for k, x in graded.items()}
-        for what, stored, derived in (
-            ("items", plan.items, self.items),
-            ("reserved", plan.reserved, self.reserved),
-            ("dropped", plan.dropped, self.dropped),
-            ("probes", plan.probes, list(self.probes)),
-            ("choices", plan.choices, self.answers),
-            ("criteria", plan.model_dump(include={"criteria"})["criteria"], criteria or None),
-            ("contrasts", plan.contrasts, self.contrasts),
-            ("conditions", [x.name for x in plan.conditions], [x.name for x in self.conditions]),
-            ("start_tokens", tokens.start_tokens, self._rebuilder.start_tokens),
-            ("max_tokens", tokens.max_tokens, plan.study.model.max_tokens or tokens.max_tokens),
-            (
-                "chat_template_sha256",
-                tokens.chat_template_sha256,
-                self._rebuilder.chat_template_sha256,
-            ),
-        ):
-            findings.compare(PLAN, what, stored, derived)
-        planned = {each.name: each for each in plan.conditions}
-        for condition in self.conditions:
-            self._hash_prompts(condition, findings)
-            if condition.name in planned:
-                stored_condition = planned[condition.name].model_dump()
-                findings.compare(
-                    f"{PLAN}, condition {condition.name}",
-                    "",
-                    stored_condition,
-                    condition.model_dump(),
-                )
-
-    def _hash_prompts(self, condition: Condition, findings: Findings) -> None:
-        study, running, lengths = self.resources.study, hashlib.sha256(), []
-        for number, item in enumerate([*self.items, *self.probes]):
-            is_probe = number >= len(self.items)
-            rebuilt = is_probe and self.rebuild_probe(condition, item)
-            rebuilt = rebuilt or self.rebuild(condition, item)
-            place = f"{PLAN}, condition {condition.name}, item {item!r}"
-            if not rebuilt.has_clean_boundary:
-                findings.add(place, "a token spans the join of the prompt and a candidate")
-            if rebuilt.length > self._room and not study.model.hosted:
-                findings.add(place, f"{rebuilt.length} tokens are over the limit of {self._room}")
-            if study.generation:
-                running.update(bytes.fromhex(digest(rebuilt.contexts[0])))
-            for front, tail in zip(rebuilt.context_tokens, rebuilt.candidate_tokens, strict=True):
-                size = len(front) + len(tail)
-                running.update(
-                    b"%d,%d;" % (size, len(tail)) + struct.pack(f"<{size}i", *front, *tail)
-                )
-            lengths.append(max(map(len, rebuilt.context_tokens)))
-        del lengths[len(self.items) :]
-        condition.context_tokens = min(lengths), max(lengths)
-        condition.prompts_sha256 = running.hexdigest()
+        return self.rebuilder.rebuild(parts)

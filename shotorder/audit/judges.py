@@ -4,36 +4,28 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
 
-from shotorder.audit.examples import Draws, Sets, choose_sets, named_sets, shuffled, sides
-from shotorder.audit.rows import Shown, Source, find, is_blank
+from shotorder.audit import examples
+from shotorder.audit.examples import ExampleSupply, SelectionInputs
+from shotorder.audit.rows import ShownExample, Source, find, is_blank
 from shotorder.data.resources import Resources
+from shotorder.store.formats import Condition
 from shotorder.study import wording
 from shotorder.study.schema import Criterion, Judge, RowId, StudyConfig
 
 
 @dataclass(frozen=True)
-class Graded:
-    """One criterion."""
+class GradedCriterion:
+    """A criterion's choices: answer, value and the data's spellings of each."""
 
     criterion: Criterion
     answers: list[str]
     values: list[float | None]
     spellings: list[list[str]]
+    # The criterion's lines of the rubric.
     text: str
 
 
-@dataclass(frozen=True)
-class Part:
-    """What one judge is shown for one criterion."""
-
-    sets: Sets
-    shown: dict[RowId, Shown]
-    labels: dict[RowId, int | None]
-    gold: dict[RowId, int | None]
-    rubric: str
-
-
-def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> Graded:
+def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> GradedCriterion:
     scale, options = criterion.scale, criterion.options
     values: list[float | None] = [1.0, 0.0]
     names, spellings = ["MET", "UNMET"], [list(each) for each in wording.SPELLINGS[:2]]
@@ -55,7 +47,7 @@ def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> Graded:
     if options:
         order = list(range(len(names)))
         if judge.shuffle_options:
-            order = shuffled(order, f"{study.examples.seed}:options:{criterion.name}")
+            order = examples.shuffled(order, f"{study.examples.seed}:options:{criterion.name}")
         numbers = {position: number for number, position in enumerate(order, 1)}
         lines.append(wording.CHOOSE_OPTION)
         lines += [wording.OPTION.format(number=numbers[n], label=names[n]) for n in order]
@@ -64,10 +56,12 @@ def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> Graded:
         lines.append(wording.CHOOSE.format(answers=", ".join(names)))
     if not study.generation and any(a != b and a.startswith(b) for a in names for b in names):
         names = [f"{name}." for name in names]
-    return Graded(criterion, names, values, spellings, "\n".join(lines))
+    return GradedCriterion(criterion, names, values, spellings, "\n".join(lines))
 
 
 class JudgeRules:
+    """A judge study's criteria, the ids that may be items, and what each judge is shown."""
+
     def __init__(self, resources: Resources, items: Source, pool: Source) -> None:
         self._resources, self._study, self._pool = resources, resources.study, pool
         self.judge = resources.judge or Judge()
@@ -75,64 +69,82 @@ class JudgeRules:
         self.criteria = {x.name: _graded(x, self._study, self.judge) for x in self.judge.criteria}
         self._gold, self._labels = self._read(items), self._read(pool)
         items.gold = self._gold[self.judge.criteria[0].name]
-        self.item_rows, self._pool_rows = sides(self._study, items, pool)
+        self.item_ids, self._pool_ids = examples.sides(self._study, items, pool)
         if pool is items:
-            named = {row for _, rows in named_sets(self._study, pool) for row in rows}
-            graded = {row for own in self._gold.values() for row in own if own[row] is not None}
-            usable = graded | named
-            self.item_rows += [row for row in self._pool_rows if row not in usable]
-        self._leaks = set(map(items.text, self.item_rows))
+            usable = {x for _, ids in examples.named_sets(self._study, pool) for x in ids}
+            usable |= {x for own in self._gold.values() for x in own if own[x] is not None}
+            self.item_ids += [each for each in self._pool_ids if each not in usable]
+        self._leaks = set(map(items.text, self.item_ids))
 
     def _read(self, source: Source) -> dict[str, dict[RowId, int | None]]:
+        """By criterion and id, the position of the row's grade; None where it has none."""
         found: dict[str, dict[RowId, int | None]] = {}
         for (name, graded), field in zip(
             self.criteria.items(), self._resources.grades, strict=True
         ):
             pairs = [(text, n) for n, own in enumerate(graded.spellings) for text in own]
             found[name] = dict.fromkeys(source.rows)
-            for row, record in source.rows.items():
-                if not is_blank(cell := field.read(record)):
+            for row_id, row in source.rows.items():
+                if not is_blank(cell := field.read(row)):
                     place = find(str(cell), [text for text, _ in pairs])
                     if place is None:
-                        raise ValueError(f"the row {row!r} has an unknown grade")
-                    found[name][row] = pairs[place][1]
+                        raise ValueError(f"the row {row_id!r} has an unknown grade")
+                    found[name][row_id] = pairs[place][1]
         return found
 
-    def part(self, judge: str, name: str) -> Part:
-        together = list(self.criteria) if self.is_one_call else [name]
+    def supply(self, judge: str, name: str) -> ExampleSupply:
+        """What the panellist `judge` is shown for the criterion `name`."""
+        study, seed, together = self._study, f"{self._study.examples.seed}:{judge}", [name]
+        if self.is_one_call:
+            together = list(self.criteria)
+        else:
+            seed += f":{name}"
         labels, values = self._labels[name], self.criteria[name].values
         pairs = {
-            row: {(each, self._labels[each][row]) for each in together}
-            for row in self._pool_rows
-            if all(self._labels[each][row] is not None for each in together)
+            row_id: {(each, self._labels[each][row_id]) for each in together}
+            for row_id in self._pool_ids
+            if all(self._labels[each][row_id] is not None for each in together)
         }
-        levels = sorted({n for row in pairs if values[n := labels[row] or 0] is not None})
-        draws = Draws(
-            seed=":".join(
-                [str(self._study.examples.seed), judge, *([name] * (not self.is_one_call))]
-            ),
-            classes=[f"{values[n]:g}" for n in levels],
-            class_of={row: levels.index(n) for row in pairs if (n := labels[row] or 0) in levels},
-            pairs=pairs,
-        )
-        sets = choose_sets(self._study, self._pool, list(pairs), self._leaks, lambda _: True, draws)
-        shown = {row: self._shown(row, name) for _, rows in sets for row in rows}
-        closing = wording.ALL_GRADES if self.is_one_call else wording.ONE_GRADE
+        grade_of = {row_id: labels[row_id] or 0 for row_id in pairs}
+        grades = sorted({n for n in grade_of.values() if values[n] is not None})
+        class_of = {row_id: grades.index(n) for row_id, n in grade_of.items() if n in grades}
+        inputs = SelectionInputs(seed, [f"{values[n]:g}" for n in grades], class_of, pairs)
+        ids = list(pairs)
+        sets = examples.choose_sets(study, self._pool, ids, self._leaks, lambda _: True, inputs)
+        shown = {each: self._shown(each, name) for _, members in sets for each in members}
         texts = [self.judge.guidelines or "", *(self.criteria[each].text for each in together)]
-        texts += [closing] if self._study.generation else []
-        return Part(sets, shown, labels, self._gold[name], "\n\n".join(x for x in texts if x))
+        if study.generation:
+            texts.append(wording.ALL_GRADES if self.is_one_call else wording.ONE_GRADE)
+        rubric = "\n\n".join(filter(None, texts))
+        return ExampleSupply(sets, shown, labels, self._gold[name], rubric)
 
-    def _shown(self, row: RowId, name: str) -> Shown:
-        prompt, question = self._study.prompt, self._pool.question(row)
+    def assign(self, condition: Condition, judge: str | None, criterion: str | None) -> None:
+        """Make `condition` that judge's and criterion's. Its name gains those that vary."""
+        condition.judge, condition.criterion = judge, criterion
+        condition.configuration = condition.name
+
+        def name_under(of: str | None) -> str:
+            judge_part = f"{judge}/" if len(self.judge.panel) > 1 else ""
+            criterion_part = f"{of}/" if len(self.criteria) > 1 else ""
+            return f"{judge_part}{criterion_part}{condition.configuration}"
+
+        condition.name = name_under(criterion)
+        if self.is_one_call:
+            condition.call = name_under(self.judge.criteria[0].name)
+
+    def _shown(self, row_id: RowId, name: str) -> ShownExample:
+        prompt, row = self._study.prompt, self._pool.rows[row_id]
+        question = self._resources.template.render(row)
 
         def said(of: str) -> str:
-            graded, label = self.criteria[of], self._labels[of][row]
+            graded, label = self.criteria[of], self._labels[of][row_id]
             if label is None:
-                raise ValueError(f"the example {row!r} has no grade")
-            reason = self._pool.rows[row].get(graded.criterion.reason or "\0")
+                raise ValueError(f"the example {row_id!r} has no grade")
+            reason = row.get(graded.criterion.reason) if graded.criterion.reason else None
             explained = "" if is_blank(reason) else f"{prompt.reason_separator}{reason}"
             return graded.answers[label] + explained
 
         if not self.is_one_call:
-            return Shown(row, question, prompt.answer_separator, said(name), "")
-        return Shown(row, question, "\n", "\n".join(f"{x}: {said(x)}" for x in self.criteria), "")
+            return ShownExample(row_id, row, question, prompt.answer_separator, said(name), "")
+        answer = "\n".join(f"{each}: {said(each)}" for each in self.criteria)
+        return ShownExample(row_id, row, question, "\n", answer, "")

@@ -1,32 +1,18 @@
 """The audit's own prompts and token boundaries."""
 
 import json
-from dataclasses import dataclass
 
-from shotorder.audit.findings import digest
-from shotorder.audit.rows import Shown, Source
+from shotorder.audit.log import digest
+from shotorder.audit.rebuilt import PromptParts, RebuiltPrompt
+from shotorder.audit.rows import ShownExample
 from shotorder.data.resources import Resources
-from shotorder.study.schema import RowId
-
-
-@dataclass(frozen=True)
-class Rebuilt:
-    """One entry for each choice, in every list."""
-
-    contexts: list[str]
-    continuations: list[str]
-    context_tokens: list[list[int]]
-    candidate_tokens: list[list[int]]
-    has_clean_boundary: bool
-
-    @property
-    def length(self) -> int:
-        return max(map(len, map(list.__add__, self.context_tokens, self.candidate_tokens)))
 
 
 class Rebuilder:
-    def __init__(self, resources: Resources, items: Source) -> None:
-        self._resources, self._items, self._prompt = resources, items, resources.study.prompt
+    """Joins the parts of a prompt, and tokenises it unless the model is hosted."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources, self._prompt = resources, resources.study.prompt
         self._gap = (resources.task or self._prompt).example_separator
         self._is_hosted, self.chat_template_sha256 = resources.study.model.hosted, None
         self.start_tokens: list[int] = []
@@ -46,26 +32,19 @@ class Rebuilder:
             return []
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def fits(self, example: Shown) -> bool:
+    def fits(self, example: ShownExample) -> bool:
+        """Whether `example` has the length that `examples.block_tokens` asks for, if any."""
         wanted = self._resources.study.examples.block_tokens
         block = f"{example.question}{example.separator}{example.answer}{self._gap}"
         return wanted is None or len(self._encode(block)) == wanted
 
-    def rebuild(
-        self,
-        item: RowId,
-        choices: list[str],
-        examples: list[Shown],
-        placement: str | None,
-        probe: str | None = None,
-        rubric: str = "",
-    ) -> Rebuilt:
-        """A probe's question takes the place of the item's."""
-        contexts, continuations = self._texts(item, choices, examples, placement, probe, rubric)
+    def rebuild(self, parts: PromptParts) -> RebuiltPrompt:
+        """The texts and tokens of each choice, or of the prompt alone if the model writes."""
+        contexts, continuations = self._texts(parts)
         if self._resources.study.generation:
             head = self._encode(contexts[0])
             start = [] if head[: len(self.start_tokens)] == self.start_tokens else self.start_tokens
-            return Rebuilt(contexts[:1], [""], [start + head], [[]], True)
+            return RebuiltPrompt(contexts[:1], [""], [start + head], [[]], True)
         heads = {context: self._encode(context) for context in set(contexts)}
         fronts, tails, is_clean = [], [], True
         for context, continuation in zip(contexts, continuations, strict=True):
@@ -74,35 +53,28 @@ class Rebuilder:
             is_started = head[: len(self.start_tokens)] == self.start_tokens
             fronts.append(head if is_started else self.start_tokens + head)
             tails.append(whole[len(head) :])
-        return Rebuilt(contexts, continuations, fronts, tails, is_clean)
+        return RebuiltPrompt(contexts, continuations, fronts, tails, is_clean)
 
-    def _texts(
-        self,
-        item: RowId,
-        choices: list[str],
-        examples: list[Shown],
-        placement: str | None,
-        probe: str | None,
-        rubric: str,
-    ) -> tuple[list[str], list[str]]:
-        resources, task, record = self._resources, self._resources.task, self._items.rows[item]
-        instruction = self._gap.join(x for x in (self._prompt.instruction, rubric) if x)
-        reading = task.read(record, as_example=False) if task else None
-        description = task.description(record) if task else ""
-        query = self._items.question(item) if probe is None else probe
+    def _texts(self, parts: PromptParts) -> tuple[list[str], list[str]]:
+        """Each choice's context and continuation."""
+        resources, task = self._resources, self._resources.task
+        query, choices = parts.question, parts.choices
+        examples, placement = parts.examples, parts.placement
+        instruction = self._gap.join(x for x in (parts.instruction, parts.rubric) if x)
+        reading = task.read(parts.row, as_example=False) if task else None
+        description = task.description(parts.row) if task else ""
         if resources.bare_question and not examples:
-            query = str(resources.bare_question.read(record))
+            query = str(resources.bare_question.read(parts.row))
         blocks = [f"{x.question}{x.separator}{x.answer}{x.reason}" for x in examples]
         if self._prompt.chat:
             system, user = [instruction, description], [query]
             if placement and placement != "turns":
                 message = system if placement.startswith("system") else user
-                message.insert(
-                    0 if placement.endswith("start") else len(message), self._gap.join(blocks)
-                )
+                position = 0 if placement.endswith("start") else len(message)
+                message.insert(position, self._gap.join(blocks))
             turns = examples if placement == "turns" else []
             return [self._chat(system, turns, user)] * len(choices), choices
-        front = "".join(part + self._gap for part in [instruction] if part) + description
+        front = instruction + self._gap + description if instruction else description
         front += "".join(block + self._gap for block in blocks)
         space = (task or self._prompt).answer_separator
         contexts, continuations = [], []
@@ -114,7 +86,7 @@ class Rebuilder:
             continuations.append(whole[len(contexts[-1]) :])
         return contexts, continuations
 
-    def _chat(self, system: list[str], turns: list[Shown], user: list[str]) -> str:
+    def _chat(self, system: list[str], turns: list[ShownExample], user: list[str]) -> str:
         messages = []
         if any(system):
             messages.append({"role": "system", "content": self._gap.join(x for x in system if x)})
@@ -124,10 +96,5 @@ class Rebuilder:
         messages.append({"role": "user", "content": self._gap.join(x for x in user if x)})
         if self._is_hosted:
             return json.dumps(messages)
-        return str(
-            self._tokenizer.apply_chat_template(
-                messages,
-                add_generation_prompt=True,
-                tokenize=False,
-            )
-        )
+        apply = self._tokenizer.apply_chat_template
+        return str(apply(messages, add_generation_prompt=True, tokenize=False))

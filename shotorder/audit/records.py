@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shotorder.audit.derivation import Derivation
-from shotorder.audit.findings import Findings, digest
+from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.written import WrittenChecker
 from shotorder.errors import InputError
 from shotorder.store.folder import PROBES, RECORDS, RunFolder, parse_line
-from shotorder.store.formats import Answer, Condition, Manifest, ScoredRecord, WrittenRecord
+from shotorder.store.formats import Answer, Condition, Manifest, Plan, ScoredRecord
 from shotorder.study.schema import RowId
 
 # Stated here again, so that neither the runner nor a manifest can loosen them.
@@ -20,6 +20,8 @@ PLAIN_TOLERANCE, SHARED_TOLERANCE, NOISE_FACTOR = 2e-5, 5e-4, 4
 
 @dataclass
 class Tally:
+    """What a file of records holds, by condition and item, and in total."""
+
     # A choice, the hash of a free-text answer, or None for a failure.
     predictions: dict[str, dict[RowId, int | str | None]] = field(default_factory=dict)
     # Only the items that have both an answer and a label.
@@ -36,6 +38,7 @@ def place_of(condition: str, item: RowId, file: str = RECORDS) -> str:
 
 
 def tolerance_of(manifest: Manifest, dtype: str) -> float:
+    """How far a score may lie from lm-eval's, per token."""
     if dtype != "float32" and manifest.noise:
         return max(SHARED_TOLERANCE, NOISE_FACTOR * manifest.noise.largest_gap)
     is_plain = manifest.engine is not None and manifest.engine.used == "plain"
@@ -49,55 +52,49 @@ class RecordChecker:
         self,
         derived: Derivation,
         manifest: Manifest,
-        findings: Findings,
+        log: AuditLog,
         name: str,
         due: Mapping[str, Sequence[RowId]],
         written: WrittenChecker | None = None,
     ) -> None:
         self._written = written
-        self._derived, self._findings, self._name, self._due = derived, findings, name, due
+        self._derived, self._log, self._name, self._due = derived, log, name, due
         self._study = derived.resources.study
         self._tolerance = tolerance_of(manifest, self._study.model.dtype)
         self.tally = Tally({each.name: {} for each in derived.conditions})
 
-    def check(self, folder: RunFolder) -> Tally:
-        conditions = {each.name: each for each in self._derived.conditions}
+    def check(self, folder: RunFolder, plan: Plan) -> Tally:
+        """Log each record that is wrong, repeated or missing, and count the file."""
+        # Conditions usually share one list, which then becomes a set only once.
         lists = {id(items): items for items in self._due.values()}
         planned = {key: set(items) for key, items in lists.items()}
         reserved = set(self._derived.reserved)
         for line_place, line in folder.lines(self._name) if any(lists.values()) else ():
             try:
-                record: Any = parse_line(
-                    WrittenRecord if self._written else ScoredRecord, line, line_place
-                )
+                record: Any = parse_line(plan.record_type, line, line_place)
             except InputError as error:
-                self._findings.add(self._name, str(error))
+                self._log.add(self._name, str(error))
                 continue
             place = place_of(record.condition, record.item, self._name)
             self.tally.records += 1
+            self._log.compare(place, "format", record.format, plan.format)
             if record.item not in planned.get(id(self._due.get(record.condition)), ()):
-                self._findings.add(
-                    place,
-                    "this item is reserved, and must not be scored"
-                    if record.item in reserved
-                    else "the plan has no such record",
-                )
+                if record.item in reserved:
+                    self._log.add(place, "this item is reserved, and must not be scored")
+                else:
+                    self._log.add(place, "the plan has no such record")
             elif record.item in self.tally.predictions[record.condition]:
-                self._findings.add(place, "the record is repeated")
+                self._log.add(place, "the record is repeated")
             elif self._written:
-                self._written.check(place, record, conditions[record.condition])
+                self._written.check(place, record, self._derived.named[record.condition])
                 first = (record.answers or [Answer()])[0]
                 self._note(record, first.answer_sha256 or first.prediction, first.correct)
             else:
-                self._check_record(place, record, conditions[record.condition])
-                gold = self._gold(record, conditions[record.condition])
-                self._note(
-                    record, record.prediction, None if gold is None else gold == record.prediction
-                )
+                self._check_record(place, record, self._derived.named[record.condition])
         for name, found in self.tally.predictions.items():
             for item in self._due[name]:
                 if item not in found:
-                    self._findings.add(place_of(name, item, self._name), "the record is missing")
+                    self._log.add(place_of(name, item, self._name), "the record is missing")
         return self.tally
 
     def _note(self, record: ScoredRecord, answer: int | str | None, is_right: bool | None) -> None:
@@ -105,32 +102,29 @@ class RecordChecker:
         if is_right is not None:
             self.tally.right[record.condition][record.item] = is_right
 
-    def _gold(self, record: ScoredRecord, condition: Condition) -> int | None:
-        return None if self._name == PROBES else self._derived.gold(condition, record.item)
-
     def _check_record(self, place: str, record: ScoredRecord, condition: Condition) -> None:
         derived, is_probe = self._derived, self._name == PROBES
         rebuilt = (derived.rebuild_probe if is_probe else derived.rebuild)(condition, record.item)
+        gold = None if is_probe else derived.gold(condition, record.item)
+        self._note(record, record.prediction, None if gold is None else gold == record.prediction)
         tails = rebuilt.candidate_tokens if rebuilt else record.candidate_tokens or []
-        choices, values = (
-            derived.answers or derived.choices(condition, record.item),
-            derived.values(condition),
-        )
+        choices = derived.answers or derived.choices(condition, record.item)
+        values = derived.values(condition)
         hashes = [digest(",".join(str(token) for token in tail)) for tail in tails]
         expected: dict[str, object] = {
             "examples": condition.examples_of(record.item),
-            "gold": self._gold(record, condition),
+            "gold": gold,
             "candidate_tokens": tails if derived.answers or values else None,
             "candidate_sha256": None if derived.answers or values else hashes,
         }
         if rebuilt:
             expected["context_sha256"] = digest("\0".join(dict.fromkeys(rebuilt.contexts)))
             expected["context_tokens"] = max(map(len, rebuilt.context_tokens))
-        self._findings.compare(place, "", record.model_dump(include=set(expected)), expected)
+        self._log.compare(place, "", record.model_dump(include=set(expected)), expected)
         sizes, theirs = list(map(len, tails)), record.harness_scores
         counts = {len(record.scores), len(sizes), len(record.scores if theirs is None else theirs)}
         if list(map(len, record.logprobs)) != sizes or counts != {len(choices)}:
-            self._findings.add(place, "the scores don't match the candidates' tokens in number")
+            self._log.add(place, "the scores don't match the candidates' tokens in number")
         elif all(sizes):
             self._check_scores(place, record, sizes, choices)
             self._check_values(place, record, values)
@@ -145,10 +139,10 @@ class RecordChecker:
             top = max(x for x, _ in counted)
             mass = sum(math.exp(x - top) for x, _ in counted)
             mean = sum(math.exp(x - top) * value for x, value in counted) / mass
-        self._findings.compare(place, "score", record.score, score)
+        self._log.compare(place, "score", record.score, score)
         stored = record.expected_score
         if mean is None or stored is None or not math.isclose(mean, stored, abs_tol=1e-9):
-            self._findings.compare(place, "expected_score", stored, mean)
+            self._log.compare(place, "expected_score", stored, mean)
 
     def _check_scores(
         self, place: str, record: ScoredRecord, sizes: list[int], choices: list[str]
@@ -161,17 +155,19 @@ class RecordChecker:
         for choice, logprobs in enumerate(record.logprobs):
             total = sum(logprobs) / divisors[choice]
             if max(logprobs) > 0:
-                self._findings.add(place, f"logprobs[{choice}] has a probability above 1")
+                self._log.add(place, f"logprobs[{choice}] has a probability above 1")
             if abs(total - record.scores[choice]) > 1e-9:
-                self._findings.compare(place, f"scores[{choice}]", record.scores[choice], total)
+                self._log.compare(place, f"scores[{choice}]", record.scores[choice], total)
         best, second = sorted(range(len(sizes)), key=lambda choice: -record.scores[choice])[:2]
-        self._findings.compare(place, "prediction", record.prediction, best)
+        self._log.compare(place, "prediction", record.prediction, best)
         is_exact = self._study.model.dtype == "float32"
         margin = record.scores[best] - record.scores[second]
         threshold = 2 * SHARED_TOLERANCE * max(a / b for a, b in zip(sizes, divisors, strict=True))
         # Rescoring a near tie can move each of its two scores by the tolerance.
-        if (is_exact and margin > 2 * threshold) if record.near_tie else margin < threshold:
-            self._findings.add(place, f"near_tie is {record.near_tie}, at a margin of {margin:.3g}")
+        is_false_tie = record.near_tie and is_exact and margin > 2 * threshold
+        is_missed_tie = not record.near_tie and margin < threshold
+        if is_false_tie or is_missed_tie:
+            self._log.add(place, f"near_tie is {record.near_tie}, at a margin of {margin:.3g}")
         self.tally.near_ties += record.near_tie
         if record.harness_scores is not None:
             columns = zip(record.scores, record.harness_scores, divisors, sizes, strict=True)
@@ -180,9 +176,7 @@ class RecordChecker:
             )
             allowed = PLAIN_TOLERANCE if record.near_tie and is_exact else self._tolerance
             if gap > allowed:
-                self._findings.add(
-                    place, f"scores and harness_scores differ by {gap:.3g} per token"
-                )
+                self._log.add(place, f"scores and harness_scores differ by {gap:.3g} per token")
             self.tally.verified += 1
             self.tally.verified_candidates += len(sizes)
             self.tally.largest_gap = max(gap, self.tally.largest_gap or 0)

@@ -1,11 +1,16 @@
-"""The audit's own reading of a saved reply."""
+"""The audit's own reading and marking of saved replies."""
 
 import re
 import unicodedata
 
-from shotorder.audit.judges import Graded
+from shotorder.audit.judges import GradedCriterion, JudgeRules
+from shotorder.audit.log import digest
 from shotorder.audit.rows import find
+from shotorder.store.formats import Answer
+from shotorder.study.schema import StudyConfig
 
+# A prompt is asked once, and twice more after one of these failures.
+_MOST_ATTEMPTS, _REPAIRED = 3, ("empty", "cut-off", "unparseable")
 _WORDS = {"met": "MET", "unmet": "UNMET", "not met": "UNMET"}
 _WORDS |= dict.fromkeys(["cannot_assess", "cannot assess"], "CANNOT_ASSESS")
 
@@ -29,7 +34,7 @@ def _leading(text: str) -> tuple[str, str | None] | None:
     return None
 
 
-def _grade(line: str, graded: Graded) -> int | None:
+def _grade(line: str, graded: GradedCriterion) -> int | None:
     label, _, after = line.lower().partition(":")
     found = _leading(line.lower())
     if not found and re.fullmatch(r"[^\W\d]\D{0,39}", label):
@@ -40,7 +45,10 @@ def _grade(line: str, graded: Graded) -> int | None:
     return find(found[0], graded.answers)
 
 
-def read_grade(text: str, name: str, together: dict[str, Graded], is_one_call: bool) -> int | None:
+def read_grade(
+    text: str, name: str, together: dict[str, GradedCriterion], is_one_call: bool
+) -> int | None:
+    """The position of the grade that `text` gives the criterion `name`; None if unreadable."""
     lines = _plain_lines(text)
     if not is_one_call:
         return _grade(lines[0], together[name]) if lines else None
@@ -56,6 +64,7 @@ def read_grade(text: str, name: str, together: dict[str, Graded], is_one_call: b
 
 
 def read_answer(text: str) -> str:
+    """The first line of `text`, without case, punctuation or articles."""
     line, kept = unicodedata.normalize("NFKC", text).casefold().strip().split("\n")[0], ""
     for character, following in zip(line, line[1:] + " ", strict=False):
         is_mark = unicodedata.category(character)[0] == "P" and character != "#"
@@ -63,3 +72,48 @@ def read_answer(text: str) -> str:
             kept += character
     telling = [word for word in kept.split() if word not in ("a", "an", "the")]
     return " ".join(telling or kept.split())
+
+
+class ReplyReader:
+    """Turns the replies to one prompt into an answer, and marks it."""
+
+    def __init__(self, study: StudyConfig, rules: JudgeRules | None) -> None:
+        self._study, self._rules = study, rules
+
+    def read(self, replies: list[tuple[str | None, str]], criterion: str | None) -> Answer:
+        """The unmarked answer, from each attempt's failure and text. It hashes those it used."""
+        found, rules = Answer(), self._rules
+        for failure, text in replies[:_MOST_ATTEMPTS]:
+            found.reply_sha256.append(digest(f"{failure or ''}\n{text}"))
+            found.failure = failure or (None if text.strip() else "empty")
+            if not found.failure:
+                if rules:
+                    grade = read_grade(text, str(criterion), rules.criteria, rules.is_one_call)
+                    found.prediction = grade
+                elif answer := read_answer(text):
+                    found.answer_sha256 = digest(answer)
+                if found.prediction is None and found.answer_sha256 is None:
+                    found.failure = "unparseable"
+            if found.failure not in _REPAIRED:
+                return found
+        if len(replies) < _MOST_ATTEMPTS:
+            found.failure = "skipped"
+        return found
+
+    def mark(
+        self, found: Answer, choices: list[str], gold: int | None, values: list[float | None] | None
+    ) -> Answer:
+        """The whole answer that follows from the failure, choice or answer hash in `found`."""
+        whole = Answer(reply_sha256=found.reply_sha256[:_MOST_ATTEMPTS])
+        if found.failure:
+            whole.failure = found.failure
+        elif values and found.prediction in range(len(values)):
+            whole.prediction, whole.score = found.prediction, values[found.prediction or 0]
+            whole.correct = None if gold is None else gold == found.prediction
+        elif not values and found.answer_sha256:
+            accepted = choices if self._study.is_free_text else [choices[gold or 0]]
+            whole.answer_sha256 = found.answer_sha256
+            whole.correct = found.answer_sha256 in [digest(read_answer(x)) for x in accepted]
+        else:
+            whole.failure = "unparseable"
+        return whole

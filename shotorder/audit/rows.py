@@ -9,14 +9,16 @@ from typing import Any
 
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row, Table, parse_list
+from shotorder.data.templates import Template
 from shotorder.study.schema import RowId
 
 
 @dataclass(frozen=True)
-class Shown:
-    """An example as it appears in a prompt."""
+class ShownExample:
+    """An example's row, and the texts that a prompt shows of it."""
 
     id: RowId
+    row: Row
     question: str
     separator: str
     answer: str
@@ -29,6 +31,7 @@ def is_blank(value: Any) -> bool:
 
 @lru_cache(maxsize=4096)
 def meaning(label: str) -> str | Fraction:
+    """What labels are compared by: their number, or else their text without case."""
     text = unicodedata.normalize("NFKC", label).strip().casefold()
     if re.fullmatch(
         r"[+-]?(\d{1,30}(\.\d{0,30}|,\d\d?)?|\.\d{1,30})(e[+-]?\d\d?)?", text, re.ASCII
@@ -38,13 +41,14 @@ def meaning(label: str) -> str | Fraction:
 
 
 def find(label: str, names: list[str]) -> int | None:
-    exact = [n for n, name in enumerate(names) if name == label]
-    return next(
-        iter(exact or [n for n, x in enumerate(names) if meaning(x) == meaning(label)]), None
-    )
+    """The position of `label` in `names`: as typed, or else by its meaning. None if absent."""
+    if label in names:
+        return names.index(label)
+    return next((n for n, name in enumerate(names) if meaning(name) == meaning(label)), None)
 
 
 def identifier(value: Any) -> RowId:
+    """The id that a cell stands for: 7, 7.0 and "7" are all 7."""
     text = str(int(value) if isinstance(value, float) and value % 1 == 0 else value).strip()
     digits = re.sub(r"\.0+$", "", text)
     return int(digits) if re.fullmatch("0|-?[1-9][0-9]{0,14}", digits) else text
@@ -54,72 +58,86 @@ def squeezed(text: str) -> str:
     return re.sub(r"\s+", " ", text.lower()).strip()
 
 
+@lru_cache(maxsize=256)
+def _compiled(template: str) -> Template:
+    return Template(template, "prompt.template")
+
+
+def question_of(resources: Resources, row: Row, template: str | None) -> str:
+    """How `row` is asked: by `template`, or without one by the task or the default template."""
+    if template:
+        return _compiled(template).render(row)
+    if resources.task:
+        return resources.task.read(row, as_example=False).question
+    return resources.template.render(row)
+
+
 class Source:
+    """The items' or the pool's rows by id. `gold` has the position of each right choice."""
+
     def __init__(self, table: Table, resources: Resources) -> None:
         self._resources, self._task = resources, resources.task
         column = resources.study.data.id
         self.rows: dict[RowId, Row] = {
-            identifier(record[column]) if column else number: record
-            for number, record in enumerate(table.rows)
+            identifier(row[column]) if column else number: row
+            for number, row in enumerate(table.rows)
         }
         if len(self.rows) < len(table.rows):
             raise ValueError("an id is repeated in the data")
         self.gold: dict[RowId, int | None] = {}
 
-    def label(self, row: RowId) -> str | None:
-        value = self._resources.label.read(self.rows[row])
+    def label(self, row_id: RowId) -> str | None:
+        value = self._resources.label.read(self.rows[row_id])
         return None if is_blank(value) else str(value)
 
-    def choices(self, row: RowId) -> list[str]:
+    def choices(self, row_id: RowId) -> list[str]:
         if self._task:
-            return list(self._task.read(self.rows[row], as_example=False).choices)
+            return list(self._task.read(self.rows[row_id], as_example=False).choices)
         if self._resources.study.is_free_text:
-            cell = self._resources.label.read(self.rows[row])
+            cell = self._resources.label.read(self.rows[row_id])
             cells = parse_list(cell) if isinstance(cell, str) and cell[:2] == '["' else cell
             listed = cells if isinstance(cells, list) else [cells]
             return [str(each) for each in listed if not is_blank(each)]
         if own := self._resources.choices:
-            return [str(choice) for choice in parse_list(own.read(self.rows[row]))]
+            return [str(choice) for choice in parse_list(own.read(self.rows[row_id]))]
         return self._resources.study.prompt.answers or []
 
-    def text(self, row: RowId) -> str:
+    def text(self, row_id: RowId) -> str:
+        """What tells whether two rows ask the same thing."""
         if not self._task:
-            return squeezed(self._resources.template.render_trimmed(self.rows[row]))
-        reading = self._task.read(self.rows[row], as_example=False)
+            return squeezed(self._resources.template.render_trimmed(self.rows[row_id]))
+        reading = self._task.read(self.rows[row_id], as_example=False)
         return squeezed(reading.question) or squeezed(" ".join(sorted(reading.choices)))
 
-    def question(self, row: RowId) -> str:
+    def first_field(self, row_id: RowId) -> str:
         if self._task:
-            return self._task.read(self.rows[row], as_example=False).question
-        return self._resources.template.render(self.rows[row])
+            return self.shown(row_id).question
+        return str(self.rows[row_id].get(self._resources.template.fields[0]))
 
-    def first_field(self, row: RowId) -> str:
-        if self._task:
-            return self.shown(row).question
-        return str(self.rows[row].get(self._resources.template.fields[0]))
-
-    def shown(self, row: RowId) -> Shown:
-        record, gold = self.rows[row], self.gold[row]
+    def shown(self, row_id: RowId) -> ShownExample:
+        row, gold = self.rows[row_id], self.gold[row_id]
         if gold is None:
-            raise ValueError(f"the example {row!r} has no label")
+            raise ValueError(f"the example {row_id!r} has no label")
         if not self._task:
-            return show(self._resources, row, record, self.choices(row)[gold])
-        reading = self._task.read(record, as_example=True)
-        reason = _reason(self._resources, record)
-        return Shown(row, reading.question, reading.separator, reading.answer, reason)
+            return show(self._resources, row_id, row, self.choices(row_id)[gold])
+        reading = self._task.read(row, as_example=True)
+        texts = reading.question, reading.separator, reading.answer, _reason(self._resources, row)
+        return ShownExample(row_id, row, *texts)
 
 
-def _reason(resources: Resources, record: Row) -> str:
-    reason = record.get(resources.study.examples.reason or "\0")
+def _reason(resources: Resources, row: Row) -> str:
+    column = resources.study.examples.reason
+    reason = row.get(column) if column else None
     return "" if is_blank(reason) else resources.study.prompt.reason_separator + str(reason)
 
 
-def show(resources: Resources, row: RowId, record: Row, answer: str) -> Shown:
-    question, separator = resources.template.render(record), resources.study.prompt.answer_separator
-    return Shown(row, question, separator, answer, _reason(resources, record))
+def show(resources: Resources, row_id: RowId, row: Row, answer: str) -> ShownExample:
+    question, separator = resources.template.render(row), resources.study.prompt.answer_separator
+    return ShownExample(row_id, row, question, separator, answer, _reason(resources, row))
 
 
 def read_sources(resources: Resources) -> tuple[Source, Source | None]:
+    """The items and the pool: one object if they share their rows, and no pool if per item."""
     items = Source(resources.items, resources)
     pool = None
     if resources.pool is not None:
@@ -127,24 +145,25 @@ def read_sources(resources: Resources) -> tuple[Source, Source | None]:
     sources = list(dict.fromkeys(filter(None, (items, pool))))
     if task := resources.task:
         for source in sources:
-            for row, record in source.rows.items():
-                source.gold[row] = task.read(record, as_example=source is not items).gold
+            for row_id, row in source.rows.items():
+                source.gold[row_id] = task.read(row, as_example=source is not items).gold
         return items, pool
     if resources.study.judge:
         return items, pool
     if resources.study.is_free_text:
         for source in sources:
-            source.gold = {row: 0 if source.choices(row) else None for row in source.rows}
+            source.gold = {row_id: 0 if source.choices(row_id) else None for row_id in source.rows}
         return items, pool
     mapping = resources.study.prompt.choices
     are_answers = not isinstance(mapping, dict) and all(
-        (label := source.label(row)) is None or find(label, source.choices(row)) is not None
+        (label := source.label(row_id)) is None or find(label, source.choices(row_id)) is not None
         for source in sources
-        for row in source.rows
+        for row_id in source.rows
     )
     for source in sources:
-        for row in source.rows:
-            source.gold[row] = _gold(source.label(row), source.choices(row), mapping, are_answers)
+        for row_id in source.rows:
+            label, choices = source.label(row_id), source.choices(row_id)
+            source.gold[row_id] = _gold(label, choices, mapping, are_answers)
     return items, pool
 
 

@@ -39,14 +39,14 @@ def audit(
     folder = RunFolder.open(run or out)
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     common.warn(f"Auditing {folder.path}...")
-    findings = audit_run(folder, access, private, Rescoring(rescore, device, threads))
-    for line in findings.discrepancies:
+    log = audit_run(folder, access, private, Rescoring(rescore, device, threads))
+    for line in log.discrepancies:
         say(line)
-    if findings.count:
-        unlisted = findings.count - len(findings.discrepancies)
+    if log.count:
+        unlisted = log.count - len(log.discrepancies)
         more = f" ({unlisted:,} of them not listed)" if unlisted else ""
-        say(f"Audit FAILED for {folder.path}. Discrepancies: {findings.count:,}{more}.")
+        say(f"Audit FAILED for {folder.path}. Discrepancies: {log.count:,}{more}.")
         raise typer.Exit(1)
     say(f"Audit passed for {folder.path}.")
-    for note in findings.notes:
+    for note in log.notes:
         say(note)

@@ -1,4 +1,4 @@
-"""What an audit found."""
+"""The discrepancies that an audit found, and its notes on what it checked."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -9,7 +9,9 @@ _MOST_LISTED = 1_000
 
 
 @dataclass
-class Findings:
+class AuditLog:
+    """`count` is of all discrepancies, including those too many to list."""
+
     discrepancies: list[str] = field(default_factory=list)
     count: int = 0
     notes: list[str] = field(default_factory=list)

@@ -1,0 +1,63 @@
+"""Compare a stored plan with what the audit derived."""
+
+import hashlib
+import struct
+
+from shotorder.audit import factors
+from shotorder.audit.derivation import Derivation
+from shotorder.audit.log import AuditLog, digest
+from shotorder.store.folder import PLAN
+from shotorder.store.formats import Condition, Plan
+
+
+def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
+    """Log each key of `plan` that differs from `derived`, and each prompt that is unsound."""
+    tokens, rebuilder = plan.tokenization, derived.rebuilder
+    graded = derived.rules.criteria if derived.rules else {}
+    criteria = {k: {"answers": x.answers, "values": x.values} for k, x in graded.items()}
+    # A plan that was written before a factor existed doesn't list it, and has no level of it.
+    due = set(factors.EXAMPLE_FACTORS).union(plan.factors, *(x.levels for x in derived.conditions))
+    for what, stored, expected in (
+        ("items", plan.items, derived.items),
+        ("reserved", plan.reserved, derived.reserved),
+        ("dropped", plan.dropped, derived.dropped),
+        ("probes", plan.probes, list(derived.probes)),
+        ("choices", plan.choices, derived.answers),
+        ("criteria", plan.model_dump(include={"criteria"})["criteria"], criteria or None),
+        ("factors", plan.factors, [x.name for x in factors.FACTORS if x.name in due]),
+        ("contrasts", plan.contrasts, derived.contrasts),
+        ("conditions", [x.name for x in plan.conditions], [x.name for x in derived.conditions]),
+        ("start_tokens", tokens.start_tokens, rebuilder.start_tokens),
+        ("max_tokens", tokens.max_tokens, plan.study.model.max_tokens or tokens.max_tokens),
+        ("chat_template_sha256", tokens.chat_template_sha256, rebuilder.chat_template_sha256),
+    ):
+        log.compare(PLAN, what, stored, expected)
+    planned = {each.name: each for each in plan.conditions}
+    for condition in derived.conditions:
+        _hash_prompts(condition, derived, log)
+        if condition.name in planned:
+            place = f"{PLAN}, condition {condition.name}"
+            log.compare(place, "", planned[condition.name].model_dump(), condition.model_dump())
+
+
+def _hash_prompts(condition: Condition, derived: Derivation, log: AuditLog) -> None:
+    """Check each of the condition's prompts, and set its `context_tokens` and `prompts_sha256`."""
+    study, running, lengths = derived.resources.study, hashlib.sha256(), []
+    for number, item in enumerate([*derived.items, *derived.probes]):
+        is_probe = number >= len(derived.items)
+        probe = derived.rebuild_probe(condition, item) if is_probe else None
+        rebuilt = probe or derived.rebuild(condition, item)
+        place = f"{PLAN}, condition {condition.name}, item {item!r}"
+        if not rebuilt.has_clean_boundary:
+            log.add(place, "a token spans the join of the prompt and a candidate")
+        if rebuilt.length > derived.room and not study.model.hosted:
+            log.add(place, f"{rebuilt.length} tokens are over the limit of {derived.room}")
+        if study.generation:
+            running.update(bytes.fromhex(digest(rebuilt.contexts[0])))
+        for front, tail in zip(rebuilt.context_tokens, rebuilt.candidate_tokens, strict=True):
+            size = len(front) + len(tail)
+            running.update(b"%d,%d;" % (size, len(tail)) + struct.pack(f"<{size}i", *front, *tail))
+        if not is_probe:
+            lengths.append(max(map(len, rebuilt.context_tokens)))
+    condition.context_tokens = min(lengths), max(lengths)
+    condition.prompts_sha256 = running.hexdigest()

@@ -1,0 +1,40 @@
+"""What goes into the rebuilding of a prompt, and what comes out, in every format."""
+
+from dataclasses import dataclass
+
+from shotorder.audit.rows import ShownExample
+from shotorder.data.tables import Row
+
+
+@dataclass(frozen=True)
+class PromptParts:
+    """The texts of one item in one condition, before they are joined."""
+
+    instruction: str | None
+    rubric: str
+    examples: list[ShownExample]
+    placement: str | None
+    # The item's row, for what a task or `bare_question` reads. A probe borrows the first item's.
+    row: Row
+    question: str
+    choices: list[str]
+
+
+@dataclass(frozen=True)
+class RebuiltPrompt:
+    """One entry for each choice, in every list."""
+
+    contexts: list[str]
+    continuations: list[str]
+    context_tokens: list[list[int]]
+    candidate_tokens: list[list[int]]
+    has_clean_boundary: bool
+
+    @property
+    def texts(self) -> list[str]:
+        return [a + b for a, b in zip(self.contexts, self.continuations, strict=True)]
+
+    @property
+    def length(self) -> int:
+        """In tokens, with the longest choice."""
+        return max(map(len, map(list.__add__, self.context_tokens, self.candidate_tokens)))
