@@ -8,7 +8,8 @@ import pytest
 from shotorder.design.orders import expand
 from shotorder.judge.assess import assess
 from shotorder.judge.schema import Settings
-from shotorder.judge.scores import Configuration, Scores, Shown, Texts
+from shotorder.judge.scores import Configuration, GradedExample, Scores, Texts
+from shotorder.store.grid import Grid
 
 ITEMS, EFFECT, NOISE, TRIALS = 50, 0.5, 0.5, 300
 GRADES = np.array([1.0, 2, 4, 5])
@@ -33,11 +34,13 @@ def simulate(rng, fault=None, noise=NOISE, repeats=1, zero_shot=False, design="l
         for length, about, shares in zip(lengths, topics, has_phrase, strict=True)
     ]
     sets = {
-        name: [Shown(f"{name}{n}", text(rng.integers(5, 40)), x) for n, x in enumerate(GRADES)]
+        name: [
+            GradedExample(f"{name}{n}", text(rng.integers(5, 40)), x) for n, x in enumerate(GRADES)
+        ]
         for name in "ABC"
     }
     sets["A"] = [
-        Shown(
+        GradedExample(
             f"A{n}",
             text(8 * n + 5, *(f"topic{n}{x}" for x in "abcdefgh"), "very nice" * (n == 2)),
             grade,
@@ -63,8 +66,8 @@ def simulate(rng, fault=None, noise=NOISE, repeats=1, zero_shot=False, design="l
             rows.append(quality + slot + bias * (name == "A"))
     values = np.array(rows)[..., None] + rng.normal(0, noise, (len(rows), ITEMS, repeats))
     texts = Texts(items, sets, np.arange(1.0, 6), np.arange(5, 40))
-    due = np.ones(values.shape, bool)
-    scores = Scores(None, None, configurations, [*range(ITEMS)], values, due, (-9, 15), texts=texts)
+    grid = Grid.of_grades(range(ITEMS), values, np.ones(values.shape, bool))
+    scores = Scores(None, None, configurations, grid, (-9, 15), texts=texts)
     return assess(scores, Settings())
 
 

@@ -101,5 +101,5 @@ def _list(heading: str, lines: list[str]) -> None:
         say(heading)
     for line in lines[:_MOST_LINES]:
         say(("  " if heading else "") + " ".join(line.split()))
-    if lines[_MOST_LINES:]:
+    if len(lines) > _MOST_LINES:
         say(f"  ... and {len(lines) - _MOST_LINES:,} more in the report")

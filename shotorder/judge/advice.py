@@ -13,7 +13,7 @@ from shotorder.judge.scores import Scores, mean_of, tidy
 FAILING = ("UNSTABLE", "HIGHLY_UNSTABLE")
 
 
-def _wide_shift(scores: Scores, threshold: float) -> str | None:
+def _wide_shift(scores: Scores, threshold: float) -> Iterator[str]:
     """Over all items, noise averages out. Does a shift past the threshold show there?"""
     configurations = [scores.configurations[row].id for row in scores.few_shot]
     for names, rows in (
@@ -24,11 +24,11 @@ def _wide_shift(scores: Scores, threshold: float) -> str | None:
         high, low = offsets.argmax(), offsets.argmin()
         test, pairs = mean_test(rows[high] - rows[low]), len(rows) * (len(rows) - 1) / 2
         if tidy(test.value) > threshold and test.p * pairs < ALPHA:
-            return (
+            yield (
                 f"On average {names[high]} scores {test.value:.2f} above {names[low]}. That is "
                 "past the threshold, though noise hides it in single items."
             )
-    return None
+            return
 
 
 def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[str]:
@@ -41,7 +41,7 @@ def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[st
     elif not any(each.score_range for each in found.per_item_analysis):
         yield "Every answer is cannot assess, so there is no score to compare."
     elif found.noise and kind not in FAILING:
-        yield from filter(None, [_wide_shift(scores, settings.threshold)])
+        yield from _wide_shift(scores, settings.threshold)
     for signal in found.overfitting_signals or []:
         if signal.severity == "HIGH":
             yield signal.description
@@ -50,13 +50,16 @@ def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[st
 
 
 def baseline_of(found: Assessment) -> str:
-    return "the mean of " * (len(found.baseline) > 1) + " and ".join(found.baseline)
+    names = " and ".join(found.baseline)
+    return f"the mean of {names}" if len(found.baseline) > 1 else names
 
 
 def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
     summary, items = found.consistency_summary, found.per_item_analysis
     kind = summary.stability_classification
-    urgency: Priority = "HIGH" if kind in FAILING else "LOW" if kind == "STABLE" else "MEDIUM"
+    urgency: Priority = "LOW" if kind == "STABLE" else "MEDIUM"
+    if kind in FAILING:
+        urgency = "HIGH"
     if found.review:
         advice = "Have a person look before this judge is used."
         yield "CRITICAL", "HUMAN_REVIEW", advice, " ".join(found.review[:3])
@@ -67,12 +70,8 @@ def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
             yield "HIGH", "EXAMPLE_REPLACEMENT", f"Check set {each.example_set_id}'s grades.", why
         if each.representativeness_flag == "UNREPRESENTATIVE":
             advice = f"Widen set {each.example_set_id}."
-            yield (
-                "MEDIUM",
-                "ADDITIONAL_EXAMPLES",
-                advice,
-                "Its grades or lengths aren't the pool's.",
-            )
+            why = "Its grades or lengths aren't the pool's."
+            yield "MEDIUM", "ADDITIONAL_EXAMPLES", advice, why
     for signal in found.overfitting_signals or []:
         is_copying = signal.signal_type == "EXAMPLE_MEMORIZATION"
         yield (
@@ -82,7 +81,8 @@ def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
             "in grade.",
             signal.description,
         )
-    for effect in found.ordering_effects[:1]:
+    if found.ordering_effects:
+        effect = found.ordering_effects[0]
         ends = {"first": effect.primacy_effect_detected, "last": effect.recency_effect_detected}
         for end in filter(ends.get, ends):
             advice = f"Put a middling example {end}, or average over orders."
@@ -93,12 +93,8 @@ def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
         yield urgency, "EXAMPLE_REORDERING", "Average each score over several orders.", why
     if summary.items_affected_count:
         why = f"{summary.items_affected_count:,} of {summary.total_items_count:,} items move."
-        yield (
-            urgency,
-            "RUBRIC_CLARIFICATION",
-            "Say in the rubric how to grade the unstable items.",
-            why,
-        )
+        advice = "Say in the rubric how to grade the unstable items."
+        yield urgency, "RUBRIC_CLARIFICATION", advice, why
 
 
 def recommendations(found: Assessment) -> list[Recommendation]:

@@ -21,21 +21,23 @@ from shotorder.judge.schema import (
     Settings,
     Summary,
 )
-from shotorder.judge.scores import NO_NUMBER, Scores, median_of
+from shotorder.judge.scores import NEED_TEXTS, Scores, median_of
 from shotorder.judge.sets import per_set
 from shotorder.judge.signals import signals
+from shotorder.store.grid import FAILED, NO_NUMBER, Grid
 
 MAJORITY = "(majority)"
 _COLLAPSE_SHARE = 0.95
 
 
 def _validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusion]]:
-    values, (low, high) = scores.values, scores.scale
-    values = np.where(((low <= values) & (values <= high)) | (values == NO_NUMBER), values, np.nan)
+    """Grades off the scale become failures, and configurations with too many are left out."""
+    grid, grades, (low, high) = scores.grid, scores.grades, scores.scale
+    is_valid = ((low <= grades) & (grades <= high)) | (grades == NO_NUMBER)
     kept, excluded = [], []
     for row, configuration in enumerate(scores.configurations):
-        failed, due = int(np.sum(np.isnan(values[row]) & scores.due[row])), scores.due[row].sum()
-        completed = int(np.sum(~np.isnan(values[row]).all(1)))
+        failed, due = int(np.sum(~is_valid[row] & grid.observed[row])), grid.observed[row].sum()
+        completed = int(is_valid[row].any(1).sum())
         if failed > round(settings.max_failed * due, 9):
             reason = f"{failed:,} of {due:,} scores are missing or out of range"
         elif completed < settings.min_items:
@@ -53,7 +55,8 @@ def _validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusi
                 reason=reason,
             )
         )
-    return replace(scores, values=values).keeping(kept), excluded
+    valid = replace(grid, answers=np.where(is_valid, grid.answers, FAILED))
+    return replace(scores, grid=valid).keeping(kept), excluded
 
 
 def _summary(items: list[ItemAnalysis], settings: Settings) -> Summary:
@@ -68,7 +71,9 @@ def _summary(items: list[ItemAnalysis], settings: Settings) -> Summary:
     )
 
 
-def _cautions(scores: Scores, noise: Noise | None, threshold: float) -> Iterator[str]:
+def _cautions(
+    scores: Scores, repaired: int, noise: Noise | None, threshold: float
+) -> Iterator[str]:
     if scores.few_shot and not (scores.is_exact or noise):
         yield "Without repeats, the judge's own noise and the examples' effect can't be told apart."
     if noise and noise.range_allowance > threshold:
@@ -77,11 +82,11 @@ def _cautions(scores: Scores, noise: Noise | None, threshold: float) -> Iterator
             f"Noise hides an item's movements of up to about {hidden:.2g}, so a stable item says "
             "little. Add repeats, or lower the temperature."
         )
-    if scores.repaired:
-        yield f"Scores given only after a repair prompt, which can sway them: {scores.repaired:,}."
-    if failed := int(np.sum(np.isnan(scores.values) & scores.due)):
+    if repaired:
+        yield f"Scores given only after a repair prompt, which can sway them: {repaired:,}."
+    if failed := int(np.sum(np.isnan(scores.grades) & scores.grid.observed)):
         yield f"Scores left out as missing, unreadable or out of range: {failed:,}."
-    given = scores.values[scores.few_shot]
+    given = scores.grades[scores.few_shot]
     kinds, counts = np.unique(given[~np.isnan(given)], return_counts=True)
     if counts.size and counts.max() >= _COLLAPSE_SHARE * counts.sum():
         usual = kinds[counts.argmax()]
@@ -113,6 +118,10 @@ def assess(given: Scores, settings: Settings) -> Assessment:
     for name in ("stability", "example_set_sensitivity", "ordering_sensitivity"):
         if nulls := sum(getattr(each, name) is None for each in items):
             unavailable[name] = f"{nulls:,} items have under two scores to compare in this way."
+    repaired = int(given.grid.answers["repaired"].sum())
+    cautions = list(_cautions(scores, repaired, allowed.noise, threshold))
+    if orderings.caution:
+        cautions.append(orderings.caution)
     result = Assessment(
         judge=scores.judge,
         criterion=scores.criterion,
@@ -129,10 +138,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
         review=[],
         excluded_configurations=excluded,
         noise=allowed.noise,
-        cautions=[
-            *_cautions(scores, allowed.noise, threshold),
-            *filter(None, [orderings.caution]),
-        ],
+        cautions=cautions,
         unavailable={key: why for key, why in unavailable.items() if why} | scores.lacking,
     )
     result.review = list(advice.review(result, scores, settings))
@@ -146,29 +152,25 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
     first, quorum = panel[0], len(panel) / 2
     configurations = {x.id: x for each in panel for x in each.configurations}
     rows = {name: row for row, name in enumerate(configurations)}
-    votes = np.full((len(panel), len(rows), *first.values.shape[1:]), np.nan)
+    votes = np.full((len(panel), len(rows), *first.grades.shape[1:]), np.nan)
     for own, each in zip(votes, panel, strict=True):
         valid, _ = _validated(each, settings)
-        own[[rows[x.id] for x in valid.configurations]] = valid.values
+        own[[rows[x.id] for x in valid.configurations]] = valid.grades
     values = median_of(votes)
     values[np.isinf(votes).sum(0) >= np.isfinite(votes).sum(0)] = NO_NUMBER
     values[np.sum(~np.isnan(votes), 0) <= quorum] = np.nan
     due = np.zeros(values.shape, bool)
     for each in panel:
-        due[[rows[x.id] for x in each.configurations]] |= each.due
+        due[[rows[x.id] for x in each.configurations]] |= each.grid.observed
     reason = "The judges of a panel see different examples; see each one's own part."
     return Scores(
         MAJORITY,
         first.criterion,
         [replace(each, example_scores=None) for each in configurations.values()],
-        first.items,
-        values,
-        due,
+        Grid.of_grades(first.items, values, due),
         first.scale,
         first.is_exact,
-        lacking=dict.fromkeys(
-            ["overfitting_signals", "representativeness_flag", "primacy_effect_detected"], reason
-        ),
+        lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], reason),
     )
 
 
@@ -176,7 +178,7 @@ def with_majorities(parts: Sequence[Scores], settings: Settings) -> list[Scores]
     panels = defaultdict(list)
     for each in parts:
         panels[each.criterion].append(each)
-    return [*parts, *(_majority(own, settings) for own in panels.values() if own[1:])]
+    return [*parts, *(_majority(own, settings) for own in panels.values() if len(own) > 1)]
 
 
 def subject(part: Assessment | Scores) -> str:
@@ -193,12 +195,11 @@ def _headline(part: Assessment, threshold: float) -> str:
     if summary.stability_classification is None:
         return "nothing is left to compare."
     beyond = " beyond noise" if part.noise else ""
+    has_flips = any(each.cannot_assess_flip for each in part.per_item_analysis)
+    flips = ", or to or from cannot assess" if has_flips else ""
     return (
         f"{summary.stability_classification}. {summary.items_affected_count:,} of "
-        f"{summary.total_items_count:,} items move by over {threshold:g}{beyond}"
-        + ", or to or from cannot assess"
-        * any(x.cannot_assess_flip for x in part.per_item_analysis)
-        + "."
+        f"{summary.total_items_count:,} items move by over {threshold:g}{beyond}{flips}."
     )
 
 
@@ -207,15 +208,16 @@ def check(parts: Sequence[Scores], settings: Settings) -> Report:
     worst = min(
         found, key=lambda x: (not _fails(x), x.consistency_summary.overall_stability_score or 0)
     )
-    passed = not _fails(worst)
+    passed, has_parts = not _fails(worst), len(found) > 1
 
     def named(part: Assessment, sentence: str) -> str:
-        return f"{subject(part)}: {sentence}" if found[1:] else sentence
+        return f"{subject(part)}: {sentence}" if has_parts else sentence
 
     headlines = [named(each, _headline(each, settings.threshold)) for each in found]
     word = "PASS" if passed else "FAIL"
-    verdict = [f"{word}: {headlines[0]}" + " It needs review." * worst.requires_human_review]
-    if found[1:]:
+    needs_review = " It needs review." if worst.requires_human_review else ""
+    verdict = [f"{word}: {headlines[0]}{needs_review}"]
+    if has_parts:
         verdict = [f"{word}: {sum(map(_fails, found))} of {len(found)} parts fail.", *headlines]
     review = [named(each, sentence) for each in found for sentence in each.review]
     return Report(
@@ -223,5 +225,5 @@ def check(parts: Sequence[Scores], settings: Settings) -> Report:
         passed=passed,
         verdict=verdict,
         settings=settings,
-        parts=found if found[1:] else [],
+        parts=found if has_parts else [],
     )

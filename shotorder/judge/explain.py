@@ -39,9 +39,11 @@ def _evidence(
         excluded = {each.example_config_id for each in found.excluded_configurations}
         for row in scores.few_shot:
             name, items = scores.configurations[row].id, []
-            for n in [] if name in excluded else flagged[:_MOST_ITEMS]:
+            if name in excluded:
+                continue
+            for n in flagged[:_MOST_ITEMS]:
                 text = said.get((scores.judge, scores.criterion, name, scores.items[n]))
-                score = scores.values[row, n, 0]
+                score = scores.grades[row, n, 0]
                 if text and not np.isnan(score):
                     entry = {"item": scores.items[n], "score": score if score < np.inf else None}
                     items.append(entry | {"rationale": text[:_MOST_CHARACTERS]})

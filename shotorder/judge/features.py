@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from shotorder.analysis.intervals import Array
-from shotorder.judge.scores import Shown
+from shotorder.judge.scores import GradedExample
 
 _FEWEST_ITEMS, _MOST_PHRASES = 5, 500
 _SHARPNESS, _TINY = 6, 1e-12
@@ -35,7 +35,7 @@ class ItemIndex:
     def _weight(self, word: str) -> float:
         return float(np.log((1 + self._size) / (1 + len(self._holders.get(word, ())))))
 
-    def nearest_scores(self, shown: list[Shown]) -> Array:
+    def nearest_scores(self, shown: list[GradedExample]) -> Array:
         """Each item's most similar example's score, by the cosine of their rarer words."""
         numbered = [each for each in shown if each.score is not None]
         if not numbered:
@@ -50,7 +50,7 @@ class ItemIndex:
         nearest = ((likeness + _TINY) / (likeness.max(0) + _TINY)) ** _SHARPNESS
         return np.asarray(np.array([each.score for each in numbered]) @ nearest / nearest.sum(0))
 
-    def phrase_groups(self, shown: list[Shown]) -> tuple[Array, list[int | str]]:
+    def phrase_groups(self, shown: list[GradedExample]) -> tuple[Array, list[int | str]]:
         """(group, item): who shares a pair of words with an example, and which example that is."""
         groups: dict[tuple[int, ...], int | str] = {}
         for example in shown:

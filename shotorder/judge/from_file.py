@@ -14,8 +14,9 @@ from shotorder import limits
 from shotorder.data.labels import folded, label_text
 from shotorder.data.tables import Row, Table, parse_list, read_table
 from shotorder.errors import InputError, brief, suggest
-from shotorder.judge.scores import NO_NUMBER, Configuration, Rationales, Scores
+from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
+from shotorder.store.grid import NO_NUMBER, Grid
 from shotorder.study import wording
 from shotorder.study.schema import RowId, row_id
 
@@ -28,7 +29,7 @@ _LARGEST = 1e12
 
 
 @dataclass
-class _Part:
+class _PartRows:
     configurations: dict[str, Configuration] = field(default_factory=dict)
     # By configuration and item: the table's row for each repeat.
     rows: dict[tuple[str, RowId], dict[RowId, int]] = field(
@@ -67,7 +68,7 @@ class ScoreFile:
     def __init__(self, path: Path) -> None:
         spare = [*_SPARE, "judge", "criterion"]
         self._table: Table = read_table({str(path): path}, _IDS, ["score"], spare=spare)
-        self._parts: dict[tuple[str | None, str | None], _Part] = defaultdict(_Part)
+        self._parts: dict[tuple[str | None, str | None], _PartRows] = defaultdict(_PartRows)
         self._items: dict[RowId, None] = {}
         self.rationales: Rationales = {}
         for index, row in enumerate(self._table.rows):
@@ -120,9 +121,9 @@ class ScoreFile:
     ) -> Iterator[Scores]:
         columns = {item: column for column, item in enumerate(self._items)}
         given = np.array([_score(row.get("score")) for row in self._table.rows])
-        observed: dict[str | None, list[int]] = defaultdict(list)
+        by_criterion: dict[str | None, list[int]] = defaultdict(list)
         for (_, criterion), part in self._parts.items():
-            observed[criterion] += [n for own in part.rows.values() for n in own.values()]
+            by_criterion[criterion] += [n for own in part.rows.values() for n in own.values()]
         for (judge, criterion), part in self._parts.items():
             rows = {name: row for row, name in enumerate(part.configurations)}
             values = np.full((len(rows), len(columns), self._repeats), np.nan)
@@ -131,28 +132,24 @@ class ScoreFile:
             for (name, item), own in part.rows.items():
                 cell = rows[name], columns[item], slice(len(own))
                 values[cell], due[cell] = given[list(own.values())], True
-            numbers = given[observed[criterion]]
+            numbers = given[by_criterion[criterion]]
             numbers = numbers[np.isfinite(numbers)]
             seen = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
             configurations = list(part.configurations.values())
-            found = Scores(
-                judge, criterion, configurations, list(columns), values, due, scale or seen
-            )
+            grid = Grid.of_grades(list(columns), values, due)
+            found = Scores(judge, criterion, configurations, grid, scale or seen)
             if any(x.ordering and x.set == x.id for x in configurations) and all(
                 len(own) == 1 for own in found.sets.values()
             ):
                 found.lacking["ordering_effects"] = "They need `example_set_id`, to group orders."
-            reason = "They need the texts and the pool; pass --study FILE."
-            lacking = dict.fromkeys(["overfitting_signals", "representativeness_flag"], reason)
-            yield (
-                _with_texts(found, study)
-                if study
-                else replace(found, lacking=found.lacking | lacking)
-            )
+            if not study:
+                reason = "They need the texts and the pool; pass --study FILE."
+                found.lacking.update(dict.fromkeys(NEED_TEXTS, reason))
+            yield _with_texts(found, study) if study else found
 
 
 def _one_of(name: str | None, known: list[str], column: str) -> str:
-    if name is None and known[1:]:
+    if name is None and len(known) > 1:
         raise InputError(f"The study has several of them, so the score file needs a `{column}`")
     if name is not None and name not in known:
         raise InputError(f"The study has no {column} {brief(name)}. {suggest(name, known)}")

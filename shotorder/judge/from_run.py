@@ -5,68 +5,59 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
-
 from shotorder.data.files import Access
 from shotorder.errors import InputError, UnavailableError
-from shotorder.judge.scores import NO_NUMBER, Configuration, Rationales, Scores
+from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
 from shotorder.store.results import read_full_grid
 
 
-def _set_of(condition: Condition) -> str | None:
-    return condition.group
-
-
 def _shown_names(plan: Plan, condition: Condition) -> tuple[str | None, str | None]:
-    is_panel = bool(plan.study.judge and plan.study.judge.panel[1:])
+    is_panel = bool(plan.study.judge and len(plan.study.judge.panel) > 1)
     return condition.judge if is_panel else None, condition.criterion
 
 
+def _configuration(condition: Condition, values: list[float | None]) -> Configuration:
+    order = condition.levels.get("order")
+    return Configuration(
+        str(condition.configuration),
+        condition.group,
+        None if order is None else str(order),
+        tuple(values[label] for label in condition.labels or []),
+    )
+
+
 def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
+    """The scores of each judge on each criterion."""
     folder.refuse_unfinished()
     results = read_full_grid(folder)
-    plan, items, lacking = results.plan, list(results.items), {}
+    plan, lacking = results.plan, {}
     if not plan.criteria:
         raise InputError(f"{folder.path} is no judge study; `shotorder report` analyses it")
     try:
         texts = StudyTexts(folder.resources(access))
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
-        lacking = dict.fromkeys(["overfitting_signals", "representativeness_flag"], reason)
+        lacking = dict.fromkeys(NEED_TEXTS, reason)
     for names, numbered in groupby(enumerate(plan.conditions), lambda x: _shown_names(plan, x[1])):
         conditions = dict(numbered)
         values = plan.criteria[str(names[1])].values
         numbers = [each for each in values if each is not None]
-        # A failed answer is -1, which picks the NaN at the end.
-        lookup = np.array([*(NO_NUMBER if x is None else x for x in values), np.nan])
-        answers = results.grid.answers["prediction"][list(conditions)]
         sets = {
-            name: [texts.pool_index[row] for row in each.examples]
+            each.group: [texts.pool_index[row] for row in each.examples]
             for each in conditions.values()
-            if texts and (name := _set_of(each))
+            if texts and each.group is not None
         }
         yield Scores(
             *names,
-            [
-                Configuration(
-                    x.configuration,
-                    _set_of(x),
-                    x.levels.get("order"),
-                    tuple(values[n] for n in x.labels or []),
-                )
-                for x in conditions.values()
-            ],
-            items,
-            lookup[answers],
-            np.ones(answers.shape, bool),
+            [_configuration(each, values) for each in conditions.values()],
+            results.grid.with_conditions(list(conditions)),
             (min(numbers), max(numbers)),
-            is_exact=not plan.study.generation,
-            texts=texts.of(str(names[1]), items, sets) if texts else None,
+            is_exact=results.has_scores,
+            texts=texts.of(str(names[1]), results.items, sets) if texts else None,
             lacking=lacking,
-            repaired=int(results.grid.answers["repaired"][list(conditions)].sum()),
         )
 
 
@@ -81,10 +72,11 @@ def run_rationales(folder: RunFolder, private: Path) -> Rationales:
     for place, line in RunFolder(private).lines(REPLIES):
         try:
             kept = json.loads(line)
-            for each in by_call[kept["call"]] if kept["repeat"] == 0 else []:
-                found[*_shown_names(plan, each), each.configuration, kept["item"]] = str(
-                    kept["text"]
-                )
+            if kept["repeat"] != 0:
+                continue
+            for each in by_call[kept["call"]]:
+                key = *_shown_names(plan, each), str(each.configuration), kept["item"]
+                found[key] = str(kept["text"])
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{private}: {place} is no reply of this run") from None
     return found

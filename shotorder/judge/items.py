@@ -1,6 +1,7 @@
 """How far each item's score moves, beyond what identical prompts would."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def _ranges(means: Array, sets: list[list[int]]) -> tuple[Array, Array, Array]:
 
 
 def allowance(scores: Scores) -> Allowance:
-    values, none = scores.values[scores.few_shot], np.zeros(len(scores.items))
+    values, none = scores.grades[scores.few_shot], np.zeros(len(scores.items))
     counts = np.isfinite(values).sum(2)
     freedom = np.maximum(counts - 1, 0).sum(0)
     if not freedom.any():
@@ -70,7 +71,7 @@ def level(size: float, threshold: float) -> Sensitivity | None:
 
 def _abstention_flips(scores: Scores) -> tuple[Array, Array, Array]:
     """A number in one place and none in another, where identical prompts always agree on that."""
-    abstains, numbered = np.isinf(scores.values).any(2), np.isfinite(scores.values).any(2)
+    abstains, numbered = np.isinf(scores.grades).any(2), np.isfinite(scores.grades).any(2)
     is_steady = ~np.any(np.asarray(abstains & numbered)[scores.few_shot], 0)
     state = np.where((abstains | numbered) & is_steady, abstains, np.nan)
     overall, between, within = _ranges(state, list(scores.sets.values()))
@@ -90,20 +91,21 @@ def per_item(scores: Scores, allowed: Allowance, threshold: float) -> list[ItemA
     variance = mean_of((means - mean_of(means, 0)) ** 2, 0)
 
     def affected(size: float, has_flipped: bool) -> bool | None:
-        return True if has_flipped else None if np.isnan(size) else bool(size > threshold)
+        if has_flipped:
+            return True
+        return None if np.isnan(size) else bool(size > threshold)
+
+    def stability(n: int) -> Literal["STABLE", "UNSTABLE"] | None:
+        if numbers[n] + abstained[n] < 2:
+            return None
+        return "UNSTABLE" if affected(overall[n], flips[n]) else "STABLE"
 
     return [
         ItemAnalysis(
             item_id=item,
             score_range=Range(min=lowest[n], max=highest[n]) if numbers[n] else None,
             score_variance=variance[n] if numbers[n] > 1 else None,
-            stability=(
-                None
-                if numbers[n] + abstained[n] < 2
-                else "UNSTABLE"
-                if affected(overall[n], flips[n])
-                else "STABLE"
-            ),
+            stability=stability(n),
             example_set_sensitivity=level(between[n], threshold),
             ordering_sensitivity=level(within[n], threshold),
             affected_by_example_set=affected(between[n], set_flips[n]),

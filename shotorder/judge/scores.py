@@ -1,17 +1,20 @@
 """What a check works on: one judge's scores for one criterion."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from shotorder.analysis.intervals import Array
+from shotorder.store.grid import Grid
+from shotorder.study.schema import RowId
 
-# In `values`, beside NaN for a failure: "cannot assess" or "not applicable".
-NO_NUMBER = np.inf
+# The report's fields that can't be had without the items' and examples' texts.
+NEED_TEXTS = ["overfitting_signals", "representativeness_flag"]
 # By judge, criterion, configuration and item.
-Rationales = dict[tuple[str | None, str | None, str, int | str], str]
+Rationales = dict[tuple[str | None, str | None, str, RowId], str]
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,8 @@ class Configuration:
 
 
 @dataclass(frozen=True)
-class Shown:
-    id: int | str
+class GradedExample:
+    id: RowId
     text: str
     score: float | None
 
@@ -35,7 +38,7 @@ class Texts:
     """What the signals and representativeness need from the study's data."""
 
     items: list[str]
-    sets: dict[str, list[Shown]]
+    sets: dict[str, list[GradedExample]]
     pool_scores: Array
     pool_words: Array
 
@@ -45,31 +48,37 @@ class Scores:
     judge: str | None
     criterion: str | None
     configurations: list[Configuration]
-    items: list[int | str]
-    values: Array  # (configuration, item, repeat)
-    # Which of those were due. A score file can repeat some prompts more often than others.
-    due: Array
+    # A row for each configuration. A score file can repeat some prompts more often than others.
+    grid: Grid
     scale: tuple[float, float]
     # True for likelihoods, where identical prompts can't disagree.
     is_exact: bool = False
     texts: Texts | None = None
     # Why a field of the report can't be had, by field.
     lacking: dict[str, str] = field(default_factory=dict)
-    repaired: int = 0
+
+    @property
+    def items(self) -> Sequence[RowId]:
+        return self.grid.items
+
+    @cached_property
+    def grades(self) -> Array:
+        """(configuration, item, repeat). NaN is a failure, and NO_NUMBER is "cannot assess"."""
+        return np.ascontiguousarray(self.grid.answers["grade"])
 
     def keeping(self, rows: list[int]) -> "Scores":
         kept = [self.configurations[row] for row in rows]
-        return replace(self, configurations=kept, values=self.values[rows], due=self.due[rows])
+        return replace(self, configurations=kept, grid=self.grid.with_conditions(rows))
 
     @cached_property
     def abstained(self) -> Array:
         """(configuration, item): most of its answers have no number."""
-        return np.asarray(np.isinf(self.values).sum(2) > np.isfinite(self.values).sum(2))
+        return np.asarray(np.isinf(self.grades).sum(2) > np.isfinite(self.grades).sum(2))
 
     @cached_property
     def means(self) -> Array:
         """(configuration, item), over repeats. NaN where there is no number."""
-        return np.where(self.abstained, np.nan, mean_of(self.values, 2))
+        return np.where(self.abstained, np.nan, mean_of(self.grades, 2))
 
     @cached_property
     def sets(self) -> dict[str, list[int]]:

@@ -8,7 +8,7 @@ from shotorder.analysis.intervals import ALPHA, Array
 from shotorder.analysis.regression import mean_test
 from shotorder.analysis.significance import holm
 from shotorder.judge.schema import Representativeness, SetAnalysis, SetDifference
-from shotorder.judge.scores import Scores, Shown, Texts, mean_of, tidy
+from shotorder.judge.scores import GradedExample, Scores, Texts, mean_of, tidy
 
 # Of the threshold: the smallest shift that is worth naming.
 SMALLEST_SHARE = 0.2
@@ -63,7 +63,7 @@ def per_set(scores: Scores, threshold: float) -> SetFindings:
     return SetFindings(names, found)
 
 
-def _representativeness(shown: list[Shown], texts: Texts) -> Representativeness:
+def _representativeness(shown: list[GradedExample], texts: Texts) -> Representativeness:
     """By how many standard errors of a random draw the set's mean score and length are off."""
     labels = [each.score for each in shown if each.score is not None]
     lengths = np.log1p([len(each.text.split()) for each in shown])

@@ -15,7 +15,7 @@ from shotorder.analysis.significance import holm
 from shotorder.judge.features import ItemIndex, length_ranks
 from shotorder.judge.items import level
 from shotorder.judge.schema import Evidence, Signal, SignalType
-from shotorder.judge.scores import Scores, Shown, Texts, mean_of
+from shotorder.judge.scores import GradedExample, Scores, Texts, mean_of
 from shotorder.judge.sets import SMALLEST_SHARE
 
 _MOST_REFERENCES, _CLEAR_CORRELATION = 4, 0.6
@@ -37,7 +37,7 @@ class _Suspicion:
     items: list[int | str] = field(default_factory=list)
 
 
-def _length_direction(shown: list[Shown]) -> float:
+def _length_direction(shown: list[GradedExample]) -> float:
     numbered = [each for each in shown if each.score is not None]
     values, lengths = (
         np.array([x.score for x in numbered]),

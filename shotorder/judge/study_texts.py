@@ -1,12 +1,14 @@
 """The texts and the pool behind a judge's scores, read from the study's data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Rows
 from shotorder.design.grading import Grading
 from shotorder.errors import InputError, brief, suggest
-from shotorder.judge.scores import Shown, Texts
+from shotorder.judge.scores import GradedExample, Texts
 from shotorder.study.schema import RowId
 
 
@@ -21,18 +23,18 @@ class StudyTexts:
         row = rows.table.rows[index]
         return "\n".join(str(row[name]) for name in self._fields if row.get(name))
 
-    def of(self, criterion: str, items: list[RowId], sets: dict[str, list[int]]) -> Texts:
+    def of(self, criterion: str, items: Sequence[RowId], sets: dict[str, list[int]]) -> Texts:
         """`sets` has each set's rows, as indices into the pool."""
         grading, pool = self.grading, self.grading.pool
         labels, values = grading.labels[criterion], grading.rubric.criteria[criterion].values
-        for unknown in (item for item in items if item not in self._items):
-            hint = suggest(str(unknown), map(str, self._items))
-            raise InputError(f"The study's data has no item {brief(unknown)}. {hint}")
+        if unknown := [item for item in items if item not in self._items]:
+            hint = suggest(str(unknown[0]), map(str, self._items))
+            raise InputError(f"The study's data has no item {brief(unknown[0])}. {hint}")
 
-        def shown(index: int) -> Shown:
+        def shown(index: int) -> GradedExample:
             label = labels[index]
             score = None if label is None else values[label]
-            return Shown(pool.ids[index], self._text(pool, index), score)
+            return GradedExample(pool.ids[index], self._text(pool, index), score)
 
         graded = [each for each in map(shown, grading.pool_side) if each.score is not None]
         return Texts(

@@ -7,7 +7,7 @@ from shotorder.store.formats import Manifest, Plan
 
 def provenance(plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
     model, data = plan.study.model, plan.study.data
-    kind = "hosted, so not pinned" if model.hosted else model.dtype
+    kind = model.dtype if model.sha256 else "hosted, so not pinned"
     yield "Model", f"{model.id}{f' at {model.revision}' if model.revision else ''}, {kind}"
     hub = f"{data.hub} {data.config or ''} at {data.revision}; " if data.hub else ""
     yield "Data", f"{hub}pool: {data.pool or 'per item'}; items: {data.items}"

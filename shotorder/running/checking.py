@@ -50,12 +50,12 @@ class CheckOptions:
     @property
     def folder(self) -> Path:
         """Model-written text can quote the data, so it stays out of a run folder."""
-        if self.source.is_dir() and not self.explainer:
-            return self.out or self.source
-        source = self.source.resolve() if self.source.is_dir() else self.source
-        return self.out or source.with_name(
-            f"{source.name.removesuffix(source.suffix * source.is_file())}-check"
-        )
+        if self.out:
+            return self.out
+        if not self.source.is_dir():
+            return self.source.with_name(f"{self.source.stem}-check")
+        run = self.source.resolve()
+        return run.with_name(f"{run.name}-check") if self.explainer else self.source
 
 
 def check_judge(request: CheckOptions) -> Report:
@@ -89,7 +89,8 @@ def _refuse_places(request: CheckOptions) -> None:
             "--explain can quote the data, so --out and --json must lie outside the run"
         )
     kept = [source, *(source / name for name in (PLAN, MANIFEST, ANALYSIS, *HASHED))]
-    kept += [request.study.resolve()] if request.study else []
+    if request.study:
+        kept.append(request.study.resolve())
     if request.json and request.json.resolve() in [*kept, request.folder.resolve() / LOG]:
         raise InputError(f"--json {request.json} would overwrite an input; choose another file")
 
@@ -125,7 +126,7 @@ def _read_run(folder: RunFolder, request: CheckOptions) -> tuple[list[Scores], R
     if request.study:
         raise InputError("--study is for a score file; a run names its own")
     parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, request.access)]
-    if not (request.explainer and folder.plan().study.generation):
+    if not (request.explainer and folder.plan().record_kind == "written"):
         return parts, {}
     if not request.private:
         raise InputError("--explain reads the judge's replies; name their folder with --private")
