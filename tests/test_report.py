@@ -4,7 +4,9 @@ import csv
 import shutil
 import subprocess
 import sys
+from itertools import product
 
+import numpy as np
 import pytest
 from helpers import (
     ROOT,
@@ -18,6 +20,15 @@ from helpers import (
     write_lines,
 )
 
+from shotorder.analysis.transfer import transfer
+from shotorder.errors import InputError
+from shotorder.report.write import write_report
+from shotorder.store.folder import RunFolder
+from shotorder.store.formats import Condition
+from shotorder.store.grid import Grid
+from shotorder.store.results import Results
+
+REFERENCE = ROOT / "examples" / "reference-run"
 HOSTILE = "=1+1 <script>alert(1)</script> $x^$"
 
 
@@ -144,3 +155,76 @@ def test_report_needs_neither_torch_nor_the_data(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "matplotlib" in imported and not imported & {"torch", "transformers", "datasets"}
+
+
+def with_tone(sets="AB", tones=("plain", "polite")):
+    """Results with a factor that the package doesn't know. Politeness gets 16 more of 40 right."""
+    conditions = [Condition(name=f"bare_{tone}", shots=0, tone=tone) for tone in tones]
+    contrasts = [tuple(f"bare_{tone}" for tone in tones)] if len(tones) == 2 else []
+    for name, tone in product(sets, tones):
+        for order, slots in (("forward", [1, 2]), ("reverse", [2, 1])):
+            shown = {"examples": [f"{name}{n}" for n in slots], "labels": [n - 1 for n in slots]}
+            levels = {"set": name, "shots": 2, "order": order, "tone": tone}
+            group = f"{name}_{tone}"
+            conditions.append(Condition(name=f"{group}_{order}", group=group, **shown, **levels))
+    if sets and len(tones) == 2:
+        contrasts += [
+            ("bare_plain", "A_plain_forward"),
+            ("A_plain_forward", "A_plain_reverse"),
+            ("A_plain_forward", "A_polite_forward"),
+        ]
+    plan, items, gold = RunFolder(REFERENCE).plan(), list(range(40)), np.arange(40) % 2
+    changes = {"conditions": conditions, "contrasts": contrasts, "items": items}
+    plan = plan.model_copy(update=changes | {"factors": [*plan.factors, "tone"]})
+    grid = Grid.empty(len(conditions), items, 1)
+    grid.observed[:] = True
+    for answers, each in zip(grid.answers[:, :, 0], conditions, strict=True):
+        right = {"plain": 12, "polite": 28}[each.levels["tone"]]
+        right += {None: 0, "forward": 2, "reverse": 6}[each.levels.get("order")]
+        answers["correct"] = np.arange(40) < right
+        answers["prediction"] = np.where(answers["correct"], gold, 1 - gold)
+    scores = np.log(np.where(grid.answers["prediction"] == [0, 1], 0.8, 0.2))
+    return Results(plan, grid, gold, scores, {})
+
+
+def reported(results, out, monkeypatch):
+    monkeypatch.setattr("shotorder.report.write.read_full_grid", lambda _: results)
+    write_report([RunFolder(REFERENCE)], out, export=True)
+    return read_json(out / "analysis.json")
+
+
+def test_a_new_factor_reaches_the_analysis_findings_and_tables(tmp_path, monkeypatch):
+    analysis = reported(with_tone(), tmp_path, monkeypatch)
+    assert [x["factor"] for x in analysis["contrasts"]] == ["tone", "examples", "order", "tone"]
+    plain, polite = analysis["factors"]["tone"]
+    assert (plain["level"], plain["conditions"], polite["level"]) == ("plain", 5, "polite")
+    assert "delta" not in plain and polite["delta"] == pytest.approx(16 / 40)
+    strata = [(x["shots"], x["tone"], x["sets"]) for x in analysis["variance"]]
+    assert strata == [(2, "plain", 2), (2, "polite", 2)]
+    by_pattern = [(x["tone"], x["pattern"], x["accuracy"]) for x in analysis["label_bias"]]
+    assert by_pattern[1:3] == [("plain", [1, 0], 18 / 40), ("polite", [0, 1], 30 / 40)]
+    assert analysis["remedies"]["raw"]["conditions"] == 8
+    assert analysis["findings"]["source"][-1] == (
+        "By tone, mean accuracy runs from 38.0% to 78.0%; at least one other clearly differs from "
+        "plain."
+    )
+    assert "Shot count, placement and tone" in (tmp_path / "report.html").read_text()
+    for table, column in (("variance", "tone"), ("label-bias", "tone"), ("factors", "level")):
+        with (tmp_path / "export" / f"{table}.csv").open(newline="") as file:
+            assert {"plain", "polite"} <= {row[column] for row in csv.DictReader(file)}
+
+
+@pytest.mark.figures
+def test_several_zero_shot_conditions_alone_are_all_analysed(tmp_path, monkeypatch):
+    analysis = reported(with_tone(sets=""), tmp_path, monkeypatch)
+    assert analysis["remedies"]["raw"]["mean"] == pytest.approx(20 / 40)
+    assert analysis["selection"]["best"] == "bare_polite"
+    assert "By tone, mean accuracy runs from 30.0% to 70.0%" in analysis["findings"]["source"][0]
+    assert "bare_polite" in (tmp_path / "export" / "accuracy.svg").read_text()
+
+
+def test_transfer_matches_conditions_on_a_new_factor():
+    both, plain, polite = with_tone(), with_tone(tones=["plain"]), with_tone(tones=["polite"])
+    assert transfer(both, polite, "", "").orders == 4
+    with pytest.raises(InputError, match="in common"):
+        transfer(plain, polite, "", "")

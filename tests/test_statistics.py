@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from statsmodels.stats import contingency_tables, multitest, power, proportion
 
-from shotorder.analysis import choosing, intervals, remedies, significance, slots, variance
+from shotorder.analysis import choosing, effects, intervals, remedies, significance, slots, variance
 
 COUNTS = st.integers(0, 40)
 
@@ -124,13 +124,13 @@ def test_planted_variance_is_recovered_and_covered(rng, shape, by_set, by_order)
     truth["order_by_item"] = 0.25 - sum(truth.values())
     found = []
     for _ in range(600):
-        effects = [
+        planted = [
             (by_set, (sets, 1, 1)),
             (by_order, (sets, orders, 1)),
             (0.25, (items,)),
             (0.08, (sets, 1, items)),
         ]
-        chance = 0.5 + sum(rng.uniform(-size, size, axes) for size, axes in effects)
+        chance = 0.5 + sum(rng.uniform(-size, size, axes) for size, axes in planted)
         found.append(variance.components((rng.random(shape) < chance).astype(float)))
     for name, value in truth.items():
         assert covered([each[name].interval for each in found], value) >= 0.93, name
@@ -167,5 +167,5 @@ def test_remedies_on_numbers_small_enough_to_follow():
     assert calibrated / calibrated[0, 0] * 1.5 == pytest.approx(np.array([[1.5, 3], [0.5, 0.2]]))
     assert remedies.batch(scores).argmax(-1).tolist() == [1, 0]
     assert remedies.ensemble(np.log([[[0.2, 0.6]], [[0.03, 0.01]]]))[0] == pytest.approx([0.5, 0.5])
-    assert remedies.is_collapsed(np.array([62, 2]), np.array([31, 33]))
-    assert not remedies.is_collapsed(np.array([62, 2]), np.array([61, 3]))
+    assert effects.is_collapsed(np.array([62, 2]), np.array([31, 33]))
+    assert not effects.is_collapsed(np.array([62, 2]), np.array([61, 3]))

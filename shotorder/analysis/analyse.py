@@ -1,43 +1,104 @@
-"""Everything in `analysis.json` that one run's records determine."""
+"""The analysis of one run, which the report's sentences, tables and figures all read."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from shotorder.analysis import ranking, reality, sources
-from shotorder.analysis.relief import relief
+from shotorder.analysis import effects, ranking, remedies, sources
+from shotorder.analysis.document import INLINE
+from shotorder.analysis.factors import LevelMean, fixed_factors, level_means
+from shotorder.analysis.ranking import BestByAccuracy, Ranking
+from shotorder.analysis.remedies import RemedyResult
+from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results
+from shotorder.study.schema import RowId
 
 SEED = 0
 
 
-def analyse(results: Results) -> dict[str, Any]:
+@dataclass(frozen=True)
+class LeftOut:
+    """Because of failed answers."""
+
+    conditions: list[str]
+    items: list[RowId]
+
+
+@dataclass(frozen=True)
+class ConfirmationResult:
+    """One use of the reserved items. An unfinished or missing one has only its folder."""
+
+    folder: str
+    confirmation: Confirmation | None = field(default=None, metadata=INLINE)
+    contrast: effects.Contrast | None = field(default=None, metadata=INLINE)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The fields are the keys of `analysis.json`, which docs/run-format.md describes."""
+
+    format: int
+    items: int
+    choices: list[str] | None
+    gold: list[int]
+    conditions: dict[str, effects.Outcome]
+    contrasts: list[effects.Contrast]
+    order_effect: effects.OrderTest | None
+    sets: dict[str, effects.SetSpread]
+    variance: list[sources.Stratum]
+    slots: sources.SlotEffects = field(metadata=INLINE)
+    label_bias: list[sources.LabelPattern]
+    factors: dict[str, list[LevelMean]]
+    calibration: dict[str, dict[str, effects.Outcome]]
+    ensemble: dict[str, effects.Outcome]
+    remedies: dict[str, RemedyResult]
+    repeats: effects.Disagreement | None
+    repaired: int
+    ranking: dict[str, dict[str, Ranking]]
+    selection: BestByAccuracy | None
+    unavailable: dict[str, str]
+    plan_sha256: str
+    left_out: LeftOut
+    confirmations: list[ConfirmationResult]
+
+
+def analyse(
+    results: Results, plan_sha256: str, left_out: LeftOut, confirmations: list[ConfirmationResult]
+) -> Analysis:
+    """`results` must hold no failure. The other arguments are carried into the analysis."""
+    # The statistics share one generator, so a new one that draws from it must come last.
     plan, rng = results.plan, np.random.default_rng(SEED)
-    order_effect, sets = reality.order_effects(results, rng)
-    return {
-        "format": plan.format,
-        "items": len(results.items),
-        "choices": plan.choices,
-        "gold": np.bincount(results.gold, minlength=results.scores.shape[2]).tolist(),
-        "conditions": {
-            condition.name: reality.outcome(results, results.predictions[row], results.correct[row])
+    order_effect, sets = effects.order_effects(results, rng)
+    calibration, ensemble, overall = remedies.evaluate(results)
+    return Analysis(
+        format=plan.format,
+        items=len(results.items),
+        choices=plan.choices,
+        gold=np.bincount(results.gold, minlength=results.scores.shape[2]).tolist(),
+        conditions={
+            condition.name: effects.outcome(results, results.predictions[row], results.correct[row])
             for row, condition in enumerate(plan.conditions)
         },
-        "contrasts": reality.contrasts(results),
-        "order_effect": order_effect,
-        "sets": sets,
-        "variance": sources.variance(results),
-        **sources.slot_pull(results),
-        "label_bias": sources.label_bias(results),
-        "factors": {name: sources.factor(results, name, rng) for name in ("shots", "placement")},
-        **relief(results),
-        "repeats": reality.repeats(results),
-        "repaired": int(results.grid.answers["repaired"].sum()),
-        "ranking": ranking.without_labels(results),
-        "selection": ranking.with_labels(results, rng),
-        "unavailable": dict(_unavailable(results)),
-    }
+        contrasts=effects.contrasts(results),
+        order_effect=order_effect,
+        sets=sets,
+        variance=sources.variance(results),
+        slots=sources.slot_pull(results),
+        label_bias=sources.label_bias(results),
+        factors={x: level_means(results, x, rng) for x in fixed_factors(plan)},
+        calibration=calibration,
+        ensemble=ensemble,
+        remedies=overall,
+        repeats=effects.repeats(results),
+        repaired=int(results.grid.answers["repaired"].sum()),
+        ranking=ranking.without_labels(results),
+        selection=ranking.with_labels(results, rng),
+        unavailable=dict(_unavailable(results)),
+        plan_sha256=plan_sha256,
+        left_out=left_out,
+        confirmations=confirmations,
+    )
 
 
 def _unavailable(results: Results) -> Iterator[tuple[str, str]]:
@@ -46,7 +107,7 @@ def _unavailable(results: Results) -> Iterator[tuple[str, str]]:
         yield "order_effect", "Each set has one order. Add `orders: [forward, reverse]` or more."
     if not plan.choices:
         reason = "need choices that mean the same for every item, and these differ."
-        if plan.study.generation:
+        if not results.has_scores:
             reason = "need likelihoods, and these answers were written."
         yield "slot_pull", f"Slot pull and label bias {reason}"
         yield "calibration", f"Calibration methods {reason}"

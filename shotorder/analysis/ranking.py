@@ -1,24 +1,67 @@
 """Which order? Rankings without labels, and the best order with its selection bias."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
 
 from shotorder.analysis import choosing
+from shotorder.analysis.document import INLINE
+from shotorder.analysis.factors import main_rows
 from shotorder.analysis.transfer import rank_correlation
 from shotorder.store.results import Results
 
 MEASURES = {"global_entropy": choosing.global_entropy, "local_entropy": choosing.local_entropy}
 
 
-def without_labels(results: Results) -> dict[str, Any]:
+@dataclass(frozen=True)
+class SetRanking:
+    probes: int
+    entropy: dict[str, float]
+    best: str
+    all_accuracy: float
+    best_accuracy: float
+    kept_accuracy: float
+    rank_correlation: float | None
+
+
+@dataclass(frozen=True)
+class MeanOverSets:
+    mean: float
+    sd: float | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    sets: dict[str, SetRanking]
+    all_accuracy: MeanOverSets
+    best_accuracy: MeanOverSets
+    kept_accuracy: MeanOverSets
+
+
+@dataclass(frozen=True)
+class BestCondition:
+    candidates: int
+    best: str
+    accuracy: float
+    mean: float
+    cross_validated: float | None
+    bias: float | None
+
+
+@dataclass(frozen=True)
+class BestByAccuracy:
+    overall: BestCondition = field(metadata=INLINE)
+    sets: dict[str, BestCondition]
+
+
+def without_labels(results: Results) -> dict[str, dict[str, Ranking]]:
     """By source of probes, then by measure. The scored items can serve as probes too."""
     if not results.plan.choices:
         return {}
-    found: dict[str, dict[str, Any]] = {}
+    found = {}
     for source in ("generated", "pool", "items"):
-        by_measure: dict[str, dict[str, Any]] = {measure: {} for measure in MEASURES}
+        by_measure: dict[str, dict[str, SetRanking]] = {measure: {} for measure in MEASURES}
         for group, rows in results.reordered.items():
             names = [results.plan.conditions[row].name for row in rows]
             probes = results.probes.get(source, {})
@@ -28,45 +71,50 @@ def without_labels(results: Results) -> dict[str, Any]:
             accuracy = results.correct[rows].mean(1)
             for measure, entropy in MEASURES.items():
                 merit = entropy(scores)
-                by_measure[measure][group] = {
-                    "probes": scores.shape[1],
-                    "entropy": dict(zip(names, merit.tolist(), strict=True)),
-                    "best": names[merit.argmax()],
-                    "all_accuracy": float(accuracy.mean()),
-                    "best_accuracy": float(choosing.top_weights(merit, 1) @ accuracy),
-                    "kept_accuracy": float(
-                        choosing.top_weights(merit, choosing.KEPT_ORDERS) @ accuracy
-                    ),
-                    "rank_correlation": rank_correlation(merit, accuracy),
-                }
+                kept = choosing.top_weights(merit, choosing.KEPT_ORDERS)
+                by_measure[measure][group] = SetRanking(
+                    probes=scores.shape[1],
+                    entropy=dict(zip(names, merit.tolist(), strict=True)),
+                    best=names[merit.argmax()],
+                    all_accuracy=float(accuracy.mean()),
+                    best_accuracy=float(choosing.top_weights(merit, 1) @ accuracy),
+                    kept_accuracy=float(kept @ accuracy),
+                    rank_correlation=rank_correlation(merit, accuracy),
+                )
         if all(by_measure.values()):
             found[source] = {measure: _over_sets(sets) for measure, sets in by_measure.items()}
     return found
 
 
-def _over_sets(sets: dict[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {"sets": sets}
-    for key in ("all_accuracy", "best_accuracy", "kept_accuracy"):
-        values = np.array([each[key] for each in sets.values()])
-        sd = float(values.std(ddof=1)) if len(values) > 1 else None
-        found[key] = {"mean": float(values.mean()), "sd": sd}
-    return found
+def _over_sets(sets: dict[str, SetRanking]) -> Ranking:
+    def mean(values: list[float]) -> MeanOverSets:
+        sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        return MeanOverSets(float(np.mean(values)), sd)
+
+    return Ranking(
+        sets,
+        all_accuracy=mean([each.all_accuracy for each in sets.values()]),
+        best_accuracy=mean([each.best_accuracy for each in sets.values()]),
+        kept_accuracy=mean([each.kept_accuracy for each in sets.values()]),
+    )
 
 
-def with_labels(results: Results, rng: Generator) -> dict[str, Any] | None:
-    def best_of(rows: list[int]) -> dict[str, Any]:
+def with_labels(results: Results, rng: Generator) -> BestByAccuracy | None:
+    """The most accurate condition, overall and in each set. None with nothing to choose from."""
+
+    def best_of(rows: list[int]) -> BestCondition:
         accuracy = results.correct[rows].mean(1)
         honest = choosing.cross_validated_best(results.correct[rows], rng)
-        return {
-            "candidates": len(rows),
-            "best": results.plan.conditions[rows[accuracy.argmax()]].name,
-            "accuracy": float(accuracy.max()),
-            "mean": float(accuracy.mean()),
-            "cross_validated": honest,
-            "bias": None if honest is None else float(accuracy.max()) - honest,
-        }
+        return BestCondition(
+            candidates=len(rows),
+            best=results.plan.conditions[rows[accuracy.argmax()]].name,
+            accuracy=float(accuracy.max()),
+            mean=float(accuracy.mean()),
+            cross_validated=honest,
+            bias=None if honest is None else float(accuracy.max()) - honest,
+        )
 
-    every = [row for rows in results.groups.values() for row in rows]
+    every = main_rows(results)
     if len(every) < 2:
         return None
-    return best_of(every) | {"sets": {k: best_of(rows) for k, rows in results.reordered.items()}}
+    return BestByAccuracy(best_of(every), {k: best_of(x) for k, x in results.reordered.items()})

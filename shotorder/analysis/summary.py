@@ -1,22 +1,43 @@
 """The counts in `summary.json`."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
+from shotorder.study.schema import RowId
+
+
+@dataclass(frozen=True)
+class PairedCounts:
+    gains: int
+    losses: int
+    flipped: list[RowId]
+    # None if no item has a label.
+    delta: float | None
+
+
+def paired_counts(results: Results) -> Iterator[PairedCounts]:
+    """For each of the plan's contrasts, what changes from its first condition to its second."""
+    rows = {each.name: row for row, each in enumerate(results.plan.conditions)}
+    for first, second in results.plan.contrasts:
+        pair = [rows[first], rows[second]]
+        right, predicted = results.grid.answers["correct"][pair, :, 0], results.predictions[pair]
+        gains = int(np.sum((right[0] == 0) & (right[1] == 1)))
+        losses = int(np.sum((right[0] == 1) & (right[1] == 0)))
+        differs = (predicted[0] != predicted[1]) & np.all(predicted != MISSING, 0)
+        flipped = [results.items[index] for index in np.flatnonzero(differs).tolist()]
+        labelled = int(np.all(right != MISSING, 0).sum())
+        yield PairedCounts(gains, losses, flipped, _share(gains - losses, labelled))
 
 
 def summarise(results: Results) -> dict[str, Any]:
     """Failed answers count for nothing, and items with no label for nothing but flips."""
-    plan, items, predictions, right = (
-        results.plan,
-        results.items,
-        results.predictions,
-        results.grid.answers["correct"][:, :, 0],
-    )
-    rows = {each.name: row for row, each in enumerate(plan.conditions)}
+    plan, predictions = results.plan, results.predictions
+    right = results.grid.answers["correct"][:, :, 0]
     answered, labelled = predictions != MISSING, right != MISSING
     asked = results.grid.observed[:, :, 0]
     conditions: dict[str, dict[str, Any]] = {}
@@ -34,21 +55,16 @@ def summarise(results: Results) -> dict[str, Any]:
             conditions[condition.name]["labelled"] = int(labelled[row].sum())
             conditions[condition.name]["failed"] = int(np.sum(asked[row] & ~answered[row]))
     contrasts = []
-    for first, second in plan.contrasts:
-        a, b = rows[first], rows[second]
-        gains = int(np.sum((right[a] == 0) & (right[b] == 1)))
-        losses = int(np.sum((right[a] == 1) & (right[b] == 0)))
-        differs = (predictions[a] != predictions[b]) & answered[a] & answered[b]
-        flipped = [items[index] for index in np.flatnonzero(differs).tolist()]
+    for (first, second), pair in zip(plan.contrasts, paired_counts(results), strict=True):
         contrasts.append(
             {
                 "a": first,
                 "b": second,
-                "gains": gains,
-                "losses": losses,
-                "flips": len(flipped),
-                "flipped": sorted(flipped, key=lambda item: (isinstance(item, str), item)),
-                "delta": _share(gains - losses, int(np.sum(labelled[a] & labelled[b]))),
+                "gains": pair.gains,
+                "losses": pair.losses,
+                "flips": len(pair.flipped),
+                "flipped": sorted(pair.flipped, key=lambda item: (isinstance(item, str), item)),
+                "delta": pair.delta,
             }
         )
     return {"format": plan.format, "conditions": conditions, "contrasts": contrasts}

@@ -1,14 +1,29 @@
 """Whether the orders that suit one model suit another."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import spearmanr
 
 from shotorder.analysis.choosing import top_weights
+from shotorder.analysis.factors import prompt_factors
 from shotorder.analysis.intervals import Array, bounded_mean
 from shotorder.errors import InputError
+from shotorder.store.formats import Condition, Plan
 from shotorder.store.results import Results
+
+
+@dataclass(frozen=True)
+class Transfer:
+    source: str
+    target: str
+    orders: int
+    rank_correlation: float | None
+    held_out_items: int
+    gain: float
+    gain_interval: list[float]
+    # In the source and in the target: each order's accuracy, less its set's mean.
+    centred_accuracies: list[list[float]]
 
 
 def rank_correlation(first: Array, second: Array) -> float | None:
@@ -17,7 +32,7 @@ def rank_correlation(first: Array, second: Array) -> float | None:
     return float(spearmanr(first, second).statistic)
 
 
-def transfer(source: Results, target: Results) -> dict[str, Any]:
+def transfer(source: Results, target: Results, source_name: str, target_name: str) -> Transfer:
     """Choose each set's best order on `source` and half the items; score it on `target`'s rest."""
     groups = _common_groups(source, target)
     columns = {item: column for column, item in enumerate(target.items)}
@@ -31,34 +46,36 @@ def transfer(source: Results, target: Results) -> dict[str, Any]:
         centred.append([each.mean(1) - each.mean() for each in (ours, theirs)])
     gain = np.mean(gains, 0)
     first, second = np.round(np.concatenate(centred, 1), 12)
-    return {
-        "orders": len(first),
-        "rank_correlation": rank_correlation(first, second),
-        "held_out_items": len(gain),
-        "gain": float(gain.mean()),
-        "gain_interval": bounded_mean(gain, -1, 1),
-        "centred_accuracies": [first.tolist(), second.tolist()],
-    }
+    return Transfer(
+        source=source_name,
+        target=target_name,
+        orders=len(first),
+        rank_correlation=rank_correlation(first, second),
+        held_out_items=len(gain),
+        gain=float(gain.mean()),
+        gain_interval=bounded_mean(gain, -1, 1),
+        centred_accuracies=[first.tolist(), second.tolist()],
+    )
+
+
+def _prompt_key(plan: Plan, condition: Condition) -> str:
+    """Equal for conditions that show the same, whatever they and their sets are called."""
+    levels = [each for each in condition.levels.items() if each[0] in prompt_factors(plan)]
+    return repr((condition.examples, condition.item_examples, sorted(levels)))
 
 
 def _common_groups(source: Results, target: Results) -> list[Array]:
-    """For each set, the (order, 2) rows of the conditions that show the same examples in both."""
+    """For each set, the (order, 2) rows of the conditions that show the same prompt in both."""
     labelled = [dict(zip(each.items, each.gold.tolist(), strict=True)) for each in (source, target)]
     files = [each.plan.study.data.digests(each.plan.study.data.items) for each in (source, target)]
     if labelled[0] != labelled[1] or files[0] != files[1]:
         raise InputError("they don't score the same items of the same file")
     pools = [each.plan.study.data.digests(each.plan.study.data.pool) for each in (source, target)]
-
-    def shown(condition: Any) -> str:
-        return repr(
-            (condition.examples, condition.item_examples, condition.levels.get("placement"))
-        )
-
-    theirs = {shown(each): row for row, each in enumerate(target.plan.conditions)}
-    ours = {each.name: row for row, each in enumerate(source.plan.conditions)}
+    theirs = {_prompt_key(target.plan, x): row for row, x in enumerate(target.plan.conditions)}
+    ours = [_prompt_key(source.plan, each) for each in source.plan.conditions]
     groups = [
-        [(ours[each.name], theirs[shown(each)]) for each in group if shown(each) in theirs]
-        for group in source.plan.groups().values()
+        [(row, theirs[ours[row]]) for row in rows if ours[row] in theirs]
+        for rows in source.groups.values()
     ]
     found = [np.array(rows) for rows in groups if len(rows) > 1]
     if not found or pools[0] != pools[1]:

@@ -12,6 +12,8 @@ from shotorder.analysis.intervals import ALPHA, Array
 class Component:
     variance: float
     interval: tuple[float, float]
+    # Of all components' sum, unless that is zero.
+    share: float | None
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,11 @@ def components(values: Array) -> dict[str, Component]:
     if orders > 1:
         found["order"] = _combined([order], [residual], items)
         found["order_by_item"] = _combined([residual], [], 1)
-    return found
+    total = sum(variance for variance, _ in found.values())
+    return {
+        name: Component(variance, interval, variance / total if total else None)
+        for name, (variance, interval) in found.items()
+    }
 
 
 def _interaction(rows: Array, freedom: int) -> _MeanSquare:
@@ -71,11 +77,13 @@ def _over_items(per_item: Array, freedom: int, per_cell: Array) -> _MeanSquare:
     return _MeanSquare(value, max(1, min(freedom, 2 * value**2 / scatter)) if scatter else freedom)
 
 
-def _combined(added: list[_MeanSquare], taken: list[_MeanSquare], divisor: int) -> Component:
-    """Margins add in quadrature, as in the method of variance estimates recovery."""
+def _combined(
+    added: list[_MeanSquare], taken: list[_MeanSquare], divisor: int
+) -> tuple[float, tuple[float, float]]:
+    """A variance and its interval. Margins add in quadrature (variance estimates recovery)."""
     value = sum(each.value for each in added) - sum(each.value for each in taken)
     margins = [each.margins() for each in added] + [each.margins()[::-1] for each in taken]
     down, up = np.sqrt(np.sum(np.square(margins), 0))
     # A negative estimate means none was seen, and mustn't pull the upper end down with it.
     ends = max(0, value - down), max(0, value) + up
-    return Component(max(0, value) / divisor, (float(ends[0] / divisor), float(ends[1] / divisor)))
+    return max(0, value) / divisor, (float(ends[0] / divisor), float(ends[1] / divisor))

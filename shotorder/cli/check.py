@@ -60,7 +60,7 @@ def check(
 ) -> None:
     """Check a few-shot judge for consistency. Exits with 1 if the gate fails."""
     from shotorder.data.files import Access
-    from shotorder.report.consistency import findings
+    from shotorder.report.consistency import all_effects
     from shotorder.running.checking import JSON, PAGE, CheckOptions, check_judge
 
     if not explain and (model or endpoint):
@@ -84,13 +84,14 @@ def check(
         endpoint,
     )
     report = check_judge(request)
-    said = findings(report)
-    _list("", said["verdict"])
-    _list("Findings:", said["effects"])
-    _list("For a person to review:", said["review"])
+    _list("", report.verdict)
+    _list("Findings:", all_effects(report))
+    _list("For a person to review:", report.review)
     if explanation := report.explanation:
         causes = [f"{x.cause} ({', '.join(x.example_config_ids)})" for x in explanation.causes]
-        _list("Suggested causes (model-written):", [*causes, *filter(None, [explanation.failure])])
+        if explanation.failure:
+            causes.append(explanation.failure)
+        _list("Suggested causes (model-written):", causes)
     say(f"Report: {request.folder / PAGE}\nJSON: {json or request.folder / JSON}")
     if not report.passed:
         raise typer.Exit(1)

@@ -40,7 +40,7 @@ def confirm(
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
     from shotorder.report.write import write_report
-    from shotorder.running.confirm import Choice, confirm_run
+    from shotorder.running.confirm import ConfirmOptions, confirm_run
     from shotorder.running.options import Options
     from shotorder.store.folder import RunFolder
 
@@ -57,6 +57,8 @@ def confirm(
         connection=Connection(endpoint),
     )
     with ProgressBars() as progress:
-        confirmed = confirm_run(folder, Choice(choose, by, baseline), access, options, progress)
+        confirmed = confirm_run(
+            folder, ConfirmOptions(choose, by, baseline), access, options, progress
+        )
         write_report([folder], folder.path)
     display.show_run(confirmed)

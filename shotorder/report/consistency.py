@@ -1,8 +1,8 @@
 """A judge's consistency report as sentences, tables and a page."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
@@ -15,11 +15,20 @@ from shotorder.report import figures, page
 from shotorder.report.exports import write_exports
 from shotorder.report.numbers import count, decimal, p_value, percent
 from shotorder.report.provenance import provenance
-from shotorder.report.tables import Table, table_of
+from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import json_text
 
 _MOST_DRAWN = 24
+
+
+@dataclass(frozen=True)
+class _PartSection:
+    name: str
+    effects: list[str]
+    pictures: dict[str, figures.Picture]
+    tables: dict[str, ReportTable]
+    unavailable: dict[str, str]
 
 
 def effects(part: Assessment) -> Iterator[str]:
@@ -35,7 +44,8 @@ def effects(part: Assessment) -> Iterator[str]:
             f"Set {pair.sets[1]} scores {pair.difference:+.2f} against set {pair.sets[0]} "
             + (f"(p = {p_value(pair.p)})." if pair.p else "on every item.")
         )
-    for effect in part.ordering_effects[:1]:
+    if part.ordering_effects:
+        effect = part.ordering_effects[0]
         if effect.primacy_effect_detected:
             yield "Scores follow the first example's grade (primacy)."
         if effect.recency_effect_detected:
@@ -49,71 +59,63 @@ def effects(part: Assessment) -> Iterator[str]:
     yield from part.cautions
 
 
-def findings(report: Report) -> dict[str, list[str]]:
+def all_effects(report: Report) -> list[str]:
+    """Every part's effects under its name, and once only those that all parts have."""
     said = [(subject(part), list(effects(part))) for part in report.parts or [report]]
     common = [sentence for sentence in said[0][1] if all(sentence in own for _, own in said)]
     named = [f"{name}: {x}" for name, own in said for x in own if x not in common]
     named += [f"All parts: {sentence}" if report.parts else sentence for sentence in common]
-    return {"verdict": report.verdict, "effects": named, "review": report.review}
+    return named
 
 
-def _tables(part: Assessment) -> dict[str, Table]:
-    stored = part.model_dump()
+def _tables(part: Assessment) -> dict[str, ReportTable]:
+    advice, excluded = part.recommendations, part.excluded_configurations
+    sets, orderings = part.example_set_analysis, part.ordering_effects
     items = sorted(
-        (each | (each["score_range"] or {}) for each in stored["per_item_analysis"]),
-        key=lambda each: (each["stability"] != "UNSTABLE", -(each["score_variance"] or 0)),
+        part.per_item_analysis, key=lambda x: (x.stability != "UNSTABLE", -(x.score_variance or 0))
     )
-    orderings = [
-        each | {"moved": len(each["affected_item_positions"])}
-        for each in stored["ordering_effects"]
-    ]
+    of_advice: Columns = {
+        "priority": (str, [x.priority for x in advice]),
+        "advice": (str, [x.description for x in advice]),
+        "why": (str, [x.rationale for x in advice]),
+    }
+    of_excluded: Columns = {
+        "configuration": (str, [x.example_config_id for x in excluded]),
+        "completed": (count, [x.completed for x in excluded]),
+        "why": (str, [x.reason for x in excluded]),
+    }
+    of_sets: Columns = {
+        "set": (str, [x.example_set_id for x in sets]),
+        "shift": (decimal, [x.mean_score_shift_vs_baseline for x in sets]),
+        "Holm p": (p_value, [x.p_holm for x in sets]),
+        "bias": (str, [x.bias_direction for x in sets]),
+        "items shifted": (count, [x.items_with_shift_count for x in sets]),
+        "against the pool": (str, [x.representativeness_flag for x in sets]),
+    }
+    of_orderings: Columns = {
+        "ordering": (str, [x.ordering_id for x in orderings]),
+        "shift, as a share of the scale": (percent, [x.position_bias_magnitude for x in orderings]),
+        "items moved": (count, [len(x.affected_item_positions) for x in orderings]),
+        "primacy": (str, [x.primacy_effect_detected for x in orderings]),
+        "recency": (str, [x.recency_effect_detected for x in orderings]),
+    }
+    of_items: Columns = {
+        "item": (str, [x.item_id for x in items]),
+        "lowest": ("{:g}".format, [x.score_range.min if x.score_range else None for x in items]),
+        "highest": ("{:g}".format, [x.score_range.max if x.score_range else None for x in items]),
+        "stability": (str, [x.stability for x in items]),
+        "to the set": (str, [x.example_set_sensitivity for x in items]),
+        "to the order": (str, [x.ordering_sensitivity for x in items]),
+        "flips to cannot assess": (str, [x.cannot_assess_flip for x in items]),
+    }
+    baseline = f"Baseline: {' and '.join(part.baseline) or 'none'}."
+    fitted = "Primacy and recency are fitted over all orderings together."
     return {
-        "recommendations": table_of(
-            "Recommendations",
-            stored["recommendations"],
-            priority=("priority", str),
-            description=("advice", str),
-            rationale=("why", str),
-        ),
-        "excluded": table_of(
-            "Configurations left out",
-            stored["excluded_configurations"],
-            example_config_id=("configuration", str),
-            completed=("completed", count),
-            reason=("why", str),
-        ),
-        "sets": table_of(
-            "Example sets",
-            stored["example_set_analysis"],
-            f"Baseline: {' and '.join(part.baseline) or 'none'}.",
-            example_set_id=("set", str),
-            mean_score_shift_vs_baseline=("shift", decimal),
-            p_holm=("Holm p", p_value),
-            bias_direction=("bias", str),
-            items_with_shift_count=("items shifted", count),
-            representativeness_flag=("against the pool", str),
-        ),
-        "orderings": table_of(
-            "Orderings",
-            orderings,
-            "Primacy and recency are fitted over all orderings together.",
-            ordering_id=("ordering", str),
-            position_bias_magnitude=("shift, as a share of the scale", percent),
-            moved=("items moved", count),
-            primacy_effect_detected=("primacy", str),
-            recency_effect_detected=("recency", str),
-        ),
-        "items": table_of(
-            "Items, least stable first",
-            items,
-            item_id=("item", str),
-            min=("lowest", "{:g}".format),
-            max=("highest", "{:g}".format),
-            stability=("stability", str),
-            example_set_sensitivity=("to the set", str),
-            ordering_sensitivity=("to the order", str),
-            cannot_assess_flip=("flips to cannot assess", str),
-        ),
+        "recommendations": ReportTable("Recommendations", of_advice),
+        "excluded": ReportTable("Configurations left out", of_excluded),
+        "sets": ReportTable("Example sets", of_sets, baseline),
+        "orderings": ReportTable("Orderings", of_orderings, fitted),
+        "items": ReportTable("Items, least stable first", of_items),
     }
 
 
@@ -126,14 +128,14 @@ def write_page(
     export: bool = False,
 ) -> None:
     with page.drawing():
-        sections: list[dict[str, Any]] = [
-            {
-                "name": subject(found),
-                "effects": list(effects(found)),
-                "pictures": dict(figures.judge_pictures(scores) if n < _MOST_DRAWN else []),
-                "tables": _tables(found),
-                "unavailable": found.unavailable,
-            }
+        sections = [
+            _PartSection(
+                name=subject(found),
+                effects=list(effects(found)),
+                pictures=dict(figures.judge_pictures(scores)) if n < _MOST_DRAWN else {},
+                tables=_tables(found),
+                unavailable=found.unavailable,
+            )
             for n, (found, scores) in enumerate(zip(report.parts or [report], parts, strict=True))
         ]
         html = page.render(
@@ -145,11 +147,11 @@ def write_page(
             provenance=origin,
         )
         write_atomically(path, html)
-        for n, section in enumerate(sections, 1) if export else ():
-            pictures, tables = (
-                {f"part-{n}-{name}": each for name, each in section[kind].items()}
-                for kind in ("pictures", "tables")
-            )
+        if not export:
+            return
+        for n, section in enumerate(sections, 1):
+            pictures = {f"part-{n}-{name}": each for name, each in section.pictures.items()}
+            tables = {f"part-{n}-{name}": each for name, each in section.tables.items()}
             write_exports(path.parent, pictures, tables)
 
 
@@ -159,9 +161,8 @@ def write_judge_report(
     """What `run` and `report` write for a judge: the check, at its default settings."""
     parts, plan = with_majorities(list(run_scores(folder, access)), Settings()), folder.plan()
     report = check(parts, Settings())
-    write_atomically(
-        out / ANALYSIS, json_text(report.model_dump() | {"findings": findings(report)})
-    )
+    findings = {"verdict": report.verdict, "effects": all_effects(report), "review": report.review}
+    write_atomically(out / ANALYSIS, json_text(report.model_dump() | {"findings": findings}))
     origin = provenance(plan, folder.manifest())
     write_page(out / REPORT, report, parts, plan.study.name, origin, export)
-    return findings(report)
+    return findings

@@ -6,12 +6,14 @@ from pathlib import Path
 from shotorder.atomic import replacing, write_atomically
 from shotorder.report.figures import Picture
 from shotorder.report.page import figure_bytes
-from shotorder.report.tables import Table
+from shotorder.report.table import ReportTable
 
 EXPORTS = "export"
 
 
-def write_exports(out: Path, pictures: Mapping[str, Picture], tables: Mapping[str, Table]) -> None:
+def write_exports(
+    out: Path, pictures: Mapping[str, Picture], tables: Mapping[str, ReportTable]
+) -> None:
     for name, picture in pictures.items():
         for kind in ("svg", "pdf"):
             with replacing(out / EXPORTS / f"{name}.{kind}") as file:

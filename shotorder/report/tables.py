@@ -1,293 +1,253 @@
-"""The report's tables. Each is defined once, for the page and for CSV."""
+"""The tables of a study's report."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
-from shotorder.report.findings import REMEDIES, Analysis
-from shotorder.report.numbers import (
-    count,
-    decimal,
-    p_value,
-    percent,
-    points,
-    size_in_points,
-    small,
-)
+from shotorder.analysis.analyse import Analysis
+from shotorder.analysis.sources import Levels
+from shotorder.analysis.transfer import Transfer
+from shotorder.report.names import MEASURES, REMEDIES, factor_name
+from shotorder.report.numbers import count, decimal, p_value, percent, points, size_in_points, small
+from shotorder.report.table import CHANGE_INTERVAL, INTERVAL, Columns, ReportTable
 from shotorder.store.formats import Plan
 
-Format = Callable[[Any], str]
-MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
-# A column with this in its name holds a pair, and becomes two in CSV.
-_INTERVAL = "interval"
 
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    columns: dict[str, Format]
-    rows: list[Sequence[Any]]
-    note: str = ""
-
-    def shown(self, most: int) -> Iterator[list[tuple[str, bool]]]:
-        """Each cell's text, and whether it is a number."""
-        for row in self.rows[:most]:
-            cells = zip(self.columns.values(), row, strict=True)
-            yield [(_text(form, value), form is not str) for form, value in cells]
-
-    def as_csv(self) -> str:
-        names = [[f"{x} low", f"{x} high"] if _INTERVAL in x else [x] for x in self.columns]
-        buffer = io.StringIO()
-        writer = csv.writer(buffer)
-        writer.writerow(_inert(name) for each in names for name in each)
-        for row in self.rows:
-            parts = [
-                [value] if len(each) == 1 else value or [None, None]
-                for each, value in zip(names, row, strict=True)
-            ]
-            writer.writerow(_inert(value) for part in parts for value in part)
-        return buffer.getvalue()
-
-
-def _text(form: Format, value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return " to ".join(map(form, value))
-    if isinstance(value, bool):
-        return "yes" if value else ""
-    return "" if value is None else form(value)
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
-
-
-def table_of(
-    title: str, entries: Iterable[dict[str, Any]], note: str = "", **keys: tuple[str, Format]
-) -> Table:
-    rows: list[Sequence[Any]] = [[entry.get(key) for key in keys] for entry in entries]
-    return Table(title, dict(keys.values()), rows, note)
-
-
-def _named(entries: dict[str, Any], **more: Any) -> list[dict[str, Any]]:
-    return [each | more | {"name": name} for name, each in entries.items()]
-
-
-def tables(plan: Plan, analysis: Analysis) -> dict[str, Table]:
-    found = _reality(plan, analysis) | _sources(analysis) | _relief(analysis) | _choices(analysis)
+def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dict[str, ReportTable]:
+    """Those that have rows, by the name that the page and the CSV files use."""
+    found = {
+        "sets": _sets(analysis),
+        "conditions": _conditions(plan, analysis),
+        "contrasts": _contrasts(analysis),
+        "variance": _variance(analysis),
+        "slot-pull": _slot_pull(analysis),
+        "label-bias": _label_bias(analysis),
+        "factors": _factors(analysis),
+        "remedies": _remedies(analysis),
+        "ranking": _ranking(analysis),
+        "ranking-by-set": _ranking_by_set(analysis),
+        "selection": _selection(analysis),
+        "transfer": _transfer(transfers),
+    }
     return {name: table for name, table in found.items() if table.rows}
 
 
-def _reality(plan: Plan, analysis: Analysis) -> dict[str, Table]:
-    conditions = [
-        each
-        | {"slots": " ".join(map(str, planned.permutation))}
-        | {"predicted": " / ".join(map(str, each["predicted"]))}
-        | {method: by_name[each["name"]]["correct"] for method, by_name in calibrated}
-        for calibrated in [analysis["calibration"].items()]
-        for planned, each in zip(plan.conditions, _named(analysis["conditions"]), strict=True)
-    ]
-    return {
-        "sets": table_of(
-            "Spread across each set's orders",
-            (x | {"flips": len(x["flipping_items"])} for x in _named(analysis["sets"])),
-            "Spreads are in points of accuracy. With no order effect, the range stays within "
-            "'range by chance' 19 times in 20.",
-            name=("set", str),
-            orders=("orders", count),
-            mean=("mean accuracy", percent),
-            sd=("standard deviation", size_in_points),
-            range=("range", size_in_points),
-            chance_range=("range by chance", size_in_points),
-            flips=("items that flip", count),
-            cochran_q=("Cochran's Q", "{:.1f}".format),
-            p=("p", p_value),
-            p_holm=("Holm p", p_value),
-        ),
-        "conditions": table_of(
-            "Conditions",
-            conditions,
-            f"Predictions are counted for {' / '.join(plan.choices or ['each position'])}; the "
-            f"labels have {' / '.join(map(str, analysis['gold']))}.",
-            name=("condition", str),
-            slots=("order", str),
-            correct=("correct", count),
-            accuracy=("accuracy", percent),
-            interval=("95% interval", percent),
-            predicted=("predicted", str),
-            collapsed=("nearly one class", str),
-            **{x: (f"correct after {x} calibration", count) for x in analysis["calibration"]},
-        ),
-        "contrasts": table_of(
-            "Paired contrasts",
-            analysis["contrasts"],
-            "Changes are in points. The last two columns give the items needed to detect this "
-            "change, or one of 5 points, with 80% power in a single test.",
-            a=("from", str),
-            b=("to", str),
-            gains=("gains", count),
-            losses=("losses", count),
-            flips=("flips", count),
-            delta=("change", points),
-            interval=("95% interval", points),
-            p=("p", p_value),
-            p_holm=("Holm p", p_value),
-            items_needed=("items needed", count),
-            items_for_5_points=("items for 5 points", count),
-        ),
+def _sets(analysis: Analysis) -> ReportTable:
+    rows = analysis.sets.values()
+    columns: Columns = {
+        "set": (str, list(analysis.sets)),
+        "orders": (count, [x.orders for x in rows]),
+        "mean accuracy": (percent, [x.mean for x in rows]),
+        "standard deviation": (size_in_points, [x.sd for x in rows]),
+        "range": (size_in_points, [x.range for x in rows]),
+        "range by chance": (size_in_points, [x.chance_range for x in rows]),
+        "items that flip": (count, [len(x.flipping_items) for x in rows]),
+        "Cochran's Q": ("{:.1f}".format, [x.cochran_q for x in rows]),
+        "p": (p_value, [x.p for x in rows]),
+        "Holm p": (p_value, [x.p_holm for x in rows]),
     }
-
-
-def _sources(analysis: Analysis) -> dict[str, Table]:
-    choices = analysis["choices"] or []
-    pulls = [
-        {"set": name, "choice": choice, "slot": slot + 1, "pull": pull}
-        | {"interval": analysis["slot_intervals"][name][choice][slot]}
-        | {"located": analysis["slots_located"][name]}
-        for name, by_choice in analysis["slot_pull"].items()
-        for choice, values in by_choice.items()
-        for slot, pull in enumerate(values)
-    ]
-    patterns = [
-        each
-        | {"pattern": ", ".join(choices[label] for label in each["pattern"])}
-        | {f"share{n}": share for n, share in enumerate(each["predicted_shares"])}
-        for each in analysis["label_bias"]
-    ]
-    return {
-        "variance": table_of(
-            "Variance components",
-            (
-                stratum | each | {"name": each["name"].replace("_", " ")}
-                for stratum in analysis["variance"]
-                for each in _named(stratum["components"])
-            ),
-            "Of being right on one item in one condition.",
-            shots=("shots", count),
-            placement=("placement", str),
-            name=("component", str),
-            share=("share", percent),
-            variance=("variance", small),
-            interval=("95% interval", small),
-        ),
-        "slot-pull": table_of(
-            "Slot pull",
-            pulls,
-            "In log-odds. Intervals cover the choice of items, not of examples.",
-            set=("set", str),
-            choice=("choice", str),
-            slot=("slot", count),
-            pull=("pull", decimal),
-            interval=("95% interval", decimal),
-            located=("orders separate the slots", str),
-        ),
-        "label-bias": table_of(
-            "Predictions by the examples' label pattern",
-            patterns,
-            "",
-            pattern=("labels, first to last", str),
-            placement=("placement", str),
-            conditions=("conditions", count),
-            accuracy=("accuracy", percent),
-            **{f"share{n}": (f"predicted {n}: {x}", percent) for n, x in enumerate(choices)},
-        ),
-        "factors": table_of(
-            "Shot count and placement",
-            (each | {"factor": name} for name, x in analysis["factors"].items() for each in x),
-            "Means over sets and orders. Changes are from each factor's first level, in points.",
-            factor=("factor", str),
-            level=("level", str),
-            conditions=("conditions", count),
-            accuracy=("accuracy", percent),
-            interval=("95% interval", percent),
-            delta=("change", points),
-            delta_interval=("interval of change", points),
-            p_holm=("Holm p", p_value),
-        ),
-    }
-
-
-def _relief(analysis: Analysis) -> dict[str, Table]:
-    remedies = table_of(
-        "Remedies beside the raw result",
-        (each | {"name": REMEDIES[each["name"]]} for each in _named(analysis["remedies"])),
-        "Over the few-shot conditions. Batch calibration uses no labels, but does see the items.",
-        name=("remedy", str),
-        mean=("mean accuracy", percent),
-        lowest=("lowest", percent),
-        highest=("highest", percent),
-        widest_range=("widest range in a set", size_in_points),
-        delta=("change", points),
-        interval=("95% interval", points),
-        collapsed_conditions=("conditions with nearly one class", count),
-        collapse=("collapse", str),
+    note = (
+        "Spreads are in points of accuracy. With no order effect, the range stays within "
+        "'range by chance' 19 times in 20."
     )
-    return {"remedies": remedies}
+    return ReportTable("Spread across each set's orders", columns, note)
 
 
-def _choices(analysis: Analysis) -> dict[str, Table]:
-    ranked = [
-        (each, {"source": source, "measure": MEASURES[measure]})
-        for source, by_measure in analysis["ranking"].items()
-        for measure, each in by_measure.items()
-    ]
-    best = analysis["selection"]
-    return {
-        "ranking": table_of(
-            "Choosing without labels",
-            (
-                labels
-                | {
-                    f"{key}_{part}": each[f"{key}_accuracy"][part]
-                    for key in ("all", "kept", "best")
-                    for part in ("mean", "sd")
-                }
-                for each, labels in ranked
-            ),
-            "Accuracy of the orders with the highest entropy: the mean over sets, and its "
-            "standard deviation (sd). The source 'items' uses the scored items without labels.",
-            source=("probes", str),
-            measure=("measure", str),
-            all_mean=("all orders", percent),
-            all_sd=("sd, all", size_in_points),
-            kept_mean=("top four", percent),
-            kept_sd=("sd, top four", size_in_points),
-            best_mean=("top one", percent),
-        ),
-        "ranking-by-set": table_of(
-            "Choosing without labels, by set",
-            (entry for each, labels in ranked for entry in _named(each["sets"], **labels)),
-            source=("probes", str),
-            measure=("measure", str),
-            name=("set", str),
-            probes=("inputs", count),
-            best=("top order", str),
-            kept_accuracy=("top four", percent),
-            all_accuracy=("all orders", percent),
-            rank_correlation=("rank correlation with accuracy", decimal),
-        ),
-        "selection": table_of(
-            "Choosing by accuracy",
-            _named({"all sets": best} | best["sets"]) if best else [],
-            name=("among", str),
-            best=("best", str),
-            accuracy=("its accuracy", percent),
-            cross_validated=("cross-validated", percent),
-            bias=("selection bias", points),
-            mean=("average condition", percent),
-        ),
-        "transfer": table_of(
-            "Carry-over between runs",
-            analysis["transfer"],
-            "Gains are in points over the average order, on items that took no part in the choice.",
-            source=("chosen on", str),
-            target=("scored on", str),
-            orders=("common orders", count),
-            rank_correlation=("rank correlation", decimal),
-            gain=("gain", points),
-            gain_interval=("95% interval", points),
-        ),
+def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
+    rows = analysis.conditions.values()
+    columns: Columns = {
+        "condition": (str, list(analysis.conditions)),
+        "order": (str, [" ".join(map(str, x.permutation)) for x in plan.conditions]),
+        "correct": (count, [x.correct for x in rows]),
+        "accuracy": (percent, [x.accuracy for x in rows]),
+        INTERVAL: (percent, [x.interval for x in rows]),
+        "predicted": (str, [" / ".join(map(str, x.predicted)) for x in rows]),
+        "nearly one class": (str, [x.collapsed for x in rows]),
     }
+    for method, found in analysis.calibration.items():
+        columns[f"correct after {method} calibration"] = count, [x.correct for x in found.values()]
+    note = (
+        f"Predictions are counted for {' / '.join(plan.choices or ['each position'])}; the "
+        f"labels have {' / '.join(map(str, analysis.gold))}."
+    )
+    return ReportTable("Conditions", columns, note)
+
+
+def _contrasts(analysis: Analysis) -> ReportTable:
+    rows = analysis.contrasts
+    columns: Columns = {
+        "from": (str, [x.a for x in rows]),
+        "to": (str, [x.b for x in rows]),
+        "gains": (count, [x.gains for x in rows]),
+        "losses": (count, [x.losses for x in rows]),
+        "flips": (count, [x.flips for x in rows]),
+        "change": (points, [x.delta for x in rows]),
+        INTERVAL: (points, [x.interval for x in rows]),
+        "p": (p_value, [x.p for x in rows]),
+        "Holm p": (p_value, [x.p_holm for x in rows]),
+        "items needed": (count, [x.items_needed for x in rows]),
+        "items for 5 points": (count, [x.items_for_5_points for x in rows]),
+    }
+    note = (
+        "Changes are in points. The last two columns give the items needed to detect this "
+        "change, or one of 5 points, with 80% power in a single test."
+    )
+    return ReportTable("Paired contrasts", columns, note)
+
+
+def _level_columns(rows: list[Levels]) -> Columns:
+    """A column for each factor."""
+    values = {factor: [x[factor] for x in rows] for factor in rows[0]} if rows else {}
+    return {
+        factor: (count if all(isinstance(x, int) for x in levels) else str, levels)
+        for factor, levels in values.items()
+    }
+
+
+def _variance(analysis: Analysis) -> ReportTable:
+    rows = [
+        (x.levels, name, part) for x in analysis.variance for name, part in x.components.items()
+    ]
+    columns: Columns = {
+        **_level_columns([levels for levels, _, _ in rows]),
+        "component": (str, [name.replace("_", " ") for _, name, _ in rows]),
+        "share": (percent, [x.share for _, _, x in rows]),
+        "variance": (small, [x.variance for _, _, x in rows]),
+        INTERVAL: (small, [x.interval for _, _, x in rows]),
+    }
+    note = "Of being right on one item in one condition."
+    return ReportTable("Variance components", columns, note)
+
+
+def _slot_pull(analysis: Analysis) -> ReportTable:
+    pulls, ends = analysis.slots.slot_pull, analysis.slots.slot_intervals
+    rows = [
+        (name, choice, slot)
+        for name, by_choice in pulls.items()
+        for choice, values in by_choice.items()
+        for slot in range(len(values))
+    ]
+    columns: Columns = {
+        "set": (str, [name for name, _, _ in rows]),
+        "choice": (str, [choice for _, choice, _ in rows]),
+        "slot": (count, [slot + 1 for _, _, slot in rows]),
+        "pull": (decimal, [pulls[name][choice][slot] for name, choice, slot in rows]),
+        INTERVAL: (decimal, [ends[name][choice][slot] for name, choice, slot in rows]),
+        "orders separate the slots": (str, [analysis.slots.slots_located[x] for x, _, _ in rows]),
+    }
+    note = "In log-odds. Intervals cover the choice of items, not of examples."
+    return ReportTable("Slot pull", columns, note)
+
+
+def _label_bias(analysis: Analysis) -> ReportTable:
+    rows, choices = analysis.label_bias, analysis.choices or []
+    columns: Columns = {
+        "labels, first to last": (str, [", ".join(choices[n] for n in x.pattern) for x in rows]),
+        **_level_columns([x.levels for x in rows]),
+        "conditions": (count, [x.conditions for x in rows]),
+        "accuracy": (percent, [x.accuracy for x in rows]),
+    }
+    for n, choice in enumerate(choices):
+        columns[f"predicted {n}: {choice}"] = percent, [x.predicted_shares[n] for x in rows]
+    return ReportTable("Predictions by the examples' label pattern", columns)
+
+
+def _factors(analysis: Analysis) -> ReportTable:
+    rows = [x for means in analysis.factors.values() for x in means]
+    columns: Columns = {
+        "factor": (str, [name for name, means in analysis.factors.items() for _ in means]),
+        "level": (str, [x.level for x in rows]),
+        "conditions": (count, [x.conditions for x in rows]),
+        "accuracy": (percent, [x.accuracy for x in rows]),
+        INTERVAL: (percent, [x.interval for x in rows]),
+        "change": (points, [x.delta for x in rows]),
+        CHANGE_INTERVAL: (points, [x.delta_interval for x in rows]),
+        "Holm p": (p_value, [x.p_holm for x in rows]),
+    }
+    names = list(map(factor_name, analysis.factors))
+    title = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+    note = "Means over sets and orders. Changes are from each factor's first level, in points."
+    return ReportTable(title.capitalize(), columns, note)
+
+
+def _remedies(analysis: Analysis) -> ReportTable:
+    rows = analysis.remedies.values()
+    columns: Columns = {
+        "remedy": (str, [REMEDIES[method] for method in analysis.remedies]),
+        "mean accuracy": (percent, [x.mean for x in rows]),
+        "lowest": (percent, [x.lowest for x in rows]),
+        "highest": (percent, [x.highest for x in rows]),
+        "widest range in a set": (size_in_points, [x.widest_range for x in rows]),
+        "change": (points, [x.delta for x in rows]),
+        INTERVAL: (points, [x.interval for x in rows]),
+        "conditions with nearly one class": (count, [x.collapsed_conditions for x in rows]),
+        "collapse": (str, [x.collapse for x in rows]),
+    }
+    note = "Over the few-shot conditions. Batch calibration uses no labels, but does see the items."
+    return ReportTable("Remedies beside the raw result", columns, note)
+
+
+def _ranking(analysis: Analysis) -> ReportTable:
+    keys = [(source, measure) for source, found in analysis.ranking.items() for measure in found]
+    rows = [analysis.ranking[source][measure] for source, measure in keys]
+    columns: Columns = {
+        "probes": (str, [source for source, _ in keys]),
+        "measure": (str, [MEASURES[measure] for _, measure in keys]),
+        "all orders": (percent, [x.all_accuracy.mean for x in rows]),
+        "sd, all": (size_in_points, [x.all_accuracy.sd for x in rows]),
+        "top four": (percent, [x.kept_accuracy.mean for x in rows]),
+        "sd, top four": (size_in_points, [x.kept_accuracy.sd for x in rows]),
+        "top one": (percent, [x.best_accuracy.mean for x in rows]),
+    }
+    note = (
+        "Accuracy of the orders with the highest entropy: the mean over sets, and its "
+        "standard deviation (sd). The source 'items' uses the scored items without labels."
+    )
+    return ReportTable("Choosing without labels", columns, note)
+
+
+def _ranking_by_set(analysis: Analysis) -> ReportTable:
+    keys = [
+        (source, measure, name)
+        for source, by_measure in analysis.ranking.items()
+        for measure, ranking in by_measure.items()
+        for name in ranking.sets
+    ]
+    rows = [analysis.ranking[source][measure].sets[name] for source, measure, name in keys]
+    columns: Columns = {
+        "probes": (str, [source for source, _, _ in keys]),
+        "measure": (str, [MEASURES[measure] for _, measure, _ in keys]),
+        "set": (str, [name for _, _, name in keys]),
+        "inputs": (count, [x.probes for x in rows]),
+        "top order": (str, [x.best for x in rows]),
+        "top four": (percent, [x.kept_accuracy for x in rows]),
+        "all orders": (percent, [x.all_accuracy for x in rows]),
+        "rank correlation with accuracy": (decimal, [x.rank_correlation for x in rows]),
+    }
+    return ReportTable("Choosing without labels, by set", columns)
+
+
+def _selection(analysis: Analysis) -> ReportTable:
+    best = analysis.selection
+    among = {"all sets": best.overall} | best.sets if best else {}
+    rows = among.values()
+    columns: Columns = {
+        "among": (str, list(among)),
+        "best": (str, [x.best for x in rows]),
+        "its accuracy": (percent, [x.accuracy for x in rows]),
+        "cross-validated": (percent, [x.cross_validated for x in rows]),
+        "selection bias": (points, [x.bias for x in rows]),
+        "average condition": (percent, [x.mean for x in rows]),
+    }
+    return ReportTable("Choosing by accuracy", columns)
+
+
+def _transfer(rows: Sequence[Transfer]) -> ReportTable:
+    columns: Columns = {
+        "chosen on": (str, [x.source for x in rows]),
+        "scored on": (str, [x.target for x in rows]),
+        "common orders": (count, [x.orders for x in rows]),
+        "rank correlation": (decimal, [x.rank_correlation for x in rows]),
+        "gain": (points, [x.gain for x in rows]),
+        INTERVAL: (points, [x.gain_interval for x in rows]),
+    }
+    note = "Gains are in points over the average order, on items that took no part in the choice."
+    return ReportTable("Carry-over between runs", columns, note)

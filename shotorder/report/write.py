@@ -1,26 +1,27 @@
 """Write `analysis.json`, `report.html` and the exports for one or more runs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from itertools import permutations
 from pathlib import Path
-from typing import Any
 
 from shotorder import limits
-from shotorder.analysis.analyse import analyse
-from shotorder.analysis.reality import contrasts
-from shotorder.analysis.transfer import transfer
+from shotorder.analysis.analyse import Analysis, ConfirmationResult, LeftOut, analyse
+from shotorder.analysis.document import as_document
+from shotorder.analysis.effects import contrasts
+from shotorder.analysis.transfer import Transfer, transfer
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
 from shotorder.report import figures, page
 from shotorder.report.consistency import write_judge_report
 from shotorder.report.exports import write_exports
-from shotorder.report.findings import Analysis, findings, transfer_sentence
+from shotorder.report.findings import findings
 from shotorder.report.flips import flipping_items
 from shotorder.report.provenance import provenance
 from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
-from shotorder.store.formats import Calls, json_text
+from shotorder.store.formats import Calls, ReservedUse, json_text
 from shotorder.store.results import Results, read_full_grid
 from shotorder.study.schema import RowId
 
@@ -40,29 +41,33 @@ def write_report(
     for folder in folders:
         folder.refuse_unfinished()
     if any(folder.plan().criteria for folder in folders):
-        if folders[1:] or texts:
+        if len(folders) > 1 or texts:
             raise InputError("A judge's report is about one run, and shows no text")
         return write_judge_report(folders[0], out, export, access or Access())
     runs = list(map(_usable, folders))
     names = _names(folders, runs)
     compared = _compared(names, runs)
     analysis, *rest = map(_analysis, folders, runs)
-    analysis["transfer"] = compared
-    analysis["findings"]["transfer"] = list(map(transfer_sentence, compared))
     results, plan = runs[0], runs[0].plan
-    shown = tables(plan, analysis) | {"items": flipping_items(results, texts)}
-    write_atomically(out / ANALYSIS, json_text(analysis))
+    said = findings(results, folders[0].manifest(), analysis, compared)
+    others = {
+        name: findings(run, folder.manifest(), own).real
+        for name, run, folder, own in zip(names[1:], runs[1:], folders[1:], rest, strict=True)
+    }
+    shown = tables(plan, analysis, compared) | {"items": flipping_items(results, texts)}
+    document = as_document(analysis) | as_document({"findings": said, "transfer": compared})
+    write_atomically(out / ANALYSIS, json_text(document))
     with page.drawing():
-        pictures = dict(figures.pictures(results, analysis))
+        pictures = dict(figures.pictures(results, analysis, compared))
         html = page.render(
             "study.html",
             title=plan.study.name,
             subtitle=f"{plan.study.model.id}; {len(plan.conditions):,} conditions on "
             f"{len(plan.items):,} items. The item is the unit of every test and interval."
             + (f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""),
-            findings=analysis["findings"],
-            unavailable=analysis["unavailable"],
-            others={n: x["findings"]["real"] for n, x in zip(names[1:], rest, strict=True)},
+            findings=said,
+            unavailable=analysis.unavailable,
+            others=others,
             pictures=pictures,
             tables=shown,
             has_text=texts is not None,
@@ -72,7 +77,7 @@ def write_report(
         write_atomically(out / REPORT, html)
         if export:
             write_exports(out, pictures, shown)
-    return dict(analysis["findings"])
+    return asdict(said)
 
 
 def _usable(folder: RunFolder) -> Results:
@@ -87,33 +92,27 @@ def _usable(folder: RunFolder) -> Results:
 
 
 def _analysis(folder: RunFolder, results: Results) -> Analysis:
-    manifest = folder.manifest()
-    analysis = analyse(results) | {"plan_sha256": manifest.plan_sha256}
-    plan, kept = folder.plan(), set(results.items)
-    analysis["left_out"] = {
-        "conditions": [x.name for x in plan.conditions if x.name not in analysis["conditions"]],
-        "items": [item for item in plan.items if item not in kept],
-    }
-    analysis["confirmations"] = [
-        {"folder": use.folder} | _confirmed(folder, use.folder, use.plan_sha256)
-        for use in manifest.reserved_uses
-    ]
-    return analysis | {"findings": findings(results.plan, manifest, analysis)}
+    plan, manifest = folder.plan(), folder.manifest()
+    kept_conditions, kept_items = {x.name for x in results.plan.conditions}, set(results.items)
+    left_out = LeftOut(
+        conditions=[each.name for each in plan.conditions if each.name not in kept_conditions],
+        items=[item for item in plan.items if item not in kept_items],
+    )
+    confirmations = [_confirmed(folder, use) for use in manifest.reserved_uses]
+    return analyse(results, manifest.plan_sha256, left_out, confirmations)
 
 
-def _confirmed(run: RunFolder, name: str, plan_sha256: str) -> dict[str, Any]:
-    folder = RunFolder(run.path / Path(name).name)
+def _confirmed(run: RunFolder, use: ReservedUse) -> ConfirmationResult:
+    folder = RunFolder(run.path / Path(use.folder).name)
     try:
         folder.refuse_unfinished()
     except InputError:
-        return {}
+        return ConfirmationResult(use.folder)
     results = read_full_grid(folder).without_failures()
-    is_usable = results.plan.contrasts and results.items
-    if not (
-        folder.manifest().plan_sha256 == plan_sha256 and results.plan.confirmation and is_usable
-    ):
-        return {}
-    return results.plan.confirmation.model_dump() | contrasts(results)[0]
+    is_usable = results.plan.confirmation and results.plan.contrasts and results.items
+    if not is_usable or folder.manifest().plan_sha256 != use.plan_sha256:
+        return ConfirmationResult(use.folder)
+    return ConfirmationResult(use.folder, results.plan.confirmation, contrasts(results)[0])
 
 
 def _names(folders: Sequence[RunFolder], runs: Sequence[Results]) -> list[str]:
@@ -123,11 +122,11 @@ def _names(folders: Sequence[RunFolder], runs: Sequence[Results]) -> list[str]:
     return [f"run {n} ({folder.path.resolve().name})" for n, folder in enumerate(folders, 1)]
 
 
-def _compared(names: Sequence[str], runs: Sequence[Results]) -> list[dict[str, Any]]:
+def _compared(names: Sequence[str], runs: Sequence[Results]) -> list[Transfer]:
     found = []
     for a, b in permutations(range(len(runs)), 2):
         try:
-            found.append({"source": names[a], "target": names[b]} | transfer(runs[a], runs[b]))
+            found.append(transfer(runs[a], runs[b], names[a], names[b]))
         except InputError as error:
             raise InputError(
                 f"{names[a]} and {names[b]} can't be compared: {error}.\n"

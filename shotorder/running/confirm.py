@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import count
 
+from shotorder.analysis.factors import main_rows, prompt_factors
 from shotorder.analysis.ranking import MEASURES, without_labels
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
@@ -18,14 +19,14 @@ RULES = ["accuracy", *(measure.replace("_", "-") for measure in MEASURES)]
 
 
 @dataclass(frozen=True)
-class Choice:
+class ConfirmOptions:
     condition: str | None
     by: str | None
     baseline: str | None
 
 
 def confirm_run(
-    run: RunFolder, wanted: Choice, access: Access, options: Options, observer: Observer
+    run: RunFolder, wanted: ConfirmOptions, access: Access, options: Options, observer: Observer
 ) -> RunFolder:
     run.refuse_unfinished()
     with run.locked():
@@ -33,7 +34,7 @@ def confirm_run(
 
 
 def _confirm(
-    run: RunFolder, wanted: Choice, access: Access, options: Options, observer: Observer
+    run: RunFolder, wanted: ConfirmOptions, access: Access, options: Options, observer: Observer
 ) -> RunFolder:
     results, manifest = read_full_grid(run).without_failures(), run.manifest()
     plan = results.plan
@@ -75,7 +76,7 @@ def _known(plan: Plan, name: str, flag: str) -> str:
     return name
 
 
-def _choice(results: Results, wanted: Choice) -> tuple[str, str]:
+def _choice(results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     if wanted.condition:
         if wanted.by:
             raise InputError("--choose names the condition and --by finds it; give one of them")
@@ -85,29 +86,31 @@ def _choice(results: Results, wanted: Choice) -> tuple[str, str]:
         raise InputError(f"--by {brief(rule)} is no rule. {suggest(rule, RULES)}")
     if rule == "accuracy":
         accuracy, conditions = results.correct.mean(1), results.plan.conditions
-        rows = [row for own in results.groups.values() for row in own] or [0]
-        return conditions[max(rows, key=accuracy.__getitem__)].name, rule
-    for source, by_measure in without_labels(results).items():
-        sets = by_measure[rule.replace("-", "_")]["sets"].values()
-        entropy = {name: value for each in sets for name, value in each["entropy"].items()}
-        return max(entropy, key=entropy.__getitem__), f"{rule} ({source})"
-    raise InputError(f"--by {rule} needs several orders and the same choices for every item")
+        return conditions[max(main_rows(results), key=accuracy.__getitem__)].name, rule
+    by_source = without_labels(results)
+    if not by_source:
+        raise InputError(f"--by {rule} needs several orders and the same choices for every item")
+    source = next(iter(by_source))
+    sets = by_source[source][rule.replace("-", "_")].sets.values()
+    entropy = {name: value for each in sets for name, value in each.entropy.items()}
+    return max(entropy, key=entropy.__getitem__), f"{rule} ({source})"
 
 
 def _baseline(plan: Plan, choice: str, given: str | None) -> str:
-    """By default, what one would have used without the study: the same set, forward."""
+    """By default, what one would have used without the study: the set forward, or zero-shot."""
     if given == choice:
         raise InputError(f"The choice is {choice}, so --baseline must be another condition")
     if given:
         return _known(plan, given, "--baseline")
-    group = next(each.group for each in plan.conditions if each.name == choice)
+    chosen = next(each for each in plan.conditions if each.name == choice)
     others = [each for each in plan.conditions if each.name != choice]
     if not others:
         raise InputError("The run has one condition, so there is nothing to compare it with")
-    forward = [
-        each for each in others if each.group == group and each.levels.get("order") == "forward"
-    ]
-    return (forward or others)[0].name
+    forward = [x for x in others if x.group == chosen.group and x.levels.get("order") == "forward"]
+    shared = {(name, chosen.levels.get(name)) for name in prompt_factors(plan)}
+    zero_shot = [each for each in others if each.group is None]
+    zero_shot.sort(key=lambda each: -len(shared & each.levels.items()))
+    return (forward or zero_shot or others)[0].name
 
 
 def _earlier_uses(run: RunFolder, plan: Plan) -> int:
@@ -120,10 +123,11 @@ def _earlier_uses(run: RunFolder, plan: Plan) -> int:
             manifest, theirs = other.manifest(), other.plan()
         except (InputError, OSError):
             continue
-        is_same_data = theirs.study.data.digests(theirs.study.data.items) == data.digests(
-            data.items
-        )
-        if other.path != run.path.resolve() and is_same_data:
-            uses += len(manifest.reserved_uses) * bool(reserved & set(theirs.reserved))
-            uses += bool(manifest.records and not manifest.smoke and reserved & set(theirs.items))
+        their_files = theirs.study.data.digests(theirs.study.data.items)
+        if other.path == run.path.resolve() or their_files != data.digests(data.items):
+            continue
+        if reserved & set(theirs.reserved):
+            uses += len(manifest.reserved_uses)
+        if manifest.records and not manifest.smoke and reserved & set(theirs.items):
+            uses += 1
     return uses

@@ -1,0 +1,82 @@
+"""Group a plan's conditions by their factors, and compare the levels of one factor."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from numpy.random import Generator
+
+from shotorder.analysis import intervals, significance
+from shotorder.analysis.effects import draws_for
+from shotorder.store.formats import Level, Plan
+from shotorder.store.results import Results
+
+
+@dataclass(frozen=True)
+class LevelMean:
+    level: Level
+    conditions: int
+    accuracy: float
+    interval: list[float]
+    # Against the first level, which itself has none of these.
+    delta: float | None = None
+    delta_interval: list[float] | None = None
+    p: float | None = None
+    p_holm: float | None = None
+
+
+def fixed_factors(plan: Plan) -> list[str]:
+    """Those whose levels are never pooled: all but set and order, which are samples."""
+    return [name for name in plan.factors if name not in ("set", "order")]
+
+
+def prompt_factors(plan: Plan) -> list[str]:
+    """Those whose level can't be told from the list of examples that a condition shows."""
+    return [name for name in fixed_factors(plan) if name != "shots"]
+
+
+def main_groups(results: Results) -> dict[str, list[int]]:
+    """The rows of each set. In a study with no examples, each condition is its own group."""
+    return results.groups or {x.name: [row] for row, x in enumerate(results.plan.conditions)}
+
+
+def main_rows(results: Results) -> list[int]:
+    """The conditions that a study is about. Beside few-shot ones, zero-shot is only a baseline."""
+    return [row for rows in main_groups(results).values() for row in rows]
+
+
+def main_levels(results: Results, factor: str) -> set[Level | None]:
+    return {results.plan.conditions[row].levels.get(factor) for row in main_rows(results)}
+
+
+def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean]:
+    """Each level's mean over the other factors, paired by item with the first level's."""
+    rows = defaultdict(list)
+    for row, condition in enumerate(results.plan.conditions):
+        if factor in condition.levels:
+            rows[condition.levels[factor]].append(row)
+    if len(rows) < 2:
+        return []
+    levels = sorted(rows) if all(isinstance(level, int) for level in rows) else list(rows)
+    if len(levels) > 2:
+        # The baseline's own level goes last, so that the question is whether more shots help.
+        main = main_levels(results, factor)
+        levels.sort(key=lambda level: level not in main)
+    found, per_item = [], [results.correct[rows[level]].mean(0) for level in levels]
+    for level, own in zip(levels, per_item, strict=True):
+        interval = intervals.bounded_mean(own, 0, 1)
+        if len(rows[level]) == 1:
+            interval = intervals.wilson(own.sum(), len(own)).tolist()
+        found.append(LevelMean(level, len(rows[level]), float(own.mean()), interval))
+    changes = [own - per_item[0] for own in per_item[1:]]
+    p = [significance.sign_flip(change[None], draws_for(results), rng).p for change in changes]
+    for n, (change, raw, adjusted) in enumerate(
+        zip(changes, p, significance.holm(p), strict=True), 1
+    ):
+        found[n] = replace(
+            found[n],
+            delta=float(change.mean()),
+            delta_interval=intervals.bounded_mean(change, -1, 1),
+            p=raw,
+            p_holm=float(adjusted),
+        )
+    return found

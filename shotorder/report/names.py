@@ -1,0 +1,26 @@
+"""What remedies, measures, factors and levels are called in a report."""
+
+from shotorder.analysis.sources import Levels
+from shotorder.store.formats import Level
+
+REMEDIES = {
+    "raw": "No remedy",
+    "batch": "Batch calibration",
+    "contextual": "Contextual calibration",
+    "ensemble": "Order ensembling",
+}
+MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
+# Only for the factors whose own name, or bare level, wouldn't read well.
+_FACTORS, _LEVELS = {"shots": "shot count"}, {"shots": "{} shots"}
+
+
+def factor_name(factor: str) -> str:
+    return _FACTORS.get(factor, factor.replace("_", " "))
+
+
+def level_name(factor: str, level: Level) -> str:
+    return _LEVELS.get(factor, "{}").format(level)
+
+
+def level_names(levels: Levels) -> list[str]:
+    return [level_name(factor, level) for factor, level in levels.items() if level is not None]
