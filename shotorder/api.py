@@ -84,12 +84,12 @@ def _outcomes(record: Record) -> list[dict[str, Any]]:
 class Study:
     """A pinned study. Get one from `load_study`. Only `run` loads weights."""
 
-    def __init__(self, opened: PinnedStudy) -> None:
-        self._opened = opened
+    def __init__(self, pinned: PinnedStudy) -> None:
+        self._pinned = pinned
 
     @cached_property
     def _experiment(self) -> Experiment:
-        return self._opened.plan()
+        return self._pinned.plan()
 
     @property
     def items(self) -> list[int | str]:
@@ -130,7 +130,7 @@ class Study:
             resume=resume,
             connection=Connection(endpoint),
         )
-        return Run(run_study(self._opened, options, Observer()))
+        return Run(run_study(self._pinned, options, Observer()))
 
     def _case(self, item: int | str, condition: str) -> Case:
         if condition not in self.conditions:

@@ -21,7 +21,7 @@ from shotorder.study.schema import Generation, Model
 
 
 class ChatBackend(Backend):
-    abilities = ("generate",)
+    abilities = frozenset({"generate"})
     loads_weights = False
 
     def __init__(self, settings: Generation) -> None:

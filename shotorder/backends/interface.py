@@ -138,7 +138,7 @@ class ModelRunner:
 class Backend(ABC):
     """One way to reach a model. It holds no model itself, so it can be sent to a Ray worker."""
 
-    abilities: ClassVar[Collection[Ability]]
+    abilities: ClassVar[frozenset[Ability]]
     # Whether `load` reads the weights here. If not, it connects to an endpoint.
     loads_weights: ClassVar[bool] = True
 

@@ -35,7 +35,7 @@ def confirm(
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
     """Freeze one choice and its baseline, and score them on the reserved items."""
-    from shotorder.backends.endpoint import Connection
+    from shotorder.backends.interface import Connection
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access

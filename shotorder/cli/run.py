@@ -77,14 +77,14 @@ def run(
     options = Options(
         out, private, smoke, engine, verify, threads, device, resume, ray, workers, connection
     )
-    opened = _smoke_default(access) if smoke and study is None else open_study(study, access)
+    pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)
     if plan_only:
         with ProgressBars() as progress:
-            experiment, folder, cost = freeze_only(opened, options, progress)
+            experiment, folder, cost = freeze_only(pinned, options, progress)
         display.show_plan(experiment, folder, cost)
         return
     with ProgressBars() as progress:
-        folder = run_study(opened, options, progress)
+        folder = run_study(pinned, options, progress)
     display.show_run(folder)
 
 

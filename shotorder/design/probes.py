@@ -9,7 +9,7 @@ from shotorder.data.rows import Item, Rows
 from shotorder.data.templates import Template
 from shotorder.design.items import in_hash_order
 from shotorder.design.selection import Screen
-from shotorder.study.schema import RowId, StudyConfig
+from shotorder.study.schema import StudyConfig
 
 FILLERS = ("N/A", "", "[MASK]")
 _MARK = "\ue000"
@@ -54,7 +54,3 @@ def questions_in(sampled: str, literals: Iterable[str]) -> list[str]:
     """The stretches of sampled text that follow the template, with one line for each field."""
     pattern = r"[^\n]*?\S[^\n]*?".join(map(re.escape, literals))
     return re.findall(f"^{pattern}", sampled, re.MULTILINE)
-
-
-def kind_of(probe_id: RowId) -> str:
-    return str(probe_id).partition(":")[0]

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
-from shotorder.backends.endpoint import Connection, Endpoint
+from shotorder.backends.endpoint import Endpoint
+from shotorder.backends.interface import Connection
 from shotorder.data.files import Access
 from shotorder.data.pins import pin_data
 from shotorder.data.resources import Resources

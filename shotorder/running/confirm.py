@@ -65,8 +65,8 @@ def _confirm(
         latest.reserved_uses.append(use)
         run.write(MANIFEST, document_of(latest))
 
-    opened = PinnedStudy(open_study(run.path / PLAN, access).resources, None, confirmation)
-    return run_study(opened, replace(options, out=run.path / name), observer, record_use)
+    pinned = PinnedStudy(open_study(run.path / PLAN, access).resources, None, confirmation)
+    return run_study(pinned, replace(options, out=run.path / name), observer, record_use)
 
 
 def _known(plan: Plan, name: str, flag: str) -> str:

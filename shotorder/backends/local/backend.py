@@ -5,7 +5,7 @@ from shotorder.data.resources import Resources
 
 
 class LocalBackend(Backend):
-    abilities = ("score", "verify", "generate")
+    abilities = frozenset({"score", "verify", "generate"})
 
     def check(self, resources: Resources, runtime: Runtime) -> None:
         from shotorder.backends.local.model import choose_device
