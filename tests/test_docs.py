@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import tomllib
 
 import pytest
 from helpers import ROOT
@@ -32,3 +33,9 @@ def test_every_study_key_is_documented():
     sections = schema.Section.__subclasses__()
     keys = {field.alias or name for x in sections for name, field in x.model_fields.items()}
     assert keys - words <= {"judge", "probing"}
+
+
+def test_the_architecture_has_the_layers_that_are_enforced():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    assert " -> ".join(layers) in " ".join((ROOT / "docs" / "architecture.md").read_text().split())
