@@ -95,7 +95,7 @@ def public_data():
 def reference_cache(tmp_path_factory):
     """A cache with SST-2 in it. Models are linked from the usual one, not fetched each time."""
     cache = tmp_path_factory.mktemp("cache")
-    usual = open_study("example", Access()).resources.model_folder(weights=True).parent.parent
+    usual = open_study("example", Access()).resources.model.folder(weights=True).parent.parent
     (cache / usual.name).symlink_to(usual)
     try:
         open_study(None, Access(cache, _data_folder())).resources.fetch_all()

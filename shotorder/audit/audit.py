@@ -88,8 +88,8 @@ def _check_content(
     # Files and trust that the auditor must supply are no fault of the run.
     resources.fetch_data()
     if not plan.study.model.hosted:
-        resources.model_folder(weights=resources.has_weights)
-        resources.load_tokenizer()
+        resources.model.folder(weights=resources.model.has_weights)
+        resources.model.load_tokenizer()
     try:
         derived = Derivation(resources, plan.tokenization.max_tokens, plan.confirmation)
         check_plan(plan, derived, log)
@@ -128,7 +128,9 @@ def _check_content(
     if written:
         written.finish(manifest)
     elif not rescoring.records:
-        unseen = "" if resources.has_weights else " The weights aren't here, and went unchecked."
+        unseen = (
+            "" if resources.model.has_weights else " The weights aren't here, and went unchecked."
+        )
         log.notes.append(f"No score was computed again; --rescore N does that.{unseen}")
     elif not log.count:
         rescore(folder, derived, manifest, rescoring, log)

@@ -50,7 +50,7 @@ class Harness:
         self._model = HarnessModel(
             model,
             backend="causal",
-            tokenizer=resources.load_tokenizer(),
+            tokenizer=resources.model.load_tokenizer(),
             max_length=tokenization.max_tokens,
             batch_size=batch_size,
             softmax_dtype="float32",

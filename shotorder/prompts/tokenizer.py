@@ -21,13 +21,13 @@ class Tokenizer:
         import transformers
 
         self._study = resources.study
-        config = resources.load(transformers.AutoConfig)
+        config = resources.model.load(transformers.AutoConfig)
         kinds = config.architectures or ["ForCausalLM"]
         if getattr(config, "is_encoder_decoder", False) or not kinds[0].endswith(_CAUSAL):
             raise InputError(
                 f"model.id: {self._study.model.id} is a {kinds[0]}, not a causal model"
             )
-        self._tokenizer = resources.load_tokenizer()
+        self._tokenizer = resources.model.load_tokenizer()
         chat = self._study.prompt.chat
         if chat and not self._tokenizer.chat_template:
             raise InputError(f"{self._study.model.id} has no chat template; set prompt.chat: false")

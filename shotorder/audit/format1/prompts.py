@@ -18,7 +18,7 @@ class Rebuilder:
         self.start_tokens: list[int] = []
         if self._is_hosted:
             return
-        self._tokenizer = tokenizer = resources.load_tokenizer()
+        self._tokenizer = tokenizer = resources.model.load_tokenizer()
         if self._prompt.chat:
             self.chat_template_sha256 = digest(tokenizer.get_chat_template())
         if resources.study.model.bos == "always":

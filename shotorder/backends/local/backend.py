@@ -11,7 +11,7 @@ class LocalBackend(Backend):
         from shotorder.backends.local.model import choose_device
 
         choose_device(runtime.device, runtime.threads)
-        resources.model_folder(weights=True)
+        resources.model.folder(weights=True)
 
     def load(self, config: RunnerConfig) -> ModelRunner:
         from shotorder.backends.local.runner import LocalRunner, ScoringRunner

@@ -38,12 +38,12 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def load_model(resources: Resources, device: Any, dtype: str, attention: str) -> Any:
-    config = resources.load(transformers.AutoConfig).get_text_config()
+    config = resources.model.load(transformers.AutoConfig).get_text_config()
     if getattr(config, "attn_logit_softcapping", None):
         if attention == "sdpa":
             raise InputError("SDPA would skip this model's soft-capping; remove model.attention")
         attention = "eager"
-    model, report = resources.load(
+    model, report = resources.model.load(
         transformers.AutoModelForCausalLM,
         weights=True,
         dtype=getattr(torch, dtype),

@@ -53,7 +53,7 @@ class LocalRunner(ModelRunner):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return self._resources.load_tokenizer()
+        return self._resources.model.load_tokenizer()
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         prompts = [each.candidates[0].tokens.tolist() for each in requests]
