@@ -41,6 +41,7 @@ class Derivation:
         self.probes: dict[str, Row] = {}
         # The questions of probes that the model wrote, once they have been checked.
         self.generated: dict[str, str] = {}
+        self.skipped: dict[str, int] | None = None
         self.dropped: list[RowId] = []
         self._choose_rows(pool)
         self._cross()

@@ -21,6 +21,7 @@ def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
         ("items", plan.items, derived.items),
         ("reserved", plan.reserved, derived.reserved),
         ("dropped", plan.dropped, derived.dropped),
+        ("skipped", plan.skipped, derived.skipped),
         ("probes", plan.probes, list(derived.probes)),
         ("choices", plan.choices, derived.answers),
         ("criteria", plan.model_dump(include={"criteria"})["criteria"], criteria or None),

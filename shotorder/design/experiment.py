@@ -26,6 +26,8 @@ class Experiment:
     longest: Case
     # The plan's probes, and those that the model writes during a run.
     probes: dict[RowId, Item]
+    # What the user should know about the data before it is scored.
+    warnings: list[str] = field(default_factory=list)
     _generated: dict[str | None, list[RowId]] = field(default_factory=dict)
 
     @property

@@ -91,7 +91,10 @@ class _Run:
         options = options.for_backend(backend, method.needs)
         refuse_places(options)
         observer.stage("Planning")
-        return cls(study.plan(engine), backend, method, options, observer)
+        experiment = study.plan(engine)
+        for warning in experiment.warnings:
+            observer.note(f"Warning: {warning}")
+        return cls(experiment, backend, method, options, observer)
 
     def check(self) -> None:
         """Refuse what can be refused before a folder is made."""

@@ -92,6 +92,8 @@ class Plan(Stored):
     items: list[RowId]
     reserved: list[RowId]
     dropped: list[RowId]
+    # With `data.skip_unusable`: how many rows of the items and of the pool were left out.
+    skipped: dict[str, int] | None = None
     probes: list[str] = []
     confirmation: Confirmation | None = None
     factors: list[str]
