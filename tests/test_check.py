@@ -251,3 +251,30 @@ def test_page_opens_and_ids_stay_text(check, tmp_path, browser):
     check([x | {"test_item_id": f"{name}{x['test_item_id']}"} for x in moved(1, 10)], code=1)
     text = open_page(browser, tmp_path / "scores-check" / "consistency.html")
     assert "FAIL: UNSTABLE. 10 of 20" in text and name in text
+
+
+def test_decimal_commas_give_the_same_verdict(tmp_path):
+    def report(name):
+        scores = ROOT / "tests" / "cases" / "gate" / f"{name}.csv"
+        shotorder("check", scores, "--out", tmp_path / name, code=1)
+        return read_json(tmp_path / name / "consistency.json")
+
+    point, comma = report("means-point"), report("means-comma")
+    for key in ("verdict", "consistency_summary", "per_item_analysis"):
+        assert comma[key] == point[key]
+
+
+def test_verdict_quotes_cells_that_were_no_score(check):
+    rows = table(items=30)
+    rows[0]["score"] = rows[30]["score"] = "4 of 5"
+    rows[60]["score"] = None
+    verdict = " ".join(check(rows)["verdict"])
+    assert "3 of 180 cells are no score, and count as failures: '4 of 5' (2), blank (1)." in verdict
+
+
+def test_comma_that_could_set_off_thousands_needs_the_scale(check, tmp_path):
+    rows = table(lambda name, order, item: "2,125" if item == 0 else str(1 + item % 4))
+    message = shotorder("check", write_lines(tmp_path / "a.jsonl", rows), code=2).stderr
+    assert "line 1: the score '2,125' could be 2.125 or 2125" in message
+    item = check(rows, "--scale", 1, 5)["per_item_analysis"][0]
+    assert item["score_range"] == {"min": 2.125, "max": 2.125}

@@ -1,5 +1,7 @@
 """lm-eval tasks as order studies. lm-eval builds each prompt too, so parity is the main check."""
 
+import random
+
 import pytest
 import yaml
 from helpers import TEAMS, prompts_of, read_json, read_lines, shotorder, tickets, write_lines
@@ -150,3 +152,45 @@ def test_harness_task_reads_gold_labels_for_itself(bench):
         scoring={"harness_task": "sst2"},
     )
     assert "another id or gold" in shotorder("run", study, "--out", bench.new_out(), code=1).stderr
+
+
+def test_task_row_with_an_empty_choice_can_be_skipped(bench):
+    for name in ("pool", "items"):
+        rows = [mmlu_row(n, row["ticket"]) for n, row in enumerate(tickets(name))]
+        rows[1]["choices"][2] = ""
+        write_lines(bench.folder / f"{name}.jsonl", rows)
+    study = own_task(bench, doc_to_text="question", doc_to_choice="choices", doc_to_target="answer")
+    message = bench.refusal(*TRUST, **study)
+    assert "items.jsonl, row 2" in message and "data.skip_unusable" in message
+    study["data"] = dict.fromkeys(bench.base()["data"]) | {"skip_unusable": True}
+    out = bench.run(trust=TRUST, **study)
+    assert read_json(out / "plan.json")["skipped"] == {"items": 1, "pool": 1}
+
+
+def gpqa_row(text):
+    wrong = {f"Incorrect Answer {n}": team for n, team in enumerate(TEAMS, 1)}
+    return {"Question": text, "Correct Answer": "none", **wrong}
+
+
+def test_task_that_shuffles_gives_the_same_rows_to_every_command(bench):
+    for name in ("pool", "items"):
+        rows = [gpqa_row(row["ticket"]) for row in tickets(name)]
+        write_lines(bench.folder / f"{name}.jsonl", rows)
+    study = bench.study(
+        task="gpqa_diamond_zeroshot",
+        data={"id": None, "label": None},
+        prompt=None,
+        items={"count": 6},
+        examples={"sets": 1, "shots": 2},
+    )
+    out = bench.new_out()
+    commands = [
+        ["run", study, "--out", out, "--plan-only"],
+        ["run", study, "--out", out, "--resume"],
+        ["confirm", out],
+        ["audit", "--out", out, "--rescore", 4],
+    ]
+    for seed, command in enumerate(commands):
+        random.seed(seed)  # As in a new process.
+        shotorder(*command)
+    assert len({record["gold"] for record in read_lines(out / "records.jsonl")}) > 1

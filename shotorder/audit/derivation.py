@@ -42,6 +42,9 @@ class Derivation:
         # The questions of probes that the model wrote, once they have been checked.
         self.generated: dict[str, str] = {}
         self.skipped: dict[str, int] | None = None
+        if self._study.data.skip_unusable:
+            of_pool = pool.skipped if pool and pool is not self.source else 0
+            self.skipped = {"items": self.source.skipped, "pool": of_pool}
         self.dropped: list[RowId] = []
         self._choose_rows(pool)
         self._cross()

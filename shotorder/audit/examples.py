@@ -12,7 +12,6 @@ from typing import Any
 from shotorder.audit.log import digest
 from shotorder.audit.rows import ShownExample, Source, identifier, is_blank, meaning, show, squeezed
 from shotorder.data.resources import Resources
-from shotorder.data.tables import parse_list
 from shotorder.study.schema import Override, PerItem, RowId, StudyConfig
 
 # Each set's name and its examples' ids. A set appears once for each shot count.
@@ -205,7 +204,7 @@ def own_examples(
         override, picked = overrides.get(row_id, Override()), []
         stored: list[Any] = []
         if rules.source in ("both", "item"):
-            stored = parse_list(items.rows[row_id].get(rules.column)) or []
+            stored = resources.parse_list(items.rows[row_id].get(rules.column)) or []
         questions = {n: str(entry["question"]) for n, entry in enumerate(stored)}
         mode = override.mode if override.mode != "inherit" else rules.mode
         if stored:

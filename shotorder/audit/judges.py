@@ -79,6 +79,7 @@ class JudgeRules:
     def _read(self, source: Source) -> dict[str, dict[RowId, int | None]]:
         """By criterion and id, the position of the row's grade; None where it has none."""
         found: dict[str, dict[RowId, int | None]] = {}
+        unknown: dict[RowId, None] = {}
         for (name, graded), field in zip(
             self.criteria.items(), self._resources.grades, strict=True
         ):
@@ -88,9 +89,13 @@ class JudgeRules:
                 if not is_blank(cell := field.read(row)):
                     place = find(str(cell), [text for text, _ in pairs])
                     if place is None:
-                        raise ValueError(f"the row {row_id!r} has an unknown grade")
-                    found[name][row_id] = pairs[place][1]
-        return found
+                        unknown[row_id] = None
+                    else:
+                        found[name][row_id] = pairs[place][1]
+        if unknown and not self._study.data.skip_unusable:
+            raise ValueError(f"the row {next(iter(unknown))!r} has an unknown grade")
+        source.skip(list(unknown))
+        return {name: {x: own[x] for x in source.rows} for name, own in found.items()}
 
     def supply(self, judge: str, name: str) -> ExampleSupply:
         """What the panellist `judge` is shown for the criterion `name`."""

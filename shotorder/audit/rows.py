@@ -7,10 +7,12 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from shotorder import limits
 from shotorder.data.resources import Resources
-from shotorder.data.tables import Row, Table, parse_list
+from shotorder.data.tables import Row, Table
 from shotorder.data.templates import Template
-from shotorder.study.schema import RowId
+from shotorder.errors import InputError
+from shotorder.study.schema import RowId, StudyConfig
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,47 @@ class Source:
         if len(self.rows) < len(table.rows):
             raise ValueError("an id is repeated in the data")
         self.gold: dict[RowId, int | None] = {}
+        self.skipped = 0
+
+    def skip(self, ids: list[RowId]) -> None:
+        for row_id in ids:
+            del self.rows[row_id]
+        self.skipped += len(ids)
+
+    def is_readable(self, row_id: RowId, *, as_example: bool) -> bool:
+        """Whether the row has a label and sound choices, be the label among them or not."""
+        resources, row = self._resources, self.rows[row_id]
+        try:
+            if self._task:
+                self._task.read(row, as_example=as_example)
+                return True
+            if resources.study.is_free_text:
+                entries = self._accepted(row_id)
+                is_sound = not all(map(is_blank, entries))
+            else:
+                entries = resources.study.prompt.answers or []
+                if resources.choices:
+                    entries = resources.parse_list(resources.choices.read(row))
+                is_sound = (
+                    isinstance(entries, list)
+                    and 2 <= len(entries) <= limits.CHOICES
+                    and not any(map(is_blank, entries))
+                    and self.label(row_id) is not None
+                )
+        except InputError:
+            return False
+        return is_sound and not any(isinstance(each, dict | list) for each in entries)
+
+    def _accepted(self, row_id: RowId) -> list[Any]:
+        """The entries of a free-text label."""
+        cell = self._resources.label.read(self.rows[row_id])
+        if isinstance(cell, str):
+            openings, text = ('["', "['"), "".join(cell.split())
+            is_list = text[:2] in openings or text == "[]"
+            if self._resources.format == 1:
+                is_list = cell[:2] == '["'
+            cell = self._resources.parse_list(cell) if is_list else cell
+        return cell if isinstance(cell, list) else [cell]
 
     def label(self, row_id: RowId) -> str | None:
         value = self._resources.label.read(self.rows[row_id])
@@ -94,12 +137,9 @@ class Source:
         if self._task:
             return list(self._task.read(self.rows[row_id], as_example=False).choices)
         if self._resources.study.is_free_text:
-            cell = self._resources.label.read(self.rows[row_id])
-            cells = parse_list(cell) if isinstance(cell, str) and cell[:2] == '["' else cell
-            listed = cells if isinstance(cells, list) else [cells]
-            return [str(each) for each in listed if not is_blank(each)]
+            return [str(each) for each in self._accepted(row_id) if not is_blank(each)]
         if own := self._resources.choices:
-            return [str(choice) for choice in parse_list(own.read(self.rows[row_id]))]
+            return [str(x) for x in self._resources.parse_list(own.read(self.rows[row_id]))]
         return self._resources.study.prompt.answers or []
 
     def text(self, row_id: RowId) -> str:
@@ -143,6 +183,10 @@ def read_sources(resources: Resources) -> tuple[Source, Source | None]:
     if resources.pool is not None:
         pool = items if resources.pool is resources.items else Source(resources.pool, resources)
     sources = list(dict.fromkeys(filter(None, (items, pool))))
+    if resources.study.data.skip_unusable and not resources.study.judge:
+        for source in sources:
+            is_pool = source is not items
+            source.skip([x for x in source.rows if not source.is_readable(x, as_example=is_pool)])
     if task := resources.task:
         for source in sources:
             for row_id, row in source.rows.items():
@@ -154,27 +198,39 @@ def read_sources(resources: Resources) -> tuple[Source, Source | None]:
         for source in sources:
             source.gold = {row_id: 0 if source.choices(row_id) else None for row_id in source.rows}
         return items, pool
-    mapping = resources.study.prompt.choices
-    are_answers = not isinstance(mapping, dict) and all(
-        (label := source.label(row_id)) is None or find(label, source.choices(row_id)) is not None
-        for source in sources
-        for row_id in source.rows
-    )
-    for source in sources:
-        for row_id in source.rows:
-            label, choices = source.label(row_id), source.choices(row_id)
-            source.gold[row_id] = _gold(label, choices, mapping, are_answers)
+    _match_labels(sources, resources.study)
     return items, pool
 
 
+def _match_labels(sources: list[Source], study: StudyConfig) -> None:
+    """Labels are all answers or all positions: whichever leaves fewer of them unknown."""
+    mapping = study.prompt.choices
+
+    def unknown(source: Source, are_answers: bool) -> list[RowId]:
+        return [
+            row_id
+            for row_id in source.rows
+            if (label := source.label(row_id)) is not None
+            and _gold(label, source.choices(row_id), mapping, are_answers) is None
+        ]
+
+    as_answers = [unknown(source, True) for source in sources]
+    as_positions = [unknown(source, False) for source in sources] if any(as_answers) else as_answers
+    are_answers = sum(map(len, as_answers)) <= sum(map(len, as_positions))
+    for source, ids in zip(sources, as_answers if are_answers else as_positions, strict=True):
+        if ids and not study.data.skip_unusable:
+            raise ValueError(f"the label {source.label(ids[0])!r} matches no choice")
+        source.skip(ids)
+        for row_id in source.rows:
+            label, choices = source.label(row_id), source.choices(row_id)
+            source.gold[row_id] = _gold(label, choices, mapping, are_answers)
+
+
 def _gold(label: str | None, choices: list[str], mapping: Any, are_answers: bool) -> int | None:
+    """None for a label that is missing or unknown."""
     if label is None:
         return None
     if isinstance(mapping, dict):
         found = find(label, list(mapping))
-        found = None if found is None else choices.index(list(mapping.values())[found])
-    else:
-        found = find(label, choices if are_answers else [str(n) for n in range(len(choices))])
-    if found is None:
-        raise ValueError(f"the label {label!r} matches no choice")
-    return found
+        return None if found is None else choices.index(list(mapping.values())[found])
+    return find(label, choices if are_answers else [str(n) for n in range(len(choices))])

@@ -1,11 +1,10 @@
 """Read an AutoRubric data set: one JSON object with a `rubric` and its `items`."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from shotorder import limits
-from shotorder.data.tables import Table, read_document
+from shotorder.data.tables import Table
 from shotorder.errors import InputError
 from shotorder.study.load import parse_section
 from shotorder.study.schema import Judge
@@ -18,8 +17,7 @@ TEMPLATE = (
 _INHERITED = ("prompt", "reference_submission")
 
 
-def _data_set(name: str, path: Path) -> dict[str, Any]:
-    document = read_document(name, path)
+def _data_set(name: str, document: Any) -> dict[str, Any]:
     if not (isinstance(document, dict) and isinstance(document.get("items"), list)):
         raise InputError(f"{name} is no AutoRubric data set: it needs `rubric` and `items`")
     return document
@@ -52,17 +50,19 @@ def _rubric(name: str, document: dict[str, Any], reasons: bool) -> Judge:
     return parse_section(Judge, {"criteria": criteria, "guidelines": guidelines}, f"{name}, rubric")
 
 
-def read_rubric(files: Mapping[str, Path], reasons: bool) -> Judge:
-    first, *others = (_rubric(name, _data_set(name, path), reasons) for name, path in files.items())
+def read_rubric(files: Mapping[str, Any], reasons: bool) -> Judge:
+    """`files` has each file's JSON by its name."""
+    first, *others = (_rubric(name, _data_set(name, x), reasons) for name, x in files.items())
     if any(each != first for each in others):
         raise InputError(f"{' and '.join(files)} have different rubrics; a study needs one")
     return first
 
 
-def read_items(files: Mapping[str, Path], criteria: int) -> Table:
+def read_items(files: Mapping[str, Any], criteria: int) -> Table:
+    """`files` has each file's JSON by its name."""
     table = Table()
-    for name, path in files.items():
-        document = _data_set(name, path)
+    for name, content in files.items():
+        document = _data_set(name, content)
         table.begin(f"{name}, item")
         for number, item in enumerate(document["items"], 1):
             if not isinstance(item, dict) or item.get("submission") is None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from shotorder import limits
-from shotorder.data.tables import Row, Table, TypedNumber, check_data_size
+from shotorder.data.json_rows import TypedNumber
+from shotorder.data.tables import Row, Table, check_data_size
 from shotorder.errors import InputError, brief, first_line, suggest
 
 DELIMITED = (".csv", ".tsv", ".txt")
@@ -73,6 +74,29 @@ def _refuse_many_rows(name: str, path: Path, columns: Collection[str], quotes: b
     if lines >= limits.ROWS and not name.lower().endswith(".json"):
         for _ in islice(_rows(name, path, columns, quotes), limits.ROWS, None):
             raise InputError(f"{name}: over {limits.ROWS:,} rows; use a sample")
+
+
+def read_document(name: str, path: Path) -> Any:
+    limits.check_size(path, limits.JSON_FILE_BYTES)
+    with _opened(name, path) as file:
+        try:
+            return _DECODER.decode(file.read())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{name}, line {error.lineno}: not JSON ({error.msg})") from None
+
+
+def parse_list(cell: Any) -> Any:
+    """A list cell, which CSV can only hold as JSON text."""
+    if not isinstance(cell, str):
+        return cell
+    try:
+        return _DECODER.decode(cell) if cell.strip() else None
+    except (ValueError, RecursionError):
+        raise InputError(f'{brief(cell)} is not a JSON list such as ["a", "b"]') from None
+
+
+def is_list_of_texts(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.startswith('["')
 
 
 def _fold(name: str) -> str:

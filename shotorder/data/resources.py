@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
-from shotorder.data import autorubric, format1
+from shotorder.data import autorubric, format1, lists
+from shotorder.data.delimited import Dialect
 from shotorder.data.files import Access, Folder, Repository
+from shotorder.data.json_rows import read_document
 from shotorder.data.model_files import ModelFiles
 from shotorder.data.pins import pin_data
+from shotorder.data.seeding import seeded
 from shotorder.data.tables import Table, read_table
 from shotorder.data.task_files import open_task
-from shotorder.data.tasks import Task
+from shotorder.data.tasks import SeededTask, Task
 from shotorder.data.templates import Column, Template
 from shotorder.errors import InputError
 from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Model, StudyConfig
@@ -45,7 +49,11 @@ class Resources:
         name = self.study.task
         if name is None:
             return None
-        return Task(name, open_task(name, self.base, self.access, self.study.task_sha256))
+        opened = partial(open_task, name, self.base, self.access, self.study.task_sha256)
+        if self.format == 1:
+            return Task(name, opened())
+        with seeded("import"):
+            return SeededTask(name, opened())
 
     @cached_property
     def template(self) -> Template:
@@ -59,7 +67,7 @@ class Resources:
         if not (judge and judge.autorubric):
             return judge
         files = self.data_files(data.items) | self.data_files(data.pool)
-        read = autorubric.read_rubric(files, judge.reasons)
+        read = autorubric.read_rubric(self._documents(files), judge.reasons)
         return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
 
     @cached_property
@@ -82,6 +90,18 @@ class Resources:
     def bare_question(self) -> Column | None:
         source = self.study.prompt.bare_question
         return Column(source, "prompt.bare_question") if source else None
+
+    def parse_list(self, cell: Any) -> Any:
+        """The list that a cell holds, or spells as text."""
+        return (format1 if self.format == 1 else lists).parse_list(cell)
+
+    def lists_answers(self, label: Any) -> bool:
+        """Whether a free-text label is text that spells a list of answers."""
+        return bool((format1 if self.format == 1 else lists).is_list_of_texts(label))
+
+    def _documents(self, files: dict[str, Path]) -> dict[str, Any]:
+        read = format1.read_document if self.format == 1 else read_document
+        return {name: read(name, path) for name, path in files.items()}
 
     def data_files(self, split: str | None) -> dict[str, Path]:
         data = self.study.data
@@ -107,23 +127,29 @@ class Resources:
     def pool(self) -> Table | None:
         if self.study.examples.per_item:
             return None
+        # The items come first in every process, since a task's code can keep state between splits.
+        items = self.items
         if self.is_one_source:
-            return self.items
+            return items
         return self._read(self.study.data.pool, is_items=False, is_pool=True)
 
     def _read(self, split: str | None, *, is_items: bool, is_pool: bool) -> Table:
         study, files = self.study, self.data_files(split)
         if self.task:
             return self.task.table(files, is_pool=not is_items)
-        read = format1.read_table if self.format == 1 else read_table
+        if self.format == 1:
+            read = partial(format1.read_table, quotes=study.data.quotes)
+        else:
+            dialect = Dialect(study.data.quotes, header=study.data.header is not False)
+            read = partial(read_table, dialect=dialect)
         columns = [study.data.id] if study.data.id else []
         if judge := self.judge:
             if judge.autorubric:
-                return autorubric.read_items(files, len(judge.criteria))
+                return autorubric.read_items(self._documents(files), len(judge.criteria))
             graded = [name for each in self.grades for name in each.fields]
             reasons = [each.reason for each in judge.criteria if each.reason]
             needed = [*self.template.fields, *(graded + reasons if is_pool else [])]
-            return read(files, columns, needed, spare=graded, quotes=study.data.quotes)
+            return read(files, columns, needed, spare=graded)
         optional = [*self.template.fields, *self.label.fields]
         optional += self.choices.fields if self.choices else []
         if is_items and self.bare_question:
@@ -134,7 +160,7 @@ class Resources:
             optional.append(own.column)
         # lm-eval's own task may read columns that the study doesn't.
         keep_all = study.scoring.harness_task is not None
-        return read(files, columns, optional, quotes=study.data.quotes, keep_all=keep_all)
+        return read(files, columns, optional, keep_all=keep_all)
 
     @cached_property
     def model(self) -> ModelFiles:

@@ -7,10 +7,14 @@ from typing import Any
 
 from shotorder import limits
 from shotorder.data import labels
+from shotorder.data.lists import parse_list
 from shotorder.data.resources import Resources
-from shotorder.data.tables import Row, Table, parse_list
-from shotorder.errors import InputError, brief, suggest
+from shotorder.data.tables import Row, Table
+from shotorder.errors import InputError, brief
 from shotorder.study.schema import RowId, row_id
+
+NO_LABEL = "no label"
+SKIP = "set data.skip_unusable: true to leave such rows out"
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Rows:
         self.table, self.resources = table, resources
         self.golds: list[int | None] = []
         self.ids = self._ids()
+        # The place and the problem of each row that was left out.
+        self.skipped: list[tuple[str, str]] = []
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -79,21 +85,62 @@ class Rows:
                 )
         return list(first)
 
+    def leave_out(self, problems: dict[int, str]) -> None:
+        """Remove unusable rows, by index, if the study allows it. The others keep their ids."""
+        if not problems:
+            return
+        first = min(problems)
+        problem = f"{self.table.where(first)}: {problems[first]}"
+        if len(problems) == len(self):
+            raise InputError(f"{problem}\nNo row of this file is usable.")
+        if not self.resources.study.data.skip_unusable:
+            raise InputError(
+                f"{problem}\nCorrect the row ({len(problems):,} of {len(self):,} are unusable), "
+                f"or {SKIP}."
+            )
+        self.skipped += [(self.table.where(n), problems[n]) for n in sorted(problems)]
+        self.table = self.table.without(problems)
+        self.ids = [each for n, each in enumerate(self.ids) if n not in problems]
+        self.golds = [each for n, each in enumerate(self.golds) if n not in problems]
+
     def gold(self, index: int) -> int:
         gold = self.golds[index]
         if gold is None:
-            raise InputError(f"{self.table.where(index)}: no label; add one or remove the row")
+            raise InputError(f"{self.table.where(index)}: {NO_LABEL}; add one, or {SKIP}")
         return gold
 
     def choices(self, index: int) -> tuple[str, ...]:
         with self.at(index) as row:
-            if task := self.resources.task:
-                return task.read(row, as_example=False).choices
-            if self.resources.study.is_free_text:
-                return _accepted(self.resources.label.read(row))
-            if self.resources.choices is None:
-                return tuple(self.resources.study.prompt.answers or ())
-            return listed_choices(self.resources.choices.read(row))
+            return self.choices_in(row)
+
+    def choices_in(self, row: Row) -> tuple[str, ...]:
+        """A row's choices. For free text, its accepted answers; an example shows the first."""
+        resources = self.resources
+        if resources.task:
+            return resources.task.read(row, as_example=False).choices
+        if resources.study.is_free_text:
+            cell = resources.label.read(row)
+            if isinstance(cell, dict) and resources.format != 1:
+                raise InputError(
+                    f"data.label gives {brief(cell)}, not an answer or a list of answers"
+                )
+            is_list = isinstance(cell, list) or resources.lists_answers(cell)
+            answers = self._entries(cell, "data.label") if is_list else [cell]
+            return tuple(filter(None, map(labels.label_text, answers)))
+        if resources.choices is None:
+            return tuple(resources.study.prompt.answers or ())
+        return listed_choices(self._entries(resources.choices.read(row), "prompt.choices"))
+
+    def _entries(self, cell: Any, key: str) -> Any:
+        """The list in `cell`, none of whose entries would be shown as Python prints an object."""
+        found = self.resources.parse_list(cell)
+        is_nested = isinstance(found, list) and any(isinstance(x, dict | list) for x in found)
+        if is_nested and self.resources.format != 1:
+            raise InputError(
+                f"{key} gives {brief(found)}, whose entries aren't texts; pick a field of each, "
+                "as in \"{{column | map(attribute='text') | list}}\""
+            )
+        return found
 
     def item(self, index: int) -> Item:
         choices, gold = self.choices(index), self.gold(index)
@@ -147,86 +194,3 @@ def listed_choices(cell: Any) -> tuple[str, ...]:
             f"prompt.choices gives {brief(found)}, not 2 to {limits.CHOICES} listed texts"
         )
     return tuple(map(str, texts))
-
-
-def _accepted(cell: Any) -> tuple[str, ...]:
-    """A free-text label is one right answer, or a list of them. Examples show the first."""
-    if isinstance(cell, dict):
-        raise InputError(f"data.label gives {brief(cell)}, not an answer or a list of answers")
-    is_list = isinstance(cell, list) or str(cell).startswith('["')
-    return tuple(filter(None, map(labels.label_text, parse_list(cell) if is_list else [cell])))
-
-
-def read_rows(resources: Resources) -> tuple[Rows, Rows | None]:
-    """The items split and the pool, which are one object if they are one file."""
-    if not resources.task and not resources.template.fields:
-        raise InputError("prompt.template shows no column; add one as {{column}}")
-    if not resources.task:
-        given = (
-            [each.label or each.name for each in resources.judge.criteria]
-            if resources.judge
-            else [str(resources.study.data.label)]
-        )
-        for name in resources.template.fields:
-            if name.casefold() in map(str.casefold, given):
-                raise InputError(
-                    f"prompt.template shows the label {brief(name)}, which gives each item's "
-                    "answer away.\nEnd it before the answer; examples get theirs added."
-                )
-    items = Rows(resources.items, resources)
-    pool = None
-    if resources.pool is not None:
-        pool = items if resources.is_one_source else Rows(resources.pool, resources)
-    splits = [items] if pool is None or pool is items else [items, pool]
-    if task := resources.task:
-        for rows in splits:
-            for index in range(len(rows)):
-                with rows.at(index) as row:
-                    rows.golds.append(task.read(row, as_example=rows is not items).gold)
-    elif resources.study.is_free_text:
-        for rows in splits:
-            rows.golds = [0 if rows.choices(index) else None for index in range(len(rows))]
-    elif not resources.judge:
-        _assign_golds(splits, resources)
-    return items, pool
-
-
-def _assign_golds(splits: list[Rows], resources: Resources) -> None:
-    """Labels are read one way for the whole study, never row by row."""
-    given, answers = resources.study.prompt.choices, tuple(resources.study.prompt.answers or ())
-    ways = labels.WAYS
-    if isinstance(given, dict):
-        names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
-        ways = [
-            lambda label, _: None if (n := labels.match(label, names)) is None else positions[n]
-        ]
-    failures = []
-    for way in ways:
-        unknown = []
-        for rows in splits:
-            rows.golds = []
-            for index, label in enumerate(_labels(rows)):
-                choices = answers or rows.choices(index)
-                with rows.at(index):
-                    rows.golds.append(None if label is None else way(label, choices))
-                if label is not None and rows.golds[-1] is None:
-                    unknown.append((rows, index, label))
-        if not unknown:
-            return
-        failures.append((len(unknown), way, *unknown[0]))
-    total, way, rows, index, label = min(failures, key=lambda failure: failure[0])
-    valid: Any = given if isinstance(given, dict) else rows.choices(index)
-    hint = suggest(label, valid)
-    if way is labels.position:
-        hint = f"Positions run from 0 to {len(valid) - 1}."
-    raise InputError(
-        f"{rows.table.where(index)}: unknown label {brief(label)} ({total:,} such rows). {hint}\n"
-        "Correct the row, or map labels to answers in prompt.choices: {label: answer, ...}."
-    )
-
-
-def _labels(rows: Rows) -> Iterator[str | None]:
-    for index in range(len(rows)):
-        with rows.at(index) as row:
-            label = labels.label_text(rows.resources.label.read(row))
-        yield label

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.data.labels import WAYS, folded, label_text
-from shotorder.data.tables import Row, parse_list, read_table
+from shotorder.data.lists import parse_list
+from shotorder.data.tables import Row, read_table
 from shotorder.errors import InputError, suggest
 from shotorder.study.schema import row_id
 

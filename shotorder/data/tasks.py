@@ -3,7 +3,8 @@
 import ast
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,8 +12,10 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from shotorder.data.seeding import seeded, uncached
 from shotorder.data.tables import SUFFIXES, Row, Table
 from shotorder.data.task_files import TaskFile
+from shotorder.data.text_files import GZIP, count_lines, kind_of, size_limit
 from shotorder.errors import InputError, brief, first_line
 from shotorder.study.schema import Data, StudyConfig, as_list
 
@@ -101,10 +104,10 @@ class Task:
         if files:
             rows = _dataset(files)
             process = (self._fewshot if is_pool else self.config).get("process_docs")
-            rows = self._attempt(lambda: process(rows)) if process else rows
+            rows = self._make_rows(lambda: process(rows)) if process else rows
         else:
             samples = self._fewshot["samples"]
-            rows = samples() if callable(samples) else samples
+            rows = self._make_rows(samples) if callable(samples) else samples
         table = Table()
         table.begin(f"{', '.join(files) or self.name}, row")
         for number, row in enumerate(rows, 1):
@@ -115,13 +118,19 @@ class Task:
 
     def description(self, row: Row) -> str:
         source = self.config.get("description")
-        return str(self._attempt(lambda: _value(source, row))) if source else ""
+        return str(self._attempt(lambda: self._fields(row)(source))) if source else ""
 
     def read(self, row: Row, *, as_example: bool) -> Reading:
-        reading: Reading = self._attempt(
-            lambda: _read(self._fewshot if as_example else self.config, row, as_example)
-        )
+        config = self._fewshot if as_example else self.config
+        reading: Reading = self._attempt(lambda: _read(config, row, self._fields(row), as_example))
         return reading
+
+    def _make_rows(self, make: Callable[[], Any]) -> Any:
+        return self._attempt(make)
+
+    def _fields(self, row: Row) -> Callable[[Any], Any]:
+        """What gives the value of each of the task's fields, for one reading of `row`."""
+        return lambda source: _value(source, row)
 
     def _attempt(self, action: Any) -> Any:
         try:
@@ -130,10 +139,36 @@ class Task:
             raise InputError(f"the task {self.name} failed: {first_line(error)}") from None
 
 
-def _read(config: dict[str, Any], row: Row, as_example: bool) -> Reading:
-    question = _numbered(config["doc_to_text"], row)
-    target = _numbered(config["doc_to_target"], row)
-    choices = _value(config["doc_to_choice"], row)
+class SeededTask(Task):
+    """A task whose code draws the same random numbers whenever, and wherever, it is run."""
+
+    def _make_rows(self, make: Callable[[], Any]) -> Any:
+        with seeded("rows"), uncached():
+            # A generator draws only as it is read.
+            return self._attempt(lambda: list(make()))
+
+    def _fields(self, row: Row) -> Callable[[Any], Any]:
+        copy: Row = {}
+
+        def value(source: Any) -> Any:
+            # Seeding is slow beside a template, and only Jinja's `random` filter needs it.
+            if not callable(source) and "random" not in str(source):
+                return _value(source, copy or row)
+            # A function may shuffle its row in place, which must not reach the next reading.
+            if not copy:
+                copy.update(deepcopy(row))
+            with seeded(row):
+                return _value(source, copy)
+
+        return value
+
+
+def _read(
+    config: dict[str, Any], row: Row, value: Callable[[Any], Any], as_example: bool
+) -> Reading:
+    question = _numbered(config["doc_to_text"], row, value)
+    target = _numbered(config["doc_to_target"], row, value)
+    choices = value(config["doc_to_choice"])
     choices = ast.literal_eval(choices) if isinstance(choices, str) else choices
     choices = tuple(choices.values() if isinstance(choices, dict) else choices)
     if len(choices) < 2 or not all(isinstance(choice, str) and choice for choice in choices):
@@ -149,7 +184,7 @@ def _read(config: dict[str, Any], row: Row, as_example: bool) -> Reading:
     if config.get("gen_prefix"):
         if choices_lead:
             raise ValueError("gen_prefix is not supported where the choices are contexts")
-        prefix = _value(config["gen_prefix"], row)
+        prefix = value(config["gen_prefix"])
         question += _between(question, prefix, separator) + prefix
         separator = _between(prefix, answer, " ")
     return Reading(question, choices, int(gold), separator, answer, choices_lead)
@@ -168,11 +203,11 @@ def _value(source: Any, row: Row) -> Any:
     return source
 
 
-def _numbered(source: Any, row: Row) -> Any:
+def _numbered(source: Any, row: Row, value: Callable[[Any], Any]) -> Any:
     """lm-eval reads a template that gives digits as a position among the choices."""
-    value = _value(source, row)
+    found = value(source)
     is_template = isinstance(source, str) and source not in row
-    return int(value) if is_template and value.isdigit() else value
+    return int(found) if is_template and found.isdigit() else found
 
 
 @cache
@@ -188,13 +223,18 @@ def _compiled(source: str) -> Any:
 def _dataset(files: Mapping[str, Path]) -> Any:
     import datasets
 
+    for name, path in files.items():
+        if name.lower().endswith(GZIP):
+            count_lines(name, path, size_limit(name))
     datasets.disable_progress_bars()
     readers = {".parquet": datasets.Dataset.from_parquet, ".csv": datasets.Dataset.from_csv}
-    read = readers.get(Path(next(iter(files))).suffix.lower(), datasets.Dataset.from_json)
+    read = readers.get(kind_of(next(iter(files))), datasets.Dataset.from_json)
     with tempfile.TemporaryDirectory() as scratch:
         try:
             paths = [str(path) for path in files.values()]
             return read(paths, cache_dir=scratch, keep_in_memory=True)
         except (datasets.exceptions.DatasetsError, ValueError) as error:
             cause = first_line(error.__cause__ or error)
-            raise InputError(f"{', '.join(files)} can't be read: {cause}") from None
+            raise InputError(
+                f"{', '.join(files)} can't be read: {cause}\nA task reads CSV, JSON or Parquet."
+            ) from None

@@ -12,6 +12,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from shotorder import limits
+from shotorder.data.lists import parse_list
 from shotorder.errors import InputError, first_line
 
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])([^"'\n]*)\1\s*\)""")
@@ -29,6 +30,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def __init__(self, finalize: Callable[[Any], Any] | None) -> None:
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, finalize=finalize)
         self.globals.clear()  # Otherwise `range` would hide a column of that name.
+        self.filters["listed"] = parse_list
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A nested field named `items` or `values` is data, not the method of a dict.
@@ -73,6 +75,12 @@ class Template:
         free = meta.find_undeclared_variables(tree)
         self._uses_row = False
         self.fields = list(dict.fromkeys(self._fields(tree, free)))
+        # The fields that may be empty, since the template asks first, and those read as lists.
+        tests = [each.test for each in tree.find_all(nodes.If)]
+        tests += [each.test for each in tree.find_all(nodes.CondExpr)]
+        lists = [each for each in tree.find_all(nodes.Filter) if each.name == "listed"]
+        self.tested = {name for node in tests for name in self._fields(node, free)}
+        self.listed = {name for node in lists for name in self._fields(node, free)}
 
     def _fields(self, node: nodes.Node, free: set[str]) -> list[str]:
         match node:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
+from shotorder.data.golds import read_rows
 from shotorder.data.labels import folded, label_text
 from shotorder.data.resources import Resources
-from shotorder.data.rows import ExampleRow, Item, Rows, read_rows
+from shotorder.data.rows import ExampleRow, Item, Rows
 from shotorder.data.templates import compiled_template
 from shotorder.design import probes, selection
 from shotorder.design.conditions import refuse_oversize
@@ -27,6 +28,8 @@ class Draw:
     # Keyed by (item, example). The item is None for an example from the common pool.
     examples: dict[tuple[RowId | None, RowId], ExampleRow]
     probes: list[Item]
+    # The items' rows, then the pool's if they are others.
+    splits: list[Rows]
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
 
     def example(self, item: RowId, example: RowId, template: str | None) -> ExampleRow:
@@ -99,7 +102,8 @@ def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Dra
     items, held_back = (
         {rows.ids[index]: rows.item(index) for index in part} for part in (scored, reserved)
     )
-    return Draw(items, held_back, sets, examples, unlabelled)
+    splits = [rows] if pool is None or pool is rows else [rows, pool]
+    return Draw(items, held_back, sets, examples, unlabelled, splits)
 
 
 def planned_shots(study: StudyConfig) -> list[int]:

@@ -1,8 +1,9 @@
 """The items and examples of a judge study, for each judge and criterion."""
 
 from shotorder.data import labels
+from shotorder.data.golds import read_rows
 from shotorder.data.resources import Resources
-from shotorder.data.rows import ExampleRow, Item, Rows, read_rows, reason_in
+from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
 from shotorder.design import selection
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
@@ -36,7 +37,9 @@ class Grading:
         self._item_texts = set(map(self.rows.screen_text, self._item_side))
 
     def _labels(self, rows: Rows) -> Labels:
+        """Rows with a grade that the criterion doesn't have are refused, or left out."""
         found: Labels = {}
+        problems: dict[int, str] = {}
         for field, (name, choices) in zip(
             rows.resources.grades, self.rubric.criteria.items(), strict=True
         ):
@@ -45,11 +48,15 @@ class Grading:
                 with rows.at(index) as row:
                     label = labels.label_text(field.read(row))
                     place = None if label is None else labels.match(label, names)
-                    if label is not None and place is None:
-                        hint = suggest(label, names)
-                        raise InputError(f"{brief(label)} is no grade of {brief(name)}. {hint}")
+                if label is not None and place is None and index not in problems:
+                    hint = suggest(label, names)
+                    problems[index] = f"{brief(label)} is no grade of {brief(name)}. {hint}"
                 found[name].append(None if place is None else choices.labels[names[place]])
-        return found
+        rows.leave_out(problems)
+        return {
+            name: [grade for index, grade in enumerate(grades) if index not in problems]
+            for name, grades in found.items()
+        }
 
     def draws(self) -> dict[Part, Draw]:
         sides = choose_items(self.rows, self._item_side, self._study.items)
@@ -66,6 +73,7 @@ class Grading:
                     [ExampleSet(label, [ids[n] for n in members]) for label, members in drawn],
                     {(None, ids[n]): self._example(name, n) for n in sorted(used)},
                     [],
+                    [self.rows] if self.pool is self.rows else [self.rows, self.pool],
                 )
         return found
 

@@ -7,6 +7,7 @@ from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item
 from shotorder.design.cases import CaseBuilder
 from shotorder.design.conditions import contrasts, cross
+from shotorder.design.data_warnings import data_warnings
 from shotorder.design.draw import Draw, draw, fixed_answers, with_defaults
 from shotorder.design.experiment import Experiment
 from shotorder.design.factors import FACTORS
@@ -44,6 +45,7 @@ class _Planner:
         draws = self._draws()
         first = next(iter(draws.values()))
         items, probes, dropped = list(first.items), first.probes, []
+        warnings = data_warnings(self._resources, first.splits, list(first.items.values()))
         builders = self._builders(draws, items)
         if self._study.items.overlong == "drop":
             fits = {x: all(each.fits(each.draw.items[x]) for each in builders) for x in items}
@@ -59,13 +61,14 @@ class _Planner:
         )
         conditions = [builder.condition for builder in builders]
         return Experiment(
-            self._plan(conditions, items, list(first.reserved), dropped, probes),
+            self._plan(conditions, items, first, dropped, probes),
             self._resources,
             self._encoder,
             self._rubric,
             {builder.condition.name: builder for builder in builders},
             longest,
             {probe.id: probe for probe in probes},
+            warnings,
         )
 
     def _draws(self) -> dict[Part, Draw]:
@@ -125,11 +128,18 @@ class _Planner:
             )
         return builders
 
+    def _skipped(self, drawn: Draw) -> dict[str, int] | None:
+        """Where items and pool are one file, its rows count once, as items."""
+        if not self._study.data.skip_unusable:
+            return None
+        items, *pool = (len(rows.skipped) for rows in drawn.splits)
+        return {"items": items, "pool": sum(pool)}
+
     def _plan(
         self,
         conditions: list[Condition],
         items: list[RowId],
-        reserved: list[RowId],
+        drawn: Draw,
         dropped: list[RowId],
         probes: list[Item],
     ) -> Plan:
@@ -146,8 +156,9 @@ class _Planner:
             choices=self._choices,
             criteria=self._rubric.stored() if self._rubric else None,
             items=items,
-            reserved=reserved,
+            reserved=list(drawn.reserved),
             dropped=dropped,
+            skipped=self._skipped(drawn),
             probes=[str(probe.id) for probe in probes],
             confirmation=confirmation,
             factors=[factor.name for factor in FACTORS],

@@ -219,6 +219,7 @@ def check(parts: Sequence[Scores], settings: Settings) -> Report:
     verdict = [f"{word}: {headlines[0]}{needs_review}"]
     if has_parts:
         verdict = [f"{word}: {sum(map(_fails, found))} of {len(found)} parts fail.", *headlines]
+    verdict += dict.fromkeys(sentence for each in parts for sentence in each.unread)
     review = [named(each, sentence) for each in found for sentence in each.review]
     return Report(
         **dict(worst.model_copy(update={"review": review, "requires_human_review": bool(review)})),

@@ -4,28 +4,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from shotorder import limits
-from shotorder.data.labels import folded, label_text
-from shotorder.data.tables import Row, Table, parse_list, read_table
+from shotorder.analysis.intervals import Array
+from shotorder.data.labels import label_text
+from shotorder.data.tables import Row, Table, read_table
 from shotorder.errors import InputError, brief, suggest
+from shotorder.judge.score_cells import ScoreCells
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
-from shotorder.store.grid import NO_NUMBER, Grid
-from shotorder.study import wording
+from shotorder.store.grid import Grid
 from shotorder.study.schema import RowId, row_id
 
 _IDS = ["example_config_id", "test_item_id"]
 _SPARE = ["example_set_id", "ordering_id", "repeat", "rationale", "example_scores"]
 _ZERO_SHOT = re.compile(r"(zero|0)[-_ ]?shot|zero|none", re.IGNORECASE)
-_VERDICTS = {"met": 1.0, "unmet": 0.0, "not met": 0.0, "true": 1.0, "false": 0.0}
-_VERDICTS |= dict.fromkeys(wording.SPELLINGS[2], NO_NUMBER)
-_LARGEST = 1e12
+_MOST_QUOTED = 5
 
 
 @dataclass
@@ -41,33 +38,11 @@ def _name(row: Row, column: str) -> str | None:
     return None if label_text(row.get(column)) is None else str(row_id(row[column]))
 
 
-def _score(cell: Any) -> float:
-    """NaN for what is no score. That includes N/A, which most tools write for a missing one."""
-    found = folded(str(cell))
-    value = float(found) if isinstance(found, Decimal) else _VERDICTS.get(found, np.nan)
-    return np.nan if _LARGEST < abs(value) < NO_NUMBER else value
-
-
-def _example_scores(cell: Any) -> tuple[float | None, ...] | None:
-    if label_text(cell) is None:
-        return None
-    if isinstance(cell, str) and not cell.lstrip().startswith("["):
-        # A comma separates only where nothing else does, because it can be a decimal mark.
-        cell = re.split(
-            r"\s*[;|]\s*|,?\s+" if re.search(r"[;|\s]", cell.strip()) else ",", cell.strip()
-        )
-    listed = parse_list(cell)
-    listed = listed if isinstance(listed, list) else [listed]
-    values = [NO_NUMBER if each is None else _score(each) for each in listed]
-    if np.isnan(values).any() or len(values) > limits.SHOTS:
-        raise InputError(f"example_scores is {brief(cell)}, not a list of scores such as [1, 5, 3]")
-    return tuple(None if each == NO_NUMBER else each for each in values)
-
-
 class ScoreFile:
     def __init__(self, path: Path) -> None:
         spare = [*_SPARE, "judge", "criterion"]
         self._table: Table = read_table({str(path): path}, _IDS, ["score"], spare=spare)
+        self._cells = ScoreCells(row.get("score") for row in self._table.rows)
         self._parts: dict[tuple[str | None, str | None], _PartRows] = defaultdict(_PartRows)
         self._items: dict[RowId, None] = {}
         self.rationales: Rationales = {}
@@ -95,7 +70,7 @@ class ScoreFile:
                 raise InputError(f"{column} is empty")
         name, item = str(_name(row, _IDS[0])), row_id(row[_IDS[1]])
         names = _name(row, "judge"), _name(row, "criterion")
-        part, shown = self._parts[names], _example_scores(row.get("example_scores"))
+        part, shown = self._parts[names], self._cells.example_scores(row.get("example_scores"))
         example_set = _name(row, "example_set_id") or name
         is_zero = shown == () or _ZERO_SHOT.fullmatch(example_set)
         given = Configuration(
@@ -116,11 +91,34 @@ class ScoreFile:
         if rationale := label_text(row.get("rationale")):
             self.rationales.setdefault((*names, name, item), rationale)
 
+    def _score(self, index: int, scale: tuple[float, float] | None) -> float:
+        try:
+            return self._cells.score(self._table.rows[index].get("score"), scale)
+        except InputError as error:
+            raise InputError(f"{self._table.where(index)}: {error}") from None
+
+    def _no_scores(self, given: Array) -> Iterator[str]:
+        """A sentence that quotes the cells of `given` that were no score, if there are any."""
+        cells = [self._table.rows[index].get("score") for index in np.flatnonzero(np.isnan(given))]
+        counts = Counter(
+            "blank" if cell is None or not str(cell).strip() else brief(str(cell), 30)
+            for cell in cells
+        )
+        quoted = [f"{text} ({count:,})" for text, count in counts.most_common(_MOST_QUOTED)]
+        if len(counts) > _MOST_QUOTED:
+            quoted.append("and others")
+        if cells:
+            yield (
+                f"{len(cells):,} of {len(given):,} cells are no score, and count as failures: "
+                f"{', '.join(quoted)}."
+            )
+
     def scores(
         self, scale: tuple[float, float] | None, study: StudyTexts | None
     ) -> Iterator[Scores]:
         columns = {item: column for column, item in enumerate(self._items)}
-        given = np.array([_score(row.get("score")) for row in self._table.rows])
+        given = np.array([self._score(index, scale) for index in range(len(self._table.rows))])
+        unread = [*self._no_scores(given), *self._table.warnings]
         by_criterion: dict[str | None, list[int]] = defaultdict(list)
         for (_, criterion), part in self._parts.items():
             by_criterion[criterion] += [n for own in part.rows.values() for n in own.values()]
@@ -137,7 +135,7 @@ class ScoreFile:
             seen = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
             configurations = list(part.configurations.values())
             grid = Grid.of_grades(list(columns), values, due)
-            found = Scores(judge, criterion, configurations, grid, scale or seen)
+            found = Scores(judge, criterion, configurations, grid, scale or seen, unread=unread)
             if any(x.ordering and x.set == x.id for x in configurations) and all(
                 len(own) == 1 for own in found.sets.values()
             ):

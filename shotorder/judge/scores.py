@@ -56,6 +56,8 @@ class Scores:
     texts: Texts | None = None
     # Why a field of the report can't be had, by field.
     lacking: dict[str, str] = field(default_factory=dict)
+    # Sentences on what the whole input had that wasn't read as a score.
+    unread: list[str] = field(default_factory=list)
 
     @property
     def items(self) -> Sequence[RowId]:

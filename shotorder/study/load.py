@@ -23,7 +23,7 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 def read_study(path: Path) -> StudyConfig:
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet"):
+    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet", ".gz"):
         raise InputError(f"{path} is data, not a study file; `shotorder init {path}` writes one")
     check_size(path, limits.STUDY_BYTES)
     try:

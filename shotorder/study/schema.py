@@ -139,6 +139,8 @@ class Data(Section):
     label: str | None = None
     split: Split = Split()
     quotes: bool = True
+    header: bool | None = None
+    skip_unusable: bool | None = None
     credit: str | None = None
     files: dict[str, Annotated[list[str], Listed]] | None = None
     sha256: dict[str, Sha256] | None = None

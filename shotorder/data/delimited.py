@@ -1,0 +1,215 @@
+"""Read CSV and TSV: find the separator and the header, and lose no line in silence."""
+
+import csv
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from shotorder import limits
+from shotorder.errors import InputError, brief
+
+NO_HEADER = "If the file has no header, set data.header: false; its columns are then c1, c2..."
+_AS_TEXT = "If quotation marks in this file are ordinary text, set data.quotes: false."
+
+
+class QuotingError(InputError):
+    """A file whose quotation marks don't enclose its cells."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a study says about its delimited files."""
+
+    quotes: bool = True
+    header: bool = True
+
+    def reader(self, lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
+        quoting: Any = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A row as the file has it. A quoted cell can make it several lines."""
+
+    number: int
+    cells: list[str]
+    lines: list[str]
+
+
+def fold_name(name: str) -> str:
+    """A column's name, whatever its letter case and spaces."""
+    return "_".join(name.casefold().split())
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) -> tuple[int, str]:
+    """The line and separator that show the wanted columns, or else the most regular table."""
+    wanted = {fold_name(column) for column in columns}
+    found = []
+    for separator in ",;\t|":
+        rows: list[list[str]] = [next(dialect.reader([x], separator), []) for x in head]
+        for number, cells in enumerate(rows[: limits.HEADER_LINES]):
+            names = [fold_name(cell) for cell in cells if cell.strip()]
+            below = [len(row) == len(cells) for row in rows[number + 1 :] if _filled(row)]
+            is_full = len(names) >= max(2, len(cells) / 2)
+            is_regular = is_full and bool(below) and sum(below) >= len(below) / 2
+            rank = (len(wanted.intersection(names)), is_regular, -number, sum(below), len(names))
+            found.append((rank, number, separator))
+    _, number, separator = max(found, key=lambda each: each[0], default=(None, 0, ","))
+    return number, separator
+
+
+def _separator(head: list[str], dialect: Dialect) -> str:
+    """With no header: the one that gives most rows the first one's width. Commas are in prose."""
+
+    def regularity(separator: str) -> float:
+        widths = []
+        with suppress(csv.Error):
+            widths = [len(row) for row in dialect.reader(head, separator) if _filled(row)]
+        return widths.count(widths[0]) / len(widths) if widths and widths[0] > 1 else 0
+
+    return max("\t;|,", key=regularity)
+
+
+class DelimitedFile:
+    """`columns` are those that are wanted, which help to find the header."""
+
+    def __init__(
+        self, name: str, lines: Iterator[str], columns: Collection[str], dialect: Dialect
+    ) -> None:
+        csv.field_size_limit(limits.LINE_CHARACTERS)
+        self._name, self._columns, self._dialect = name, columns, dialect
+        self._head = list(islice(lines, 2 * limits.HEADER_LINES))
+        if dialect.header:
+            self._start, self._separator = _header_line(self._head, columns, dialect)
+        else:
+            self._start, self._separator = 0, _separator(self._head, dialect)
+        self._lines = chain(self._head[self._start :], lines)
+        # Line numbers of rows that may be several, that lost quotation marks, and that kept them.
+        self._joined: list[int] = []
+        self._unquoted: list[int] = []
+        self._with_marks: list[int] = []
+
+    def rows(self, warnings: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each row's line number and cells. Doubts about the file are added to `warnings`."""
+        entries = self._entries()
+        first = next(entries, None)
+        if first is None:
+            return
+        if self._dialect.header:
+            names = self._names(first)
+        else:
+            names = [f"c{number}" for number in range(1, len(first.cells) + 1)]
+            entries = chain([first], entries)
+        for entry in entries:
+            self._check_quoting(entry, len(first.cells))
+            self._check_cells(entry, names)
+            yield entry.number, dict(zip(names, entry.cells, strict=False))
+        warnings += self._warnings(names)
+
+    def _entries(self) -> Iterator[_Entry]:
+        """The rows that aren't blank."""
+        taken: list[str] = []
+
+        def recorded() -> Iterator[str]:
+            for line in self._lines:
+                taken.append(line)
+                yield line
+
+        number = self._start + 1
+        try:
+            for cells in self._dialect.reader(recorded(), self._separator, strict=True):
+                if "".join(cells).strip():
+                    yield _Entry(number, cells, taken.copy())
+                number += len(taken)
+                taken.clear()
+        except csv.Error as error:
+            raise QuotingError(
+                f"{self._name}, line {number}: broken quoting ({error}).\n{_AS_TEXT}"
+            ) from None
+
+    def _names(self, header: _Entry) -> list[str]:
+        names = header.cells.copy()
+        while not names[-1].strip():
+            names.pop()
+        if len(names) < 2 <= len(self._columns) and len(self._head) > limits.HEADER_LINES:
+            raise InputError(
+                f"{self._name} has no header in its first {limits.HEADER_LINES} lines. It needs "
+                f"the columns {', '.join(map(brief, islice(self._columns, 6)))}."
+            )
+        for name in names:
+            if name.strip() and names.count(name) > 1:
+                raise InputError(
+                    f"{self._name}, line {header.number}: two columns are named {brief(name)}.\n"
+                    + NO_HEADER
+                )
+        return names
+
+    def _check_quoting(self, entry: _Entry, width: int) -> None:
+        """A stray mark opens a cell that runs on to the next one, and swallows the rows between."""
+        if not self._dialect.quotes or '"' not in entry.lines[0]:
+            return
+        plain = [x.rstrip("\r\n").split(self._separator) for x in entry.lines if x.strip()]
+        if any(len(cells) != width for cells in plain):
+            return
+        if len(plain) == 1:
+            if plain[0] != entry.cells:
+                self._unquoted.append(entry.number)
+            if any('"' in cell and not cell.startswith('"') for cell in plain[0]):
+                self._with_marks.append(entry.number)
+        elif self._separator == "\t" or len(entry.cells) != width:
+            raise QuotingError(
+                f"{self._name}, line {entry.number}: a quotation mark joins {len(plain):,} lines "
+                f"into one row, though each has the cells of a row.\n{_AS_TEXT}"
+            )
+        else:
+            # Prose has commas, so a cell of several lines can look like this by chance.
+            self._joined.append(entry.number)
+
+    def _check_cells(self, entry: _Entry, names: list[str]) -> None:
+        cells, width = entry.cells, len(names)
+        if len(cells) < width or "".join(cells[width:]).strip():
+            raise InputError(
+                f"{self._name}, line {entry.number}: {len(cells)} cells under {width} column "
+                f"names; complete the row, and quote text that contains {self._separator!r}"
+            )
+        # A second file that was appended brings its own byte-order mark.
+        is_header = cells[1:width] == names[1:] and cells[0].lstrip("\ufeff") == names[0]
+        if is_header and width > 1:
+            raise InputError(
+                f"{self._name}, line {entry.number} repeats the header; remove that line.\n"
+                + NO_HEADER
+            )
+
+    def _warnings(self, names: list[str]) -> Iterator[str]:
+        above = self._head[: self._start]
+        # A title has one cell, and is skipped without a word.
+        like_rows = [
+            line.strip()
+            for line in above
+            if _filled(next(self._dialect.reader([line], self._separator), []))
+            >= max(2, len(names) / 2)
+        ]
+        if like_rows:
+            yield (
+                f"{self._name}: the header is on line {self._start + 1}, and the lines above it "
+                f"aren't read. {len(like_rows):,} of them could be rows, such as "
+                f"{brief(like_rows[0])}; if so, move them below it."
+            )
+        if self._joined:
+            yield (
+                f"{self._name}: {len(self._joined):,} quoted cells span lines that could each be "
+                f"a row, the first from line {self._joined[0]}. {_AS_TEXT}"
+            )
+        if self._unquoted and self._with_marks:
+            yield (
+                f"{self._name}: quotation marks were removed as quoting in {len(self._unquoted):,} "
+                f"rows, the first on line {self._unquoted[0]}, but line {self._with_marks[0]} has "
+                f"one as text. {_AS_TEXT}"
+            )

@@ -1,0 +1,159 @@
+"""Read a study's splits, and give each row the position of its right answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shotorder.data import labels
+from shotorder.data.resources import Resources
+from shotorder.data.rows import NO_LABEL, SKIP, Rows
+from shotorder.errors import InputError, brief, suggest
+
+_MAP = "map labels to answers in prompt.choices: {label: answer, ...}"
+Way = Callable[[str, tuple[str, ...]], int | None]
+
+
+def read_rows(resources: Resources) -> tuple[Rows, Rows | None]:
+    """The items split and the pool, which are one object if they are one file.
+
+    A judge's rows get no golds here, since each criterion has its own.
+    """
+    if not resources.task:
+        _check_template(resources)
+    items = Rows(resources.items, resources)
+    pool = None
+    if resources.pool is not None:
+        pool = items if resources.is_one_source else Rows(resources.pool, resources)
+    splits = [items] if pool is None or pool is items else [items, pool]
+    if resources.judge:
+        return items, pool
+    for rows in splits:
+        _first_reading(rows, as_examples=rows is not items)
+    if not (resources.task or resources.study.is_free_text):
+        _match_labels(splits, resources)
+    return items, pool
+
+
+def _check_template(resources: Resources) -> None:
+    if not resources.template.fields:
+        raise InputError("prompt.template shows no column; add one as {{column}}")
+    given = [str(resources.study.data.label)]
+    if resources.judge:
+        given = [each.label or each.name for each in resources.judge.criteria]
+    for name in resources.template.fields:
+        if name.casefold() in map(str.casefold, given):
+            raise InputError(
+                f"prompt.template shows the label {brief(name)}, which gives each item's "
+                "answer away.\nEnd it before the answer; examples get theirs added."
+            )
+
+
+def _first_reading(rows: Rows, *, as_examples: bool) -> None:
+    """Set each gold as far as its own row tells, and deal with the rows that can't be read.
+
+    A label that is yet to be matched with the choices gets 0.
+    """
+    resources, problems = rows.resources, {}
+    rows.golds = [None] * len(rows)
+    for index, row in enumerate(rows.table.rows):
+        try:
+            if resources.task:
+                rows.golds[index] = resources.task.read(row, as_example=as_examples).gold
+            elif rows.choices_in(row) and labels.label_text(resources.label.read(row)):
+                rows.golds[index] = 0
+            elif resources.study.data.skip_unusable:
+                problems[index] = NO_LABEL
+        except InputError as error:
+            problems[index] = str(error)
+    rows.leave_out(problems)
+
+
+@dataclass(frozen=True)
+class _Matching:
+    """Every split's labels, read in one way."""
+
+    way: Way
+    golds: dict[Rows, list[int | None]]
+    # By split and index, the labels that pick no choice.
+    unknown: dict[tuple[Rows, int], str]
+
+
+def _matching(splits: list[Rows], way: Way) -> _Matching:
+    found = _Matching(way, {rows: [] for rows in splits}, {})
+    for rows in splits:
+        for index in range(len(rows)):
+            with rows.at(index) as row:
+                label = labels.label_text(rows.resources.label.read(row))
+                gold = None if label is None else way(label, rows.choices_in(row))
+            found.golds[rows].append(gold)
+            if label is not None and gold is None:
+                found.unknown[rows, index] = label
+    return found
+
+
+def _ways(resources: Resources) -> list[Way]:
+    given, answers = resources.study.prompt.choices, resources.study.prompt.answers or []
+    if not isinstance(given, dict):
+        return labels.WAYS
+    names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
+    return [lambda label, _: None if (n := labels.match(label, names)) is None else positions[n]]
+
+
+def _match_labels(splits: list[Rows], resources: Resources) -> None:
+    """Labels are read one way for the whole study, never row by row."""
+    tried = []
+    for way in _ways(resources):
+        tried.append(_matching(splits, way))
+        if not tried[-1].unknown:
+            break
+    best = min(tried, key=lambda each: len(each.unknown))
+    if best.unknown:
+        _refuse_counting_from_one(best)
+        if not resources.study.data.skip_unusable:
+            raise _unknown_label(best, resources)
+        if resources.study.prompt.answers:
+            _refuse_two_readings(best, tried)
+    for rows in splits:
+        rows.golds = best.golds[rows]
+        own = {index: label for (split, index), label in best.unknown.items() if split is rows}
+        rows.leave_out({index: f"unknown label {brief(label)}" for index, label in own.items()})
+
+
+def _unknown_label(matching: _Matching, resources: Resources) -> InputError:
+    (rows, index), label = next(iter(matching.unknown.items()))
+    given = resources.study.prompt.choices
+    valid = list(given if isinstance(given, dict) else rows.choices(index))
+    hint = suggest(label, valid)
+    if matching.way is labels.position:
+        hint = f"Positions run from 0 to {len(valid) - 1}."
+    return InputError(
+        f"{rows.table.where(index)}: unknown label {brief(label)} ({len(matching.unknown):,} such "
+        f"rows). {hint}\nCorrect the row, {_MAP}, or {SKIP}."
+    )
+
+
+def _refuse_counting_from_one(matching: _Matching) -> None:
+    """Skipping the rows of the last choice would leave every other label off by one."""
+    if matching.way is not labels.position or any(0 in own for own in matching.golds.values()):
+        return
+    for (rows, index), label in matching.unknown.items():
+        count = len(rows.choices(index))
+        if labels.folded(label) == count:
+            raise InputError(
+                f"{rows.table.where(index)}: unknown label {brief(label)}. Positions run from 0 to "
+                f"{count - 1}, and these labels seem to count from 1.\nSubtract 1 in data.label, "
+                f'as in "{{{{label | int - 1}}}}", or {_MAP}.'
+            )
+
+
+def _refuse_two_readings(best: _Matching, tried: list[_Matching]) -> None:
+    """With rows left out, numbers can fit the choices both as answers and as positions."""
+    for other in tried:
+        if best.unknown.keys() <= other.unknown.keys():
+            continue
+        for rows, golds in best.golds.items():
+            for index, pair in enumerate(zip(golds, other.golds[rows], strict=True)):
+                if None not in pair and pair[0] != pair[1]:
+                    raise InputError(
+                        f"{rows.table.where(index)}: the label could be an answer or a position, "
+                        f"and each reading leaves out other rows.\nTo settle it, {_MAP}."
+                    )

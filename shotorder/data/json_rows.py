@@ -1,0 +1,112 @@
+"""Read JSON and JSON Lines, with numbers as they were typed and no key twice."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from shotorder import limits
+from shotorder.data.text_files import count_lines, lines_of, open_text
+from shotorder.errors import InputError, brief
+
+
+class TypedNumber(float):
+    """A JSON number that prints as it was written, so that 1.50 doesn't become 1.5."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise InputError(f"the key {brief(key)} appears twice in one object; remove one")
+    return found
+
+
+_DECODER = json.JSONDecoder(
+    parse_float=TypedNumber, parse_constant=TypedNumber, object_pairs_hook=_without_repeats
+)
+
+
+def decode(text: str) -> Any:
+    """Raises `JSONDecodeError` for what isn't JSON, and `InputError` for JSON that isn't usable."""
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        digits = sys.get_int_max_str_digits()
+        raise InputError(f"a number has over {digits:,} digits; put it in quotes") from None
+
+
+def _document(name: str, text: str) -> Any:
+    try:
+        return decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}, line {error.lineno}: not JSON ({error.msg})") from error
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def read_document(name: str, path: Path) -> Any:
+    count_lines(name, path, limits.JSON_FILE_BYTES)
+    with open_text(name, path) as file:
+        return _document(name, file.read())
+
+
+def json_rows(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's number and cells, from a list that is bare or under one key of an object."""
+    try:
+        document = _document(name, file.read())
+    except InputError as error:
+        if getattr(error.__cause__, "msg", None) != "Extra data":
+            raise
+        file.seek(0)  # Data sets often give JSON Lines the ending .json.
+        yield from json_lines(name, file)
+        return
+    if isinstance(document, dict):
+        keys = [key for key, value in document.items() if _has_objects(value)]
+        if len(keys) > 1:
+            raise InputError(
+                f"{name} has several lists of rows, under {', '.join(map(brief, keys[:6]))}; "
+                "save each as a file of its own"
+            )
+        document = document[keys[0]] if keys else None
+    if not isinstance(document, list):
+        raise InputError(
+            f"{name} must hold one list of objects, one object a row. From pandas, save it "
+            'with orient="records".'
+        )
+    for number, row in enumerate(document, 1):
+        yield number, _object(row, f"{name}, row", number)
+
+
+def _has_objects(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(each, dict) for each in value)
+
+
+def json_lines(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's line number and cells."""
+    for number, line in enumerate(lines_of(name, file), 1):
+        if line.isspace():
+            continue
+        try:
+            value = decode(line)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{name}, line {number}: not JSON ({error.msg})") from None
+        except InputError as error:
+            raise InputError(f"{name}, line {number}: {error}") from None
+        yield number, _object(value, f"{name}, line", number)
+
+
+def _object(value: Any, source: str, number: int) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{source} {number}: expected a JSON object, found {brief(value)}")
+    return value

@@ -1,0 +1,109 @@
+"""Read a score file's cells as numbers, whichever decimal mark they have."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from shotorder import limits
+from shotorder.data.labels import folded, label_text
+from shotorder.data.lists import parse_list
+from shotorder.errors import InputError, brief
+from shotorder.store.grid import NO_NUMBER
+from shotorder.study import wording
+
+_VERDICTS = {"met": 1.0, "unmet": 0.0, "not met": 0.0, "true": 1.0, "false": 0.0}
+_VERDICTS |= dict.fromkeys(wording.SPELLINGS[2], NO_NUMBER)
+_LARGEST = 1e12
+# By decimal mark. Thousands are set off by the other mark, a space or an apostrophe.
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?(?=[.,]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}([{other} '][0-9]{{3}})+)"
+        rf"([{mark}][0-9]*)?(e[+-]?[0-9]{{1,3}})?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def _readings(cell: Any) -> dict[str, float]:
+    """The cell's value under each decimal mark that gives it one."""
+    if isinstance(cell, float):
+        return dict.fromkeys(_NUMBERS, float(cell) if np.isfinite(cell) else np.nan)
+    text = folded(str(cell))
+    if text in _VERDICTS:
+        return dict.fromkeys(_NUMBERS, _VERDICTS[str(text)])
+    if isinstance(text, Decimal):
+        text = str(cell).strip() if str(cell).strip().isascii() else str(text)
+    text = text.lower().replace("\N{MINUS SIGN}", "-")
+    found = {}
+    for mark, pattern in _NUMBERS.items():
+        if pattern.fullmatch(text):
+            value = float(re.sub(rf"[^0-9e+{mark}-]", "", text).replace(",", "."))
+            found[mark] = value if abs(value) <= _LARGEST else np.nan
+    return found
+
+
+class ScoreCells:
+    """Reads the cells of one file. `column` is all its scores, which show its decimal mark."""
+
+    def __init__(self, column: Iterable[Any]) -> None:
+        texts = {cell for cell in column if isinstance(cell, str)}
+        self._known = {text: _readings(text) for text in texts}
+        # The cells that only one mark can read.
+        self._plain: dict[str, list[str]] = {mark: [] for mark in _NUMBERS}
+        for text, readings in self._known.items():
+            if len(readings) == 1:
+                self._plain[next(iter(readings))].append(text)
+
+    def score(self, cell: Any, scale: tuple[float, float] | None = None) -> float:
+        """NaN for what is no score. That includes N/A, which most tools write for a missing one."""
+        readings = self._known.get(cell) if isinstance(cell, str) else None
+        readings = readings or _readings(cell)
+        values = {value for value in readings.values() if not np.isnan(value)}
+        if len(values) < 2:
+            return values.pop() if values else np.nan
+        within = [value for value in values if scale and scale[0] <= value <= scale[1]]
+        if len(within) == 1:
+            return within[0]
+        if mark := self._mark_for(cell):
+            return readings[mark]
+        raise InputError(
+            f"the score {brief(cell)} could be {min(values):g} or {max(values):g}, and the other "
+            "scores don't settle it.\nPass --scale MIN MAX, or save the file with decimal points "
+            "and no thousands separator."
+        )
+
+    def _mark_for(self, cell: str) -> str | None:
+        """The decimal mark of a cell such as 1,234 or 1.234, if the other cells leave no doubt."""
+        own, other = (",", ".") if "," in cell else (".", ",")
+        if not self._plain[other]:
+            return own if own == "." or self._plain[own] else None
+        groups_thousands = any(own in text for text in self._plain[other])
+        return other if groups_thousands and not self._plain[own] else None
+
+    def example_scores(self, cell: Any) -> tuple[float | None, ...] | None:
+        """None for a blank cell, and for each example that has no number."""
+        if label_text(cell) is None:
+            return None
+        is_bare = isinstance(cell, str) and not cell.lstrip().startswith("[")
+        listed = self._split(cell.strip()) if is_bare else parse_list(cell)
+        listed = listed if isinstance(listed, list) else [listed]
+        values = [NO_NUMBER if each is None else self.score(each) for each in listed]
+        if np.isnan(values).any() or len(values) > limits.SHOTS:
+            raise InputError(
+                f"example_scores is {brief(cell)}, not a list of scores such as [1, 5, 3]"
+            )
+        return tuple(None if each == NO_NUMBER else each for each in values)
+
+    def _split(self, text: str) -> list[str]:
+        """A comma separates only where nothing else does, because it can be a decimal mark."""
+        if re.search(r"[;|\s]", text):
+            return re.split(r"\s*[;|]\s*|,?\s+", text)
+        if self._plain[","] and "," in _readings(text) and "," in text:
+            raise InputError(
+                f"example_scores is {brief(text)}, which in a file with decimal commas could be "
+                f"one score or two. Write [{text.replace(',', '.')}] or [{text.replace(',', ', ')}]"
+            )
+        return text.split(",")
