@@ -33,7 +33,6 @@ def test_default_choice_is_the_most_accurate_condition(bench):
     out = bench.run(orders="all")
     confirm(out)
     correct = {k: v["correct"] for k, v in read_json(out / "summary.json")["conditions"].items()}
-    del correct["zero"]
     chosen = read_json(out / "confirm-1" / "plan.json")["confirmation"]["choice"]
     assert correct[chosen] == max(correct.values())
 

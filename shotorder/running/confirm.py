@@ -47,7 +47,7 @@ def _confirm(
     choice, chosen_by = _choice(results, wanted)
     confirmation = Confirmation(
         run_plan_sha256=manifest.plan_sha256,
-        baseline=_baseline(plan, choice, wanted.baseline),
+        baseline=_baseline(results, choice, wanted.baseline),
         choice=choice,
         chosen_by=chosen_by,
         earlier_uses=_earlier_uses(run, plan),
@@ -57,6 +57,8 @@ def _confirm(
     name = next(each for each in names if each not in taken and not (run.path / each).exists())
     if options.private and options.private.resolve().is_relative_to(run.path.resolve()):
         raise InputError("--private holds data set text, so it must lie outside the run")
+
+    _warn_if_zero_shot_is_better(results, confirmation, observer)
 
     def record_use(folder: RunFolder) -> None:
         """Before any score exists, so that abandoning a confirmation doesn't undo it."""
@@ -76,6 +78,18 @@ def _known(plan: Plan, name: str, flag: str) -> str:
     return name
 
 
+def _accuracies(results: Results) -> dict[str, float]:
+    names = [each.name for each in results.plan.conditions]
+    return dict(zip(names, results.correct.mean(1).tolist(), strict=True))
+
+
+def _candidates(results: Results) -> list[str]:
+    """In the plan's order, so that zero-shot, the cheapest prompt, wins a tie."""
+    names = [each.name for each in results.plan.conditions]
+    # A confirmation has its run's format, and in format 1 `accuracy` means the best with examples.
+    return [names[row] for row in main_rows(results)] if results.plan.format == 1 else names
+
+
 def _choice(results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     if wanted.condition:
         if wanted.by:
@@ -85,8 +99,7 @@ def _choice(results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     if rule not in RULES:
         raise InputError(f"--by {brief(rule)} is no rule. {suggest(rule, RULES)}")
     if rule == "accuracy":
-        accuracy, conditions = results.correct.mean(1), results.plan.conditions
-        return conditions[max(main_rows(results), key=accuracy.__getitem__)].name, rule
+        return max(_candidates(results), key=_accuracies(results).__getitem__), rule
     by_source = without_labels(results)
     if not by_source:
         raise InputError(f"--by {rule} needs several orders and the same choices for every item")
@@ -96,8 +109,12 @@ def _choice(results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     return max(entropy, key=entropy.__getitem__), f"{rule} ({source})"
 
 
-def _baseline(plan: Plan, choice: str, given: str | None) -> str:
-    """By default, what one would have used without the study: the set forward, or zero-shot."""
+def _baseline(results: Results, choice: str, given: str | None) -> str:
+    """By default, the better of what one would use without the study: forward, or zero-shot.
+
+    Zero-shot itself is tested against the best of the other conditions.
+    """
+    plan, accuracy = results.plan, _accuracies(results)
     if given == choice:
         raise InputError(f"The choice is {choice}, so --baseline must be another condition")
     if given:
@@ -106,11 +123,26 @@ def _baseline(plan: Plan, choice: str, given: str | None) -> str:
     others = [each for each in plan.conditions if each.name != choice]
     if not others:
         raise InputError("The run has one condition, so there is nothing to compare it with")
+    if chosen.group is None:
+        return max(others, key=lambda each: accuracy[each.name]).name
     forward = [x for x in others if x.group == chosen.group and x.levels.get("order") == "forward"]
     shared = {(name, chosen.levels.get(name)) for name in prompt_factors(plan)}
     zero_shot = [each for each in others if each.group is None]
     zero_shot.sort(key=lambda each: -len(shared & each.levels.items()))
-    return (forward or zero_shot or others)[0].name
+    defaults = forward[:1] + zero_shot[:1]
+    return max(defaults, key=lambda each: accuracy[each.name], default=others[0]).name
+
+
+def _warn_if_zero_shot_is_better(results: Results, use: Confirmation, observer: Observer) -> None:
+    accuracy = _accuracies(results)
+    zero_shot = [each.name for each in results.plan.conditions if each.group is None]
+    best = max(zero_shot, key=accuracy.__getitem__, default=None)
+    if best and best != use.baseline and accuracy[best] > accuracy[use.choice]:
+        observer.note(
+            f"On the run's own items zero-shot beat {use.choice}, with {accuracy[best]:.1%} "
+            f"against {accuracy[use.choice]:.1%}. Beating {use.baseline} wouldn't make it the "
+            "prompt to use."
+        )
 
 
 def _earlier_uses(run: RunFolder, plan: Plan) -> int:
