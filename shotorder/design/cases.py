@@ -35,12 +35,15 @@ class Case:
             return [candidate.scored for candidate in self.request.candidates]
         return [len(choice) if normalize == "characters" else 1 for choice in self.item.choices]
 
-    def scores(self, logprobs: list[list[float]], normalize: str) -> list[float]:
+    def scores(self, logprobs: list[list[float]], normalize: str, dtype: str) -> list[float]:
         """From the log-probabilities of each choice's tokens to its score."""
         pairs = zip(logprobs, self.divisors(normalize), strict=True)
         scores = [math.fsum(each) / divisor for each, divisor in pairs]
         if not all(map(math.isfinite, scores)):
-            raise CheckError(f"The model gave {scores} at {self.place}. Try model.dtype: float32.")
+            remedy = "Try model.dtype: float32."
+            if dtype == "float32":
+                remedy = "Its weights may be damaged; get them again, or try another model."
+            raise CheckError(f"The model gave {scores} at {self.place}. {remedy}")
         return scores
 
 

@@ -19,7 +19,7 @@ def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float
 
 def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRecord:
     normalize = plan.study.scoring.normalize
-    scores = case.scores(logprobs, normalize)
+    scores = case.scores(logprobs, normalize, plan.study.model.dtype)
     tokens = [candidate.targets for candidate in case.request.candidates]
     hashes = [sha256_text(",".join(map(str, each))) for each in tokens]
     prediction, values = scores.index(max(scores)), plan.grades(case.condition)

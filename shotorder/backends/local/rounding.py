@@ -38,7 +38,8 @@ def measure_noise(config: RunnerConfig, in_float32: Logprobs, plain: Plain) -> R
     for case, exact in zip(config.sample, in_float32, strict=True):
         rounded = score_all(plain, case.request.candidates)
         gaps += [abs(sum(a) - sum(b)) / len(a) for a, b in zip(exact, rounded, strict=True)]
-        before, after = (case.scores(each, study.scoring.normalize) for each in (exact, rounded))
+        before = case.scores(exact, study.scoring.normalize, "float32")
+        after = case.scores(rounded, study.scoring.normalize, study.model.dtype)
         changed += before.index(max(before)) != after.index(max(after))
     return RoundingNoise(
         dtype=study.model.dtype,
