@@ -12,6 +12,7 @@ from scipy.special import expit
 from statsmodels.stats import contingency_tables, multitest, power, proportion
 
 from shotorder.analysis import choosing, effects, intervals, remedies, significance, slots, variance
+from shotorder.analysis.differences import paired_difference
 
 COUNTS = st.integers(0, 40)
 
@@ -85,6 +86,23 @@ def test_tango_ends_are_where_the_score_test_rejects(gains, losses):
 def test_paired_intervals_cover(rng, n, rates):
     gains, losses, _ = rng.multinomial(n, [*rates, 1 - sum(rates)], 4000).T
     assert covered(intervals.tango(gains, losses, n), rates[0] - rates[1]) >= 0.93
+    assert covered(intervals.exact_paired(gains, losses, n), rates[0] - rates[1]) >= 0.95
+
+
+@pytest.mark.parametrize("n", [1, 6, 30, 64, 150])
+def test_the_exact_interval_excludes_zero_just_when_mcnemar_rejects(n):
+    gains, losses = np.array([(a, b) for a in range(n + 1) for b in range(n + 1 - a)]).T
+    low, high = intervals.exact_paired(gains, losses, n).T
+    assert np.array_equal((low > 0) | (high < 0), significance.mcnemar(gains, losses) < 0.05)
+    delta = (gains - losses) / n
+    assert np.all((low >= -1) & (low <= delta) & (delta <= high) & (high <= 1))
+
+
+def test_a_difference_of_means_has_the_t_test_of_its_interval(rng):
+    changes = rng.integers(-2, 4, 30) / 4
+    found, expected = paired_difference(changes), stats.ttest_1samp([*changes, -1, 1], 0)
+    assert found.p == pytest.approx(expected.pvalue)
+    assert found.interval == pytest.approx(expected.confidence_interval())
 
 
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.9])

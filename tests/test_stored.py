@@ -1,6 +1,7 @@
 """Runs that each released format wrote. They are never written again, and must always open."""
 
 import shutil
+from unittest.mock import ANY
 
 import pytest
 from helpers import ROOT, predictions, read_json, read_lines, shotorder
@@ -34,13 +35,29 @@ def assert_holds(now, then):
         assert now == (pytest.approx(then) if isinstance(then, float) else then)
 
 
+def corrected(analysis):
+    """A stored analysis without its wording, and with no variance over the 0.25 that can be."""
+    if "variance" not in analysis:  # A judge's.
+        return analysis
+    for stratum in analysis["variance"]:
+        parts = stratum["components"].values()
+        stratum["total"] = total = sum(min(each["variance"], 0.25) for each in parts)
+        for each in parts:
+            each["variance"] = min(each["variance"], 0.25)
+            each["interval"] = [min(end, 0.25) for end in each["interval"]]
+            each["share"] = each["variance"] / total if total else None
+    for key in ("findings", "unavailable"):
+        analysis[key] = dict.fromkeys(analysis[key], ANY)
+    return analysis
+
+
 @pytest.mark.parametrize("name", SCORED)
 def test_a_scored_run_audits_reports_and_replays(stored, tmp_path, name):
     run, again = stored / name, tmp_path / "again"
     shotorder("audit", "--out", run, "--rescore", 1, *TRUST)
     shotorder("report", run, "--out", tmp_path / "report")
     if (run / "analysis.json").exists():
-        then = read_json(run / "analysis.json")
+        then = corrected(read_json(run / "analysis.json"))
         assert_holds(read_json(tmp_path / "report" / "analysis.json"), then)
     assert api.read_run(run).table().num_rows == read_json(run / "manifest.json")["records"]
     shotorder("run", run / "plan.json", "--out", again, "--plan-only", *TRUST)
@@ -64,6 +81,8 @@ def test_a_confirmed_run_keeps_its_confirmation_and_scores_the_same_again(stored
     assert "On the held-out items" in shotorder("report", run).stdout
     assert "no longer held out" in shotorder("confirm", run, "--verify", "none").stdout
     shotorder("audit", run / "confirm-2")
+    # Zero-shot ties, and so would be chosen if format 1 counted it.
+    assert read_json(run / "confirm-2" / "plan.json")["confirmation"]["choice"] == "A_forward"
     shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--verify", "none")
     assert predictions(tmp_path / "again") == predictions(run)
 

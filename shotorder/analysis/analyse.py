@@ -8,8 +8,9 @@ import numpy as np
 from shotorder.analysis import effects, ranking, remedies, sources
 from shotorder.analysis.document import INLINE
 from shotorder.analysis.factors import LevelMean, fixed_factors, level_means
-from shotorder.analysis.ranking import BestByAccuracy, Ranking
+from shotorder.analysis.ranking import BestByAccuracy, BestCondition, Ranking
 from shotorder.analysis.remedies import RemedyResult
+from shotorder.analysis.zero_shot import ExamplesEffect, examples_effect
 from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results
 from shotorder.study.schema import RowId
@@ -44,6 +45,7 @@ class Analysis:
     gold: list[int]
     conditions: dict[str, effects.Outcome]
     contrasts: list[effects.Contrast]
+    examples_effect: ExamplesEffect | None
     order_effect: effects.OrderTest | None
     sets: dict[str, effects.SetSpread]
     variance: list[sources.Stratum]
@@ -57,6 +59,7 @@ class Analysis:
     repaired: int
     ranking: dict[str, dict[str, Ranking]]
     selection: BestByAccuracy | None
+    best_condition: BestCondition | None
     unavailable: dict[str, str]
     plan_sha256: str
     left_out: LeftOut
@@ -81,6 +84,7 @@ def analyse(
             for row, condition in enumerate(plan.conditions)
         },
         contrasts=effects.contrasts(results),
+        examples_effect=examples_effect(results),
         order_effect=order_effect,
         sets=sets,
         variance=sources.variance(results),
@@ -93,18 +97,29 @@ def analyse(
         repeats=effects.repeats(results),
         repaired=int(results.grid.answers["repaired"].sum()),
         ranking=ranking.without_labels(results),
-        selection=ranking.with_labels(results, rng),
-        unavailable=dict(_unavailable(results)),
+        selection=(selection := ranking.with_labels(results, rng)),
+        best_condition=ranking.best_of_all(results, selection, rng),
+        unavailable=dict(_unavailable(results, left_out)),
         plan_sha256=plan_sha256,
         left_out=left_out,
         confirmations=confirmations,
     )
 
 
-def _unavailable(results: Results) -> Iterator[tuple[str, str]]:
+def _why_one_order(results: Results, left_out: LeftOut) -> str:
+    if results.plan.confirmation:
+        return "This confirmation doesn't compare two orders of one set."
+    if left_out.conditions:
+        return "No set has two orders left in which enough answers succeeded."
+    if all(each.shots < 2 for each in results.plan.conditions):
+        return "It takes two examples to have an order. Raise `examples.shots`."
+    return "Each set has one order. Add another to `orders`."
+
+
+def _unavailable(results: Results, left_out: LeftOut) -> Iterator[tuple[str, str]]:
     plan = results.plan
     if not results.reordered:
-        yield "order_effect", "Each set has one order. Add `orders: [forward, reverse]` or more."
+        yield "order_effect", _why_one_order(results, left_out)
     if not plan.choices:
         reason = "need choices that mean the same for every item, and these differ."
         if not results.has_scores:
@@ -121,8 +136,9 @@ def _unavailable(results: Results) -> Iterator[tuple[str, str]]:
         found = results.probes.get("generated", {})
         short = sum(len(found.get(group[0].name, ())) < 2 for group in plan.groups().values())
         if short:
+            instead = "" if "pool" in plan.study.probes else ", or use `probes: [pool]`"
             yield (
                 "ranking",
-                f"In {short} of {len(plan.groups())} sets the model wrote under two usable probes. "
-                "Lower `probing.temperature`, or use `probes: [pool]`.",
+                f"The model wrote under two usable probes for {short} of the sets. "
+                f"Lower `probing.temperature`{instead}.",
             )

@@ -38,7 +38,9 @@ class Contrast:
     flips: int
     delta: float | None
     factor: str
+    # Tango's, and the one that belongs to `p`. A report shows the second.
     interval: list[float]
+    exact_interval: list[float]
     p: float
     p_holm: float
     items_needed: int | None
@@ -114,6 +116,7 @@ def contrasts(results: Results) -> list[Contrast]:
     gains, losses = [each.gains for each in counted], [each.losses for each in counted]
     p = significance.mcnemar(gains, losses)
     ends, adjusted = intervals.tango(gains, losses, n), significance.holm(p)
+    exact = intervals.exact_paired(gains, losses, n)
     return [
         Contrast(
             a=a,
@@ -124,6 +127,7 @@ def contrasts(results: Results) -> list[Contrast]:
             delta=each.delta,
             factor=_differing_factor(plan, named[a], named[b]),
             interval=ends[row].tolist(),
+            exact_interval=exact[row].tolist(),
             p=float(p[row]),
             p_holm=float(adjusted[row]),
             items_needed=significance.items_needed(each.gains, each.losses, n, each.delta or 0),

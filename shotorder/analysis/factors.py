@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from numpy.random import Generator
 
 from shotorder.analysis import intervals, significance
+from shotorder.analysis.differences import paired_difference
 from shotorder.analysis.effects import draws_for
 from shotorder.store.formats import Level, Plan
 from shotorder.store.results import Results
@@ -22,6 +23,10 @@ class LevelMean:
     delta_interval: list[float] | None = None
     p: float | None = None
     p_holm: float | None = None
+    # `delta_interval` and `p` come from two procedures. A report shows these, which come from one.
+    paired_interval: list[float] | None = None
+    paired_p: float | None = None
+    paired_p_holm: float | None = None
 
 
 def fixed_factors(plan: Plan) -> list[str]:
@@ -40,7 +45,7 @@ def main_groups(results: Results) -> dict[str, list[int]]:
 
 
 def main_rows(results: Results) -> list[int]:
-    """The conditions that a study is about. Beside few-shot ones, zero-shot is only a baseline."""
+    """The few-shot conditions, or all of them in a study with no examples."""
     return [row for rows in main_groups(results).values() for row in rows]
 
 
@@ -69,14 +74,17 @@ def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean
         found.append(LevelMean(level, len(rows[level]), float(own.mean()), interval))
     changes = [own - per_item[0] for own in per_item[1:]]
     p = [significance.sign_flip(change[None], draws_for(results), rng).p for change in changes]
-    for n, (change, raw, adjusted) in enumerate(
-        zip(changes, p, significance.holm(p), strict=True), 1
-    ):
-        found[n] = replace(
-            found[n],
-            delta=float(change.mean()),
+    paired = list(map(paired_difference, changes))
+    p_holm, paired_p_holm = significance.holm(p), significance.holm([each.p for each in paired])
+    for n, change in enumerate(changes):
+        found[n + 1] = replace(
+            found[n + 1],
+            delta=paired[n].delta,
             delta_interval=intervals.bounded_mean(change, -1, 1),
-            p=raw,
-            p_holm=float(adjusted),
+            p=p[n],
+            p_holm=float(p_holm[n]),
+            paired_interval=paired[n].interval,
+            paired_p=paired[n].p,
+            paired_p_holm=float(paired_p_holm[n]),
         )
     return found

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 Array = NDArray[Any]
 ALPHA = 0.05
@@ -44,6 +44,24 @@ def tango(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
             )
         ends.append(outside)
     return np.stack(ends, -1)
+
+
+def exact_paired(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
+    """For a paired difference in accuracy. It holds zero just when McNemar's exact test does.
+
+    That test asks whether gains are half of the changes, so its interval is Clopper and Pearson's
+    for their share. The number of changes is uncertain too, so no end lies inside Tango's.
+    """
+    up, down = np.asarray(gains, float), np.asarray(losses, float)
+
+    def lowest_difference(ahead: Array, behind: Array) -> Array:
+        share = np.where(ahead > 0, betaincinv(np.maximum(ahead, 1), behind + 1, ALPHA / 2), 0)
+        return np.asarray((2 * share - 1) * (ahead + behind) / n)
+
+    score = tango(up, down, n)
+    low = np.minimum(lowest_difference(up, down), score[..., 0])
+    high = np.maximum(-lowest_difference(down, up), score[..., 1])
+    return np.stack([low, high], -1)
 
 
 def student(values: Array) -> Array:

@@ -100,21 +100,33 @@ def _over_sets(sets: dict[str, SetRanking]) -> Ranking:
 
 
 def with_labels(results: Results, rng: Generator) -> BestByAccuracy | None:
-    """The most accurate condition, overall and in each set. None with nothing to choose from."""
-
-    def best_of(rows: list[int]) -> BestCondition:
-        accuracy = results.correct[rows].mean(1)
-        honest = choosing.cross_validated_best(results.correct[rows], rng)
-        return BestCondition(
-            candidates=len(rows),
-            best=results.plan.conditions[rows[accuracy.argmax()]].name,
-            accuracy=float(accuracy.max()),
-            mean=float(accuracy.mean()),
-            cross_validated=honest,
-            bias=None if honest is None else float(accuracy.max()) - honest,
-        )
-
+    """The most accurate of the main conditions, and of each set. None with no choice to make."""
     every = main_rows(results)
     if len(every) < 2:
         return None
-    return BestByAccuracy(best_of(every), {k: best_of(x) for k, x in results.reordered.items()})
+    overall = _best_of(results, every, rng)
+    sets = {name: _best_of(results, rows, rng) for name, rows in results.reordered.items()}
+    return BestByAccuracy(overall, sets)
+
+
+def best_of_all(
+    results: Results, among_main: BestByAccuracy | None, rng: Generator
+) -> BestCondition | None:
+    """Zero-shot competes here, and wins a tie. None with one condition."""
+    every = list(range(len(results.plan.conditions)))
+    if among_main and among_main.overall.candidates == len(every):
+        return among_main.overall
+    return _best_of(results, every, rng) if len(every) > 1 else None
+
+
+def _best_of(results: Results, rows: list[int], rng: Generator) -> BestCondition:
+    accuracy = results.correct[rows].mean(1)
+    honest = choosing.cross_validated_best(results.correct[rows], rng)
+    return BestCondition(
+        candidates=len(rows),
+        best=results.plan.conditions[rows[accuracy.argmax()]].name,
+        accuracy=float(accuracy.max()),
+        mean=float(accuracy.mean()),
+        cross_validated=honest,
+        bias=None if honest is None else float(accuracy.max()) - honest,
+    )

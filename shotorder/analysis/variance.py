@@ -7,6 +7,9 @@ from scipy.special import chdtri
 
 from shotorder.analysis.intervals import ALPHA, Array
 
+# An outcome of 0 or 1 can't vary more, though an estimate from few sets or items can.
+MOST_VARIANCE = 0.25
+
 
 @dataclass(frozen=True)
 class Component:
@@ -85,5 +88,6 @@ def _combined(
     margins = [each.margins() for each in added] + [each.margins()[::-1] for each in taken]
     down, up = np.sqrt(np.sum(np.square(margins), 0))
     # A negative estimate means none was seen, and mustn't pull the upper end down with it.
-    ends = max(0, value - down), max(0, value) + up
-    return max(0, value) / divisor, (float(ends[0] / divisor), float(ends[1] / divisor))
+    estimates = np.array([value, value - down, max(0, value) + up]) / divisor
+    variance, low, high = np.clip(estimates, 0, MOST_VARIANCE).tolist()
+    return variance, (low, high)
