@@ -13,11 +13,13 @@ from shotorder.judge.schema import Assessment, Report, Settings
 from shotorder.judge.scores import Scores
 from shotorder.report import figures, page
 from shotorder.report.exports import write_exports
-from shotorder.report.numbers import count, decimal, p_value, percent
+from shotorder.report.numbers import count, decimal, p_clause, p_value, percent
+from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import json_text
+from shotorder.study.schema import StudyConfig
 
 _MOST_DRAWN = 24
 
@@ -42,7 +44,7 @@ def effects(part: Assessment) -> Iterator[str]:
     if pair := part.example_set_difference:
         yield (
             f"Set {pair.sets[1]} scores {pair.difference:+.2f} against set {pair.sets[0]} "
-            + (f"(p = {p_value(pair.p)})." if pair.p else "on every item.")
+            + (f"({p_clause(pair.p)})." if pair.p else "on every item.")
         )
     if part.ordering_effects:
         effect = part.ordering_effects[0]
@@ -126,7 +128,9 @@ def write_page(
     title: str,
     origin: Iterable[tuple[str, str]],
     export: bool = False,
+    study: StudyConfig | None = None,
 ) -> None:
+    """With a `study`, the page shows its prompt. A score file has none."""
     with page.drawing():
         sections = [
             _PartSection(
@@ -144,6 +148,7 @@ def write_page(
             subtitle="Does this judge's score depend on its examples and their order?",
             report=report,
             sections=sections,
+            prompt=prompt_parts(study) if study else [],
             provenance=origin,
         )
         write_atomically(path, html)
@@ -164,5 +169,5 @@ def write_judge_report(
     findings = {"verdict": report.verdict, "effects": all_effects(report), "review": report.review}
     write_atomically(out / ANALYSIS, json_text(report.model_dump() | {"findings": findings}))
     origin = provenance(plan, folder.manifest())
-    write_page(out / REPORT, report, parts, plan.study.name, origin, export)
+    write_page(out / REPORT, report, parts, plan.study.name, origin, export, plan.study)
     return findings

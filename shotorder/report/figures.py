@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from shotorder.analysis.analyse import Analysis
@@ -16,11 +18,13 @@ from shotorder.analysis.intervals import Array
 from shotorder.analysis.transfer import Transfer
 from shotorder.judge.scores import Scores, mean_of
 from shotorder.report.names import REMEDIES, level_names
+from shotorder.report.numbers import counted
 from shotorder.store.results import Results
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
 GOOD, BAD, GREY = COLOURS[0], COLOURS[5], "#555555"
+_PALE = "#fbe9d9"
 _WIDTH, _MOST_NAMED, _MOST_PANELS, _MOST_CELLS, _MOST_MARKS = 8.6, 30, 6, 400, 2_000
 
 
@@ -35,7 +39,7 @@ def pictures(
 ) -> Iterator[tuple[str, Picture]]:
     yield "accuracy", _accuracy(results, analysis)
     yield "grid", _grid(results)
-    if analysis.sets:
+    if analysis.order_effect and analysis.order_effect.flipping_items:
         yield "flips", _flips(analysis)
     if analysis.variance:
         yield "variance", _variance(analysis)
@@ -62,6 +66,27 @@ def _short(text: object, width: int = 36) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def _key(label: str, colour: str = GREY, **style: Any) -> Line2D:
+    """A legend's entry for marks that are drawn in bulk."""
+    return Line2D([], [], color=colour, label=label, lw=1, **style)
+
+
+def _legend(figure: Figure, keys: Sequence[Any]) -> None:
+    # Labels are passed too, as matplotlib would skip one that starts with an underscore.
+    labels = [each.get_label() for each in keys]
+    figure.legend(keys, labels, loc="outside upper right", ncols=min(len(keys), 4))
+
+
+def _zero_shot_lines(results: Results, analysis: Analysis, draw: Any) -> list[Line2D]:
+    """Draw the baselines of the few-shot conditions with `axvline` or `axhline`."""
+    names = [each.name for each in results.plan.conditions if each.group is None]
+    names, lines = names[:_MOST_PANELS] if results.groups else [], []
+    for name, style in zip(names, cycle(["--", ":", "-."])):
+        label = "zero-shot" if len(names) == 1 else _short(name)
+        lines.append(draw(analysis.conditions[name].accuracy, c=GREY, ls=style, lw=1, label=label))
+    return lines
+
+
 def _ranked(results: Results) -> list[list[int]]:
     """Each set's conditions, from the worst order to the best."""
     accuracy = results.correct.mean(1)
@@ -76,18 +101,16 @@ def _accuracy(results: Results, analysis: Analysis) -> Picture:
     accuracy = [outcomes[row].accuracy for row in rows]
     low, high = np.array([outcomes[row].interval for row in rows]).T
     is_named, is_dense, places = len(rows) <= _MOST_NAMED, len(rows) > _MOST_MARKS, range(len(rows))
-    figure, (axes,) = _panels(1.3 + 0.2 * len(rows) if is_named else 3.8)
+    figure, (axes,) = _panels(1.5 + 0.2 * len(rows) if is_named else 4)
+    faces = ["white" if outcomes[r].collapsed else c for r, c in zip(rows, colours, strict=True)]
     if is_named:
-        faces = [
-            "white" if outcomes[r].collapsed else c for r, c in zip(rows, colours, strict=True)
-        ]
         axes.hlines(places, low, high, colors=colours, alpha=0.5)
         axes.scatter(accuracy, places, c=faces, edgecolors=colours, zorder=3)
         axes.set_yticks(places, [_short(names[row]) for row in rows])
         axes.set_ylim(len(rows) - 0.4, -0.6)
     else:
         axes.vlines(places, low, high, colors=colours, alpha=0.25, rasterized=is_dense)
-        axes.scatter(places, accuracy, s=9, c=colours, zorder=3, rasterized=is_dense)
+        axes.scatter(places, accuracy, 9, faces, edgecolors=colours, zorder=3, rasterized=is_dense)
         middles = np.cumsum([len(each) for each in ranked]) - [(len(x) + 1) / 2 for x in ranked]
         step = -(-len(ranked) // _MOST_NAMED)
         labels = [_short(name, 24) for name in main_groups(results)][::step]
@@ -95,19 +118,21 @@ def _accuracy(results: Results, analysis: Analysis) -> Picture:
         axes.set_xlabel("each set's orders, from worst to best")
     scale = axes.xaxis if is_named else axes.yaxis
     scale.set_major_formatter(PercentFormatter(1))
-    scale.set_label_text(f"accuracy on {len(results.items):,} items")
-    zero_shot = [each.name for each in results.plan.conditions if each.group is None]
-    line = axes.axvline if is_named else axes.axhline
-    for name, style in zip(zero_shot, cycle(["--", ":", "-."])):
-        label = "zero-shot" if len(zero_shot) == 1 else _short(name)
-        line(analysis.conditions[name].accuracy, c=GREY, ls=style, lw=1, label=label)
-    if 0 < len(zero_shot) <= _MOST_PANELS:
-        figure.legend(loc="outside upper right")
-    hollow = " Hollow marks predict nearly one class." if is_named else ""
+    scale.set_label_text(f"accuracy on {counted(len(results.items), 'item')}")
+    keys, groups = [], list(main_groups(results))
+    if len(groups) <= len(COLOURS):
+        labels = [f"set {_short(name, 20)}" if results.groups else _short(name) for name in groups]
+        keys += [_key(label, COLOURS[n], marker="o", ls="") for n, label in enumerate(labels)]
+    if "white" in faces:
+        keys.append(_key("predicts nearly one class", marker="o", mfc="white", ls=""))
+    keys.append(_key("95% interval", alpha=0.5))
+    keys += _zero_shot_lines(results, analysis, axes.axvline if is_named else axes.axhline)
+    _legend(figure, keys)
+    reused = " The colour changes with each set." if len(groups) > len(COLOURS) else ""
     return Picture(
         figure,
-        "Accuracy by order, with 95% intervals and a colour for each set. Conditions share their "
-        f"items, so compare them by the paired contrasts, not by overlap.{hollow}",
+        "Each condition's accuracy. Conditions share their items, so compare them by the paired "
+        f"contrasts, not by overlap.{reused}",
     )
 
 
@@ -122,10 +147,10 @@ def _grid(results: Results) -> Picture:
     rows = [row for each in _ranked(results) for row in each]
     rows = sorted(set(range(len(results.correct))) - set(rows)) + rows
     correct = results.correct[rows][:, np.lexsort((-results.correct.mean(0), results.gold))]
-    figure, (axes,) = _panels(1.1 + 0.17 * min(len(rows), _MOST_NAMED))
+    figure, (axes,) = _panels(1.4 + 0.17 * min(len(rows), _MOST_NAMED))
     axes.imshow(
         _binned(_binned(correct, 0), 1),
-        cmap=LinearSegmentedColormap.from_list("", ["#fbe9d9", GOOD]),
+        cmap=LinearSegmentedColormap.from_list("", [_PALE, GOOD]),
         vmin=0,
         vmax=1,
         aspect="auto",
@@ -136,11 +161,17 @@ def _grid(results: Results) -> Picture:
         axes.set_yticks(range(len(rows)), [_short(results.plan.conditions[r].name) for r in rows])
     else:
         axes.set_ylabel("conditions, by set and then accuracy")
-    for edge in np.flatnonzero(np.diff(np.sort(results.gold)))[:_MOST_NAMED]:
+    keys: list[Any] = [Patch(color=GOOD, label="right"), Patch(color=_PALE, label="wrong")]
+    edges = np.flatnonzero(np.diff(np.sort(results.gold)))[:_MOST_NAMED]
+    for edge in edges:
         axes.axvline(edge + 1, c="black", lw=1)
-    axes.set_xlabel("items, by label and then from easiest to hardest")
+    if len(edges):
+        keys.append(_key("next label", "black"))
+    _legend(figure, keys)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel(f"items, {'by label and then ' if len(edges) else ''}from easiest to hardest")
     averaged = " Neighbouring cells are averaged." if max(correct.shape) > _MOST_CELLS else ""
-    return Picture(figure, f"Each item in each condition: dark is right, light is wrong.{averaged}")
+    return Picture(figure, f"Each item in each condition.{averaged}")
 
 
 def _flips(analysis: Analysis) -> Picture:
@@ -155,7 +186,7 @@ def _flips(analysis: Analysis) -> Picture:
         if others.any():
             axes.barh(places, others, left=gains, color="#bbbbbb", label="wrong to another wrong")
         axes.set_yticks(places, [_short(f"{x.a} to {x.b}", 60) for x in pairs])
-        axes.set(ylim=(len(pairs) - 0.4, -0.6), xlabel="items")
+        axes.set(ylim=(len(pairs) - 0.4, -0.6), xlabel="number of items")
         axes.xaxis.set_major_formatter(lambda value, _: f"{abs(value):.0f}")
     else:
         axes.scatter(losses, gains, s=12, c=GOOD, alpha=0.4, rasterized=len(pairs) > _MOST_MARKS)
@@ -168,20 +199,22 @@ def _flips(analysis: Analysis) -> Picture:
 
 def _variance(analysis: Analysis) -> Picture:
     strata = analysis.variance[:_MOST_PANELS]
-    figure, panels = _panels(2.1, len(strata), sharex=True)
+    figure, panels = _panels(2.4, len(strata), sharex=True)
     for axes, stratum in zip(panels, strata, strict=True):
         parts, total = stratum.components, stratum.total or 1
         low, high = np.array([each.interval for each in parts.values()]).T / total
         axes.barh(range(len(parts)), [each.share or 0 for each in parts.values()], color=GOOD)
         axes.hlines(range(len(parts)), low, np.minimum(high, 1), colors="black", lw=1)
         axes.set_yticks(range(len(parts)), [name.replace("_", " ") for name in parts])
-        axes.set(xlim=(0, 1), title=" ".join(level_names(stratum.levels)))
+        axes.set(xlim=(0, 1), title=", ".join(level_names(stratum.levels)))
+        axes.set_xlabel("share of the variance in being right")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.invert_yaxis()
+    _legend(figure, [Patch(color=GOOD, label="estimate"), _key("95% interval", "black")])
     return Picture(
         figure,
-        "Shares of variance, with 95% intervals. 'Set' and 'order' move accuracy as a whole; the "
-        "interactions move single items in both directions.",
+        "'Set' and 'order' move accuracy as a whole; the interactions move single items in both "
+        "directions.",
     )
 
 
@@ -190,8 +223,8 @@ def _slot_pull(analysis: Analysis) -> Picture:
     choices = [x for x in every_choice if any(x in each for each in sets.values())]
     # With two choices, one's pull is the other's.
     choices = choices[-1:] if len(every_choice) == 2 else choices[:_MOST_PANELS]
-    figure, panels = _panels(2.8, len(choices), sharey=True)
-    is_few, lines = len(sets) <= len(COLOURS), {}
+    figure, panels = _panels(3, len(choices), sharey=True)
+    is_few = len(sets) <= len(COLOURS)
     for axes, choice in zip(panels, choices, strict=True):
         for number, (name, by_choice) in enumerate(list(sets.items())[: _MOST_MARKS // 10]):
             if choice not in by_choice:
@@ -199,23 +232,27 @@ def _slot_pull(analysis: Analysis) -> Picture:
             pulls = np.array(by_choice[choice], float)
             slots, colour = np.arange(len(pulls)) + 1, COLOURS[number if is_few else 0]
             style = "-" if analysis.slots.slots_located[name] == "yes" else ":"
-            (lines[_short(name)],) = axes.plot(
-                slots, pulls, style, marker="o", ms=3, c=colour, alpha=1 if is_few else 0.35
-            )
+            axes.plot(slots, pulls, style, marker="o", ms=3, c=colour, alpha=1 if is_few else 0.35)
             if is_few:
                 ends = [x or [np.nan] * 2 for x in analysis.slots.slot_intervals[name][choice]]
                 axes.vlines(slots, *np.array(ends).T, colors=colour, lw=1)
         axes.axhline(0, c=GREY, lw=0.7)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(title=_short(choice), xlabel="slot, first to last")
+        axes.set(title=f"label: {_short(choice)}", xlabel="slot, first to last")
     panels[0].set_ylabel("pull, in log-odds")
+    keys = [_key("one set", GOOD, marker="o", ms=3, alpha=0.35)]
     if is_few:
-        figure.legend(list(lines.values()), list(lines), loc="outside right upper", title="set")
+        keys = [_key(f"set {_short(x, 20)}", COLOURS[n], marker="o") for n, x in enumerate(sets)]
+        keys.append(_key("95% interval", marker="|", ms=10, ls=""))
+    caveat = ""
+    if set(analysis.slots.slots_located.values()) != {"yes"}:
+        keys.append(_key("slots not separated", ls=":"))
+        caveat = " A dotted line's shape is not evidence of primacy or recency."
+    _legend(figure, keys)
     return Picture(
         figure,
         "How far an example with this label draws the answers toward it from each slot, against "
-        "the other slots. A dotted line's orders don't separate the slots, so its shape is not "
-        "evidence of primacy or recency.",
+        f"the other slots.{caveat}",
     )
 
 
@@ -230,23 +267,20 @@ def _remedies(results: Results, analysis: Analysis) -> Picture:
             offset = 0.5 * (row / len(found) - 0.5) if len(found) > 1 else 0
             if method == "ensemble" or row in main:
                 marks.append((each.accuracy, place + offset, each.collapsed))
+    keys = []
     for collapsed, colour, marker in ((False, GOOD, "o"), (True, BAD, "x")):
-        own = np.array([mark[:2] for mark in marks if mark[2] == collapsed]).reshape(-1, 2)
-        label = "predicts nearly one class" if collapsed else "one condition or ensemble"
-        axes.scatter(
-            *own.T,
-            18,
-            colour,
-            marker=marker,
-            alpha=0.7,
-            label=label,
-            rasterized=len(own) > _MOST_MARKS,
-        )
+        own = np.array([mark[:2] for mark in marks if mark[2] == collapsed])
+        if len(own):
+            is_dense = len(own) > _MOST_MARKS
+            axes.scatter(*own.T, 18, colour, marker=marker, alpha=0.7, rasterized=is_dense)
+            label = "predicts nearly one class" if collapsed else "one condition or ensemble"
+            keys.append(_key(label, colour, marker=marker, ls=""))
     axes.set_yticks(range(len(methods)), [REMEDIES[method] for method in methods])
-    axes.set(ylim=(len(methods) - 0.5, -0.5), xlabel="accuracy")
+    axes.set(ylim=(len(methods) - 0.5, -0.5))
+    axes.set_xlabel(f"accuracy on {counted(len(results.items), 'item')}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside upper right", ncols=2)
-    return Picture(figure, "Each few-shot condition before and after each remedy.")
+    _legend(figure, keys + _zero_shot_lines(results, analysis, axes.axvline))
+    return Picture(figure, "Each condition before and after each remedy.")
 
 
 def _transfer(transfers: Sequence[Transfer]) -> Picture:
@@ -254,8 +288,9 @@ def _transfer(transfers: Sequence[Transfer]) -> Picture:
     figure, panels = _panels(3.2, len(pairs))
     for axes, pair in zip(panels, pairs, strict=True):
         axes.scatter(*100 * np.array(pair.centred_accuracies), s=14, c=GOOD, alpha=0.6)
-        axes.set(xlabel=_short(pair.source, 44), ylabel=_short(pair.target, 44))
-    return Picture(figure, "Each order's accuracy in two runs, in points from its set's mean.")
+        unit = "accuracy, in points from the set's mean"
+        axes.set(xlabel=f"{_short(pair.source)}\n{unit}", ylabel=f"{_short(pair.target)}\n{unit}")
+    return Picture(figure, "Each dot is one order of one set, in two runs.")
 
 
 def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
@@ -277,7 +312,7 @@ def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
     else:
         axes.set_ylabel("configurations")
     axes.set_xlabel("items, from the lowest mean score to the highest")
-    figure.colorbar(image, label="score")
+    figure.colorbar(image, label=f"score, from {low:g} to {high:g}")
     sampled = " An evenly spaced sample is shown." if shown.shape != means.shape else ""
     caption = (
         "Each item's score in each configuration. A stable judge draws columns of one colour; "

@@ -1,6 +1,7 @@
 """What remedies, measures, factors and levels are called in a report."""
 
 from shotorder.analysis.sources import Levels
+from shotorder.report.numbers import counted
 from shotorder.store.formats import Level
 
 REMEDIES = {
@@ -10,8 +11,8 @@ REMEDIES = {
     "ensemble": "Order ensembling",
 }
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
-# Only for the factors whose own name, or bare level, wouldn't read well.
-_FACTORS, _LEVELS = {"shots": "shot count"}, {"shots": "{} shots"}
+# Only for the factors whose own name wouldn't read well.
+_FACTORS = {"shots": "shot count"}
 
 
 def factor_name(factor: str) -> str:
@@ -19,7 +20,7 @@ def factor_name(factor: str) -> str:
 
 
 def level_name(factor: str, level: Level) -> str:
-    return _LEVELS.get(factor, "{}").format(level)
+    return counted(int(level), "shot") if factor == "shots" else str(level)
 
 
 def level_names(levels: Levels) -> list[str]:

@@ -1,6 +1,13 @@
-"""How numbers read in a report."""
+"""How numbers read in a report. Rounding never carries one across the line that decides."""
 
 from collections.abc import Sequence
+from itertools import count as count_from
+
+import numpy as np
+
+from shotorder.analysis.intervals import ALPHA
+
+_SMALLEST_P = 0.0001
 
 
 def percent(share: float) -> str:
@@ -8,23 +15,38 @@ def percent(share: float) -> str:
 
 
 def points(difference: float) -> str:
-    return f"{round(100 * difference, 1) + 0:+.1f}"
+    return f"{100 * difference:+z.1f}"
 
 
 def size_in_points(difference: float) -> str:
     return f"{100 * difference:.1f}"
 
 
-def point_range(interval: Sequence[float]) -> str:
-    return f"{points(interval[0])} to {points(interval[1])}"
+def end_in_points(end: float) -> str:
+    """An interval's end, with the decimals that it takes to show its side of zero."""
+    if end and not float(points(end)):
+        return np.format_float_positional(100 * end, precision=1, fractional=False, sign=True)
+    return points(end)
 
 
 def p_value(p: float) -> str:
-    return f"{p:.2g}"
+    """With the digits that it takes to show its side of 0.05."""
+    if p < _SMALLEST_P:
+        return f"< {_SMALLEST_P}"
+    texts = (f"{p:.{digits}g}" for digits in count_from(2))
+    return next(text for text in texts if float(text) != ALPHA or p == ALPHA)
+
+
+def p_clause(p: float) -> str:
+    return f"p {p_value(p)}" if p < _SMALLEST_P else f"p = {p_value(p)}"
+
+
+def interval_clause(interval: Sequence[float]) -> str:
+    return f"95% interval {end_in_points(interval[0])} to {end_in_points(interval[1])}"
 
 
 def decimal(value: float) -> str:
-    return f"{value:.3f}"
+    return f"{value:z.3f}"
 
 
 def small(value: float) -> str:
@@ -33,3 +55,8 @@ def small(value: float) -> str:
 
 def count(value: int) -> str:
     return f"{value:,}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 item" or "2,000 items"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

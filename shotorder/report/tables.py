@@ -3,12 +3,28 @@
 from collections.abc import Sequence
 
 from shotorder.analysis.analyse import Analysis
+from shotorder.analysis.choosing import KEPT_ORDERS
+from shotorder.analysis.ranking import SetRanking
 from shotorder.analysis.sources import Levels
 from shotorder.analysis.transfer import Transfer
 from shotorder.report.names import MEASURES, REMEDIES, factor_name
-from shotorder.report.numbers import count, decimal, p_value, percent, points, size_in_points, small
+from shotorder.report.numbers import (
+    count,
+    decimal,
+    end_in_points,
+    p_value,
+    percent,
+    points,
+    size_in_points,
+    small,
+)
 from shotorder.report.table import CHANGE_INTERVAL, INTERVAL, Columns, ReportTable
 from shotorder.store.formats import Plan
+
+_HOLM = (
+    "The interval and p take each row alone, so among many rows some exclude zero by chance; "
+    "Holm p allows for that."
+)
 
 
 def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dict[str, ReportTable]:
@@ -46,7 +62,8 @@ def _sets(analysis: Analysis) -> ReportTable:
     }
     note = (
         "Spreads are in points of accuracy. With no order effect, the range stays within "
-        "'range by chance' 19 times in 20."
+        "'range by chance' 19 times in 20. That and p take each set alone; Holm p allows for "
+        "their number."
     )
     return ReportTable("Spread across each set's orders", columns, note)
 
@@ -68,7 +85,8 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
         f"Predictions are counted for {' / '.join(plan.choices or ['each position'])}; the "
         f"labels have {' / '.join(map(str, analysis.gold))}."
     )
-    return ReportTable("Conditions", columns, note)
+    is_counted = any(x.predicted for x in rows)
+    return ReportTable("Conditions", columns, note if is_counted else "")
 
 
 def _contrasts(analysis: Analysis) -> ReportTable:
@@ -80,15 +98,15 @@ def _contrasts(analysis: Analysis) -> ReportTable:
         "losses": (count, [x.losses for x in rows]),
         "flips": (count, [x.flips for x in rows]),
         "change": (points, [x.delta for x in rows]),
-        INTERVAL: (points, [x.interval for x in rows]),
+        INTERVAL: (end_in_points, [x.exact_interval for x in rows]),
         "p": (p_value, [x.p for x in rows]),
         "Holm p": (p_value, [x.p_holm for x in rows]),
         "items needed": (count, [x.items_needed for x in rows]),
         "items for 5 points": (count, [x.items_for_5_points for x in rows]),
     }
     note = (
-        "Changes are in points. The last two columns give the items needed to detect this "
-        "change, or one of 5 points, with 80% power in a single test."
+        f"Changes are in points. {_HOLM} 'Items needed' would detect this change, and 'items for "
+        "5 points' one of that size, with 80% power in a single test."
     )
     return ReportTable("Paired contrasts", columns, note)
 
@@ -113,7 +131,7 @@ def _variance(analysis: Analysis) -> ReportTable:
         "variance": (small, [x.variance for _, _, x in rows]),
         INTERVAL: (small, [x.interval for _, _, x in rows]),
     }
-    note = "Of being right on one item in one condition."
+    note = "Of being right (1) or wrong (0) on one item in one condition, so at most 0.25."
     return ReportTable("Variance components", columns, note)
 
 
@@ -159,13 +177,14 @@ def _factors(analysis: Analysis) -> ReportTable:
         "accuracy": (percent, [x.accuracy for x in rows]),
         INTERVAL: (percent, [x.interval for x in rows]),
         "change": (points, [x.delta for x in rows]),
-        CHANGE_INTERVAL: (points, [x.delta_interval for x in rows]),
-        "Holm p": (p_value, [x.p_holm for x in rows]),
+        CHANGE_INTERVAL: (end_in_points, [x.paired_interval for x in rows]),
+        "p": (p_value, [x.paired_p for x in rows]),
+        "Holm p": (p_value, [x.paired_p_holm for x in rows]),
     }
     names = list(map(factor_name, analysis.factors))
     title = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
     note = "Means over sets and orders. Changes are from each factor's first level, in points."
-    return ReportTable(title.capitalize(), columns, note)
+    return ReportTable(title.capitalize(), columns, f"{note} {_HOLM}")
 
 
 def _remedies(analysis: Analysis) -> ReportTable:
@@ -177,29 +196,41 @@ def _remedies(analysis: Analysis) -> ReportTable:
         "highest": (percent, [x.highest for x in rows]),
         "widest range in a set": (size_in_points, [x.widest_range for x in rows]),
         "change": (points, [x.delta for x in rows]),
-        INTERVAL: (points, [x.interval for x in rows]),
+        INTERVAL: (end_in_points, [x.interval for x in rows]),
         "conditions with nearly one class": (count, [x.collapsed_conditions for x in rows]),
         "collapse": (str, [x.collapse for x in rows]),
     }
-    note = "Over the few-shot conditions. Batch calibration uses no labels, but does see the items."
+    note = "Ranges and changes are in points."
+    if analysis.examples_effect:
+        note += " Zero-shot is left out."
+    if "batch" in analysis.remedies:
+        note += " Batch calibration uses no labels, but does see the items."
     return ReportTable("Remedies beside the raw result", columns, note)
+
+
+def _drops_orders(ranking: SetRanking) -> bool:
+    """Otherwise the top four are all the orders, and say nothing."""
+    return len(ranking.entropy) > KEPT_ORDERS
 
 
 def _ranking(analysis: Analysis) -> ReportTable:
     keys = [(source, measure) for source, found in analysis.ranking.items() for measure in found]
     rows = [analysis.ranking[source][measure] for source, measure in keys]
+    kept = [x.kept_accuracy if all(map(_drops_orders, x.sets.values())) else None for x in rows]
     columns: Columns = {
         "probes": (str, [source for source, _ in keys]),
         "measure": (str, [MEASURES[measure] for _, measure in keys]),
         "all orders": (percent, [x.all_accuracy.mean for x in rows]),
         "sd, all": (size_in_points, [x.all_accuracy.sd for x in rows]),
-        "top four": (percent, [x.kept_accuracy.mean for x in rows]),
-        "sd, top four": (size_in_points, [x.kept_accuracy.sd for x in rows]),
+        "top four": (percent, [x.mean if x else None for x in kept]),
+        "sd, top four": (size_in_points, [x.sd if x else None for x in kept]),
         "top one": (percent, [x.best_accuracy.mean for x in rows]),
     }
+    if not any(kept):
+        del columns["top four"], columns["sd, top four"]
     note = (
         "Accuracy of the orders with the highest entropy: the mean over sets, and its "
-        "standard deviation (sd). The source 'items' uses the scored items without labels."
+        "standard deviation (sd) in points. 'items' uses the scored items without their labels."
     )
     return ReportTable("Choosing without labels", columns, note)
 
@@ -218,16 +249,22 @@ def _ranking_by_set(analysis: Analysis) -> ReportTable:
         "set": (str, [name for _, _, name in keys]),
         "inputs": (count, [x.probes for x in rows]),
         "top order": (str, [x.best for x in rows]),
-        "top four": (percent, [x.kept_accuracy for x in rows]),
+        "top one": (percent, [x.best_accuracy for x in rows]),
+        "top four": (percent, [x.kept_accuracy if _drops_orders(x) else None for x in rows]),
         "all orders": (percent, [x.all_accuracy for x in rows]),
         "rank correlation with accuracy": (decimal, [x.rank_correlation for x in rows]),
     }
+    if not any(map(_drops_orders, rows)):
+        del columns["top four"]
     return ReportTable("Choosing without labels, by set", columns)
 
 
 def _selection(analysis: Analysis) -> ReportTable:
-    best = analysis.selection
-    among = {"all sets": best.overall} | best.sets if best else {}
+    best, main = analysis.best_condition, analysis.selection
+    among = {"all conditions": best} if best else {}
+    if main and main.overall != best:
+        among["few-shot conditions"] = main.overall
+    among |= main.sets if main else {}
     rows = among.values()
     columns: Columns = {
         "among": (str, list(among)),
@@ -237,7 +274,7 @@ def _selection(analysis: Analysis) -> ReportTable:
         "selection bias": (points, [x.bias for x in rows]),
         "average condition": (percent, [x.mean for x in rows]),
     }
-    return ReportTable("Choosing by accuracy", columns)
+    return ReportTable("Choosing by accuracy", columns, "The bias is in points.")
 
 
 def _transfer(rows: Sequence[Transfer]) -> ReportTable:
@@ -247,7 +284,7 @@ def _transfer(rows: Sequence[Transfer]) -> ReportTable:
         "common orders": (count, [x.orders for x in rows]),
         "rank correlation": (decimal, [x.rank_correlation for x in rows]),
         "gain": (points, [x.gain for x in rows]),
-        INTERVAL: (points, [x.gain_interval for x in rows]),
+        INTERVAL: (end_in_points, [x.gain_interval for x in rows]),
     }
     note = "Gains are in points over the average order, on items that took no part in the choice."
     return ReportTable("Carry-over between runs", columns, note)

@@ -18,6 +18,8 @@ from shotorder.report.consistency import write_judge_report
 from shotorder.report.exports import write_exports
 from shotorder.report.findings import findings
 from shotorder.report.flips import flipping_items
+from shotorder.report.numbers import counted
+from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
 from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
@@ -62,10 +64,11 @@ def write_report(
         html = page.render(
             "study.html",
             title=plan.study.name,
-            subtitle=f"{plan.study.model.id}; {len(plan.conditions):,} conditions on "
-            f"{len(plan.items):,} items. The item is the unit of every test and interval."
+            subtitle=f"{plan.study.model.id}; {counted(len(plan.conditions), 'condition')} on "
+            f"{counted(len(plan.items), 'item')}. The item is the unit of every test and interval."
             + (f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""),
             findings=said,
+            prompt=prompt_parts(plan.study),
             unavailable=analysis.unavailable,
             others=others,
             pictures=pictures,

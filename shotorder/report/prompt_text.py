@@ -1,0 +1,59 @@
+"""The words of a study's prompt, as its plan holds them. None comes from the data set."""
+
+import json
+from collections.abc import Iterator
+
+from shotorder.data import autorubric
+from shotorder.study.schema import DEFAULT_TEMPLATE, Criterion, Judge, StudyConfig
+
+
+def prompt_parts(study: StudyConfig) -> list[tuple[str, str]]:
+    """The name and the text of each part that the study has."""
+    return [(name, text) for name, text in _parts(study) if text]
+
+
+def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
+    prompt = study.prompt
+    yield "lm-eval task", study.task
+    yield "Instruction", prompt.instruction
+    if study.judge:
+        yield from _rubric(study.judge)
+    if not study.task:
+        default = autorubric.TEMPLATE if study.judge else DEFAULT_TEMPLATE
+        yield "Template", prompt.template or default
+    yield "Bare question", prompt.bare_question
+    if isinstance(prompt.choices, str):
+        yield "Each row's choices", prompt.choices
+    elif prompt.answers:
+        yield "Choices", ", ".join(map(_quoted, prompt.answers))
+    # A task brings separators of its own.
+    if not study.task:
+        yield "Before an answer", _quoted(prompt.answer_separator)
+        yield "Between examples", _quoted(prompt.example_separator)
+    criteria = study.judge.criteria if study.judge else []
+    has_reasons = any(each.reason for each in criteria) or (study.judge and study.judge.reasons)
+    if study.examples.reason or has_reasons:
+        yield "Before a reason", _quoted(prompt.reason_separator)
+    if prompt.chat:
+        yield "Chat, with examples at", ", ".join(study.placements or ["user-start"])
+
+
+def _rubric(judge: Judge) -> Iterator[tuple[str, str | None]]:
+    yield "Guidelines", judge.guidelines
+    if judge.autorubric:
+        yield "Criteria", "Those of the AutoRubric data set."
+    for each in judge.criteria:
+        yield f"Criterion {each.name}", f"{each.requirement}\nGrades: {_grades(each)}"
+
+
+def _grades(criterion: Criterion) -> str:
+    if scale := criterion.scale:
+        return f"{scale.min:g} to {scale.max:g}, in steps of {scale.step:g}"
+    if criterion.options:
+        return ", ".join(_quoted(each.label) for each in criterion.options)
+    return "met or unmet"
+
+
+def _quoted(text: str) -> str:
+    """So that white space shows."""
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,208 @@
+"""What a report says, through the commands, about results that an endpoint gives as planned."""
+
+import csv
+import html
+import re
+
+import pytest
+from helpers import HELPFUL, HOSTED, ROOT, read_json, save_model, shotorder, tiny_model, write_lines
+
+REFERENCE = ROOT / "tests" / "stored" / "format-1" / "reference"
+HOSTILE = "<script>alert(1)</script>"
+
+
+def planned_run(bench, endpoint, is_right, count=30, reserve=30, sets="A", **changes):
+    """A run in which `is_right(condition, n)` decides each answer.
+
+    The scored items are numbered from 0, and the reserved ones after them.
+    """
+    write_lines(bench.folder / "pool.jsonl", [{"q": f"example {n}", "a": "yes"} for n in range(8)])
+    items = [{"q": f"item {n}", "a": "yes"} for n in range(count + reserve)]
+    write_lines(bench.folder / "items.jsonl", items)
+    members = {name: list(range(4 * n, 4 * n + 4)) for n, name in enumerate(sets)}
+    study = {
+        "model": HOSTED,
+        "data": {"id": None, "label": "a"},
+        "prompt": {"template": "Q: {{q}}\nA:", "choices": None},
+        "items": {"count": count, "reserve": reserve},
+        "examples": {"sets": members, "shots": None},
+        "scoring": None,
+    } | changes
+    plan = bench.plan(**study)
+    names = {tuple(each["examples"]): each["name"] for each in plan["conditions"]}
+
+    def answer(messages):
+        *shown, item = map(int, re.findall(r"\d+", messages[-1]["content"]))
+        number = (plan["items"] + plan["reserved"]).index(item)
+        return "yes" if is_right(names[tuple(shown)], number) else "no"
+
+    endpoint.answer = answer
+    return bench.run(**study)
+
+
+def said(*command):
+    return " ".join(shotorder(*command).stdout.split())
+
+
+def first_sentence(out):
+    return read_json(out / "analysis.json")["findings"]["real"][0]
+
+
+def exported(out, table):
+    with (out / "export" / f"{table}.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def examples_hurt(condition, n):
+    """Of 30, zero-shot gets 25 right, A_latin-4 22 and the others 14."""
+    return n % 30 < {"zero": 25, "A_latin-4": 22}.get(condition, 14)
+
+
+def test_examples_that_hurt_come_first_and_zero_shot_is_the_best(bench, endpoint):
+    out = planned_run(bench, endpoint, examples_hurt, sets="AB", orders="latin")
+    assert first_sentence(out).startswith(
+        "The examples hurt: zero-shot gets 83.3% and all 8 few-shot conditions get less"
+    )
+    assert "best of 9 conditions is zero (no examples), at 83.3%" in said("report", out)
+    analysis = read_json(out / "analysis.json")
+    assert analysis["best_condition"]["cross_validated"] > 22 / 30
+    assert (analysis["selection"]["best"], analysis["selection"]["candidates"]) == ("A_latin-4", 8)
+    assert "zero differs from A_latin-4 by +10.0 points" in said("confirm", out)
+    shotorder("audit", out / "confirm-1")
+
+
+def test_confirm_never_hides_that_zero_shot_is_better(bench, endpoint):
+    out = planned_run(bench, endpoint, examples_hurt, sets="AB", orders="latin")
+    assert "A_latin-4 differs from zero by -10.0" in said("confirm", out, "--choose", "A_latin-4")
+    shown = shotorder("confirm", out, "--choose", "A_latin-4", "--baseline", "A_forward")
+    assert "zero-shot beat A_latin-4, with 83.3% against 73.3%" in shown.stderr
+    assert "Zero-shot took no part in this test" in " ".join(shown.stdout.split())
+    assert first_sentence(out).startswith("The examples hurt")
+    assert "than that baseline. But on the run's own items zero-shot beat" in said("report", out)
+
+
+@pytest.mark.parametrize(("gains", "losses"), [(4, 0), (5, 0), (7, 1), (9, 2), (11, 3)])
+def test_an_interval_and_its_p_agree(bench, endpoint, gains, losses):
+    def is_right(condition, n):
+        return n % 30 < gains if condition == "A_reverse" else gains <= n % 30 < gains + losses
+
+    out = planned_run(bench, endpoint, is_right, zero_shot=False)
+    low, high, p = re.search(r"interval (\S+) to (\S+), p = (\S+)\)", said("confirm", out)).groups()
+    assert float(low) < 0 < float(high) and float(p) > 0.05
+    shotorder("report", out, "--export")
+    (row,) = exported(out, "contrasts")
+    assert (int(row["gains"]), int(row["losses"])) == (gains, losses)
+    assert float(row["95% interval low"]) < 0 and float(row["p"]) > 0.05
+    assert read_json(out / "analysis.json")["contrasts"][0]["interval"][0] > 0
+
+
+def test_a_factors_row_agrees_with_the_contrast_of_the_same_two_conditions(bench, endpoint):
+    out = planned_run(bench, endpoint, lambda name, n: name != "zero" and n < 6, orders="forward")
+    shotorder("report", out, "--export")
+    (contrast,), level = exported(out, "contrasts"), exported(out, "factors")[1]
+    assert level["p"] == contrast["p"] == "0.03125"
+    assert level["interval of change low"] == contrast["95% interval low"]
+
+
+def test_chance_is_not_said_to_explain_a_set_that_shows_an_effect(bench, endpoint):
+    """Set A has 7 gains and no loss. Set B's 20 of each drown that in the test over both."""
+    right = {"A_reverse": range(7), "B_forward": range(10, 30), "B_reverse": range(30, 50)}
+    out = planned_run(
+        bench, endpoint, lambda name, n: n in right.get(name, ()), 50, 0, "AB", zero_shot=False
+    )
+    analysis, text = read_json(out / "analysis.json"), said("report", out)
+    spread = analysis["sets"]["A"]
+    assert spread["p_holm"] < 0.05 < analysis["order_effect"]["p"]
+    assert spread["range"] > spread["chance_range"]
+    assert "chance could explain" not in text
+    assert "set A alone shows an effect (Holm p = 0.031)" in text
+
+
+def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint):
+    def is_right(condition, n):
+        if n < 30:
+            return (n < 16) == (condition == "A_reverse")
+        return condition == "A_reverse" and n < 40
+
+    out = planned_run(bench, endpoint, is_right, zero_shot=False, generation={"repeats": 2})
+    assert first_sentence(out) == (
+        "Order alone changed the prediction on 30 of 30 items, so fix one order and give it with "
+        "any result."
+    )
+    shotorder("confirm", out)
+    assert first_sentence(out).startswith("On the held-out items, A_reverse differs from A_forward")
+    assert first_sentence(out).endswith("so of the two, use A_reverse.")
+    assert not re.search("chance could explain|uncertain|`shotorder confirm`", said("report", out))
+
+
+def test_advice_names_no_design_that_the_study_has(bench):
+    design = {"examples": {"sets": 1, "shots": 4}, "orders": "latin"}
+    rows = [{"id": n, "ticket": f"No. {n}", "team": "ab"[n % 2]} for n in range(24)]
+    write_lines(bench.folder / "pool.jsonl", rows[:12])
+    write_lines(bench.folder / "items.jsonl", rows[12:])
+    out = bench.run("--verify", "none", prompt={"choices": ["a", "b"]}, **design)
+    assert read_json(out / "analysis.json")["slots_located"] == {"A": "partly"}
+    text = said("report", out)
+    assert "`all`" in text and "`latin`" not in text
+
+
+def test_one_example_is_not_advised_to_take_the_orders_that_it_has(bench):
+    out = bench.run("--verify", "none", examples={"shots": 1}, orders=["forward", "reverse"])
+    assert "`examples.shots`" in read_json(out / "analysis.json")["unavailable"]["order_effect"]
+
+
+def test_float32_is_not_advised_in_float32(bench):
+    model = tiny_model()
+    model.lm_head.weight.data[:] = float("nan")
+    study = bench.study(model={"id": str(save_model(bench.folder / "broken", model))})
+    message = shotorder("run", study, "--out", bench.new_out(), "--engine", "plain", code=1).stderr
+    assert "The model gave [nan" in message and "dtype: float32" not in message
+
+
+def test_a_variance_is_one_that_a_yes_or_no_can_have(tmp_path):
+    shotorder("report", REFERENCE, "--out", tmp_path)
+    (stratum,) = read_json(tmp_path / "analysis.json")["variance"]
+    assert max(each["interval"][1] for each in stratum["components"].values()) == 0.25
+
+
+def test_two_orders_have_no_top_four(tmp_path):
+    shotorder("report", REFERENCE, "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "top one" in page and "top four" not in page
+
+
+@pytest.mark.figures
+def test_figures_have_units_and_legends(tmp_path):
+    shotorder("report", REFERENCE, "--out", tmp_path, "--export")
+    for name, words in {
+        "accuracy": ["set A", "set B", "predicts nearly one class", "95% interval", "zero-shot"],
+        "grid": [">right<", ">wrong<"],
+        "flips": ["number of items", "wrong to right"],
+        "variance": ["share of the variance", "95% interval"],
+        "slot-pull": ["log-odds", "slots not separated", "95% interval"],
+        "remedies": ["accuracy on 64 items", "zero-shot"],
+    }.items():
+        drawn = (tmp_path / "export" / f"{name}.svg").read_text()
+        assert [each for each in words if each not in drawn] == [], name
+
+
+def test_the_page_shows_the_prompt_as_text(bench):
+    prompt = {"instruction": f"Route it. {HOSTILE}", "example_separator": "\n---\n"}
+    page = (bench.run("--verify", "none", prompt=prompt) / "report.html").read_text()
+    assert HOSTILE not in page
+    for part in (HOSTILE, "Ticket: {{ticket}}\nTeam:", '"billing", "shipping"', r'"\n---\n"'):
+        assert part in html.unescape(page)
+
+
+def test_a_judges_page_shows_its_criteria(judge, endpoint):
+    criteria = [HELPFUL | {"requirement": f"It helps. {HOSTILE}"}]
+    page = (judge.run(model=HOSTED, judge={"criteria": criteria}) / "report.html").read_text()
+    assert HOSTILE not in page
+    for part in (f"It helps. {HOSTILE}", "1 to 5", "Reply: {{reply}}\nGrade:"):
+        assert part in html.unescape(page)
+
+
+def test_a_tasks_page_names_it(tmp_path):
+    shotorder("report", REFERENCE.with_name("task"), "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert re.search(r"lm-eval task</dt><dd[^>]*>tickets-task\.yaml", page)
