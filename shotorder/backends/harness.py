@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
+from pathlib import Path
 from typing import Any
 
 import datasets
@@ -59,12 +60,11 @@ class Harness:
         self._model.moves_white_space = bool(resources.task) and not self._study.prompt.chat
         self.task_name = self._study.task or task
         self._own: dict[str, Any] | None = None
-        if resources.task:
-            self._own = load_yaml(resources.task.file.path) | {"process_docs": None}
-        elif self.task_name:
-            self._own = load_yaml(
-                open_task(self.task_name, resources.base, resources.access, None).path
-            )
+        if self.task_name:
+            with resources.access.reading():
+                self._own = load_yaml(_task_path(self.task_name, resources))
+            if resources.task:
+                self._own["process_docs"] = None
 
     def can_assemble(self, case: Case) -> bool:
         style, own = case.style, self._own
@@ -190,6 +190,14 @@ class Harness:
             "target_delimiter": style.answer_separator,
             "fewshot_delimiter": style.example_separator,
         }
+
+
+def _task_path(name: str, resources: Resources) -> Path:
+    """lm-eval reads the task's files itself, so those that are pinned are checked again."""
+    pinned = resources.study.task_sha256
+    if resources.task and not pinned:
+        return resources.task.file.path
+    return open_task(name, resources.base, resources.access, pinned).path
 
 
 def _sampler(keys_for: Callable[[Any], list[int]]) -> type[FixedSampler]:

@@ -1,13 +1,32 @@
 """Find a pinned file in a folder, the cache, `--from` or on the hub, and check its hash."""
 
 import shutil
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from shotorder.errors import ChangedFileError, InputError, UnavailableError, first_line
 from shotorder.hashing import sha256_file
+
+# A file system's clock ticks this slowly at worst, and two writes in one tick look like one.
+_TICK_NS = 2 * 10**9
+
+
+class _Stamp(NamedTuple):
+    """What a write or a replacement changes. A program can reset `modified`, not `changed`."""
+
+    inode: int
+    size: int
+    modified: int
+    changed: int
+
+    @classmethod
+    def of(cls, path: Path) -> "_Stamp":
+        stat = path.stat()
+        return cls(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 @dataclass(frozen=True)
@@ -18,7 +37,9 @@ class Access:
     supplied: Path | None = None
     allow_remote_code: bool = False
     allow_task_code: bool = False
-    _hashes: dict[tuple[Path, int, int], str] = field(default_factory=dict, repr=False)
+    _hashes: dict[tuple[Path, _Stamp], str] = field(default_factory=dict, repr=False)
+    # For each open `reading`, the files that were checked in it, with their stamps and pins.
+    _readings: list[dict[Path, tuple[_Stamp, str]]] = field(default_factory=list, repr=False)
 
     @property
     def cache_folder(self) -> Path:
@@ -29,21 +50,48 @@ class Access:
     def for_elsewhere(self) -> "Access":
         """For a process with another working folder, which must hash the files itself."""
         cache, supplied = (each and each.resolve() for each in (self.cache, self.supplied))
-        return replace(self, cache=cache, supplied=supplied, _hashes={})
+        return replace(self, cache=cache, supplied=supplied, _hashes={}, _readings=[])
 
     def sha256(self, path: Path) -> str:
-        stat = path.stat()
-        key = (path.resolve(), stat.st_size, stat.st_mtime_ns)
-        if key not in self._hashes:
-            self._hashes[key] = sha256_file(path)
-        return self._hashes[key]
+        stamp = _Stamp.of(path)
+        key = (path.resolve(), stamp)
+        if key in self._hashes:
+            return self._hashes[key]
+        is_settled = abs(time.time_ns() - stamp.changed) > _TICK_NS
+        digest = sha256_file(path)
+        if is_settled:
+            self._hashes[key] = digest
+        return digest
 
     def checked(self, path: Path, pinned: str | None, remedy: str) -> Path:
-        if pinned and (actual := self.sha256(path)) != pinned:
+        if not pinned:
+            return path
+        stamp = _Stamp.of(path)
+        if (actual := self.sha256(path)) != pinned:
             raise ChangedFileError(
                 f"{path} has SHA-256 {actual[:16]}..., but {pinned[:16]}... is pinned. {remedy}"
             )
+        for files in self._readings:
+            files.setdefault(path, (stamp, pinned))
         return path
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Fail at the end of the block if a file that was checked in it has been written since.
+
+        So what the block read is what is pinned, even if the file was put back in between.
+        """
+        self._readings.append({})
+        try:
+            yield
+        finally:
+            for path, (stamp, pinned) in self._readings.pop().items():
+                if not (
+                    path.is_file() and _Stamp.of(path) == stamp and self.sha256(path) == pinned
+                ):
+                    raise ChangedFileError(
+                        f"{path} changed while it was being read. Restore it, and try again."
+                    ) from None
 
     def find_supplied(self, name: str, pinned: str | None) -> Path | None:
         if not (self.supplied and pinned):
@@ -117,6 +165,7 @@ class Repository:
                 )
             )
         except hub_errors() as error:
+            _refuse_gated(self.kind, self.id, error)
             if self.access.supplied and pinned:
                 remedy = f"No file under {self.access.supplied} has its SHA-256, {pinned[:16]}..."
             else:
@@ -139,13 +188,31 @@ def ask_hub(kind: str, repository: str, revision: str | None) -> Any:
     try:
         return HfApi().repo_info(repository, repo_type=kind, revision=revision, files_metadata=True)
     except hub_errors() as error:
+        _refuse_gated(kind, repository, error)
         raise UnavailableError(
             f"The {kind} {repository!r} is not local or cached, and the hub didn't supply it: "
-            f"{first_line(error)}\nCheck the name and revision, and run `shotorder prepare` online."
+            f"{first_line(error)}\nCheck the name and revision, set HF_TOKEN if it is private, and "
+            "run `shotorder prepare` online."
         ) from None
 
 
+def _refuse_gated(kind: str, repository: str, error: Exception) -> None:
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+
+    # A token without the right to read gated repositories gets a plain 403, inside another error.
+    causes = [each for each in (error, error.__cause__) if isinstance(each, HfHubHTTPError)]
+    if any(isinstance(each, GatedRepoError) or each.response.status_code == 403 for each in causes):
+        raise UnavailableError(
+            f"The {kind} {repository} is gated or restricted, and the hub refuses you its files.\n"
+            "Accept its terms on its hub page, then set HF_TOKEN to a token that may read it."
+        ) from None
+
+
+def points_outside(name: str) -> bool:
+    """Whether `name` could lead out of the folder or repository that it is relative to."""
+    return name.startswith("/") or "\\" in name or ":" in name or ".." in name.split("/")
+
+
 def _refuse_escapes(names: Iterable[str]) -> None:
-    for name in names:
-        if name.startswith("/") or "\\" in name or ":" in name or ".." in name.split("/"):
-            raise InputError(f"{name!r} points outside its hub repository; correct the study")
+    if name := next(filter(points_outside, names), None):
+        raise InputError(f"{name!r} points outside its hub repository; correct the study")

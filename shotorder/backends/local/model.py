@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import transformers
 
+from shotorder.backends.local import private
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, first_line
 
@@ -43,13 +44,14 @@ def load_model(resources: Resources, device: Any, dtype: str, attention: str) ->
         if attention == "sdpa":
             raise InputError("SDPA would skip this model's soft-capping; remove model.attention")
         attention = "eager"
-    model, report = resources.model.load(
-        transformers.AutoModelForCausalLM,
-        weights=True,
-        dtype=getattr(torch, dtype),
-        attn_implementation=None if attention == "auto" else attention,
-        output_loading_info=True,
-    )
+    with private.without_memory_maps():
+        model, report = resources.model.load(
+            transformers.AutoModelForCausalLM,
+            weights=True,
+            dtype=getattr(torch, dtype),
+            attn_implementation=None if attention == "auto" else attention,
+            output_loading_info=True,
+        )
     if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"The files of {resources.study.model.id} lack {len(missing)} weights, such as "

@@ -1,8 +1,28 @@
 """Every use of a private name of torch or Transformers. Check these when either is upgraded."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from transformers import modeling_utils
+
+
+@contextmanager
+def without_memory_maps() -> Iterator[None]:
+    """Have `from_pretrained` read each tensor into memory. A mapped one changes with its file.
+
+    Its own `disable_mmap` holds each file twice, and still maps a `.bin`.
+    """
+    safe_open = modeling_utils.safe_open
+
+    def open_for_reads(*arguments: Any, **options: Any) -> Any:
+        return safe_open(*arguments, **options | {"backend": "pread"})
+
+    # It maps a `.bin` only if that is a zip file.
+    with patch.multiple(modeling_utils, safe_open=open_for_reads, is_zipfile=lambda _: False):
+        yield
 
 
 def attention_of(model: Any) -> str:
