@@ -1,5 +1,6 @@
 """The real download code, against a local server that plays the hub."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -44,6 +45,8 @@ class Hub(BaseHTTPRequestHandler):
             ]
             info = {"id": "x/y", "sha": COMMIT, "siblings": siblings, "cardData": server.card}
             self.answer(200, json.dumps(info).encode())
+        elif server.refusal and name in files:
+            self.answer(server.refusal[0], b"{}", server.refusal[1])
         elif name in files:
             self.answer(200, server.corrupted.get(name, files[name]))
         else:
@@ -51,8 +54,10 @@ class Hub(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def answer(self, status, content):
+    def answer(self, status, content, error_code=None):
         self.send_response(status)
+        if error_code:
+            self.send_header("X-Error-Code", error_code)
         self.send_header("Content-Length", str(len(content)))
         self.send_header("ETag", f'"{sha256(content)}"')
         self.send_header("X-Repo-Commit", COMMIT)
@@ -69,7 +74,7 @@ def is_large(name):
 
 
 @pytest.fixture
-def hub(bench):
+def hub(bench, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     model = {path.name: path.read_bytes() for path in bench.model.iterdir()}
     data = {TRAIN: "pool.jsonl", TEST: "items.jsonl", "other/train.jsonl": "items.jsonl"}
@@ -77,7 +82,7 @@ def hub(bench):
         "acme/tiny": model | {"onnx/model.onnx": b"unused", "pytorch_model.bin": b"unused"},
         "acme/tickets": {name: (bench.folder / file).read_bytes() for name, file in data.items()},
     }
-    server.requests, server.corrupted, server.card = [], {}, None
+    server.requests, server.corrupted, server.card, server.refusal = [], {}, None, None
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
     def call(script, study, *flags, code=0, offline=False):
@@ -93,7 +98,21 @@ def hub(bench):
         assert done.returncode == code, done.stderr
         return done.stdout + done.stderr
 
-    server.call = call
+    def command(name, *flags, code=0, **changes):
+        """The same in this process, which is quicker, on the hub study with `changes`."""
+        address = f"http://127.0.0.1:{server.server_port}"
+        settings = {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_OFFLINE": server.is_offline,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }
+        for key, value in settings.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{key}", value)
+        study, cache = bench.study(**HUB_STUDY | changes), bench.folder / "cache"
+        return shotorder(name, study, "--cache", cache, *flags, code=code).output
+
+    server.call, server.command, server.is_offline = call, command, False
     yield server
     server.shutdown()
     server.server_close()
@@ -123,22 +142,20 @@ def test_plan_only_downloads_no_weights(hub, bench):
 def test_card_names_the_files_of_a_split(hub, bench):
     files = [{"split": "train", "path": "other/tr*"}, {"split": "test", "path": [TEST]}]
     hub.card = {"configs": [{"config_name": "main", "data_files": files}]}
-    output = hub.call("prepare.py", bench.study(**HUB_STUDY))
+    output = hub.command("prepare")
     assert "other/train.jsonl" in output and TRAIN not in output
 
 
 def test_download_with_another_hash_is_refused(hub, bench):
     hub.corrupted["model.safetensors"] = b"something else"
-    assert "model.safetensors has SHA-256" in hub.call(
-        "prepare.py", bench.study(**HUB_STUDY), code=2
-    )
+    assert "model.safetensors has SHA-256" in hub.command("prepare", code=2)
 
 
 def test_file_that_changes_in_the_cache_is_refused(hub, bench):
-    study = bench.study(**HUB_STUDY)
-    hub.call("prepare.py", study)
+    hub.command("prepare")
     next((bench.folder / "cache").rglob("train-*.jsonl")).write_text("{}")
-    assert "is pinned" in hub.call("prepare.py", study, code=2, offline=True)
+    hub.is_offline = True
+    assert "is pinned" in hub.command("prepare", code=2)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +168,7 @@ def test_file_that_changes_in_the_cache_is_refused(hub, bench):
     ],
 )
 def test_what_the_hub_cannot_supply(hub, bench, changes, expected):
-    assert expected in hub.call("prepare.py", bench.study(**HUB_STUDY | changes), code=2)
+    assert expected in hub.command("prepare", code=2, **changes)
 
 
 def test_from_matches_by_hash_and_not_by_name(bench, monkeypatch):
@@ -166,3 +183,106 @@ def test_from_matches_by_hash_and_not_by_name(bench, monkeypatch):
     assert "has its SHA-256" in shotorder(*prepare, "--from", impostor.parent, code=2).stderr
     shotorder(*prepare, "--from", bench.folder)
     shotorder(*prepare)
+
+
+def pinned_files(output):
+    """Those of the data set, in what `prepare` prints."""
+    lines = output.partition("acme/tickets at")[2].splitlines()
+    return [line.split()[1] for line in lines if line.startswith("  ")]
+
+
+def offer(hub, names, config):
+    hub.repositories["acme/tickets"] = {
+        name: gzip.compress(b"{}") if name.endswith(".gz") else b"{}" for name in [*names, TEST]
+    }
+    hub.card = {"configs": [{"config_name": "main", **config}]}
+    return HUB_STUDY["data"] | {"items": TEST}
+
+
+@pytest.mark.parametrize(
+    ("config", "taken", "left"),
+    [
+        ({"data_files": "data/*.jsonl"}, ["data/a.jsonl", "data/b.jsonl"], ["data/old/c.jsonl"]),
+        ({"data_files": "**/train.csv"}, ["a/train.csv", "train.csv"], [".old/train.csv"]),
+        ({"data_files": "data/*"}, ["data/a.jsonl.gz"], ["data/notes.rst", "data/.b.jsonl"]),
+        ({"data_files": "./b.csv"}, ["b.csv"], ["a.csv"]),
+        ({"data_dir": "en"}, ["en/training.jsonl"], ["en/test.jsonl", "fr/train.jsonl"]),
+    ],
+)
+def test_a_cards_patterns_mean_what_they_do_to_datasets(hub, config, taken, left):
+    data = offer(hub, taken + left, config)
+    assert pinned_files(hub.command("prepare", data=data)) == [*taken, TEST]
+    hub.is_offline = True
+    assert pinned_files(hub.command("prepare", data=data)) == [*taken, TEST]
+
+
+def test_given_pins_whose_names_need_the_card(hub):
+    data = offer(hub, ["data/a.jsonl"], {"data_files": "data/*.jsonl"})
+    data |= {"revision": COMMIT, "sha256": dict.fromkeys(["data/a.jsonl", TEST], sha256(b"{}"))}
+    assert pinned_files(hub.command("prepare", data=data)) == ["data/a.jsonl", TEST]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("../*.jsonl", "is outside acme/tickets"),
+        ("data/*.arrow", "has data/a.arrow, which is not CSV"),
+        ("absent/*", "finds no usable files in acme/tickets"),
+    ],
+)
+def test_a_card_that_cannot_be_followed(hub, pattern, expected):
+    data = offer(hub, ["data/a.arrow"], {"data_files": pattern})
+    assert expected in hub.command("prepare", code=2, data=data)
+
+
+@pytest.mark.parametrize("refusal", [(401, "GatedRepo"), (403, "GatedRepo"), (403, None)])
+@pytest.mark.parametrize("subject", ["model acme/tiny", "dataset acme/tickets"])
+def test_a_gated_repository_is_named_as_one(hub, bench, refusal, subject):
+    hub.refusal = refusal
+    local = {"data": {}} if subject.startswith("model") else {"model": {}}
+    said = hub.command("prepare", code=2, **local)
+    assert f"The {subject} is gated" in said and "HF_TOKEN" in said
+
+
+@pytest.mark.parametrize("command", ["prepare", "run"])
+@pytest.mark.parametrize(
+    ("name", "changes", "expected"),
+    [
+        ("config.json", {"model_type": "unheard_of"}, "has model type `unheard_of`"),
+        ("config.json", {"model_type": "llava"}, "the architecture 'llava'"),
+        ("config.json", {"architectures": ["BertModel"]}, "not a causal model"),
+        ("adapter_config.json", {}, "has a PEFT adapter"),
+    ],
+)
+def test_an_unusable_model_is_refused_before_its_weights_are_fetched(
+    hub, bench, monkeypatch, command, name, changes, expected
+):
+    monkeypatch.chdir(bench.folder)
+    files = hub.repositories["acme/tiny"]
+    files[name] = json.dumps(json.loads(files.get(name, "{}")) | changes).encode()
+    assert expected in hub.command(command, code=2)
+    assert not any(map(is_large, hub.requests))
+
+
+def test_a_hub_models_shards_and_templates_are_pinned_and_fetched(hub, bench):
+    from safetensors.torch import load
+
+    files, template = hub.repositories["acme/tiny"], "additional_chat_templates/tools.jinja"
+    files["layers-0.safetensors"] = files.pop("model.safetensors")
+    shards = dict.fromkeys(load(files["layers-0.safetensors"]), "layers-0.safetensors")
+    index = {"metadata": {}, "weight_map": shards}
+    files |= {"model.safetensors.index.json": json.dumps(index).encode(), template: b"{{ tools }}"}
+    assert {"layers-0.safetensors", template} <= set(hub.command("prepare").split())
+    hub.is_offline = True
+    hub.command("run", "--out", bench.new_out())
+
+
+def test_pins_that_an_earlier_version_remembered_serve_only_offline(hub, bench):
+    model = {"id": "acme/tiny", "revision": COMMIT}
+    hub.command("prepare", model=model)
+    for path in list((bench.folder / "cache" / ".shotorder").iterdir()):
+        path.rename(path.with_name(path.name.replace(".2.json", ".json")))
+    hub.repositories["acme/tiny"]["adapter_config.json"] = b"{}"
+    assert "has a PEFT adapter" in hub.command("prepare", code=2, model=model)
+    hub.is_offline = True
+    assert "is ready" in hub.command("prepare", model=model)

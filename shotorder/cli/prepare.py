@@ -16,6 +16,9 @@ def prepare(
     resources = open_study(
         study, Access(cache, supplied, allow_task_code=allow_task_code)
     ).resources
+    # A model's own code would have to run to tell, and this command runs none.
+    if resources.study.model.sha256 and not resources.model.has_own_code:
+        resources.model.causal_config()
     resources.fetch_all()
     model, data = resources.study.model, resources.study.data
     for name, section in ((model.id, model), (data.hub or "Local data", data)):

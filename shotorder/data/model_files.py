@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.data.files import Access, Folder, Repository
-from shotorder.data.pins import is_weights, model_files
+from shotorder.data.model_contents import ADAPTER, ModelContents, is_weights
 from shotorder.data.templates import with_fixed_date
 from shotorder.errors import ChangedFileError, InputError, first_line
 from shotorder.study.schema import StudyConfig
+
+_CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
+_OWN_CODE = "runs code of its own. If you trust it, pass --allow-remote-code."
 
 
 @dataclass(frozen=True)
@@ -40,33 +43,77 @@ class ModelFiles:
             if weights or not is_weights(name):
                 self._place.fetch(name, digest)
                 self.access.checked(folder / name, digest, "Keep a model's files in one folder.")
-        for name in model_files(path.name for path in folder.iterdir()):
-            if name not in pinned and (weights or not is_weights(name)):
-                raise ChangedFileError(f"{folder / name} is not among the pinned files; remove it")
+        self._refuse_unpinned(folder, weights)
         return folder
 
+    def _refuse_unpinned(self, folder: Path, weights: bool) -> None:
+        contents, pinned = ModelContents.of_folder(folder), self.study.model.sha256 or {}
+        # An adapter makes it another model, which was wrong in format 1 too.
+        names = [ADAPTER, *(contents.usual() if self.format == 1 else contents.loaded())]
+        read = [name for name in names if weights or not is_weights(name)]
+        if unpinned := [name for name in read if name not in pinned and contents.has(name)]:
+            raise ChangedFileError(
+                f"{folder / unpinned[0]} is not among the pinned files, and loading the model "
+                "reads it.\nRemove it if it was added after planning; otherwise run the study anew."
+            )
+        if self.format == 1 or not self.access.allow_remote_code:
+            return
+        if foreign := [each for each in contents.code_references() if "--" in each]:
+            raise ChangedFileError(
+                f"The model {self.study.model.id} takes code from another repository "
+                f"({foreign[0]}), which is not among the pinned files.\nLeave out "
+                "--allow-remote-code, or copy the code into its folder and correct its `auto_map`."
+            )
+
     def load(self, loader: Any, *, weights: bool = False, **options: Any) -> Any:
-        """Call a Transformers `from_pretrained` on the checked files."""
+        """Call a Transformers `from_pretrained` on files that match their pins throughout."""
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        folder, trusted = self.folder(weights=weights), self.access.allow_remote_code
-        try:
-            return loader.from_pretrained(
-                folder, local_files_only=True, trust_remote_code=trusted, **options
+        with self.access.reading():
+            folder, trusted = self.folder(weights=weights), self.access.allow_remote_code
+            try:
+                loaded = loader.from_pretrained(
+                    folder, local_files_only=True, trust_remote_code=trusted, **options
+                )
+            except Exception as error:  # Each file format has a parser with its own exceptions.
+                needs_trust = "trust_remote_code" in str(error)
+                problem = _OWN_CODE if needs_trust else f"can't be loaded: {first_line(error)}"
+                raise InputError(f"The model {self.study.model.id} {problem}") from None
+        self._refuse_unpinned(folder, weights)
+        return loaded
+
+    @property
+    def has_own_code(self) -> bool:
+        return bool(ModelContents.of_folder(self.folder(weights=False)).code_references())
+
+    def causal_config(self) -> Any:
+        """The config, if Transformers can build a causal model from it. Needs no weights."""
+        import transformers
+
+        config, name = self.load(transformers.AutoConfig), self.study.model.id
+        kind = (config.architectures or ["ForCausalLM"])[0]
+        if getattr(config, "is_encoder_decoder", False) or not kind.endswith(_CAUSAL):
+            raise InputError(f"model.id: {name} is a {kind}, not a causal model")
+        if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            return config
+        if "AutoModelForCausalLM" not in getattr(config, "auto_map", {}):
+            raise InputError(
+                f"model.id: {name} has the architecture {config.model_type!r}, which Transformers "
+                f"{transformers.__version__} can't load as a causal language model.\nUse a "
+                "text-only model, or serve this one and set model.hosted: true."
             )
-        except Exception as error:  # Each file format has a parser with its own exceptions.
-            if "trust_remote_code" in str(error):
-                problem = "runs code of its own. If you trust it, pass --allow-remote-code."
-            else:
-                problem = f"can't be loaded: {first_line(error)}"
-            raise InputError(f"The model {self.study.model.id} {problem}") from None
+        if not self.access.allow_remote_code:
+            raise InputError(f"The model {name} {_OWN_CODE}")
+        return config
 
     def load_tokenizer(self) -> Any:
         import transformers
 
-        tokenizer = self.load(transformers.AutoTokenizer)
+        # Otherwise the tokens would depend on whether mistral-common happens to be installed.
+        options: dict[str, Any] = {} if self.format == 1 else {"mistral_format": False}
+        tokenizer = self.load(transformers.AutoTokenizer, **options)
         if self.study.prompt.chat and tokenizer.chat_template:
             tokenizer.chat_template = with_fixed_date(tokenizer.get_chat_template())
         return tokenizer

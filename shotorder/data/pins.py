@@ -2,49 +2,24 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from fnmatch import fnmatchcase
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access, Folder, Repository, ask_hub
-from shotorder.data.tables import SUFFIXES, check_data_size
+from shotorder.data.hub_splits import split_files
+from shotorder.data.model_contents import ADAPTER, ModelContents, is_weights
+from shotorder.data.tables import check_data_size
 from shotorder.errors import ChangedFileError, InputError, UnavailableError, suggest
 from shotorder.hashing import sha256_text
 from shotorder.study.load import REFERENCE_PLAN
-from shotorder.study.schema import Data, Model, as_list
+from shotorder.study.schema import Data, Model
 
 Pin = dict[str, Any]
 _COMMIT = re.compile("[0-9a-f]{40}")
-_SETTINGS = (
-    *("config.json", "generation_config.json", "chat_template.*", "*.py"),
-    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),
-    *("*.model", "*.tiktoken"),
-)
-_WEIGHTS = (
-    ("model.safetensors", "model*-of-*.safetensors", "model.safetensors.index.json"),
-    ("pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"),
-)
-_SPLIT_NAMES = {
-    "train": "train|training",
-    "validation": "validation|valid|dev|val",
-    "test": "test|testing|eval|evaluation",
-}
-
-
-def is_weights(name: str) -> bool:
-    return name.endswith((".safetensors", ".bin"))
-
-
-def model_files(names: Iterable[str]) -> list[str]:
-    """The files that Transformers would load, and no others."""
-    top = sorted(name for name in names if "/" not in name)
-
-    def matching(patterns: Iterable[str]) -> list[str]:
-        return [name for name in top if any(fnmatchcase(name, each) for each in patterns)]
-
-    return matching(_SETTINGS) + next(filter(None, map(matching, _WEIGHTS)), [])
+_SHA256 = re.compile("[0-9a-f]{64}")
 
 
 def pin_model(model: Model, base: Path, access: Access) -> Model:
@@ -52,7 +27,7 @@ def pin_model(model: Model, base: Path, access: Access) -> Model:
     if folder.is_dir():
         if model.revision:
             raise InputError(f"model.id {model.id!r} is a folder, so remove model.revision")
-        names = model_files(path.name for path in folder.iterdir() if path.is_file())
+        names = _loaded_files(model, ModelContents.of_folder(folder))
         pin: Pin = {"sha256": {name: access.sha256(folder / name) for name in names}}
     elif model.id.startswith((".", "/", "~")):
         raise InputError(f"model.id: {folder} is not a folder. Paths start at the study file.")
@@ -63,6 +38,27 @@ def pin_model(model: Model, base: Path, access: Access) -> Model:
         raise InputError(f"model.id: {model.id!r} has no config.json with Transformers weights")
     _check_given(model.sha256, pin, "model")
     return model.model_copy(update=pin)
+
+
+def with_format1_pins(model: Model) -> Model:
+    """For a run that began in format 1, and is resumed from its study file."""
+    if not (pinned := model.sha256):
+        return model
+    names = ModelContents.of_listing(list(pinned), Path).usual()
+    return model.model_copy(update={"sha256": {name: pinned[name] for name in names}})
+
+
+def _loaded_files(model: Model, contents: ModelContents) -> list[str]:
+    if contents.has(ADAPTER):
+        raise InputError(
+            f"model.id: {model.id} has a PEFT adapter ({ADAPTER}), and adapters aren't supported.\n"
+            "Save the model with the adapter merged in (`merge_and_unload`), or without it, in a "
+            "folder of its own."
+        )
+    names = contents.loaded()
+    if missing := [name for name in names if not contents.has(name)]:
+        raise InputError(f"model.id: {model.id} lacks {missing[0]}, which its other files name")
+    return names
 
 
 def pin_data(data: Data, base: Path, access: Access) -> Data:
@@ -78,15 +74,22 @@ def pin_data(data: Data, base: Path, access: Access) -> Data:
             check_data_size(name, path)
         hashes = {name: access.sha256(path) for name, path in paths.items()}
         pin: Pin = {"files": files, "sha256": hashes}
-    elif given and _COMMIT.fullmatch(data.revision or ""):
-        files = {split: _split_files(data, split, list(given), []) for split in splits}
-        pin = {"files": files, "sha256": given}
+    elif named := _among_given(data, splits):
+        pin = {"files": named, "sha256": given}
     else:
         key = data.model_dump(include={"hub", "config", "revision", "pool", "items"})
         key |= {"files": data.files} if data.files else {}
         pin = _remembered("data", key, access, lambda: _hub_data(data, splits, access))
     _check_given(given, pin, "data")
     return data.model_copy(update=pin)
+
+
+def _among_given(data: Data, splits: list[str]) -> dict[str, list[str]] | None:
+    """The splits' files, if the study's own pins settle them, so that the hub isn't needed."""
+    if data.sha256 and _COMMIT.fullmatch(data.revision or ""):
+        with suppress(InputError):
+            return {split: split_files(data, split, list(data.sha256), []) for split in splits}
+    return None
 
 
 def _check_given(given: dict[str, str] | None, pin: Pin, section: str) -> None:
@@ -108,14 +111,16 @@ def _remembered(section: str, key: Pin, access: Access, resolve: Callable[[], Pi
     shipped = json.loads(REFERENCE_PLAN.read_bytes())["study"][section]
     if all(shipped.get(name) == value for name, value in key.items()):
         return {name: shipped[name] for name in ("revision", "files", "sha256") if name in shipped}
-    stored = access.cache_folder / ".shotorder" / f"{sha256_text(json.dumps(key))}.json"
+    folder, stem = access.cache_folder / ".shotorder", sha256_text(json.dumps(key))
+    # Format 1 chose files by other rules, so its pins serve only while the hub can't be asked.
+    stored, earlier = folder / f"{stem}.2.json", folder / f"{stem}.json"
     if not (stored.is_file() and _COMMIT.fullmatch(key["revision"] or "")):
         try:
             write_atomically(stored, json.dumps(resolve()))
         except UnavailableError:
-            if not stored.is_file():
+            if not (stored.is_file() or earlier.is_file()):
                 raise
-    return dict(json.loads(stored.read_bytes()))
+    return dict(json.loads((stored if stored.is_file() else earlier).read_bytes()))
 
 
 def _hub_model(model: Model, access: Access) -> Pin:
@@ -131,11 +136,13 @@ def _hub_model(model: Model, access: Access) -> Pin:
         if not isinstance(config, str):
             raise
         snapshot = Path(config).parent
-        names = model_files(path.name for path in snapshot.iterdir())
+        names = _loaded_files(model, ModelContents.of_folder(snapshot))
         hashes = {name: access.sha256(snapshot / name) for name in names}
         return {"revision": snapshot.name, "sha256": hashes}
-    names = model_files(file.rfilename for file in info.siblings)
+    listing = [file.rfilename for file in info.siblings]
     repository = Repository("model", model.id, info.sha, access)
+    contents = ModelContents.of_listing(listing, lambda name: repository.fetch(name, None))
+    names = _loaded_files(model, contents)
     return {"revision": info.sha, "sha256": _hub_hashes(info, names, repository)}
 
 
@@ -143,7 +150,7 @@ def _hub_data(data: Data, splits: list[str], access: Access) -> Pin:
     info = ask_hub("dataset", str(data.hub), data.revision)
     listing = [file.rfilename for file in info.siblings]
     configs = (info.card_data or {}).get("configs") or []
-    files = {split: _split_files(data, split, listing, configs) for split in splits}
+    files = {split: split_files(data, split, listing, configs) for split in splits}
     names = [name for each in files.values() for name in each]
     repository = Repository("dataset", str(data.hub), info.sha, access)
     return {"revision": info.sha, "files": files, "sha256": _hub_hashes(info, names, repository)}
@@ -152,55 +159,9 @@ def _hub_data(data: Data, splits: list[str], access: Access) -> Pin:
 def _hub_hashes(info: Any, names: list[str], repository: Repository) -> dict[str, str]:
     """The hub states the hashes of large files, so planning downloads no weights."""
     stated = {file.rfilename: file.lfs.sha256 for file in info.siblings if file.lfs}
+    # It can mask those of a gated repository.
+    stated = {name: digest for name, digest in stated.items() if _SHA256.fullmatch(digest)}
     return {
         name: stated.get(name) or repository.access.sha256(repository.fetch(name, None))
         for name in names
     }
-
-
-def _split_files(data: Data, split: str, listing: list[str], configs: list[Pin]) -> list[str]:
-    """A split's files: as the study or the data set card names them, or else by their names."""
-    readable = sorted(name for name in listing if name.lower().endswith(SUFFIXES))
-    patterns = [split] if split in listing else (data.files or {}).get(split)
-    if patterns is None and configs:
-        patterns = _card_patterns(data, configs).get(split)
-    if patterns is not None:
-        found = [name for each in patterns for name in readable if fnmatchcase(name, each)]
-    else:
-        word = re.compile(rf"(^|[-._ /])({_SPLIT_NAMES.get(split, re.escape(split))})[-._ 0-9/]")
-        inside = [name for name in readable if name.startswith(f"{data.config}/")]
-        scope = readable if data.config in (None, "default") and not inside else inside
-        found = [name for name in scope if word.search(name)]
-        # Only shards of one file may be joined: train.csv and train_clean.csv are not one split.
-        if (
-            len({re.sub(r"[0-9]+-of-[0-9]+[^./]*|[0-9]+(?=\.[^/]*$)", "", name) for name in found})
-            > 1
-        ):
-            raise InputError(
-                f"{data.hub} has several kinds of {split!r} file, such as {found[0]} and "
-                f"{found[-1]}. Set data.config, or name one file as the split."
-            )
-    if not found:
-        raise InputError(
-            f"{data.hub} has no CSV, JSON or Parquet files for the split {split!r}. Check "
-            f"data.config, or name a file as the split. {suggest(split, readable)}"
-        )
-    return found
-
-
-def _card_patterns(data: Data, configs: list[Pin]) -> dict[str, list[str]]:
-    by_name = {config["config_name"]: config for config in configs}
-    defaults = [name for name, config in by_name.items() if config.get("default")]
-    name = data.config or (list(by_name) if len(by_name) == 1 else [*defaults, "default"])[0]
-    if name not in by_name:
-        raise InputError(f"data.config must name a part of {data.hub}. {suggest(name, by_name)}")
-    patterns: dict[str, list[str]] = {}
-    folder = by_name[name].get("data_dir")
-    for entry in as_list(by_name[name].get("data_files", [])):
-        split, paths = (
-            ("train", entry) if isinstance(entry, str) else (entry["split"], entry["path"])
-        )
-        patterns.setdefault(split, []).extend(
-            f"{folder}/{path}" if folder else path for path in as_list(paths)
-        )
-    return patterns

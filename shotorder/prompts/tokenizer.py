@@ -13,20 +13,12 @@ from shotorder.prompts.prompt import Messages
 from shotorder.store.formats import Tokenization
 
 _LENGTH_KEYS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
-_CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 
 class Tokenizer:
     def __init__(self, resources: Resources) -> None:
-        import transformers
-
         self._study = resources.study
-        config = resources.model.load(transformers.AutoConfig)
-        kinds = config.architectures or ["ForCausalLM"]
-        if getattr(config, "is_encoder_decoder", False) or not kinds[0].endswith(_CAUSAL):
-            raise InputError(
-                f"model.id: {self._study.model.id} is a {kinds[0]}, not a causal model"
-            )
+        config = resources.model.causal_config()
         self._tokenizer = resources.model.load_tokenizer()
         chat = self._study.prompt.chat
         if chat and not self._tokenizer.chat_template:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotorder.data.files import Access
+from shotorder.data.pins import with_format1_pins
 from shotorder.data.resources import Resources, pin_study
 from shotorder.data.task_files import open_task
 from shotorder.design.conditions import refuse_oversize
@@ -31,7 +32,11 @@ class PinnedStudy:
         """The same study under another format's rules, which no longer give its frozen plan."""
         if version == self.resources.format:
             return self
-        return replace(self, resources=replace(self.resources, format=version), frozen=None)
+        study = self.resources.study
+        if version == 1:
+            study = study.model_copy(update={"model": with_format1_pins(study.model)})
+        resources = replace(self.resources, study=study, format=version)
+        return replace(self, resources=resources, frozen=None)
 
     def plan(self, engine: str | None = None) -> Experiment:
         """Derive the plan, with the tokens of `engine` or else of the study's own."""
@@ -42,7 +47,8 @@ class PinnedStudy:
         refuse_oversize(study, planned_shots(study), study.items.count or 1)
         backend, method = choose(study, engine or study.scoring.engine)
         encoder = method.encoder(RULES[resources.format], backend.tokenizer(resources))
-        experiment = plan_experiment(resources, encoder, self.confirmation)
+        with resources.access.reading():
+            experiment = plan_experiment(resources, encoder, self.confirmation)
         ours = document_of(experiment.plan)
         if self.frozen and ours != (theirs := document_of(read_plan(self.frozen))):
             raise CheckError(
