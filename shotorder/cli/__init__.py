@@ -7,6 +7,7 @@ import typer
 
 from shotorder.cli import audit, check, confirm, init, prepare, report, run
 from shotorder.cli.common import friendly
+from shotorder.cli.streams import survive_closed_pipes
 
 app = typer.Typer(
     help="Measure how much a model's answers depend on its few-shot examples and their order.",
@@ -30,4 +31,5 @@ for command in _COMMANDS:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    survive_closed_pipes()
     app(list(sys.argv[1:] if arguments is None else arguments), prog_name="shotorder")

@@ -76,8 +76,6 @@ def friendly(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
         except ShotorderError as error:
             warn(f"Error: {error}")
             raise typer.Exit(error.exit_code) from None
-        except BrokenPipeError:
-            raise
         except OSError as error:
             warn(f"Error: {error}")
             raise typer.Exit(2) from None

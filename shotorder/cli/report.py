@@ -32,12 +32,15 @@ def report(
     from shotorder.report.exports import EXPORTS
     from shotorder.report.texts import item_texts
     from shotorder.report.write import write_report
+    from shotorder.running.places import refuse_other_run
     from shotorder.store.folder import REPORT, RunFolder
 
     folders, out = [RunFolder.open(run) for run in runs], out or runs[0]
+    refuse_other_run(out, runs[0], "--out")
     if text and any(out.resolve().is_relative_to(run.resolve()) for run in runs):
         raise InputError("A run folder holds no data set text; give --text an --out outside it")
     access = Access(cache, supplied, allow_task_code=allow_task_code)
-    texts = item_texts(folders[0], access) if text else None
+    with access.reading():
+        texts = item_texts(folders[0], access) if text else None
     common.say_findings(write_report(folders, out, export, texts, access))
     common.say(f"Report: {out / REPORT}" + (f"\nExports: {out / EXPORTS}" if export else ""))

@@ -24,7 +24,8 @@ from shotorder.judge.scores import Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.report.consistency import write_page
 from shotorder.report.provenance import provenance
-from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, RunFolder
+from shotorder.running.places import is_private_file, refuse_other_run
+from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, REPORT, RunFolder
 from shotorder.store.formats import json_text
 from shotorder.store.line_file import LineFile
 from shotorder.study.load import parse_section, read_study
@@ -89,10 +90,16 @@ def _refuse_places(request: CheckOptions) -> None:
         raise InputError(
             "--explain can quote the data, so --out and --json must lie outside the run"
         )
-    kept = [source, *(source / name for name in (PLAN, MANIFEST, ANALYSIS, *HASHED))]
+    refuse_other_run(request.folder, source, "--out")
+    if not request.json:
+        return
+    target = request.json.resolve()
+    refuse_other_run(target.parent, source, "--json")
+    kept = [source, *(source / name for name in (PLAN, MANIFEST, ANALYSIS, REPORT, *HASHED))]
+    kept += [request.folder.resolve() / name for name in (LOG, PAGE)]
     if request.study:
         kept.append(request.study.resolve())
-    if request.json and request.json.resolve() in [*kept, request.folder.resolve() / LOG]:
+    if target in kept or is_private_file(target):
         raise InputError(f"--json {request.json} would overwrite an input; choose another file")
 
 
@@ -109,10 +116,12 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
         raise InputError("--scale needs the lowest score, then the highest")
     if request.source.is_dir():
         folder = RunFolder.open(request.source)
-        parts, said = _read_run(folder, request)
+        with request.access.reading():
+            parts, said = _read_run(folder, request)
         title, origin = folder.plan().study.name, list(provenance(folder.plan(), folder.manifest()))
     else:
-        parts, said = _read_file(request)
+        with request.access.reading():
+            parts, said = _read_file(request)
         title, origin = request.source.name, [(f"{k} SHA-256", v) for k, v in inputs.items()]
     parts = with_majorities(parts, settings)
     report = check(parts, settings)
