@@ -216,6 +216,15 @@ def test_a_cards_patterns_mean_what_they_do_to_datasets(hub, config, taken, left
     assert pinned_files(hub.command("prepare", data=data)) == [*taken, TEST]
 
 
+def test_a_gzipped_split_is_read(hub, bench):
+    data = offer(hub, [], {"data_files": "data/*.jsonl.gz"})
+    pool, items = ((bench.folder / name).read_bytes() for name in ("pool.jsonl", "items.jsonl"))
+    hub.repositories["acme/tickets"] = {"data/a.jsonl.gz": gzip.compress(pool), TEST: items}
+    out = bench.new_out()
+    hub.command("run", "--plan-only", "--out", out, data=data)
+    assert read_json(out / "plan.json")["conditions"] == bench.plan()["conditions"]
+
+
 def test_given_pins_whose_names_need_the_card(hub):
     data = offer(hub, ["data/a.jsonl"], {"data_files": "data/*.jsonl"})
     data |= {"revision": COMMIT, "sha256": dict.fromkeys(["data/a.jsonl", TEST], sha256(b"{}"))}

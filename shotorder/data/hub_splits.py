@@ -47,7 +47,7 @@ def split_files(data: Data, split: str, listing: list[str], configs: list[Config
 
 
 def _is_readable(name: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(SUFFIXES)
+    return name.lower().endswith(SUFFIXES)
 
 
 def _chosen(data: Data, configs: list[Config]) -> Config:
