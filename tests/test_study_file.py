@@ -56,6 +56,7 @@ def test_refused_keys(bench, changes, expected):
     ("text", "expected"),
     [
         ("", "not a study file"),
+        ("name:\N{NO-BREAK SPACE}a\nmodel: b", "Line 1 has a no-break space"),
         ("model: a\nmodel: b", "line 2: the key 'model' appears twice"),
         ("prompt:\n  template: {{text}}", "line 2: a value that starts with {{ needs quotes"),
         ("model:\n\tid: a", "Indent with spaces"),
@@ -68,7 +69,7 @@ def test_refused_keys(bench, changes, expected):
         ),
         ("#" * (limits.STUDY_BYTES + 1), "over the limit of 1 MiB"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_refused_yaml(bench, text, expected):
     (bench.folder / "bad.yaml").write_text(text)

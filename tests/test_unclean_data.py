@@ -218,6 +218,9 @@ BAD_FILES = {
     "twice.jsonl": (ROW.replace("}", ', "team": "account"}'), "the key 'team' appears twice"),
     "splits.json": (f'{{"train": [{ROW}], "test": [{ROW}]}}', "under 'train', 'test'"),
     "joined.csv": ("id,ticket,team\n1,a,billing\n" * 2, "line 3 repeats the header"),
+    "list.jsonl": (f"[\n{ROW}\n]", "If this is one list, name the file .json"),
+    "fenced.jsonl": (f"```json\n{ROW}\n```", "line 1: not JSON (Expecting value): '```json'"),
+    "spaced.csv": ('id, ticket, team\n1, "a, b", billing', "A space before a quotation mark"),
     "cut.jsonl.gz": (gzip.compress(ROW.encode(), mtime=0)[:-9], "not a whole gzip file"),
 }
 

@@ -18,6 +18,10 @@ class QuotingError(InputError):
     """A file whose quotation marks don't enclose its cells."""
 
 
+class RepeatedNameError(InputError):
+    """A header with one name twice, which may be a row of data."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     """What a study says about its delimited files."""
@@ -145,7 +149,7 @@ class DelimitedFile:
             )
         for name in names:
             if name.strip() and names.count(name) > 1:
-                raise InputError(
+                raise RepeatedNameError(
                     f"{self._name}, line {header.number}: two columns are named {brief(name)}.\n"
                     + NO_HEADER
                 )
@@ -175,9 +179,12 @@ class DelimitedFile:
     def _check_cells(self, entry: _Entry, names: list[str]) -> None:
         cells, width = entry.cells, len(names)
         if len(cells) < width or "".join(cells[width:]).strip():
+            advice = f"Complete the row, and quote text that contains {self._separator!r}."
+            if f'{self._separator} "' in entry.lines[0] and len(cells) > width:
+                advice = "A space before a quotation mark makes it ordinary text; remove the space."
             raise InputError(
                 f"{self._name}, line {entry.number}: {len(cells)} cells under {width} column "
-                f"names; complete the row, and quote text that contains {self._separator!r}"
+                f"names, in {brief(entry.lines[0].strip())}.\n{advice}"
             )
         # A second file that was appended brings its own byte-order mark.
         is_header = cells[1:width] == names[1:] and cells[0].lstrip("\ufeff") == names[0]

@@ -85,7 +85,9 @@ def json_rows(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             'with orient="records".'
         )
     for number, row in enumerate(document, 1):
-        yield number, _object(row, f"{name}, row", number)
+        if not isinstance(row, dict):
+            raise InputError(f"{name}, row {number}: expected a JSON object, found {brief(row)}")
+        yield number, row
 
 
 def _has_objects(value: Any) -> bool:
@@ -100,13 +102,18 @@ def json_lines(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             value = decode(line)
         except json.JSONDecodeError as error:
-            raise InputError(f"{name}, line {number}: not JSON ({error.msg})") from None
+            problem = f"{name}, line {number}: not JSON ({error.msg}): {brief(line.strip())}"
+            raise InputError(problem + _as_document(line)) from None
         except InputError as error:
             raise InputError(f"{name}, line {number}: {error}") from None
-        yield number, _object(value, f"{name}, line", number)
+        if not isinstance(value, dict):
+            problem = f"{name}, line {number}: expected a JSON object, found {brief(value)}"
+            raise InputError(problem + _as_document(line))
+        yield number, value
 
 
-def _object(value: Any, source: str, number: int) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{source} {number}: expected a JSON object, found {brief(value)}")
-    return value
+def _as_document(line: str) -> str:
+    """Advice for a line that opens a document of several lines, or a list."""
+    if line.lstrip().startswith("[") or line.strip() == "{":
+        return "\nJSON Lines has one object on each line. If this is one list, name the file .json."
+    return ""

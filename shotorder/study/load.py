@@ -33,15 +33,21 @@ def read_study(path: Path) -> StudyConfig:
         raise InputError(f"{path}: nested deeper than {limits.NESTING} levels") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(
-            f"{path}, line {line}: {error.problem}.\n"
-            "Indent with spaces, and put text that has {{, a colon or # in double quotes."
-        ) from None
+        raise InputError(f"{path}, line {line}: {error.problem}.\n{_advice(path)}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a study file; `shotorder init DATA` writes one")
     return parse_study({"name": path.stem, **document}, str(path))
+
+
+def _advice(path: Path) -> str:
+    """For a file that isn't YAML. Text pasted from a page can have spaces that only look so."""
+    before, found, _ = path.read_bytes().partition(":\N{NO-BREAK SPACE}".encode())
+    if found:
+        line = before.count(b"\n") + 1
+        return f"Line {line} has a no-break space after a colon; type an ordinary space there."
+    return "Indent with spaces, and put text that has {{, a colon or # in double quotes."
 
 
 def parse_section(
