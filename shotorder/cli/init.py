@@ -9,7 +9,10 @@ from shotorder.cli.common import say
 
 
 def init(
-    data: Annotated[Path, typer.Argument(help="A CSV, TSV, JSON, JSON Lines or Parquet file.")],
+    data: Annotated[
+        Path,
+        typer.Argument(help="A CSV, TSV, JSON, JSON Lines or Parquet file, or a folder of splits."),
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The study file to write.")] = Path(
         "study.yaml"
     ),
@@ -22,10 +25,19 @@ def init(
     text: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A column to show; can be repeated.")
     ] = None,
+    items: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The file to score, if it is another one.")
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option(
+            "--header/--no-header", help="Whether a CSV names its columns. Default: guessed."
+        ),
+    ] = None,
 ) -> None:
     """Write a commented study file for your data."""
-    from shotorder.data.starter import write_starter
+    from shotorder.data.starter.write import write_starter
 
-    for line in write_starter(data, out, model, label, text or []):
+    for line in write_starter(data, out, model, label, text or [], items=items, header=header):
         say(line)
     say(f"Wrote {out}. See its exact prompt with: shotorder run {out} --plan-only")

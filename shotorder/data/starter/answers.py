@@ -1,0 +1,206 @@
+"""Work out from the labels what the model is to answer."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import product
+from typing import Any
+
+from shotorder import limits
+from shotorder.data.labels import WAYS, folded, label_text
+from shotorder.data.lists import is_list_of_texts, parse_list
+from shotorder.data.tables import Row
+from shotorder.errors import InputError, brief
+
+_LETTER = re.compile(r"\(?([A-J])\)?", re.IGNORECASE)
+_LISTED = re.compile(r"(^|\s)\(?A[.):]\s.*\s\(?B[.):]\s", re.DOTALL | re.IGNORECASE)
+_OPTION = re.compile(
+    r"(option|opt?|choice|ending|sol|answer|ans|distractor)[\W_]*([0-9]+|[a-j])"
+    r"|(options|choices|endings|candidates)(\..*)?",
+    re.IGNORECASE,
+)
+# As pandas, R, SQL and spreadsheets write a missing value.
+_NO_VALUE = re.compile(r"nan|<?na>?|#?n/a|null|#[a-z/0]+[!?]")
+_LONGEST_WRITTEN = 100
+# By column, each labelled row's cell. A nested field is a column, and an absent one is None.
+Columns = dict[str, list[Any]]
+
+
+@dataclass
+class Answers:
+    """Fixed classes, a column with each row's own choices, or neither: the model writes."""
+
+    # For each labelled row, what a single file's split is stratified by.
+    strata: list[Any]
+    # Label to answer.
+    classes: dict[str, str] = field(default_factory=dict)
+    options: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str]]:
+    """Whether each row has no label, and notes. Public data sets write -1 for none."""
+    values = [None if label_text(x) is None or x == [] else folded(str(x)) for x in labels]
+    counts, notes = Counter(values), []
+    doubtful: list[str | Decimal] = [x for x in counts if x and _NO_VALUE.fullmatch(str(x))]
+    others = counts.keys() - {None, -1, *doubtful}
+    if counts[Decimal(-1)] and others == set(range(len(others))):
+        doubtful.append(Decimal(-1))
+    missing: set[object] = {None}
+    # Only a map of classes can leave out a label that isn't blank.
+    if not has_names and not _are_classes([counts[each] for each in others]):
+        doubtful = []
+    for value in doubtful:
+        spelt = brief(labels[values.index(value)])
+        if has_names or not others or counts[value] < len(labels) / 10:
+            missing.add(value)
+            notes.append(
+                f"The label {spelt} is taken to mean no label. If it is a class, add it to "
+                "prompt.choices."
+            )
+        else:
+            notes.append(
+                f"The label {spelt} is taken as a class. If it means no label, remove it from "
+                "prompt.choices and set data.skip_unusable: true."
+            )
+    found = [value in missing for value in values]
+    if any(found):
+        notes.append(
+            f"{sum(found):,} of {len(found):,} rows have no label, so data.skip_unusable: true "
+            "leaves them out."
+        )
+    return found, notes
+
+
+def guess_answers(
+    rows: list[Row], columns: Columns, label: str, names: list[str] | None
+) -> Answers:
+    """`rows` are those with a label. `names` are the file's own for its numbered classes."""
+    labels = columns[label]
+    if any(isinstance(each, list) or is_list_of_texts(each) for each in labels):
+        return _written(label, labels, "Each label is read as a list of accepted answers.")
+    if found := _own_choices(rows, labels):
+        return found
+    keys = [folded(str(each)) for each in labels]
+    counts = Counter(keys)
+    if len(counts) < 2:
+        raise InputError(f"{label!r} has one value only; name the answers' column with --label")
+    if not names and not _are_classes(list(counts.values())):
+        return _written(label, labels, f"{label!r} has {len(counts):,} different values.")
+    return _classes(columns, label, keys, names)
+
+
+def _are_classes(counts: list[int]) -> bool:
+    """By how often each label occurs. Even many are classes, if few of them occur once only."""
+    if len(counts) > min(max(sum(counts) / 2, 2), limits.CHOICES):
+        return False
+    return len(counts) <= 20 or counts.count(1) <= len(counts) / 3
+
+
+def unlisted_options(columns: Columns, label: str, answers: Answers, shown: list[str]) -> list[str]:
+    """The columns of options that the label points at, unless the prompt has them by that name."""
+    if answers.options:
+        return []
+    others = [name for name in columns if name != label]
+    lists = [name for name in others if isinstance(columns[name][0], list)]
+    lists += [name for name in others if is_list_of_texts(columns[name][0])]
+    options = [name for name in others if _OPTION.fullmatch(name.strip())]
+    if answers.classes and all(_LETTER.fullmatch(each) for each in answers.classes):
+        if any(_LISTED.search(str(columns[name][0])) for name in shown):
+            return []
+        letters = [name for name in others if _LETTER.fullmatch(name.strip())]
+        unnamed = [name for name in others if re.fullmatch("c[0-9]+", name)][1:]
+        options = options or lists or letters or unnamed
+    if len(options) < 2 and not set(options) & set(lists):
+        return []
+    marks = {name.strip()[-1].casefold() for name in options if name in shown}
+    is_named = answers.classes and {each.casefold() for each in answers.classes} <= marks
+    return [] if is_named else options
+
+
+def _own_choices(rows: list[Row], labels: list[Any]) -> Answers | None:
+    """A column of lists in which every row's label picks an entry."""
+    for name, way in product(rows[0], WAYS):
+        picks = []
+        for row, label in zip(rows, labels, strict=True):
+            try:
+                listed = parse_list(row.get(name))
+                is_list = isinstance(listed, list) and len(listed) > 1
+                pick = way(str(label), tuple(map(str, listed))) if is_list else None
+            except InputError:
+                pick = None
+            if pick is None:
+                break
+            picks.append(pick)
+        else:
+            note = (
+                f"Each of a row's {name!r} is scored as the answer; the prompt doesn't list them."
+            )
+            return Answers(picks, options=name, notes=[note])
+    return None
+
+
+def _written(label: str, labels: list[Any], why: str) -> Answers:
+    texts = [each for each in labels if isinstance(each, str) and not is_list_of_texts(each)]
+    long = [x for x in texts if "\n" in x.strip() or "####" in x or len(x) > _LONGEST_WRITTEN]
+    if len(long) > len(labels) / 10:
+        raise InputError(
+            f"{label!r} holds worked or long answers, such as {brief(long[0])}, and only a short "
+            "answer can be compared.\n`init` can't write such a study yet. If a column has the "
+            "final answer alone, name it with --label."
+        )
+    numbers = [folded(str(each)) for each in labels]
+    if sum(isinstance(x, Decimal) and x % 1 != 0 for x in numbers) > len(labels) / 2:
+        raise InputError(
+            f"{label!r} holds scores on a continuous scale, not classes or answers.\nRound them to "
+            "a few steps, and see docs/judges.md for a study of a judge."
+        )
+    note = f"{why} The model writes its answer, and the first line is compared with the label."
+    return Answers([0] * len(labels), notes=[note])
+
+
+def _classes(
+    columns: Columns, label: str, keys: list[str | Decimal], names: list[str] | None
+) -> Answers:
+    spellings: dict[str | Decimal, str] = {}
+    for spelling, _ in Counter(map(str, columns[label])).most_common():
+        spellings.setdefault(folded(spelling), spelling.strip())
+    order = sorted(spellings, key=lambda key: (isinstance(key, str), key))
+    words, notes = spellings, []
+    if names and set(order) <= set(range(len(names))):
+        words = {Decimal(number): name for number, name in enumerate(names)}
+        notes.append("The answers are the file's own names for its classes.")
+    elif not any(isinstance(key, str) for key in order):
+        twin = _twin(columns, label, keys)
+        if twin:
+            words = dict(zip(keys, (str(each).strip() for each in columns[twin]), strict=True))
+        notes.append(
+            f"The answers are the classes' names in {twin!r}."
+            if twin
+            else "The labels are numbers. If they stand for words, put those in prompt.choices."
+        )
+    answers = [words[key] for key in order]
+    if any(one != other and other.startswith(one) for one, other in product(answers, answers)):
+        answers = [f"{each}." for each in answers]
+        notes.append("Answers end in a full stop, since one that begins another would always win.")
+    counts = Counter(keys)
+    rare = [spellings[key] for key in order if counts[key] == 1]
+    if rare and max(counts.values()) > 2:
+        notes.append(
+            f"These labels occur once only: {brief(rare, 90)}. If they are mistakes, remove them "
+            "from prompt.choices and set data.skip_unusable: true."
+        )
+    classes = dict(zip((spellings[key] for key in order), answers, strict=True))
+    return Answers(keys, classes, notes=notes)
+
+
+def _twin(columns: Columns, label: str, keys: list[str | Decimal]) -> str | None:
+    """A column that gives each numbered class one name, such as `label_text`."""
+    for name, cells in columns.items():
+        is_words = all(isinstance(x, str) and re.search(r"[^\W\d_]", x) for x in cells)
+        if name != label and is_words:
+            pairs = set(zip(keys, cells, strict=True))
+            if len(pairs) == len(set(keys)) == len(set(cells)):
+                return name
+    return None

@@ -1,0 +1,86 @@
+"""Guess which columns are the label, the text and the id."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from shotorder.data.delimited import fold_name
+from shotorder.data.labels import label_text
+from shotorder.data.starter.answers import Columns
+from shotorder.data.tables import Row, Table
+from shotorder.errors import InputError, suggest
+from shotorder.study.schema import row_id
+
+_LABEL_NAMES = (
+    *("label", "gold", "gold_label", "target", "answer", "answers", "answerkey", "correct_answer"),
+    *("class", "category", "sentiment", "intent", "labels", "coarse_label"),
+)
+# Such a column usually states the answer.
+_EXPLAINS = re.compile(r"explanation|rationale|reason|solution|justification|long_answer")
+_SAMPLE = 2_000
+
+
+def columns_of(rows: list[Row]) -> Columns:
+    flat = [dict(_leaves(row)) for row in rows]
+    names = dict.fromkeys(name for row in flat for name in row)
+    return {name: [row.get(name) for row in flat] for name in names}
+
+
+def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.")
+        elif name.strip():
+            yield prefix + name, value
+
+
+def _distinct(cells: list[Any]) -> int:
+    return len(set(map(str, cells[:_SAMPLE])))
+
+
+def guess_label(columns: Columns) -> str:
+    found = [name for each in _LABEL_NAMES for name in columns if fold_name(name) == each]
+    few = [
+        name for name, cells in columns.items() if 2 <= _distinct(cells) <= min(20, len(cells) // 2)
+    ]
+    if not found and len(few) > 1:
+        few = [name for name in few if all(re.fullmatch("[A-J]", str(x)) for x in columns[name])]
+    if not found and len(few) != 1:
+        is_data = any(len(name.split()) > 3 for name in columns)
+        hint = "\nIf those are no names, since the file has no header, pass --no-header."
+        raise InputError(
+            f"name the column of right answers with --label. {suggest('', columns)}"
+            + (hint if is_data else "")
+        )
+    return (found or few)[0]
+
+
+def guess_text(columns: Columns, taken: list[str]) -> list[str]:
+    """Columns that are mostly phrases. Short codes may be ids, or the label in disguise."""
+    return [
+        name
+        for name, cells in columns.items()
+        if fold_name(name) not in map(fold_name, taken)
+        and not _EXPLAINS.search(name.lower())
+        and _distinct(cells) > min(20, len(cells) // 2)
+        and sum(map(_is_phrase, cells[:_SAMPLE])) > len(cells[:_SAMPLE]) / 2
+    ]
+
+
+def _is_phrase(cell: Any) -> bool:
+    """A date with its time has a space too, but is mostly digits."""
+    if not isinstance(cell, str) or " " not in cell.strip():
+        return False
+    return sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))
+
+
+def guess_id(tables: list[Table]) -> str | None:
+    """A column named as ids are, which is unique within each file."""
+
+    def is_unique(rows: list[Row], name: str) -> bool:
+        return len({row_id(row[name]) for row in rows if label_text(row.get(name))}) == len(rows)
+
+    for name in tables[0].rows[0]:
+        if fold_name(name) in ("id", "idx") and all(is_unique(x.rows, name) for x in tables):
+            return name
+    return None

@@ -1,0 +1,108 @@
+"""Find the splits in a folder, and how a delimited file is written."""
+
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+
+from shotorder.data.delimited import Dialect, QuotingError, RepeatedNameError
+from shotorder.data.labels import folded
+from shotorder.data.tables import DELIMITED, SUFFIXES, Row, Table, read_table
+from shotorder.data.text_files import kind_of
+from shotorder.errors import InputError, first_line
+
+# In order of preference. A public test split often has no labels, so it comes last.
+_ITEMS = ("validation", "valid", "val", "dev", "test")
+_SAMPLE = 2_000
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A study's files and their rows. Pool and items can be one file."""
+
+    pool: Path
+    items: Path
+    dialect: Dialect
+    tables: dict[Path, Table]
+    notes: list[str]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for table in self.tables.values() for row in table.rows]
+
+
+def read_splits(data: Path, items: Path | None, columns: list[str], header: bool | None) -> Splits:
+    """`data` is a file or a folder. Without `header`, the first row decides whether it is one."""
+    pool, found = _in_folder(data, has_items=bool(items)) if data.is_dir() else (data, data)
+    items, dialect = items or found, Dialect(header=header is not False)
+    notes = [] if pool == items else [f"Examples come from {pool}, and {items} is scored."]
+    if header is None and kind_of(pool.name) in DELIMITED and _starts_with_data(pool):
+        dialect = Dialect(header=False)
+        notes.append(
+            "The first row looks like data, not a header, so data.header is false and the columns "
+            "are c1, c2... If it is a header, pass --header."
+        )
+    tables, quotes = _read([pool, items], columns, dialect)
+    if not quotes:
+        notes.append("Quotation marks don't enclose the cells, so data.quotes: false keeps them.")
+    notes += [f"Warning: {each}" for table in tables.values() for each in table.warnings]
+    return Splits(pool, items, replace(dialect, quotes=quotes), tables, notes)
+
+
+def _in_folder(folder: Path, *, has_items: bool) -> tuple[Path, Path]:
+    """The pool's file and the items'. A file is known by a word of its path, such as `train`."""
+    files = [path for depth in ("*", "*/*", "*/*/*") for path in sorted(folder.glob(depth))]
+    names = [x.relative_to(folder).as_posix() for x in files if x.is_file()]
+    names = [x for x in names if x.lower().endswith(SUFFIXES) and "/." not in f"/{x}"]
+
+    def named(word: str) -> list[str]:
+        return [name for name in names if word in re.split("[^a-z]+", name.lower())]
+
+    pools = names if len(names) == 1 else named("train")
+    scored = next(filter(None, map(named, _ITEMS)), pools)
+    if len(pools) != 1 or (len(scored) != 1 and not has_items):
+        listed = ", ".join(names[:6]) + (", ..." if len(names) > 6 else "")
+        raise InputError(
+            f"{folder} needs one file named for train, and one for validation, dev or test; it has "
+            f"{listed or 'no data file'}.\nName the examples' file, and the other with --items."
+        )
+    return folder / pools[0], folder / scored[0]
+
+
+def _read(
+    paths: list[Path], columns: list[str], dialect: Dialect
+) -> tuple[dict[Path, Table], bool]:
+    """Each file's rows, and whether quotation marks were read as quoting."""
+
+    def tables(how: Dialect) -> dict[Path, Table]:
+        return {
+            path: read_table({str(path): path}, [], columns, dialect=how, keep_all=True)
+            for path in dict.fromkeys(paths)
+        }
+
+    try:
+        return tables(dialect), True
+    except QuotingError as error:
+        try:
+            return tables(replace(dialect, quotes=False)), False
+        except InputError:
+            raise error from None
+
+
+def _starts_with_data(path: Path) -> bool:
+    """Whether a column's name is one of its own classes, or all but one name are numbers."""
+    try:
+        rows = _read([path], [], Dialect())[0][path].rows[:_SAMPLE]
+    except RepeatedNameError as error:
+        # A row of data can have one cell twice, but so can a header.
+        raise InputError(
+            f"{first_line(error)}\nRename one, or if the file has no header, pass --no-header."
+        ) from None
+    names = list(rows[0])
+    counted = [str(number) for number in range(len(names))]
+    if names in (counted, ["", *counted[:-1]]):
+        return False  # As pandas names columns that had no name.
+    numbers = sum(isinstance(folded(name), Decimal) for name in names)
+    cells = {name: {row[name] for row in rows} for name in names if name.strip()}
+    is_a_class = any(name in own and len(own) <= len(rows) / 2 for name, own in cells.items())
+    return is_a_class or numbers >= max(1, len(names) - 1)

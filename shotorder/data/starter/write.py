@@ -1,0 +1,220 @@
+"""Write a first study file from a look at the user's data."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import compress, islice
+from pathlib import Path
+
+from shotorder.data.delimited import fold_name
+from shotorder.data.starter.answers import (
+    Answers,
+    guess_answers,
+    unlabelled,
+    unlisted_options,
+)
+from shotorder.data.starter.columns import columns_of, guess_id, guess_label, guess_text
+from shotorder.data.starter.files import Splits, read_splits
+from shotorder.data.text_files import GZIP
+from shotorder.errors import InputError, brief, suggest
+
+_TEXT = """\
+# An order study. docs/study-file.md in the shotorder repository explains every key.
+name: {name}
+model:
+  id: {model}  # a causal model: a hub id or a folder
+data:
+{data}
+prompt:
+  # instruction: "Say what the task is."
+  template: {template}
+{answers}
+items:
+  count: {count}  # remove this line to score every item
+  reserve: {reserve}  # held back, and never scored by `run`
+examples:
+  sets: {sets}
+  shots: {shots}  # or several: [2, 4, 8]
+  select: {select}  # balanced, random or coverage
+orders: [forward, reverse]  # or all, latin, swap-middle, move-last, or a number
+zero_shot: true
+"""
+
+
+def write_starter(
+    data: Path,
+    out: Path,
+    model: str,
+    label: str | None,
+    shown: list[str],
+    *,
+    items: Path | None = None,
+    header: bool | None = None,
+) -> list[str]:
+    """Write `out`, and return a note for each guess."""
+    if out.exists():
+        raise InputError(f"{out} already exists; choose another file with --out")
+    splits = read_splits(data, items, [*filter(None, [label]), *shown], header)
+    try:
+        starter = _Starter(splits, label, shown)
+        sizes = starter.sizes()
+    except InputError as error:
+        no_header = "" if splits.dialect.header else ", read with no header (data.header: false)"
+        raise InputError(f"{data}{no_header}: {error}") from None
+    text = _TEXT.format(
+        name=_quoted(Path(data.resolve().name.removesuffix(GZIP)).stem),
+        model=_quoted(_seen_from(out, Path(model)) if Path(model).is_dir() else model),
+        data="\n".join(f"  {line}" for line in starter.data_lines(out)),
+        template=_quoted(starter.template()),
+        answers=_answer_lines(starter.answers),
+        **sizes,
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(text, encoding="utf-8")
+    return [*splits.notes, *starter.notes()]
+
+
+class _Starter:
+    """The guesses about one data set."""
+
+    def __init__(self, splits: Splits, label: str | None, shown: list[str]) -> None:
+        self._splits = splits
+        columns = columns_of(splits.rows)
+        self._label = label or guess_label(columns)
+        if self._label not in columns:
+            inside = [name for name in columns if name.startswith(f"{self._label}.")]
+            raise InputError(f"{self._label!r} has fields; name one. {suggest('', inside)}")
+        names = self._class_names()
+        missing, self._label_notes = unlabelled(columns[self._label], bool(names))
+        self._has_label = [not each for each in missing]
+        for path, count in self._labelled().items():
+            if not count:
+                where = "" if splits.pool == splits.items else f" of {path}"
+                raise InputError(f"no row{where} has a label in {self._label!r}")
+        columns = {name: list(compress(x, self._has_label)) for name, x in columns.items()}
+        rows = list(compress(splits.rows, self._has_label))
+        self.answers = guess_answers(rows, columns, self._label, names)
+        taken = [self._label, *filter(None, [self.answers.options])]
+        if fold_name(self._label) in map(fold_name, shown):
+            raise InputError(f"{self._label!r} is the label, so --text can't show it")
+        self._shown = shown or guess_text(columns, taken)
+        if options := unlisted_options(columns, self._label, self.answers, self._shown):
+            problem = (
+                f"{self._label!r} seems to pick among the options in {brief(options, 90)}, which "
+                "the prompt must list."
+            )
+            if not shown:
+                raise InputError(
+                    f"{problem}\n`init` can't write lettered or numbered options yet. Name the "
+                    "question's column with --text, then add them to prompt.template yourself."
+                )
+            self._label_notes.append(f"Warning: {problem} Add them to prompt.template.")
+        if not self._shown:
+            raise InputError(
+                f"name the column to show the model with --text. {suggest('', columns)}"
+            )
+        self._id = guess_id(list(splits.tables.values()))
+        used = {fold_name(name) for name in (*taken, *self._shown, self._id or "")}
+        self._unused = [name for name in columns if fold_name(name) not in used]
+
+    def _class_names(self) -> list[str] | None:
+        for table in self._splits.tables.values():
+            for (_, column), names in table.class_names.items():
+                if fold_name(column) == fold_name(self._label):
+                    return names
+        return None
+
+    def _labelled(self) -> dict[Path, int]:
+        """How many rows of each file have a label."""
+        flags = iter(self._has_label)
+        return {path: sum(islice(flags, len(x.rows))) for path, x in self._splits.tables.items()}
+
+    def sizes(self) -> dict[str, int | str]:
+        """As many items and examples as the data has room for."""
+        splits, strata, labelled = self._splits, self.answers.strata, self._labelled()
+        pool, scored = Counter(strata[: labelled[splits.pool]]), labelled[splits.items]
+        if splits.pool == splits.items:
+            pool = Counter({key: count // 2 for key, count in pool.items()})
+            scored -= pool.total()
+        if not pool.total():
+            raise InputError("there are too few rows to split into examples and items")
+        classes = len(set(strata))
+        shots = min(max(4, classes), 8, pool.total())
+        sets = 2 if pool.total() >= 4 * shots else 1
+        is_balanced = min(pool[key] for key in set(strata)) >= sets * -(-shots // classes)
+        return {
+            "count": min(scored, 100),
+            "reserve": min(max(scored - 100, 0), 200),
+            "sets": sets,
+            "shots": shots,
+            "select": "balanced" if is_balanced and self.answers.classes else "random",
+        }
+
+    def data_lines(self, out: Path) -> Iterator[str]:
+        splits = self._splits
+        if splits.pool == splits.items:
+            yield "# One file is split in two, stratified by label. You can also name two files."
+        yield f"pool: {_quoted(_seen_from(out, splits.pool))}  # where examples come from"
+        yield f"items: {_quoted(_seen_from(out, splits.items))}  # what is scored"
+        yield f"label: {_quoted(self._label)}"
+        if self._id:
+            yield f"id: {_quoted(self._id)}"
+        else:
+            yield "# id: id  # default: the row's number, from 0"
+        if not splits.dialect.header:
+            yield "header: false  # the columns are c1, c2..."
+        if not splits.dialect.quotes:
+            yield "quotes: false  # quotation marks are ordinary text"
+        if not all(self._has_label):
+            yield "skip_unusable: true  # leave out the rows with no label"
+
+    def template(self) -> str:
+        texts = [_title(name, "Text") for name in self._shown]
+        answer = _title(self._label, "Label") if self.answers.classes else "Answer"
+        lines = [f"{x}: {_placeholder(name)}" for x, name in zip(texts, self._shown, strict=True)]
+        return "\n".join([*lines, f"{answer}:"])
+
+    def notes(self) -> Iterator[str]:
+        answers, kind = self.answers, ""
+        if answers.classes:
+            kind = f", with {len(answers.classes)} classes"
+        elif answers.options:
+            kind = f", among each row's {answers.options!r}"
+        yield f"Label: {self._label!r}{kind}. Shown to the model: {self._shown}."
+        if self._unused:
+            yield f"Not shown: {brief(self._unused, 200)}. To choose, repeat --text."
+        yield from self._label_notes
+        yield from answers.notes
+
+
+def _answer_lines(answers: Answers) -> str:
+    if answers.options:
+        return f"  choices: {_quoted(answers.options)}  # the column with each row's own answers"
+    if not answers.classes:
+        return "generation:  # with no choices, the model writes its answer\n  max_tokens: 64"
+    pairs = [f"    {_quoted(label)}: {_quoted(x)}" for label, x in answers.classes.items()]
+    return "\n".join(
+        ["  choices:  # label in the data: the answer that the model is to give", *pairs]
+    )
+
+
+def _title(column: str, unnamed: str) -> str:
+    words = re.sub(r"[\W_]+", " ", column.rpartition(".")[2]).strip()
+    return unnamed if re.fullmatch("c?[0-9]*", words) else words.capitalize()
+
+
+def _placeholder(column: str) -> str:
+    is_word = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", column) and column.lower() not in (
+        *("true", "false", "none", "not", "self", "row"),
+    )
+    return f"{{{{{column}}}}}" if is_word else f"{{{{row[{column!r}]}}}}"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _seen_from(study: Path, target: Path) -> str:
+    return Path(os.path.relpath(target.resolve(), study.parent.resolve())).as_posix()
