@@ -31,19 +31,13 @@ def tango_score(gains: Array, losses: Array, n: int, delta: Array) -> Array:
 
 def tango(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
     """For a paired difference in accuracy: every difference that the score test accepts."""
-    up, down = np.asarray(gains, float), np.asarray(losses, float)
-    ends = []
-    for far in (-1.0, 1.0):
-        inside, outside = (up - down) / n, np.full(up.shape, far)
-        for _ in range(_BISECTIONS):
-            middle = (inside + outside) / 2
-            accepted = np.abs(tango_score(up, down, n, middle)) <= Z
-            inside, outside = (
-                np.where(accepted, middle, inside),
-                np.where(accepted, outside, middle),
-            )
-        ends.append(outside)
-    return np.stack(ends, -1)
+    up, down = np.asarray(gains, float)[..., None], np.asarray(losses, float)[..., None]
+    inside, outside = np.broadcast_arrays((up - down) / n, [-1.0, 1.0])
+    for _ in range(_BISECTIONS):
+        middle = (inside + outside) / 2
+        accepted = np.abs(tango_score(up, down, n, middle)) <= Z
+        inside, outside = np.where(accepted, middle, inside), np.where(accepted, outside, middle)
+    return outside
 
 
 def exact_paired(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
