@@ -118,6 +118,19 @@ def test_chance_is_not_said_to_explain_a_set_that_shows_an_effect(bench, endpoin
     assert "set A alone shows an effect (Holm p = 0.031)" in text
 
 
+def test_chance_is_not_said_to_explain_a_contrast_that_shows_an_effect(bench, endpoint):
+    """One order gains 8 items on forward and loses none. Two others drown that in the set."""
+    right = {"A_forward": range(26), "A_latin-4": range(34)}
+
+    def is_right(condition, n):
+        return n in right.get(condition, range(30, 60))
+
+    out = planned_run(bench, endpoint, is_right, 60, 0, orders="latin", zero_shot=False)
+    text = said("report", out)
+    assert "chance could explain" not in text
+    assert "A_latin-4 alone differs from A_forward (p = 0.0078)" in text
+
+
 def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint):
     def is_right(condition, n):
         if n < 30:
