@@ -13,8 +13,9 @@ from shotorder.errors import InputError, suggest
 from shotorder.running.opening import PinnedStudy, open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
-from shotorder.store.folder import SUMMARY, RunFolder, parse_line, read_json
+from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Record, WrittenRecord
+from shotorder.store.results import planned_records
 from shotorder.study.schema import row_id
 
 
@@ -38,23 +39,21 @@ class Run:
         return self._folder.path
 
     def summary(self) -> dict[str, Any]:
-        return read_json(self.path / SUMMARY)
+        return self._folder.summary().stored()
 
     def table(self) -> Any:
         """A `pyarrow.Table` with a row for each condition and item, and each repeat."""
         import pyarrow
 
         plan = self._folder.plan()
-        conditions = {condition.name: condition for condition in plan.conditions}
         # A column has one type, so a mix of numbers and words becomes text.
         as_item = int if all(isinstance(item, int) for item in plan.items) else str
         has_numbers = not plan.study.examples.per_item and all(
             isinstance(example, int) for each in plan.conditions for example in each.examples
         )
         rows = []
-        for place, line in self._folder.lines():
-            record: Record = parse_line(plan.record_type, line, place)
-            condition = conditions[record.condition]
+        for (position, _), record in planned_records(self._folder, plan):
+            condition = plan.conditions[position]
             row = {
                 "condition": condition.name,
                 "judge": condition.judge,

@@ -116,7 +116,11 @@ def test_only_rescoring_catches_consistently_altered_scores(out):
         ("summary.json", lambda s: s["contrasts"][0].update(flipped=[7]), "flipped is [7]"),
         ("summary.json", lambda s: s["contrasts"].pop(), "the number of contrasts is 7"),
         ("summary.json", lambda s: s["conditions"]["zero"].update(correct=5), "zero: correct is 5"),
-        ("summary.json", lambda s: s.update(conditions=3), "it must hold"),
+        (
+            "summary.json",
+            lambda s: s.update(conditions=3),
+            "conditions: Input should be a valid dict",
+        ),
         ("plan.json", lambda p: p["items"].reverse(), "plan.json: items is"),
         (
             "plan.json",

@@ -1,43 +1,48 @@
 """The steps of an audit, in order."""
 
 import hashlib
+from dataclasses import dataclass
 from pathlib import Path
 
-from shotorder.audit.confirmations import check_reserved_uses
+from shotorder.audit.confirmations import finished_confirmations
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
+from shotorder.audit.manifest import check_manifest
 from shotorder.audit.plan import check_plan
 from shotorder.audit.private import check_private
 from shotorder.audit.probes import generated_probes
-from shotorder.audit.records import RecordChecker
+from shotorder.audit.records import RecordChecker, Tally
 from shotorder.audit.rescore import Rescoring, rescore
-from shotorder.audit.totals import check_summary, check_totals
+from shotorder.audit.totals import check_summary
 from shotorder.audit.written import WrittenChecker
 from shotorder.data.files import Access
+from shotorder.data.resources import Resources
 from shotorder.errors import ChangedFileError, InputError, StoredFileError, first_line
 from shotorder.store.folder import (
     HASHED,
     MANIFEST,
+    OWNER,
     PLAN,
     PROBES,
     RECORDS,
     SUMMARY,
     RunFolder,
-    read_json,
 )
-from shotorder.store.formats import Manifest
+from shotorder.store.formats import Manifest, Plan
 from shotorder.study.schema import RowId
 
 
 def audit_run(
     folder: RunFolder, access: Access, private: Path | None, rescoring: Rescoring
 ) -> AuditLog:
-    """Check the run in `folder`, and its private folder if given. The log has the verdict."""
+    """Check a run, its confirmations, and its private folder if given. The log has the verdict."""
     log = AuditLog()
     try:
         manifest = folder.manifest()
         if _check_files(folder, manifest, log):
-            _check_content(folder, manifest, access, private, rescoring, log)
+            plan = folder.plan()
+            resources = Resources(plan.study, folder.study_folder(), access, plan.format)
+            _Audit(folder, plan, manifest, resources, private, rescoring, log).check()
     except ChangedFileError as error:
         log.add("A pinned file changed", str(error))
     except StoredFileError as error:
@@ -67,70 +72,111 @@ def _check_files(folder: RunFolder, manifest: Manifest, log: AuditLog) -> bool:
     return not missing
 
 
-def _check_content(
-    folder: RunFolder,
-    manifest: Manifest,
-    access: Access,
-    private: Path | None,
-    rescoring: Rescoring,
-    log: AuditLog,
-) -> None:
-    plan = folder.plan()
-    resources = folder.resources(access)
-    log.compare(MANIFEST, "format", manifest.format, plan.format)
-    record_kind = "written" if plan.study.generation else "scored"
-    if plan.record_kind != record_kind:
-        # Every record would be parsed as the wrong kind.
-        log.compare(PLAN, "record_kind", plan.record_kind, record_kind)
-        return
-    if plan.study.generation and rescoring.records:
-        raise InputError("Written answers have no scores to compute again; remove --rescore")
-    # Files and trust that the auditor must supply are no fault of the run.
-    resources.fetch_data()
-    if not plan.study.model.hosted:
-        resources.model.folder(weights=resources.model.has_weights)
-        resources.model.load_tokenizer()
-    try:
-        derived = Derivation(resources, plan.tokenization.max_tokens, plan.confirmation)
-        check_plan(plan, derived, log)
-    except (InputError, ValueError, LookupError, TypeError) as error:
-        log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
-        return
-    items = derived.items[:2] if manifest.smoke else derived.items
-    due = {each.name: items for each in derived.conditions}
-    written = WrittenChecker(derived, private, log) if plan.study.generation else None
-    tally = RecordChecker(derived, manifest, log, RECORDS, due, written).check(folder, plan)
-    generated: dict[str, list[str]] = {}
-    if plan.generates_probes and not manifest.smoke:
-        generated, derived.generated = generated_probes(folder, private, derived.conditions, log)
-    common: list[RowId] = [] if manifest.smoke else [*derived.probes]
-    due = {x.name: [*common, *generated.get(x.group or "", [])] for x in derived.conditions}
-    probes = RecordChecker(derived, manifest, log, PROBES, due).check(folder, plan)
-    summary = read_json(folder.path / SUMMARY)
-    log.compare(SUMMARY, "format", summary["format"], plan.format)
-    check_summary(summary, derived, items, tally, log)
-    check_totals(manifest, plan.study, tally, probes, log)
-    log.notes += [
-        f"Plan SHA-256: {manifest.plan_sha256}",
-        f"Rebuilt {tally.records:,} records in {len(derived.conditions):,} conditions, and "
-        f"{len(derived.contrasts):,} contrasts; {tally.verified:,} records carry lm-eval's scores.",
-    ]
-    check_reserved_uses(folder, manifest, log)
-    if probes.records:
-        log.notes.append(f"Checked {probes.records:,} records of probes.")
-    if generated and not private:
-        log.notes.append("The text of generated probes went unchecked; --private DIR has it.")
-    if manifest.smoke:
-        log.notes.append("This is a smoke run of two items, not the study's result.")
-    if private:
-        check_private(private, derived, [tally, probes], log)
-        log.notes.append(f"The prompts in {private} are the plan's.")
-    if written:
-        written.finish(manifest)
-    elif not rescoring.records:
-        unseen = (
-            "" if resources.model.has_weights else " The weights aren't here, and went unchecked."
-        )
-        log.notes.append(f"No score was computed again; --rescore N does that.{unseen}")
-    elif not log.count:
-        rescore(folder, derived, manifest, rescoring, log)
+@dataclass(frozen=True)
+class _Audit:
+    """Of one folder whose files are there: a run, or a confirmation in it."""
+
+    folder: RunFolder
+    plan: Plan
+    manifest: Manifest
+    resources: Resources
+    private: Path | None
+    rescoring: Rescoring
+    log: AuditLog
+
+    def check(self) -> None:
+        plan, log = self.plan, self.log
+        record_kind = "written" if plan.study.generation else "scored"
+        if plan.record_kind != record_kind:
+            # Every record would be parsed as the wrong kind.
+            log.compare(PLAN, "record_kind", plan.record_kind, record_kind)
+            return
+        if plan.study.generation and self.rescoring.records:
+            raise InputError("Written answers have no scores to compute again; remove --rescore")
+        for name, problem in self.folder.unplanned(plan, self.manifest):
+            log.add(name, problem)
+        derived = self._derive()
+        if not derived:
+            return
+        tally = self._check_records(derived)
+        if not plan.study.generation:
+            self._check_scores(derived)
+        for confirmation in finished_confirmations(self.folder, plan, self.manifest, tally, log):
+            self._check_confirmation(confirmation)
+
+    def _derive(self) -> Derivation | None:
+        """What the study's rules imply, compared with the plan. None if they can't be applied."""
+        plan, resources = self.plan, self.resources
+        # Files and trust that the auditor must supply are no fault of the run.
+        resources.fetch_data()
+        if not plan.study.model.hosted:
+            resources.model.folder(weights=resources.model.has_weights)
+            resources.model.load_tokenizer()
+        try:
+            derived = Derivation(resources, plan.tokenization.max_tokens, plan.confirmation)
+            check_plan(plan, derived, self.log)
+        except (InputError, ValueError, LookupError, TypeError) as error:
+            self.log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
+            return None
+        return derived
+
+    def _check_records(self, derived: Derivation) -> Tally:
+        """Check the records and all that is counted from them. Returns their tally."""
+        folder, plan, manifest, log = self.folder, self.plan, self.manifest, self.log
+        items = derived.items[:2] if manifest.smoke else derived.items
+        due = {each.name: items for each in derived.conditions}
+        written = WrittenChecker(derived, self.private, log) if plan.study.generation else None
+        tally = RecordChecker(derived, manifest, log, RECORDS, due, written).check(folder, plan)
+        log.notes += [
+            f"Plan SHA-256: {manifest.plan_sha256}",
+            f"Rebuilt {tally.records:,} records in {len(derived.conditions):,} conditions, and "
+            f"{len(derived.contrasts):,} contrasts; {tally.verified:,} records carry lm-eval's "
+            "scores.",
+        ]
+        probes = self._check_probes(derived)
+        check_summary(folder.summary(), derived, items, tally, log)
+        check_manifest(manifest, plan, tally, probes, log)
+        if manifest.smoke:
+            log.notes.append("This is a smoke run of two items, not the study's result.")
+        if self.private:
+            check_private(self.private, manifest, derived, tally, probes, log)
+            log.notes.append(f"The prompts in {self.private} are the plan's.")
+        if written:
+            written.finish(manifest)
+        return tally
+
+    def _check_probes(self, derived: Derivation) -> Tally:
+        folder, plan, manifest, log = self.folder, self.plan, self.manifest, self.log
+        generated: dict[str, list[str]] = {}
+        if plan.generates_probes and not manifest.smoke:
+            generated, derived.generated = generated_probes(folder, self.private, plan, log)
+        common: list[RowId] = [] if manifest.smoke else [*derived.probes]
+        due = {x.name: [*common, *generated.get(x.group or "", [])] for x in derived.conditions}
+        probes = RecordChecker(derived, manifest, log, PROBES, due).check(folder, plan)
+        if probes.records:
+            log.notes.append(f"Checked {probes.records:,} records of probes.")
+        if generated and not self.private:
+            log.notes.append("The text of generated probes went unchecked; --private DIR has it.")
+        return probes
+
+    def _check_scores(self, derived: Derivation) -> None:
+        if not self.rescoring.records:
+            note = "No score was computed again; --rescore N does that."
+            if not self.resources.model.has_weights:
+                note += " The weights aren't here, and went unchecked."
+            self.log.notes.append(note)
+        elif not self.log.count:
+            rescore(self.folder, derived, self.manifest, self.rescoring, self.log)
+
+    def _check_confirmation(self, folder: RunFolder) -> None:
+        """The same audit of a subfolder, which has this run's study and so its files."""
+        manifest, log = folder.manifest(), AuditLog()
+        private = None
+        if self.private and manifest.private_folder:
+            # The manifest could name any path, so only one beside the run's own is read.
+            beside = self.private.resolve().parent / Path(manifest.private_folder).name
+            private = beside if (beside / OWNER).is_file() else None
+        if _check_files(folder, manifest, log):
+            plan = folder.plan()
+            _Audit(folder, plan, manifest, self.resources, private, self.rescoring, log).check()
+        self.log.include(log, folder.path.name)

@@ -1,30 +1,43 @@
 """Check that each use of a run's reserved items is on record, and labelled for what it is."""
 
+from collections.abc import Iterator
+
+from shotorder.audit.choice import check_choice
 from shotorder.audit.log import AuditLog
-from shotorder.store.folder import MANIFEST, PLAN, RunFolder
-from shotorder.store.formats import Manifest
+from shotorder.audit.records import Tally
+from shotorder.store.folder import MANIFEST, PLAN, SUMMARY, RunFolder
+from shotorder.store.formats import Manifest, Plan
 
 
-def check_reserved_uses(folder: RunFolder, manifest: Manifest, log: AuditLog) -> None:
-    """Compare the manifest's `reserved_uses` with the confirmations in the run's folder."""
-    listed = [use.folder for use in manifest.reserved_uses]
-    for path in sorted(folder.path.glob(f"confirm-*/{PLAN}")):
-        if path.parent.name not in listed:
-            log.add(MANIFEST, f"it doesn't record the use of reserved items in {path.parent}")
-    study = folder.plan().stored()["study"]
+def finished_confirmations(
+    run: RunFolder, plan: Plan, manifest: Manifest, tally: Tally, log: AuditLog
+) -> Iterator[RunFolder]:
+    """Tie each of the manifest's `reserved_uses` to the run, and yield those that have results."""
+    present = {path.name for path in run.path.glob("confirm-*") if path.is_dir()}
+    for name in sorted(present - {use.folder for use in manifest.reserved_uses}):
+        if (run.path / name / PLAN).is_file():
+            log.add(MANIFEST, f"it doesn't record the use of reserved items in {run.path / name}")
     for earlier, use in enumerate(manifest.reserved_uses):
-        path = folder.path / use.folder
         # A stranger's manifest could name any path, so only the run's own subfolders are read.
-        if path.parent != folder.path or not (path / PLAN).is_file():
+        if use.folder not in present:
             log.notes.append(f"The confirmation {use.folder} isn't here, and went unchecked.")
             continue
-        plan, place = RunFolder(path).plan(), f"{use.folder}/{PLAN}"
-        found = RunFolder(path).manifest().plan_sha256
-        log.compare(place, "the SHA-256", found, use.plan_sha256)
-        log.compare(place, "study", plan.stored()["study"], study)
-        frozen = plan.confirmation
-        if not frozen or frozen.run_plan_sha256 != manifest.plan_sha256:
+        folder, place = RunFolder(run.path / use.folder), f"{use.folder}/{PLAN}"
+        its_plan, its_manifest = folder.plan(), folder.manifest()
+        log.compare(place, "the SHA-256", its_manifest.plan_sha256, use.plan_sha256)
+        log.compare(place, "format", its_plan.format, plan.format)
+        log.compare(place, "study", its_plan.stored()["study"], plan.stored()["study"])
+        frozen = its_plan.confirmation
+        if not frozen or frozen.run_plan_sha256 != manifest.plan_sha256 or its_manifest.smoke:
             log.add(place, "it doesn't confirm this run")
-        elif frozen.earlier_uses < earlier:
+            continue
+        # It may count more, because runs beside this one can have used the same rows.
+        if frozen.earlier_uses < earlier:
             log.add(place, f"it counts {frozen.earlier_uses} earlier uses, not {earlier}")
-        log.notes.append(f"The reserved items were used in {path}; audit that folder too.")
+        if not log.count:
+            check_choice(frozen, place, run, plan, tally, log)
+        # One with a summary has a result, which a changed status mustn't hide.
+        if its_manifest.status == "complete" or (folder.path / SUMMARY).exists():
+            yield folder
+        else:
+            log.notes.append(f"The confirmation {use.folder} is unfinished, and has no result.")

@@ -21,13 +21,26 @@ class AuditLog:
         if self.count <= _MOST_LISTED:
             self.discrepancies.append(f"{place}: {problem}")
 
+    def include(self, other: "AuditLog", folder: str) -> None:
+        """Take in the audit of a subfolder."""
+        room = _MOST_LISTED - len(self.discrepancies)
+        self.discrepancies += [f"{folder}/{line}" for line in other.discrepancies[:room]]
+        self.count += other.count
+        self.notes += [f"{folder}: {note}" for note in other.notes]
+
     def compare(self, place: str, what: str, stored: object, derived: object) -> None:
         """Report each part of `stored` that isn't what the audit derived."""
         if stored == derived:
             return
         if isinstance(stored, dict) and isinstance(derived, dict):
             for key in {**derived, **stored}:
-                self.compare(place, f"{what}.{key}".lstrip("."), stored.get(key), derived.get(key))
+                part = f"{what}.{key}".lstrip(".")
+                if key not in stored:
+                    self.add(place, f"{part} is missing, but should be {brief(derived[key], 80)}")
+                elif key not in derived:
+                    self.add(place, f"{part} is {brief(stored[key], 80)}, but shouldn't be there")
+                else:
+                    self.compare(place, part, stored[key], derived[key])
             return
         if (
             isinstance(stored, list)

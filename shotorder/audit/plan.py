@@ -3,9 +3,11 @@
 import hashlib
 import struct
 
+from shotorder import limits
 from shotorder.audit import factors
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog, digest
+from shotorder.data.resources import Resources
 from shotorder.store.folder import PLAN
 from shotorder.store.formats import Condition, Plan
 
@@ -29,7 +31,7 @@ def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
         ("contrasts", plan.contrasts, derived.contrasts),
         ("conditions", [x.name for x in plan.conditions], [x.name for x in derived.conditions]),
         ("start_tokens", tokens.start_tokens, rebuilder.start_tokens),
-        ("max_tokens", tokens.max_tokens, plan.study.model.max_tokens or tokens.max_tokens),
+        ("max_tokens", tokens.max_tokens, _max_tokens(derived.resources)),
         ("chat_template_sha256", tokens.chat_template_sha256, rebuilder.chat_template_sha256),
     ):
         log.compare(PLAN, what, stored, expected)
@@ -39,6 +41,22 @@ def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
         if condition.name in planned:
             place = f"{PLAN}, condition {condition.name}"
             log.compare(place, "", planned[condition.name].model_dump(), condition.model_dump())
+
+
+def _max_tokens(resources: Resources) -> int:
+    """The longest prompt allowed, which decides the items that are dropped. 0 if it is hosted."""
+    model = resources.study.model
+    if model.hosted:
+        return 0
+    if model.max_tokens:
+        return model.max_tokens
+    import transformers
+
+    config = resources.model.load(transformers.AutoConfig).get_text_config()
+    for key in ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len"):
+        if length := getattr(config, key, None):
+            return int(length)
+    return limits.DEFAULT_MAX_TOKENS
 
 
 def _hash_prompts(condition: Condition, derived: Derivation, log: AuditLog) -> None:

@@ -9,8 +9,9 @@ from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.rows import Source
 from shotorder.data.tables import Row
 from shotorder.errors import InputError
-from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder, read_json
-from shotorder.store.formats import Condition
+from shotorder.store.documents import GeneratedProbe, GeneratedProbes, GeneratedText
+from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
+from shotorder.store.formats import Plan
 from shotorder.study.schema import RowId, StudyConfig
 
 
@@ -42,29 +43,42 @@ def _emptied(value: Any, filler: str) -> Any:
 
 
 def generated_probes(
-    folder: RunFolder, private: Path | None, conditions: list[Condition], log: AuditLog
+    folder: RunFolder, private: Path | None, plan: Plan, log: AuditLog
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
     """The frozen probes' ids by group, and their questions if the private folder is here."""
-    frozen = read_json(folder.path / GENERATED)
-    if private and not (private / GENERATED_TEXT).is_file():
+    frozen, groups = folder.read(GeneratedProbes, GENERATED), plan.groups()
+    ids = {group: [each.id for each in own] for group, own in frozen.probes.items()}
+    every_id = [each for group in groups for each in ids.get(group, [])]
+    sampled = sorted(each.name for conditions in groups.values() for each in conditions)
+    log.compare(GENERATED, "format", frozen.format, plan.format)
+    log.compare(GENERATED, "the groups", sorted(ids), sorted(groups))
+    log.compare(GENERATED, "the sampled conditions", sorted(frozen.samples), sampled)
+    log.compare(GENERATED, "the ids", every_id, [f"generated:{n}" for n in range(len(every_id))])
+    for group, own in frozen.probes.items():
+        orders = {each.name for each in groups.get(group, [])}
+        for probe in own:
+            if probe.condition not in orders:
+                log.add(_place(probe), "its condition is no order of its set")
+    return ids, _checked_text(private, frozen, log) if private else {}
+
+
+def _place(probe: GeneratedProbe) -> str:
+    return f"{GENERATED}, probe {json.dumps(probe.id)}"
+
+
+def _checked_text(private: Path, frozen: GeneratedProbes, log: AuditLog) -> dict[str, str]:
+    """Each probe's question by its id, compared with the hashes in `frozen`."""
+    if not (private / GENERATED_TEXT).is_file():
         raise InputError(f"--private {private} has no {GENERATED_TEXT}; name the run's own folder")
-    kept = read_json(private / GENERATED_TEXT) if private else None
-    groups = {each.name: each.group for each in conditions if each.group}
-    try:
-        ids = {name: [str(each["id"]) for each in own] for name, own in frozen["probes"].items()}
-        log.compare(GENERATED, "the groups", sorted(ids), sorted(set(groups.values())))
-        if not kept:
-            return ids, {}
-        hashes = {name: digest(text) for name, text in kept["samples"].items()}
-        log.compare(GENERATED, "samples", frozen["samples"], hashes)
-        for group, own in frozen["probes"].items():
-            for probe in own:
-                place, text = f"{GENERATED}, probe {json.dumps(probe['id'])}", kept["probes"]
-                log.compare(place, "sha256", probe["sha256"], digest(text[probe["id"]]))
-                source = probe["condition"]
-                if groups[source] != group or text[probe["id"]] not in kept["samples"][source]:
-                    log.add(place, "the model didn't write this after an order of its set")
-        return ids, kept["probes"]
-    except (KeyError, TypeError, AttributeError):
-        log.add(GENERATED, f"it or {GENERATED_TEXT} lacks a field or a probe")
-        return {}, {}
+    kept = RunFolder(private).read(GeneratedText, GENERATED_TEXT)
+    probes = [each for own in frozen.probes.values() for each in own]
+    hashes = {name: digest(text) for name, text in kept.samples.items()}
+    log.compare(GENERATED_TEXT, "format", kept.format, frozen.format)
+    log.compare(GENERATED, "samples", frozen.samples, hashes)
+    log.compare(GENERATED, "the probes", sorted(each.id for each in probes), sorted(kept.probes))
+    for probe in probes:
+        question = kept.probes.get(probe.id, "")
+        log.compare(_place(probe), "sha256", probe.sha256, digest(question))
+        if question not in kept.samples.get(probe.condition, ""):
+            log.add(_place(probe), "the model didn't write this after an order of its set")
+    return kept.probes

@@ -1,16 +1,16 @@
 """Check each record against the data, and against its own arithmetic."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from shotorder.audit.derivation import Derivation
+from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.written import WrittenChecker
-from shotorder.errors import InputError
-from shotorder.store.folder import PROBES, RECORDS, RunFolder, parse_line
+from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Answer, Condition, Manifest, Plan, ScoredRecord
 from shotorder.study.schema import RowId
 
@@ -26,6 +26,10 @@ class Tally:
     predictions: dict[str, dict[RowId, int | str | None]] = field(default_factory=dict)
     # Only the items that have both an answer and a label.
     right: dict[str, dict[RowId, bool]] = field(default_factory=lambda: defaultdict(dict))
+    # How many answers failed, over all repeats.
+    failures: Counter[str] = field(default_factory=Counter)
+    # For each condition that has verified records: whether lm-eval can assemble all their prompts.
+    assembled: dict[str, bool] = field(default_factory=dict)
     records: int = 0
     near_ties: int = 0
     verified: int = 0
@@ -64,20 +68,18 @@ class RecordChecker:
         self.tally = Tally({each.name: {} for each in derived.conditions})
 
     def check(self, folder: RunFolder, plan: Plan) -> Tally:
-        """Log each record that is wrong, repeated or missing, and count the file."""
+        """Log each record that is wrong, repeated, missing or out of order, and count the file."""
         # Conditions usually share one list, which then becomes a set only once.
         lists = {id(items): items for items in self._due.values()}
         planned = {key: set(items) for key, items in lists.items()}
         reserved = set(self._derived.reserved)
-        for line_place, line in folder.lines(self._name) if any(lists.values()) else ():
-            try:
-                record: Any = parse_line(plan.record_type, line, line_place)
-            except InputError as error:
-                self._log.add(self._name, str(error))
-                continue
+        in_plan = ((name, item) for name, items in self._due.items() for item in items)
+        is_in_order = True
+        record: Any
+        for _, record in sound_lines(folder, plan.record_type, self._name, plan.format, self._log):
             place = place_of(record.condition, record.item, self._name)
             self.tally.records += 1
-            self._log.compare(place, "format", record.format, plan.format)
+            is_in_order &= (record.condition, record.item) == next(in_plan, None)
             if record.item not in planned.get(id(self._due.get(record.condition)), ()):
                 if record.item in reserved:
                     self._log.add(place, "this item is reserved, and must not be scored")
@@ -89,12 +91,16 @@ class RecordChecker:
                 self._written.check(place, record, self._derived.named[record.condition])
                 first = (record.answers or [Answer()])[0]
                 self._note(record, first.answer_sha256 or first.prediction, first.correct)
+                failed = sum(bool(answer.failure) for answer in record.answers)
+                self.tally.failures[record.condition] += failed
             else:
                 self._check_record(place, record, self._derived.named[record.condition])
         for name, found in self.tally.predictions.items():
             for item in self._due[name]:
                 if item not in found:
                     self._log.add(place_of(name, item, self._name), "the record is missing")
+        if not is_in_order:
+            self._log.add(self._name, "the lines aren't the plan's records in the plan's order")
         return self.tally
 
     def _note(self, record: ScoredRecord, answer: int | str | None, is_right: bool | None) -> None:
@@ -128,6 +134,16 @@ class RecordChecker:
         elif all(sizes):
             self._check_scores(place, record, sizes, choices)
             self._check_values(place, record, values)
+        if theirs is not None:
+            can_assemble = self._can_assemble(record, condition)
+            so_far = self.tally.assembled.get(condition.name, True)
+            self.tally.assembled[condition.name] = so_far and can_assemble
+
+    def _can_assemble(self, record: ScoredRecord, condition: Condition) -> bool:
+        """Whether lm-eval has a form for this prompt. If not, it scores the finished one."""
+        is_bare = self._study.prompt.bare_question and not record.examples
+        is_foreign = condition.levels.get("placement") in ("system-start", "system-end", "user-end")
+        return record.gold is not None and not (is_bare or is_foreign)
 
     def _check_values(
         self, place: str, record: ScoredRecord, values: list[float | None] | None

@@ -12,6 +12,9 @@ from shotorder.audit.records import SHARED_TOLERANCE, place_of, tolerance_of
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Manifest
 
+# A 16-bit run states its own noise, and so its tolerance. No statement gets it more than this.
+WIDEST_TOLERANCE = 1.0
+
 
 @dataclass(frozen=True)
 class Rescoring:
@@ -34,9 +37,9 @@ def rescore(
     device = choose_device(wanted.device, wanted.threads)
     plain = Plain(load_model(derived.resources, device, dtype, "auto"))
     # Another machine rounds differently, so even a `plain` run gets the wider tolerance.
-    tolerance = max(SHARED_TOLERANCE, tolerance_of(manifest, dtype))
+    tolerance = min(max(SHARED_TOLERANCE, tolerance_of(manifest, dtype)), WIDEST_TOLERANCE)
     # Unseeded, so that nobody can know beforehand which records to leave unaltered.
-    total, confirmed = manifest.records + manifest.probe_records, 0
+    total, confirmed, largest = manifest.records + manifest.probe_records, 0, 0.0
     chosen = set(random.SystemRandom().sample(range(total), min(wanted.records, total)))
     probes = folder.records(PROBES) if manifest.probe_records else ()
     for number, record in enumerate(chain(folder.records(), probes)):
@@ -51,12 +54,15 @@ def rescore(
         pairs = zip(rebuilt.context_tokens, rebuilt.candidate_tokens, strict=True)
         again = score_all(plain, [Candidate(np.array(a + b, np.int32), len(b)) for a, b in pairs])
         for choice, (stored, found) in enumerate(zip(record.logprobs, again, strict=True)):
-            if not abs(sum(stored) - sum(found)) <= tolerance * len(found):
+            gap = abs(sum(stored) - sum(found)) / len(found)
+            largest = max(largest, gap)
+            if not gap <= tolerance:
                 log.add(
                     place_of(record.condition, record.item, name),
                     f"choice {choice} has log-probability {sum(stored):.5f}, "
                     f"but the model gives {sum(found):.5f}",
                 )
     log.notes.append(
-        f"The model confirmed {confirmed:,} random records, within {tolerance:.2g} per token."
+        f"The model confirmed {confirmed:,} random records, within {tolerance:.2g} per token. "
+        f"The largest gap was {largest:.2g}."
     )

@@ -1,14 +1,15 @@
 """Check written answers: against the data, and against the saved replies if those are here."""
 
-import json
 from collections import Counter
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 from shotorder.audit.derivation import Derivation
+from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog, digest
 from shotorder.errors import InputError
+from shotorder.store.documents import SavedReply
 from shotorder.store.folder import MANIFEST, RECORDS, REPLIES, RunFolder
 from shotorder.store.formats import Answer, Condition, Manifest, WrittenRecord
 from shotorder.study.schema import Generation
@@ -29,17 +30,12 @@ class WrittenChecker:
         if not (private / REPLIES).is_file():
             raise InputError(f"--private {private} has no {REPLIES}; name the run's own folder")
         saved = {}
-        for place, line in RunFolder(private).lines(REPLIES):
-            try:
-                kept = json.loads(line)
-                key = kept["call"], kept["item"], kept["repeat"], kept["attempt"]
-                if key in saved:
-                    self._log.add(place, "the same call was made twice")
-                if not isinstance(kept["text"], str):
-                    raise TypeError("text")
-                saved[key] = kept["failure"], kept["text"]
-            except (ValueError, KeyError, TypeError, RecursionError):
-                self._log.add(place, "this is no saved reply")
+        folder, run_format = RunFolder(private), self._derived.resources.format
+        for place, kept in sound_lines(folder, SavedReply, REPLIES, run_format, self._log):
+            key = kept.call, kept.item, kept.repeat, kept.attempt
+            if key in saved:
+                self._log.add(place, "the same call was made twice")
+            saved[key] = kept.failure, kept.text
         return saved
 
     def check(self, place: str, record: WrittenRecord, condition: Condition) -> None:

@@ -21,14 +21,19 @@ def audit(
     cache: common.Cache = None,
     supplied: common.Supplied = None,
     rescore: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Run the model again on N random records.")
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Score N random records again, in each confirmation too.",
+        ),
     ] = 0,
     threads: common.Threads = None,
     device: common.Device = "cpu",
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
-    """Recheck a run with code that shares no logic with `run`."""
+    """Recheck a run and its confirmations, with code that shares no logic with `run`."""
     from shotorder.audit.audit import audit_run
     from shotorder.audit.rescore import Rescoring
     from shotorder.data.files import Access

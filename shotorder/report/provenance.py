@@ -7,19 +7,26 @@ from shotorder.store.formats import Manifest, Plan
 
 def provenance(plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
     model, data = plan.study.model, plan.study.data
-    kind = model.dtype if model.sha256 else "hosted, so not pinned"
+    kind = model.dtype if model.sha256 else "hosted, so not pinned, and as stated"
     yield "Model", f"{model.id}{f' at {model.revision}' if model.revision else ''}, {kind}"
     hub = f"{data.hub} {data.config or ''} at {data.revision}; " if data.hub else ""
     yield "Data", f"{hub}pool: {data.pool or 'per item'}; items: {data.items}"
     if data.credit:
-        yield "Credit", data.credit
-    for name, digest in list((data.sha256 or {}).items())[:8]:
+        yield "Credit (as stated)", data.credit
+    # Only a file that is read is checked against its pin.
+    files = data.files or {}
+    read = {*files.get(data.pool or "", []), *files.get(data.items or "", [])}
+    pins = [(name, digest) for name, digest in (data.sha256 or {}).items() if name in read]
+    for name, digest in pins[:8]:
         yield "Data SHA-256", f"{digest} {name}"
     yield (
         "Items",
         f"{len(plan.items):,} scored, {len(plan.reserved):,} reserved, "
         f"{len(plan.dropped):,} dropped as overlong",
     )
+    if plan.skipped:
+        counts = ", ".join(f"{n:,} of the {side}" for side, n in plan.skipped.items())
+        yield "Unusable rows left out", counts
     yield "Plan SHA-256", manifest.plan_sha256
     for name, digest in manifest.sha256.items():
         yield f"{name} SHA-256", digest
@@ -28,9 +35,17 @@ def provenance(plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "Answers", f"{manifest.calls.answers:,} written; failed: {failed or 'none'}"
     elif engine := manifest.engine:
         yield (
-            "Engine",
+            "Engine (as stated)",
             f"{engine.used} ({engine.path} path) on {engine.device}; {manifest.tokens_computed:,} "
-            f"tokens in {manifest.scoring_seconds:.1f} s; {manifest.near_ties:,} near ties",
+            f"tokens in {manifest.scoring_seconds:.1f} s",
+        )
+        yield "Near ties", f"{manifest.near_ties:,}"
+    if noise := manifest.noise:
+        yield (
+            "Rounding noise (as stated)",
+            f"on {noise.records} records, {noise.dtype} moved a score by up to "
+            f"{noise.largest_gap:.2g} per token and changed {noise.changed_predictions} "
+            "predictions; the gap allowed against lm-eval follows from this",
         )
     checked = manifest.verification
     if checked and checked.records:
@@ -42,5 +57,7 @@ def provenance(plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
         )
     else:
         yield "Verification", "none: lm-eval scored no record"
-    yield "Started", manifest.started
-    yield "Versions", ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    yield "Started (as stated)", manifest.started
+    versions = ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
+    yield "Versions (as stated)", versions
+    yield "As stated", "means that it is the run's own word, which no audit can check"

@@ -7,12 +7,13 @@ from shotorder.backends.interface import Sampling
 from shotorder.data.rows import Item, normalised
 from shotorder.design import probes
 from shotorder.design.experiment import Experiment
-from shotorder.errors import InputError
+from shotorder.errors import InputError, StoredFileError
 from shotorder.hashing import hash_rank, sha256_text
 from shotorder.prompts.prompt import Prompt
 from shotorder.running.executor import Executor
 from shotorder.running.options import Observer
-from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder, read_json
+from shotorder.store.documents import GeneratedProbes, GeneratedText
+from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
 from shotorder.store.formats import Condition, json_text
 
 GENERATING = "Sampling probes"
@@ -27,7 +28,7 @@ def generate_probes(
     observer.stage(GENERATING, sum(map(len, groups.values())))
     # A resumed run takes what the model wrote before.
     is_frozen = (folder.path / GENERATED).is_file()
-    samples: dict[str, str] = read_json(private / GENERATED_TEXT)["samples"] if is_frozen else {}
+    samples = _frozen_samples(folder, private, groups) if is_frozen else {}
     texts: dict[str, str] = {}
     frozen: dict[str, list[dict[str, str]]] = {}
     for group, conditions in groups.items():
@@ -53,6 +54,20 @@ def generate_probes(
     write_atomically(private / GENERATED_TEXT, json_text(kept))
     hashes = {name: sha256_text(text) for name, text in samples.items()}
     folder.write(GENERATED, {"format": experiment.plan.format, "samples": hashes, "probes": frozen})
+
+
+def _frozen_samples(
+    folder: RunFolder, private: Path, groups: dict[str, list[Condition]]
+) -> dict[str, str]:
+    """What the model wrote in an earlier attempt, if it is still what that attempt froze."""
+    samples = RunFolder(private).read(GeneratedText, GENERATED_TEXT).samples
+    hashes = {name: sha256_text(text) for name, text in samples.items()}
+    names = {each.name for conditions in groups.values() for each in conditions}
+    if hashes != folder.read(GeneratedProbes, GENERATED).samples or samples.keys() != names:
+        raise StoredFileError(
+            f"{private / GENERATED_TEXT} is not the text that {GENERATED} froze; restore it"
+        )
+    return samples
 
 
 def _fits(experiment: Experiment, probe: Item, conditions: list[Condition]) -> bool:

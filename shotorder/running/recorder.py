@@ -29,7 +29,7 @@ class Recorder:
     def open(self, name: str, cells: Cells) -> RecordFile:
         """The file that may hold `cells`, with the records of earlier attempts counted."""
         file = RecordFile(self._attempt.folder.path / name, cells)
-        for record in file.recover(self._experiment.plan.record_type):
+        for record in file.recover(self._experiment.plan):
             self._count(record, name == PROBES)
         return file
 

@@ -1,6 +1,5 @@
 """Every reply, on the disk before anything is made of it, so that none is paid for twice."""
 
-import json
 import threading
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +7,9 @@ from typing import NamedTuple
 
 from shotorder.backends.interface import Reply
 from shotorder.errors import StoredFileError
+from shotorder.store.documents import SavedReply
 from shotorder.store.line_file import LineFile
+from shotorder.store.versions import parse
 from shotorder.study.schema import RowId
 
 
@@ -25,12 +26,11 @@ class ReplyLog:
         self._file.drop_torn_line()
         self.saved: dict[CallKey, Reply] = {}
         for number, (_, line) in enumerate(self._file.lines(), 1):
-            try:
-                kept = json.loads(line)
-                key = CallKey(*(kept[name] for name in CallKey._fields))
-                self.saved[key] = Reply(kept["text"], kept["failure"], kept["model"])
-            except (ValueError, KeyError, TypeError):
-                raise StoredFileError(f"{path}, line {number} is no saved reply") from None
+            kept = parse(SavedReply, line, f"{path}, line {number}")
+            key = CallKey(kept.call, kept.item, kept.repeat, kept.attempt)
+            if key in self.saved or kept.format != version:
+                raise StoredFileError(f"{path}, line {number} is repeated or of another format")
+            self.saved[key] = Reply(kept.text, kept.failure, kept.model)
 
     def save(self, key: CallKey, reply: Reply) -> None:
         with self._lock:

@@ -1,6 +1,5 @@
 """Create, write and read a run folder."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,13 +16,15 @@ from shotorder import limits
 from shotorder.atomic import PARTIAL, write_atomically
 from shotorder.data.files import Access
 from shotorder.data.resources import Resources
-from shotorder.errors import InputError, StoredFileError, first_line
+from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
+from shotorder.store.documents import GeneratedProbes, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord, json_text
+from shotorder.store.strict import decode
+from shotorder.store.unplanned import unplanned_claims
 from shotorder.store.versions import Versioned, parse
 from shotorder.study.load import BUNDLED
-from shotorder.version import FORMAT
 
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
 PROBES, GENERATED = "probes.jsonl", "generated-probes.json"
@@ -36,34 +37,20 @@ RUNS = Path("runs")
 _LOCK = ".lock"
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def _content(path: Path) -> bytes:
     if not path.is_file():
         raise StoredFileError(f"{path}: no such file")
     check_size(path, limits.PLAN_BYTES)
-    return _versioned(path.read_bytes(), str(path))
+    return path.read_bytes()
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A file's keys and values, with no check of which they are."""
+    return decode(_content(path), str(path))
 
 
 def read_plan(path: Path) -> Plan:
-    return parse(Plan, read_json(path), str(path))
-
-
-def parse_line(kind: type[Versioned], line: bytes, place: str) -> Versioned:
-    return parse(kind, _versioned(line, place), place)
-
-
-def _versioned(content: bytes, place: str) -> dict[str, Any]:
-    try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise StoredFileError(f"{place} is not JSON: {first_line(error)}") from None
-    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
-        raise StoredFileError(f"{place} has no `format`, so shotorder didn't write it")
-    if not 1 <= document["format"] <= FORMAT:
-        raise InputError(
-            f"{place} has format {document['format']}, and this shotorder reads 1 to {FORMAT}; "
-            "upgrade shotorder"
-        )
-    return document
+    return parse(Plan, _content(path), str(path))
 
 
 def refuse_used(path: Path, flag: str) -> None:
@@ -116,14 +103,44 @@ class RunFolder:
     def write(self, name: str, document: dict[str, Any]) -> None:
         write_atomically(self.path / name, json_text(document))
 
+    def read(self, kind: type[Versioned], name: str) -> Versioned:
+        return parse(kind, _content(self.path / name), str(self.path / name))
+
     def plan(self) -> Plan:
-        return read_plan(self.path / PLAN)
+        return self.read(Plan, PLAN)
 
     def manifest(self) -> Manifest:
-        path = self.path / MANIFEST
-        return parse(Manifest, read_json(path), str(path))
+        return self.read(Manifest, MANIFEST)
+
+    def summary(self) -> Summary:
+        return self.read(Summary, SUMMARY)
+
+    def probe_cells(self, plan: Plan) -> dict[str, list[str]]:
+        """The ids of each condition's probes: the plan's, then those generated for its set."""
+        generated = self.read(GeneratedProbes, GENERATED).probes if plan.generates_probes else {}
+        ids = {group: [each.id for each in own] for group, own in generated.items()}
+        return {x.name: plan.probes + ids.get(x.group or "", []) for x in plan.conditions}
+
+    def unplanned(self, plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
+        """Each file, with its problem, in which a complete run isn't what `plan` asks for."""
+        due = {RECORDS, SUMMARY}
+        if not manifest.smoke:
+            if plan.generates_probes:
+                due.add(GENERATED)
+            if any(self.probe_cells(plan).values()):
+                due.add(PROBES)
+        present = {name for name in HASHED if (self.path / name).exists()}
+        for name in sorted(present - due):
+            yield name, "the plan asks for no such file"
+        for name in sorted(due - present):
+            yield name, "the file is missing"
+        for name in sorted(manifest.sha256.keys() - due):
+            yield MANIFEST, f"it has a hash of {brief(name)}, which the plan doesn't ask for"
+        for problem in unplanned_claims(plan, manifest):
+            yield MANIFEST, problem
 
     def refuse_unfinished(self) -> None:
+        """Refuse a run with no results, or whose files changed or aren't those of its plan."""
         manifest = self.manifest()
         if manifest.status != "complete" or manifest.smoke:
             state = "a smoke run" if manifest.smoke else f"not complete ({manifest.status})"
@@ -136,6 +153,10 @@ class RunFolder:
             found = sha256_file(self.path / name) if (self.path / name).is_file() else None
             if found != pinned:
                 raise InputError(f"{self.path / name} changed after the run; see `shotorder audit`")
+        if unplanned := next(self.unplanned(self.plan(), manifest), None):
+            name, problem = unplanned
+            raise StoredFileError(f"{self.path / name}: {problem}; see `shotorder audit`")
+        self.summary()
 
     def lines(self, name: str = RECORDS) -> Iterator[tuple[str, bytes]]:
         """Each line, with its place for messages."""
@@ -146,7 +167,7 @@ class RunFolder:
                 yield f"{name}, line {number}", line
 
     def records(self, name: str = RECORDS) -> Iterator[ScoredRecord]:
-        return (parse_line(ScoredRecord, line, place) for place, line in self.lines(name))
+        return (parse(ScoredRecord, line, place) for place, line in self.lines(name))
 
     def resources(self, access: Access) -> Resources:
         """The study's pinned files, to be read by the rules of this run's format."""

@@ -10,6 +10,8 @@ from shotorder.version import FORMAT
 
 # Which of a factor's alternatives a condition has, such as "reverse" for `order`.
 Level = str | int
+# The keys that a scored record has only if it is a judge's.
+JUDGED_KEYS = {"score", "expected_score"}
 
 
 class Stored(BaseModel):
@@ -105,6 +107,8 @@ class Plan(Stored):
         for condition in self.conditions:
             if unknown := condition.levels.keys() - set(self.factors):
                 raise ValueError(f"a condition has {min(unknown)!r}, which is no key or factor")
+            if not isinstance(condition.levels.get("shots"), int):
+                raise ValueError(f"the condition {condition.name!r} needs a number of `shots`")
         return self
 
     @property
@@ -156,7 +160,7 @@ class ScoredRecord(Stored):
 
     def stored(self) -> dict[str, Any]:
         is_judged = self.expected_score is not None
-        return self.model_dump(exclude=None if is_judged else {"score", "expected_score"})
+        return self.model_dump(exclude=None if is_judged else JUDGED_KEYS)
 
 
 class Answer(Stored):

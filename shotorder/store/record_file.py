@@ -7,10 +7,9 @@ import numpy as np
 
 from shotorder.atomic import replacing
 from shotorder.errors import StoredFileError
-from shotorder.store.folder import parse_line
-from shotorder.store.formats import Record
+from shotorder.store.formats import Plan, Record
 from shotorder.store.line_file import LineFile
-from shotorder.store.versions import document_of
+from shotorder.store.versions import document_of, parse
 from shotorder.study.schema import RowId
 
 SYNC_SECONDS = 1
@@ -42,12 +41,14 @@ class RecordFile:
             return cells
         return {name: [x for x in items if not self.has(name, x)] for name, items in cells.items()}
 
-    def recover(self, kind: type[Record]) -> Iterator[Record]:
+    def recover(self, plan: Plan) -> Iterator[Record]:
         """What an earlier attempt saved."""
         self._file.drop_torn_line()
         for number, (offset, line) in enumerate(self._file.lines(), 1):
             place = f"{self.path}, line {number}"
-            record: Record = parse_line(kind, line, place)
+            record: Record = parse(plan.record_type, line, place)
+            if record.format != plan.format:
+                raise StoredFileError(f"{place} has another format than its plan; remove it")
             is_due = record.item in self._rows.get(record.condition, (0, {}))[1]
             if not is_due or self.has(record.condition, record.item):
                 raise StoredFileError(f"{place} is repeated or not in the plan; remove it")

@@ -1,9 +1,8 @@
 """A run's records as arrays, joined by id and in the plan's order."""
 
-import json
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +11,10 @@ from numpy.typing import NDArray
 
 from shotorder import limits
 from shotorder.errors import StoredFileError
-from shotorder.store.folder import PROBES, RECORDS, RunFolder
-from shotorder.store.formats import Plan
+from shotorder.store.folder import PROBES, RunFolder
+from shotorder.store.formats import Answer, Plan, Record, ScoredRecord, WrittenRecord
 from shotorder.store.grid import FAILED, MISSING, NO_NUMBER, Grid
+from shotorder.store.versions import parse
 from shotorder.study.schema import RowId
 
 # A condition stops, and is left out, once more than this share of its answers has failed.
@@ -80,70 +80,113 @@ class Results:
 
 
 def read_full_grid(folder: RunFolder) -> Results:
-    """For statistics that need every item in every condition."""
+    """With the probes, for statistics that need every item in every condition."""
     results = read_results(folder)
     if not results.grid.observed.all():
         raise StoredFileError(f"{folder.path} lacks records; see `shotorder audit`")
-    return results
+    return replace(results, probes=_read_probes(folder, results.plan))
+
+
+def planned_records(folder: RunFolder, plan: Plan) -> Iterator[tuple[tuple[int, int], Record]]:
+    """Each record so far, with its condition's and its item's position in the plan."""
+    rows = {condition.name: row for row, condition in enumerate(plan.conditions)}
+    columns = {item: column for column, item in enumerate(plan.items)}
+    grades = [plan.grades(condition) for condition in plan.conditions]
+    widths = [len(each.answers if each else plan.choices or []) for each in grades]
+    seen, kind = [bytearray(len(plan.items)) for _ in plan.conditions], plan.record_type
+    for place, line in folder.lines():
+        try:
+            record: Record = parse(kind, line, place)
+        except StoredFileError as error:
+            raise StoredFileError(f"{folder.path}: {error}; see `shotorder audit`") from None
+        row, column = rows.get(record.condition), columns.get(record.item)
+        if row is None or column is None or seen[row][column]:
+            raise _unplanned(folder, place)
+        if not _fits(record, plan, widths[row]):
+            raise _unplanned(folder, place)
+        seen[row][column] = True
+        yield (row, column), record
+
+
+def _fits(record: Record, plan: Plan, choices: int) -> bool:
+    """Whether the record has the plan's shape. `choices` is 0 where the plan doesn't say."""
+    if record.format != plan.format:
+        return False
+    if isinstance(record, WrittenRecord):
+        return len(record.answers) == plan.study.repeats and all(
+            each.failure or each.answer_sha256 or each.prediction in range(choices)
+            for each in record.answers
+        )
+    size = len(record.scores)
+    return choices in (0, size) and 0 <= record.prediction < size and 0 <= (record.gold or 0) < size
+
+
+def _unplanned(folder: RunFolder, place: str) -> StoredFileError:
+    return StoredFileError(
+        f"{folder.path}: {place} is no record of the plan; see `shotorder audit`"
+    )
 
 
 def read_results(folder: RunFolder) -> Results:
-    """The records so far, parsed without the schema, which would take most of the time."""
+    """The records so far, without the probes."""
     plan = folder.plan()
-    rows = {condition.name: row for row, condition in enumerate(plan.conditions)}
-    columns = {item: column for column, item in enumerate(plan.items)}
-    if len(rows) * len(columns) * plan.study.repeats > limits.RECORDS:
+    if len(plan.conditions) * len(plan.items) * plan.study.repeats > limits.RECORDS:
         raise StoredFileError(f"{folder.path}: its plan has over {limits.RECORDS:,} records")
-    grid = Grid.empty(len(rows), plan.items, plan.study.repeats)
-    gold, scores = np.zeros(len(columns), np.int16), np.empty((len(rows), len(columns), 0))
+    grid = Grid.empty(len(plan.conditions), plan.items, plan.study.repeats)
+    gold = np.zeros(len(plan.items), np.int16)
+    scores = np.empty((len(plan.conditions), len(plan.items), 0))
     texts: dict[int, dict[str, int]] = defaultdict(dict)
-    probes: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-    place = RECORDS
-    try:
-        for place, line in folder.lines():  # noqa: B007
-            record = json.loads(line)
-            cell = rows[record["condition"]], columns[record["item"]]
-            if grid.observed[(*cell, 0)]:
-                raise ValueError("repeated")
-            grid.observed[cell] = True
-            if plan.record_kind == "written":
-                grid.answers[cell] = [_written(each, texts[cell[1]]) for each in record["answers"]]
-                continue
-            if (extra := len(record["scores"]) - scores.shape[2]) > 0:
-                scores = np.pad(scores, [(0, 0), (0, 0), (0, extra)], constant_values=-np.inf)
-            scores[cell][: len(record["scores"])] = record["scores"]
-            grid.answers[cell] = _scored(record)
-            gold[cell[1]] = record["gold"] or 0
-        for place, line in folder.lines(PROBES) if (folder.path / PROBES).is_file() else ():  # noqa: B007
-            record = json.loads(line)
-            probes[record["item"].partition(":")[0]][record["condition"]].append(record["scores"])
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError, AttributeError):
-        raise StoredFileError(
-            f"{folder.path}: {place} is no record of the plan; see `shotorder audit`"
-        ) from None
-    arrays = {
-        kind: {name: np.array(found) for name, found in by_condition.items()}
-        for kind, by_condition in probes.items()
+    for (row, column), record in planned_records(folder, plan):
+        if isinstance(record, WrittenRecord):
+            grid.observed[row, column] = True
+            grid.answers[row, column] = [_written(each, texts[column]) for each in record.answers]
+            continue
+        if (extra := len(record.scores) - scores.shape[2]) > 0:
+            scores = np.pad(scores, [(0, 0), (0, 0), (0, extra)], constant_values=-np.inf)
+        scores[row, column, : len(record.scores)] = record.scores
+        grid.observed[row, column, 0] = True
+        grid.answers[row, column, 0] = _scored(record)
+        gold[column] = record.gold or 0
+    return Results(plan, grid, gold, scores, {})
+
+
+def _read_probes(folder: RunFolder, plan: Plan) -> dict[str, dict[str, NDArray[Any]]]:
+    """The scores of exactly the plan's probes, by kind and condition, in the plan's order."""
+    due = [(name, probe) for name, ids in folder.probe_cells(plan).items() for probe in ids]
+    unseen, scores = set(due), {}
+    for place, line in folder.lines(PROBES) if due else ():
+        record = parse(ScoredRecord, line, f"{folder.path}: {place}")
+        cell = record.condition, str(record.item)
+        if cell not in unseen or not _fits(record, plan, len(plan.choices or [])):
+            raise _unplanned(folder, place)
+        unseen.remove(cell)
+        scores[cell] = record.scores
+    if unseen:
+        raise StoredFileError(f"{folder.path} lacks records of probes; see `shotorder audit`")
+    found: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
+    for name, probe in due:
+        found[probe.partition(":")[0]][name].append(scores[name, probe])
+    return {
+        kind: {name: np.array(rows) for name, rows in by_condition.items()}
+        for kind, by_condition in found.items()
     }
-    return Results(plan, grid, gold, scores, arrays)
 
 
 def _grade(score: float | None) -> float:
     return NO_NUMBER if score is None else score
 
 
-def _scored(record: dict[str, Any]) -> Any:
-    prediction, gold = record["prediction"], record["gold"]
-    correct = MISSING if gold is None else prediction == gold
-    return prediction, correct, _grade(record.get("score")), False
+def _scored(record: ScoredRecord) -> Any:
+    correct = MISSING if record.gold is None else record.prediction == record.gold
+    return record.prediction, correct, _grade(record.score), False
 
 
-def _written(answer: dict[str, Any], texts: dict[str, int]) -> Any:
+def _written(answer: Answer, texts: dict[str, int]) -> Any:
     """`texts` numbers the item's distinct free-text answers."""
-    if answer["failure"]:
+    if answer.failure:
         return FAILED.item()
-    prediction = answer["prediction"]
-    if answer["answer_sha256"]:
-        prediction = texts.setdefault(answer["answer_sha256"], len(texts))
-    correct = MISSING if answer["correct"] is None else answer["correct"]
-    return prediction, correct, _grade(answer["score"]), len(answer["reply_sha256"]) > 1
+    prediction = answer.prediction
+    if answer.answer_sha256:
+        prediction = texts.setdefault(answer.answer_sha256, len(texts))
+    correct = MISSING if answer.correct is None else answer.correct
+    return prediction, correct, _grade(answer.score), len(answer.reply_sha256) > 1

@@ -1,20 +1,52 @@
-"""Read and write a plan, manifest or record in whichever format its run has."""
+"""The one parse of each stored file, and its writing, in whichever format its run has."""
 
-from typing import Any, TypeVar
+import re
+from typing import Any, TypeVar, cast
+
+from pydantic import ValidationError
 
 from shotorder.errors import StoredFileError
+from shotorder.store.documents import Document, RunSettings
+from shotorder.store.format1 import files as files1
 from shotorder.store.format1 import migration as format1
-from shotorder.store.formats import Manifest, Plan, Record
+from shotorder.store.formats import JUDGED_KEYS, Manifest, Plan, Record, ScoredRecord
+from shotorder.store.strict import decode, refuse_inexact
 from shotorder.study.conflicts import conflicts
 from shotorder.study.load import parse_section
+from shotorder.version import FORMAT
 
-Versioned = TypeVar("Versioned", bound=Plan | Manifest | Record)
+Versioned = TypeVar("Versioned", bound=Plan | Manifest | Record | Document)
 _EARLIER = {1: format1}
+# By format, and by whether the record is a judge's.
+_SCORED_KEYS = {
+    (version, is_judged): kind.model_fields.keys() - (set() if is_judged else JUDGED_KEYS)
+    for version, kind in ((1, files1.ScoredRecord), (FORMAT, ScoredRecord))
+    for is_judged in (False, True)
+}
+_END_OF_KEY = re.compile(rb'"\s*:')
 
 
-def parse(kind: type[Versioned], document: dict[str, Any], place: str) -> Versioned:
-    """`document` as a `kind` that keeps its `format`. `place` starts any error message."""
-    if migration := _EARLIER.get(document["format"]):
+def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
+    """`content` as a `kind` that keeps its `format`. `place` starts any error message.
+
+    It is refused unless writing the result gives the same keys, types and values again. So nothing
+    is coerced, ignored or given a default.
+    """
+    if kind is ScoredRecord and (record := _sound_scored_record(content)):
+        return cast(Versioned, record)
+    document = decode(content, place)
+    parsed = _validated(kind, document, place)
+    refuse_inexact(document, document_of(parsed), place)
+    if isinstance(parsed, Manifest):
+        place = f"{place}, settings"
+        settings = parse_section(RunSettings, parsed.settings, place, StoredFileError)
+        refuse_inexact(parsed.settings, settings.model_dump(), place)
+    return parsed
+
+
+def _validated(kind: type[Versioned], document: dict[str, Any], place: str) -> Versioned:
+    migration = _EARLIER.get(document["format"])
+    if migration and not issubclass(kind, Document):
         migrated: Versioned = migration.read(kind, document, place)
         return migrated
     parsed = parse_section(kind, document, place, StoredFileError)
@@ -23,7 +55,22 @@ def parse(kind: type[Versioned], document: dict[str, Any], place: str) -> Versio
     return parsed
 
 
-def document_of(stored: Plan | Manifest | Record) -> dict[str, Any]:
+def _sound_scored_record(line: bytes) -> ScoredRecord | None:
+    """A short cut, as a run can have millions. None leaves the line to `parse`'s own checks."""
+    try:
+        record = ScoredRecord.model_validate_json(line, strict=True)
+    except ValidationError:
+        return None
+    keys = record.model_fields_set
+    if keys != _SCORED_KEYS.get((record.format, record.expected_score is not None)):
+        return None
+    # Pydantic passes over a repeated key, so those in the text are counted.
+    return record if len(_END_OF_KEY.findall(line)) == len(keys) else None
+
+
+def document_of(stored: Plan | Manifest | Record | Document) -> dict[str, Any]:
     """What goes to the disk. A run that began in an earlier format ends in it too."""
     migration = _EARLIER.get(stored.format)
-    return migration.write(stored) if migration else stored.stored()
+    if migration and not isinstance(stored, Document):
+        return dict(migration.write(stored))
+    return stored.stored()

@@ -1,0 +1,72 @@
+"""Check that a confirmation's choice follows from the rule that it names."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+
+from shotorder.audit.log import AuditLog
+from shotorder.audit.records import Tally
+from shotorder.errors import brief
+from shotorder.store.folder import PROBES, RECORDS, RunFolder
+from shotorder.store.formats import Confirmation, Plan
+
+_BY_ENTROPY = re.compile(r"(global|local)-entropy \((generated|pool|items)\)")
+
+
+def check_choice(
+    confirmation: Confirmation, place: str, run: RunFolder, plan: Plan, tally: Tally, log: AuditLog
+) -> None:
+    """`run`, `plan` and `tally` are of the run that was chosen from. A tie allows any winner."""
+    rule, choice = confirmation.chosen_by, confirmation.choice
+    if choice == confirmation.baseline:
+        log.add(place, "its choice is its own baseline")
+    if rule == "name":
+        return
+    if rule == "accuracy":
+        merits = _correct_answers(plan, tally)
+        # Zero-shot may win, but the first release chose among the others only.
+        rivals = [x.name for x in plan.conditions if x.group and x.name in merits] or list(merits)
+    elif (named := _BY_ENTROPY.fullmatch(rule)) and plan.choices:
+        merits = _entropies(run, plan, named[1], named[2])
+        rivals = list(merits)
+    else:
+        log.add(place, f"chosen_by is {brief(rule)}, which is no rule for this run")
+        return
+    if choice not in merits or any(merits[each] > merits[choice] + 1e-9 for each in rivals):
+        log.add(place, f"its choice is {brief(choice)}, which is not the best by {rule}")
+
+
+def _correct_answers(plan: Plan, tally: Tally) -> dict[str, float]:
+    """By condition, without those in which over a tenth failed, on items that the rest answered."""
+    answers = len(plan.items) * plan.study.repeats
+    kept = [name for name in tally.predictions if 10 * tally.failures[name] <= answers]
+    items = [x for x in plan.items if all(x in tally.right[name] for name in kept)]
+    return {name: sum(tally.right[name][item] for item in items) for name in kept}
+
+
+def _entropies(run: RunFolder, plan: Plan, measure: str, source: str) -> dict[str, float]:
+    """GlobalE or LocalE of each condition whose set has other orders."""
+    scores: dict[str, list[list[float]]] = defaultdict(list)
+    name = RECORDS if source == "items" else PROBES
+    for record in run.records(name) if (run.path / name).is_file() else ():
+        if source == "items" or str(record.item).startswith(f"{source}:"):
+            scores[record.condition].append(record.scores)
+    found = {}
+    for condition in (x for group in plan.groups().values() if len(group) > 1 for x in group):
+        rows = scores[condition.name]
+        if len(rows) < (1 if source == "items" else 2):
+            continue
+        if measure == "global":
+            found[condition.name] = _entropy(Counter(row.index(max(row)) for row in rows).values())
+        else:
+            weights = ([math.exp(score - max(row)) for score in row] for row in rows)
+            found[condition.name] = fmean(map(_entropy, weights))
+    return found
+
+
+def _entropy(weights: Iterable[float]) -> float:
+    positive = [each for each in weights if each > 0]
+    total = sum(positive)
+    return -sum(each / total * (math.log(each) - math.log(total)) for each in positive)

@@ -1,0 +1,103 @@
+"""Check what a manifest says of its run, as far as the plan and the records show it."""
+
+import math
+
+from shotorder.audit.log import AuditLog
+from shotorder.audit.records import Tally, tolerance_of
+from shotorder.store.folder import MANIFEST
+from shotorder.store.formats import EngineInfo, Manifest, Plan, RoundingNoise, Verification
+
+# How many records a 16-bit run scores in float32 too.
+_NOISE_RECORDS = 32
+
+
+def check_manifest(
+    manifest: Manifest, plan: Plan, tally: Tally, probes: Tally, log: AuditLog
+) -> None:
+    """Compare the manifest with the tallies of the records and of the probes."""
+    counted = {
+        "records": tally.records,
+        "probe_records": probes.records,
+        "near_ties": tally.near_ties + probes.near_ties,
+    }
+    log.compare(MANIFEST, "", manifest.model_dump(include=set(counted)), counted)
+    gaps = [each.largest_gap for each in (tally, probes) if each.largest_gap is not None]
+    claimed, found = manifest.largest_parity_gap, max(gaps, default=None)
+    if claimed is None or found is None or not math.isclose(claimed, found, abs_tol=1e-9):
+        log.compare(MANIFEST, "largest_parity_gap", claimed, found)
+    if manifest.engine:
+        _check_engine(manifest.engine, manifest.settings["engine"], plan, log)
+    if manifest.noise:
+        _check_noise(manifest.noise, plan, log)
+        log.notes.append(
+            f"The {manifest.noise.dtype} noise is as the run states it, and so is the tolerance "
+            f"that follows from it: {tolerance_of(manifest, plan.study.model.dtype):.2g} per token."
+        )
+    if manifest.verification:
+        _check_verification(manifest.verification, manifest, plan, tally, probes, log)
+        _check_finished_prompts(manifest.verification, plan, tally, log)
+
+
+def _check_engine(engine: EngineInfo, requested: str, plan: Plan, log: AuditLog) -> None:
+    used = requested
+    if plan.study.generation:
+        requested = used = "generation"
+        path = "endpoint" if plan.study.model.hosted else "local"
+        log.compare(MANIFEST, "engine.path", engine.path, path)
+    elif requested == "plain":
+        log.compare(MANIFEST, "engine.path", engine.path, "plain")
+    elif requested == "shared" and engine.path == "plain":
+        # No faster path passed its self-check.
+        used = "plain"
+    log.compare(MANIFEST, "engine.requested", engine.requested, requested)
+    log.compare(MANIFEST, "engine.used", engine.used, used)
+
+
+def _check_noise(noise: RoundingNoise, plan: Plan, log: AuditLog) -> None:
+    sampled = min(_NOISE_RECORDS, len(plan.conditions) * len(plan.items))
+    log.compare(MANIFEST, "noise.dtype", noise.dtype, plan.study.model.dtype)
+    log.compare(MANIFEST, "noise.records", noise.records, sampled)
+    has_possible_gaps = 0 <= noise.mean_gap <= noise.largest_gap + 1e-9
+    if not (has_possible_gaps and 0 <= noise.changed_predictions <= noise.records):
+        log.add(MANIFEST, "the figures of `noise` contradict each other")
+
+
+def _check_verification(
+    verification: Verification,
+    manifest: Manifest,
+    plan: Plan,
+    tally: Tally,
+    probes: Tally,
+    log: AuditLog,
+) -> None:
+    requested = manifest.settings["verify"]
+    if manifest.smoke and verification.requested == "all":
+        requested = "all"
+    task = plan.study.task or manifest.settings["harness_task"]
+    expected = {
+        "requested": requested,
+        "task": None if requested in ("none", 0) else task,
+        "records": tally.verified,
+        "probe_records": probes.verified,
+        "candidates": tally.verified_candidates + probes.verified_candidates,
+        "tolerance": tolerance_of(manifest, plan.study.model.dtype),
+    }
+    log.compare(MANIFEST, "verification", verification.model_dump(include=set(expected)), expected)
+    for what, each in (("records", tally), ("probes", probes)):
+        due = min(requested, each.records) if isinstance(requested, int) else 0
+        due = each.records if requested == "all" else due
+        log.compare(MANIFEST, f"the number of verified {what}", each.verified, due)
+
+
+def _check_finished_prompts(
+    verification: Verification, plan: Plan, tally: Tally, log: AuditLog
+) -> None:
+    study, claimed = plan.study, verification.finished_prompts
+    due = {name for name, is_assembled in tally.assembled.items() if not is_assembled}
+    if verification.task:
+        if study.examples.reason or study.examples.per_item:
+            due = set(tally.assembled)
+        elif study.prompt.instruction or study.prompt.chat:
+            # It then depends on the task's own description and prefix, and only lm-eval has those.
+            due |= tally.assembled.keys() & set(claimed)
+    log.compare(MANIFEST, "verification.finished_prompts", claimed, sorted(due))

@@ -1,0 +1,121 @@
+"""What a run's other files hold: the summary, generated probes, and the private folder.
+
+They are the same in every format so far.
+"""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from shotorder.store.formats import Stored
+from shotorder.study.schema import RowId
+
+
+class Document(Stored):
+    """A file, or a line of one. A key with a default is one that only some runs write."""
+
+    format: int
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+class RunSettings(Stored):
+    """A manifest's `settings`."""
+
+    engine: str
+    verify: Literal["all", "none"] | NonNegativeInt
+    harness_task: str | None
+    attention: Literal["auto", "eager", "sdpa"]
+
+
+class ConditionCounts(Stored):
+    n: int
+    correct: int
+    accuracy: float | None
+    predicted: list[int]
+    # With a judge or written answers only.
+    labelled: int = 0
+    failed: int = 0
+
+
+class ContrastCounts(Stored):
+    a: str
+    b: str
+    gains: int
+    losses: int
+    flips: int
+    flipped: list[RowId]
+    delta: float | None
+
+
+class Summary(Document):
+    conditions: dict[str, ConditionCounts]
+    contrasts: list[ContrastCounts]
+
+
+class GeneratedProbe(Stored):
+    id: str
+    # After whose examples the model wrote it.
+    condition: str
+    sha256: str
+
+
+class GeneratedProbes(Document):
+    # The hash of what the model wrote, by condition.
+    samples: dict[str, str]
+    # By group.
+    probes: dict[str, list[GeneratedProbe]]
+
+
+class GeneratedText(Document):
+    # By condition.
+    samples: dict[str, str]
+    # Each probe's question, by its id.
+    probes: dict[str, str]
+
+
+class PrivateOwner(Document):
+    plan_sha256: str
+    started: str
+
+
+class SavedReply(Document):
+    call: str
+    item: RowId
+    repeat: int
+    attempt: int
+    text: str
+    failure: str | None
+    model: str | None
+
+
+class SavedPrompt(Document):
+    """It has an `item` or a `probe`."""
+
+    contexts: list[str]
+    continuations: list[str]
+    messages: list[dict[str, str]] = Field(default_factory=list)
+    condition: str
+    item: RowId = ""
+    probe: str = ""
+
+    @property
+    def texts(self) -> list[str]:
+        return [a + b for a, b in zip(self.contexts, self.continuations, strict=False)]
+
+
+class SavedOpinion(Document):
+    """What lm-eval made of an item or of a `probe`."""
+
+    pairs: list[tuple[str, str]]
+    sums: list[float]
+    item: RowId | None
+    gold: int | None
+    metrics: dict[str, float] | None
+    condition: str
+    probe: str = ""
+
+    @property
+    def texts(self) -> list[str]:
+        return [a + b for a, b in self.pairs]
