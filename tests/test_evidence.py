@@ -1,6 +1,7 @@
 """Whatever a report reads has been audited, and every command reads a file in the same way."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -12,12 +13,17 @@ from helpers import (
     read_lines,
     reseal,
     shotorder,
+    tickets,
     write_lines,
 )
 
 import shotorder as api
+from shotorder.data.files import Access
 from shotorder.errors import InputError
 from shotorder.hashing import sha256_file
+from shotorder.running.opening import open_study
+from shotorder.running.options import Observer, Options
+from shotorder.running.run import run_study
 
 NOISE = {
     "dtype": "float32",
@@ -271,7 +277,7 @@ def test_a_choice_follows_from_the_rule_that_it_names(runs, rule):
     shutil.rmtree(run / "confirm-1")
     edit(run, "manifest.json", lambda m: m.update(reserved_uses=[]))
     analysis = read_json(run / "analysis.json")
-    merits = {name: x["correct"] for name, x in analysis["conditions"].items() if name != "zero"}
+    merits = {name: x["correct"] for name, x in analysis["conditions"].items()}
     if rule != "accuracy":
         sets = analysis["ranking"]["items"][rule.replace("-", "_")]["sets"]
         merits, rule = sets["A"]["entropy"] | sets["B"]["entropy"], f"{rule} (items)"
@@ -280,3 +286,25 @@ def test_a_choice_follows_from_the_rule_that_it_names(runs, rule):
     shotorder("audit", run)
     edit(run / "confirm-1", "plan.json", lambda plan: plan["confirmation"].update(chosen_by=rule))
     assert f"which is not the best by {rule}" in failure(run)
+
+
+@pytest.mark.parametrize(
+    ("run_format", "best", "other"), [(1, "A_forward", "zero"), (2, "zero", "A_forward")]
+)
+def test_zero_shot_is_a_candidate_from_format_2(bench, endpoint, run_format, best, other):
+    team = {row["ticket"]: row["team"] for row in tickets("items")}
+
+    def answer(messages):
+        *examples, asked = re.findall("Ticket: (.*)", messages[-1]["content"])
+        return "none" if examples else team[asked]
+
+    endpoint.answer = answer
+    changes = {"model": HOSTED, "prompt": {"choices": None}, "scoring": None}
+    study = open_study(bench.study(**changes), Access()).in_format(run_format)
+    run = run_study(study, Options(out=bench.new_out()), Observer()).path
+    shotorder("confirm", run, "--choose", other)
+    shotorder("confirm", run)
+    assert read_json(run / "confirm-2" / "plan.json")["confirmation"]["choice"] == best
+    shotorder("audit", run)
+    edit(run / "confirm-1", "plan.json", lambda p: p["confirmation"].update(chosen_by="accuracy"))
+    assert "which is not the best by accuracy" in failure(run)

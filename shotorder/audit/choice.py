@@ -26,15 +26,16 @@ def check_choice(
         return
     if rule == "accuracy":
         merits = _correct_answers(plan, tally)
-        # Zero-shot may win, but the first release chose among the others only.
-        rivals = [x.name for x in plan.conditions if x.group and x.name in merits] or list(merits)
+        if plan.format == 1:
+            # Zero-shot was no candidate, unless there was no other.
+            few_shot = [x.name for x in plan.conditions if x.group and x.name in merits]
+            merits = {name: merits[name] for name in few_shot} or merits
     elif (named := _BY_ENTROPY.fullmatch(rule)) and plan.choices:
         merits = _entropies(run, plan, named[1], named[2])
-        rivals = list(merits)
     else:
         log.add(place, f"chosen_by is {brief(rule)}, which is no rule for this run")
         return
-    if choice not in merits or any(merits[each] > merits[choice] + 1e-9 for each in rivals):
+    if choice not in merits or max(merits.values()) > merits[choice] + 1e-9:
         log.add(place, f"its choice is {brief(choice)}, which is not the best by {rule}")
 
 
