@@ -1,5 +1,6 @@
 """Check the prompts and lm-eval output that a run kept in its private folder."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def check_private(
     """Compare each text kept in `path` with its rebuilt prompt, and count them by the tallies."""
     if not (path / PROMPTS).is_file():
         raise InputError(f"--private {path} has no {PROMPTS}; name the folder that `run` was given")
-    folder = RunFolder(path)
+    folder, is_hosted = RunFolder(path), derived.resources.study.model.hosted
     owner = manifest.model_dump(include=set(PrivateOwner.model_fields))
     log.compare(OWNER, "", folder.read(PrivateOwner, OWNER).stored(), owner)
     scored, verified = tally.records + probes.records, tally.verified + probes.verified
@@ -37,4 +38,6 @@ def check_private(
             rebuilt = rebuild(derived.named[kept.condition], item)
             if not rebuilt or kept.texts != rebuilt.texts:
                 log.add(place_of(kept.condition, item, name), "the text is not the plan's prompt")
+            elif name == PROMPTS and is_hosted and [json.dumps(kept.messages)] != kept.contexts:
+                log.add(place_of(kept.condition, item, name), "the messages are not the prompt")
         log.compare(name, "the number of records", len(seen), due)
