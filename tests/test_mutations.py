@@ -1,0 +1,249 @@
+"""Alter every field of every file of each kind of run: the audit fails, or the report stays."""
+
+import pickle
+import random
+import re
+from pathlib import Path
+
+import pytest
+import transformers
+import yaml
+from helpers import HELPFUL, HOSTED, POLITE, ROOT, TEAMS, shotorder, write_lines
+from mutations import Mutation, applied, mutations
+
+from shotorder.audit.audit import _Audit, audit_run
+from shotorder.audit.log import AuditLog
+from shotorder.audit.rescore import Rescoring
+from shotorder.data.files import Access
+from shotorder.data.model_files import ModelFiles
+from shotorder.errors import ShotorderError
+from shotorder.report import page, write
+from shotorder.running import generated_probes
+from shotorder.running.opening import open_study
+from shotorder.running.options import Observer, Options
+from shotorder.running.run import run_study
+from shotorder.store import folder as store
+from shotorder.store.folder import RunFolder
+
+# The fields that can change a report and pass a plain audit, and what catches them, if anything.
+EXCEPTIONS = {
+    ("manifest.json", "started"): None,
+    ("manifest.json", "versions"): None,
+    ("manifest.json", "engine.path"): None,
+    ("manifest.json", "engine.device"): None,
+    ("manifest.json", "tokens_computed"): None,
+    ("manifest.json", "scoring_seconds"): None,
+    ("manifest.json", "noise.changed_predictions"): None,
+    ("manifest.json", "reserved_uses"): None,
+    ("plan.json", "study.name"): None,
+    ("plan.json", "study.data.credit"): None,
+    ("plan.json", "study.model.id"): None,
+    ("plan.json", "confirmation.earlier_uses"): None,
+    ("records.jsonl", "scores"): "--rescore",
+    ("probes.jsonl", "scores"): "--rescore",
+    ("records.jsonl", "answers"): "--private",
+}
+TINY = {"items": {"count": 2, "reserve": 0}, "examples": {"sets": 1, "shots": 2}}
+ACCESS = Access(allow_task_code=True)
+STORED = re.compile(r"(plan|manifest|summary|generated-\w+|run)\.json|\w+\.jsonl")
+# What a run may lack and a forger could add.
+ADDED = {"probes.jsonl": "records.jsonl", "generated-probes.json": "summary.json"}
+
+
+def ran(bench, run_format=2, verify=2, **changes):
+    study = open_study(bench.study(**TINY | changes), ACCESS).in_format(run_format)
+    return run_study(study, Options(out=bench.new_out(), verify=verify), Observer()).path
+
+
+def confirmed(bench, run_format=2, **_):
+    changes = {"items": {"count": 2, "reserve": 2}, "data": {"credit": "model-labelled"}}
+    run = ran(bench, run_format, zero_shot=False, **changes)
+    shotorder("confirm", run, "--verify", 1, "--baseline", "A_reverse", "--choose", "A_forward")
+    return run
+
+
+def probed(bench, monkeypatch, **_):
+    def tickets(experiment, executor, conditions, literals):
+        """Random weights never write the template."""
+        return {x.name: f"Ticket: lost parcel {x.name}\nTeam: x\n" for x in conditions}
+
+    monkeypatch.setattr(generated_probes, "_sample", tickets)
+    return ran(bench, probes=["content-free", "pool", "generated"], probing={"pool_rows": 2})
+
+
+def chat(bench, **_):
+    prompt = {"chat": True, "instruction": "Route it."}
+    return ran(bench, verify=3, prompt=prompt, placements=["system-end", "turns"], orders="forward")
+
+
+def per_item(bench, **_):
+    own = [{"question": f"Own {n}?", "answer": "yes"} for n in range(2)]
+    rows = [{"id": n, "question": f"Is {n}?", "examples": own, "label": "no"} for n in range(2)]
+    write_lines(bench.folder / "own.jsonl", rows)
+    return ran(
+        bench,
+        data={"pool": None, "items": "own.jsonl", "label": "label"},
+        prompt={"template": None, "choices": ["no", "yes"]},
+        examples={"sets": None, "shots": None, "per_item": {"global": own[:1], "source": "item"}},
+    )
+
+
+def task(bench, **_):
+    config = {
+        "task": "tickets",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"train": "pool.jsonl", "test": "items.jsonl"}},
+        "training_split": "train",
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "Ticket: {{ticket}}\nTeam:",
+        "doc_to_target": "team",
+        "doc_to_choice": "{{" + repr(TEAMS) + "}}",
+    }
+    (bench.folder / "task.yaml").write_text(yaml.safe_dump(config))
+    examples = {"sets": 1, "shots": 2, "select": "random"}
+    return ran(bench, task="task.yaml", data=None, prompt=None, examples=examples)
+
+
+def likelihood_judge(judge, **_):
+    return ran(judge, judge={"criteria": [HELPFUL, POLITE]}, zero_shot=False)
+
+
+def half_precision(bench, **_):
+    return ran(bench, model={"dtype": "bfloat16"}, data={"skip_unusable": True})
+
+
+def written_judge(judge, endpoint, **_):
+    endpoint.answer = lambda messages: str(1 + len(str(messages)) % 5)
+    return ran(judge, verify=None, model=HOSTED, generation={"repeats": 2})
+
+
+def written_answers(bench, endpoint, **_):
+    endpoint.answer = lambda messages: TEAMS[len(str(messages)) % 3]
+    return ran(bench, verify=None, model=HOSTED, prompt={"choices": None}, scoring=None)
+
+
+def first_format(bench, **_):
+    return confirmed(bench, run_format=1)
+
+
+KINDS = [confirmed, probed, chat, per_item, task, likelihood_judge, half_precision]
+KINDS += [written_judge, written_answers, first_format]
+
+
+class Discrepancy(Exception):
+    pass
+
+
+def make_cheap(monkeypatch):
+    """Thousands of audits and reports: repeat no work, and stop at the first discrepancy."""
+
+    def remember(owner, name, key):
+        """`key` takes the function's arguments, and returns all that its result depends on."""
+        function, known = getattr(owner, name), {}
+
+        def remembered(*arguments, **options):
+            found = key(*arguments, **options)
+            if found not in known:
+                known[found] = function(*arguments, **options)
+            return known[found]
+
+        monkeypatch.setattr(owner, name, remembered)
+
+    def arguments(*given, **options):
+        return given, *options.items()
+
+    def stop(*_):
+        raise Discrepancy
+
+    for owner, name in (
+        (transformers.AutoTokenizer, "from_pretrained"),
+        (transformers.AutoConfig, "from_pretrained"),
+        (transformers.PreTrainedTokenizerBase, "encode"),
+        (page, "PackageLoader"),
+        (page, "Environment"),
+        (store, "parse"),
+    ):
+        remember(owner, name, arguments)
+    remember(write, "analyse", lambda *given: pickle.dumps(given))
+    remember(write, "contrasts", pickle.dumps)
+    remember(ModelFiles, "_refuse_unpinned", lambda x, *rest: (repr(x.study.model), x.format, rest))
+    remember(
+        _Audit, "_derive", lambda x: ((x.folder.path / "plan.json").read_bytes(), x.resources.base)
+    )
+    monkeypatch.setattr(AuditLog, "add", stop)
+    monkeypatch.setattr("shotorder.analysis.effects.draws_for", lambda _: 99)
+    monkeypatch.setattr("os.fsync", lambda _: None)
+
+
+def passes(run, flag=None):
+    private = Path(f"{run}-private") if flag == "--private" else None
+    rescoring = Rescoring(1_000 if flag == "--rescore" else 0, "cpu", None)
+    try:
+        audit_run(RunFolder(run), ACCESS, private, rescoring)
+    except (Discrepancy, ShotorderError):
+        return False
+    return True
+
+
+def reported(run):
+    """analysis.json and the page. The hashes in them are expected to change."""
+    out = run.parent / "report"
+    write.write_report([RunFolder(run)], out, access=ACCESS)
+    texts = [(out / name).read_text() for name in ("analysis.json", "report.html")]
+    return [re.sub("[0-9a-f]{64}", "", text) for text in texts]
+
+
+def is_excepted(run, mutation):
+    for (name, field), flag in EXCEPTIONS.items():
+        if Path(mutation.file).name == name and re.match(rf"{field}\b", mutation.field):
+            return flag is None or not passes(run, flag)
+    return False
+
+
+def all_mutations(run, folder, rng):
+    for path in sorted(folder.rglob("*")):
+        if STORED.fullmatch(path.name):
+            yield from mutations(run, str(Path("..") / path.relative_to(run.parent)), rng)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
+def test_no_alteration_changes_the_report_and_passes(kind, bench, judge, endpoint, monkeypatch):
+    run = kind(bench=bench, judge=judge, endpoint=endpoint, monkeypatch=monkeypatch)
+    make_cheap(monkeypatch)
+    assert passes(run)
+    rng, report, missed = random.Random(kind.__name__), reported(run), []
+    altered = list(all_mutations(run, run, rng))
+    for name, source in ADDED.items():
+        if not (run / name).exists():
+            altered.append(Mutation(name, "", "addition", (run / source).read_bytes()))
+    assert len(altered) > 500
+    for mutation in altered:
+        with applied(run, mutation):
+            if passes(run) and not is_excepted(run, mutation) and reported(run) != report:
+                missed.append(str(mutation))
+    assert not missed, "\n".join(missed)
+    assert passes(run) and reported(run) == report
+
+    # No report reads the private folder. Its files must only be parsed as strictly as the others.
+    private = Path(f"{run}-private")
+    assert not private.exists() or passes(run, "--private")
+    for mutation in all_mutations(run, private, rng):
+        # Which metrics there are is up to lm-eval.
+        is_key = "[]" not in mutation.field and not mutation.field.startswith("metrics.")
+        if mutation.how == "type" or (mutation.how == "removal" and is_key):
+            with applied(run, mutation):
+                if passes(run, "--private"):
+                    missed.append(str(mutation))
+    assert not missed, "\n".join(missed)
+
+
+def test_the_docs_list_exactly_these_exceptions():
+    text = (ROOT / "docs" / "run-format.md").read_text()
+    section = text.partition("### What an audit takes on trust")[2].partition("\n#")[0]
+    listed = {}
+    for files, fields, flag in re.findall(r"^\| (`.+?) \| (.+?) \|.*\| (.+) \|$", section, re.M):
+        for name in re.findall("`(.+?)`", files):
+            for field in re.findall("`(.+?)`", fields):
+                listed[name, field] = None if flag == "Nothing" else flag.strip("`")
+    assert listed == EXCEPTIONS
