@@ -1,6 +1,7 @@
 """Whatever a report reads has been audited, and every command reads a file in the same way."""
 
 import json
+import random
 import re
 import shutil
 
@@ -16,6 +17,7 @@ from helpers import (
     tickets,
     write_lines,
 )
+from mutations import changed, changes
 
 import shotorder as api
 from shotorder.data.files import Access
@@ -24,7 +26,10 @@ from shotorder.hashing import sha256_file
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import run_study
+from shotorder.store import versions
+from shotorder.store.folder import RunFolder
 
+STORED = ROOT / "tests" / "stored" / "format-1"
 NOISE = {
     "dtype": "float32",
     "records": 20,
@@ -122,7 +127,7 @@ def test_a_number_in_quotes_is_refused_by_every_reader(runs, key):
 def test_a_file_has_one_reading(runs, run_format, name, old, new, expected):
     run = runs / "run2"
     if run_format == "first":
-        run = shutil.copytree(ROOT / "tests" / "stored" / "format-1", runs / "stored") / "task"
+        run = shutil.copytree(STORED, runs / "stored") / "task"
     text = (run / name).read_text()
     assert old in text
     (run / name).write_text(text.replace(old, new, 1))
@@ -299,8 +304,8 @@ def test_zero_shot_is_a_candidate_from_format_2(bench, endpoint, run_format, bes
         return "none" if examples else team[asked]
 
     endpoint.answer = answer
-    changes = {"model": HOSTED, "prompt": {"choices": None}, "scoring": None}
-    study = open_study(bench.study(**changes), Access()).in_format(run_format)
+    hosted = {"model": HOSTED, "prompt": {"choices": None}, "scoring": None}
+    study = open_study(bench.study(**hosted), Access()).in_format(run_format)
     run = run_study(study, Options(out=bench.new_out()), Observer()).path
     shotorder("confirm", run, "--choose", other)
     shotorder("confirm", run)
@@ -308,3 +313,25 @@ def test_zero_shot_is_a_candidate_from_format_2(bench, endpoint, run_format, bes
     shotorder("audit", run)
     edit(run / "confirm-1", "plan.json", lambda p: p["confirmation"].update(chosen_by="accuracy"))
     assert "which is not the best by accuracy" in failure(run)
+
+
+@pytest.mark.parametrize("name", ["scored", "judge", "written", "local-written"])
+@pytest.mark.parametrize("run_format", [1, 2])
+def test_the_short_cut_for_records_reads_what_the_full_parse_does(monkeypatch, name, run_format):
+    def outcome(line):
+        try:
+            return repr(versions.parse(kind, line, "here").model_dump())
+        except InputError as error:
+            return str(error)
+
+    run, rng = STORED / name, random.Random(name)
+    kind = RunFolder(run).plan().record_type
+    record = read_lines(run / "records.jsonl")[-1] | {"format": run_format}
+    text = json.dumps(record)
+    assert versions._sound_record(kind, text.encode())
+    texts = [json.dumps(changed(record, path, new)) for path, *_, new in changes(record, rng)]
+    texts += [text.replace(key, f"{key} null, {key}", 1) for key in re.findall(r'"\w+":', text)]
+    lines = [each.encode() for each in (text, *texts)]
+    quickly = list(map(outcome, lines))
+    monkeypatch.setattr(versions, "_sound_record", lambda *_: None)
+    assert quickly == list(map(outcome, lines))

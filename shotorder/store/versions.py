@@ -6,10 +6,11 @@ from typing import Any, TypeVar, cast
 from pydantic import ValidationError
 
 from shotorder.errors import StoredFileError
+from shotorder.store import formats
 from shotorder.store.documents import Document, RunSettings
 from shotorder.store.format1 import files as files1
 from shotorder.store.format1 import migration as format1
-from shotorder.store.formats import JUDGED_KEYS, Manifest, Plan, Record, ScoredRecord
+from shotorder.store.formats import JUDGED_KEYS, Manifest, Plan, Record, ScoredRecord, WrittenRecord
 from shotorder.store.strict import decode, refuse_inexact
 from shotorder.study.conflicts import conflicts
 from shotorder.study.load import parse_section
@@ -23,6 +24,11 @@ _SCORED_KEYS = {
     for version, kind in ((1, files1.ScoredRecord), (FORMAT, ScoredRecord))
     for is_judged in (False, True)
 }
+# By format: a written record's keys, and those of each of its answers.
+_WRITTEN_KEYS = {
+    version: (module.WrittenRecord.model_fields.keys(), module.Answer.model_fields.keys())
+    for version, module in ((1, files1), (FORMAT, formats))
+}
 _END_OF_KEY = re.compile(rb'"\s*:')
 
 
@@ -32,7 +38,7 @@ def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
     It is refused unless writing the result gives the same keys, types and values again. So nothing
     is coerced, ignored or given a default.
     """
-    if kind is ScoredRecord and (record := _sound_scored_record(content)):
+    if kind in (ScoredRecord, WrittenRecord) and (record := _sound_record(kind, content)):
         return cast(Versioned, record)
     document = decode(content, place)
     parsed = _validated(kind, document, place)
@@ -55,17 +61,22 @@ def _validated(kind: type[Versioned], document: dict[str, Any], place: str) -> V
     return parsed
 
 
-def _sound_scored_record(line: bytes) -> ScoredRecord | None:
+def _sound_record(kind: type[Any], line: bytes) -> Record | None:
     """A short cut, as a run can have millions. None leaves the line to `parse`'s own checks."""
     try:
-        record = ScoredRecord.model_validate_json(line, strict=True)
+        record: Record = kind.model_validate_json(line, strict=True)
     except ValidationError:
         return None
-    keys = record.model_fields_set
-    if keys != _SCORED_KEYS.get((record.format, record.expected_score is not None)):
-        return None
+    found = [record.model_fields_set]
+    if isinstance(record, ScoredRecord):
+        due: list[Any] = [_SCORED_KEYS.get((record.format, record.expected_score is not None))]
+    else:
+        found += [answer.model_fields_set for answer in record.answers]
+        own, of_answer = _WRITTEN_KEYS.get(record.format, (None, None))
+        due = [own] + [of_answer] * len(record.answers)
     # Pydantic passes over a repeated key, so those in the text are counted.
-    return record if len(_END_OF_KEY.findall(line)) == len(keys) else None
+    is_sound = found == due and len(_END_OF_KEY.findall(line)) == sum(map(len, found))
+    return record if is_sound else None
 
 
 def document_of(stored: Plan | Manifest | Record | Document) -> dict[str, Any]:
