@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install run test
+.PHONY: install run test test-lowest
 
 install: $(VENV)/installed
 
@@ -21,3 +21,11 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
+
+# Every direct dependency at its lower bound, in an environment of its own.
+test-lowest:
+	$(PYTHON) -m venv $(VENV)/lowest
+	$(VENV)/lowest/bin/python -m pip install --quiet -c constraints-lowest.txt -e ".[openai,ray]" \
+		hypothesis pytest
+	OMP_NUM_THREADS=1 $(VENV)/lowest/bin/pytest \
+		$(patsubst %,tests/test_%.py,endpoint install outputs pins prepare ray run tasks)

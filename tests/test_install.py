@@ -1,12 +1,57 @@
-"""The built wheel, away from the checkout."""
+"""The built wheel, away from the checkout, and the versions that it allows."""
 
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
+import pytest
 from helpers import ROOT
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+
+def by_name(lines):
+    requirements = [Requirement(line) for line in lines if not line.startswith("#")]
+    needed = [x for x in requirements if not x.marker or x.marker.evaluate({"extra": ""})]
+    return {canonicalize_name(each.name): each.specifier for each in needed}
+
+
+def allowed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    return by_name(project["dependencies"] + extras["openai"] + extras["ray"])
+
+
+def bounds(ranges, operator):
+    return {
+        name: Version(each.version)
+        for name, specifiers in ranges.items()
+        for each in specifiers
+        if each.operator == operator
+    }
+
+
+def constrained(name):
+    return bounds(by_name((ROOT / name).read_text().splitlines()), "==")
+
+
+def test_the_lower_bounds_are_those_that_make_test_lowest_installs():
+    lowest = bounds(allowed(), ">=")
+    assert lowest.keys() == allowed().keys()
+    assert lowest == constrained("constraints-lowest.txt")
+
+
+@pytest.mark.parametrize("name", ["lm-eval", "transformers", "torch", "ray", "huggingface-hub"])
+def test_a_package_whose_private_names_we_use_is_capped_at_its_tested_release(name):
+    tested = constrained("constraints.txt")[name]
+    following = f"{tested.major}.{tested.minor + 1}"
+    if tested.major == 0:
+        following = f"0.{tested.minor}.{tested.micro + 1}"
+    assert tested in allowed()[name] and following not in allowed()[name]
 
 
 def test_the_wheel_runs_audits_and_reports(tmp_path):
