@@ -120,7 +120,7 @@ class Rows:
             return resources.task.read(row, as_example=False).choices
         if resources.study.is_free_text:
             cell = resources.label.read(row)
-            if isinstance(cell, dict) and resources.format != 1:
+            if isinstance(cell, dict):
                 raise InputError(
                     f"data.label gives {brief(cell)}, not an answer or a list of answers"
                 )
