@@ -3,8 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import Bench, JudgeBench, save_model
+from helpers import SMOL, Bench, JudgeBench, save_model
 from hypothesis import settings
+from llama_server import serving, write_gguf
 from mock_endpoint import MockEndpoint
 
 from shotorder.data.files import Access
@@ -69,6 +70,27 @@ def browser(tmp_path_factory):
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
         yield driver
+
+
+@pytest.fixture(scope="session")
+def llama_program():
+    program = shutil.which("llama-server")
+    if not program:
+        _lacking("the tests with a real server need llama.cpp's llama-server on the PATH")
+    return program
+
+
+@pytest.fixture(scope="session")
+def smol_gguf(llama_program, tmp_path_factory):
+    path = write_gguf(SMOL, tmp_path_factory.mktemp("gguf") / "smol.gguf")
+    yield path
+    path.unlink()
+
+
+@pytest.fixture
+def real_server(llama_program, smol_gguf, tmp_path):
+    with serving(llama_program, smol_gguf, tmp_path / "server.log") as address:
+        yield address
 
 
 def _lacking(reason):

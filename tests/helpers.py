@@ -12,6 +12,7 @@ from shotorder.hashing import sha256_file
 from shotorder.study.load import BUNDLED
 
 ROOT = Path(__file__).parent.parent
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEAMS = ["billing", "shipping", "account"]
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}"
