@@ -28,7 +28,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_study_key_is_documented():
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("study-file.md", "judges.md"))
+    pages = ("study-file.md", "judges.md", "own-prompts.md", "endpoints.md")
+    text = "".join((ROOT / "docs" / name).read_text() for name in pages)
     words = set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", text))))
     sections = schema.Section.__subclasses__()
     keys = {field.alias or name for x in sections for name, field in x.model_fields.items()}

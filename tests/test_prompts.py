@@ -72,7 +72,7 @@ def test_placements(bench):
     ("template", "expected"),
     [
         (None, "has no chat template"),
-        ("{{ messages[-1].content }}", "drops or changes the system message"),
+        ("{{ messages[0].content[:20] }}", "drops or changes the user message"),
         ("{{ raise_exception('No system role') }}", "No system role"),
     ],
 )

@@ -11,7 +11,7 @@ from shotorder.audit.examples import ExampleSupply
 from shotorder.audit.factors import ConditionSettings
 from shotorder.audit.judges import JudgeRules
 from shotorder.audit.probes import planned_probes
-from shotorder.audit.rebuilt import PromptParts, RebuiltPrompt
+from shotorder.audit.rebuilt import Asked, PromptParts, RebuiltPrompt
 from shotorder.audit.rows import ShownExample, Source, question_of, read_sources
 from shotorder.audit.versions import rules_of
 from shotorder.data.resources import Resources
@@ -32,7 +32,7 @@ class Derivation:
         self.rules = JudgeRules(resources, self.source, pool) if resources.judge and pool else None
         rebuilder, reply_reader = rules_of(resources.format)
         self.rebuilder = rebuilder(resources)
-        self.reply_reader = reply_reader(self._study, self.rules)
+        self.reply_reader = reply_reader(self._study, self.rules.criteria if self.rules else {})
         generation = self._study.generation
         # The choices that all items share, if there are such and they are scored.
         self.answers = None if generation else (resources.task or self._study.prompt).answers
@@ -138,6 +138,16 @@ class Derivation:
     def values(self, condition: Condition) -> list[float | None] | None:
         """What each of a judge's choices is worth; None in a study with no judge."""
         return self.rules.criteria[str(condition.criterion)].values if self.rules else None
+
+    def asked(self, condition: Condition, item: RowId) -> Asked:
+        template = self._settings[condition.name].template
+        return Asked(
+            question_of(self.resources, self.source.rows[item], template),
+            self.choices(condition, item),
+            self.gold(condition, item),
+            condition.criterion,
+            self.values(condition),
+        )
 
     def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
         """The prompt of `item` in `condition`, by the rules of the run's format."""

@@ -89,7 +89,7 @@ def _orders(so_far: PartialCondition) -> Iterator[FactorLevel]:
 
 
 def _placements(so_far: PartialCondition) -> Iterator[FactorLevel]:
-    if so_far.study.prompt.chat:
+    if so_far.study.prompt.chat and not so_far.study.prompt.messages:
         listed = so_far.study.placements or ["user-start"]
         for each in listed:
             yield FactorLevel(each, each if len(listed) > 1 else "", {"placement": each})

@@ -1,5 +1,6 @@
 """The audit's own rubrics, grades and examples for a judge study."""
 
+import json
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
@@ -21,6 +22,8 @@ class GradedCriterion:
     answers: list[str]
     values: list[float | None]
     spellings: list[list[str]]
+    # Each choice's position, by what a reply may call it.
+    said: dict[str, int]
     # The criterion's lines of the rubric.
     text: str
 
@@ -38,13 +41,16 @@ def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> GradedCri
     if options:
         names, values = [x.label for x in options], [None if x.na else x.value for x in options]
         spellings = [[name] for name in names]
-    is_wanted = criterion.not_applicable or (criterion.not_applicable is None and not scale)
+    is_shown = study.prompt.shows_rubric
+    is_usual = is_shown and not scale
+    is_wanted = criterion.not_applicable or (criterion.not_applicable is None and is_usual)
     if is_wanted and None not in values:
         names.append(wording.NOT_APPLICABLE if options else "CANNOT_ASSESS")
         values.append(None)
         spellings.append(list(wording.SPELLINGS[2]))
     lines = [wording.CRITERION.format(name=criterion.name, requirement=criterion.requirement)]
-    if options:
+    said = {name: position for position, name in enumerate(names)}
+    if options and is_shown:
         order = list(range(len(names)))
         if judge.shuffle_options:
             order = examples.shuffled(order, f"{study.examples.seed}:options:{criterion.name}")
@@ -52,11 +58,20 @@ def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> GradedCri
         lines.append(wording.CHOOSE_OPTION)
         lines += [wording.OPTION.format(number=numbers[n], label=names[n]) for n in order]
         names = [str(numbers[n]) for n in range(len(names))]
+        said.update(zip(names, count()))
     else:
         lines.append(wording.CHOOSE.format(answers=", ".join(names)))
-    if not study.generation and any(a != b and a.startswith(b) for a in names for b in names):
+    if not (scale or options):
+        others = {text: n for n, own in enumerate(spellings) for text in own}
+        said.update({"not met": 1} if is_shown else others)
+    is_ours = not (study.generation or study.prompt.reply or study.prompt.messages)
+    if is_ours and any(a != b and a.startswith(b) for a in names for b in names):
         names = [f"{name}." for name in names]
-    return GradedCriterion(criterion, names, values, spellings, "\n".join(lines))
+    return GradedCriterion(criterion, names, values, spellings, said, "\n".join(lines))
+
+
+def graded_criteria(study: StudyConfig, judge: Judge) -> dict[str, GradedCriterion]:
+    return {each.name: _graded(each, study, judge) for each in judge.criteria}
 
 
 class JudgeRules:
@@ -66,7 +81,7 @@ class JudgeRules:
         self._resources, self._study, self._pool = resources, resources.study, pool
         self.judge = resources.judge or Judge()
         self.is_one_call = self.judge.calls == "all-in-one"
-        self.criteria = {x.name: _graded(x, self._study, self.judge) for x in self.judge.criteria}
+        self.criteria = graded_criteria(self._study, self.judge)
         self._gold, self._labels = self._read(items), self._read(pool)
         items.gold = self._gold[self.judge.criteria[0].name]
         self.item_ids, self._pool_ids = examples.sides(self._study, items, pool)
@@ -118,7 +133,7 @@ class JudgeRules:
         sets = examples.choose_sets(study, self._pool, ids, self._leaks, lambda _: True, inputs)
         shown = {each: self._shown(each, name) for _, members in sets for each in members}
         texts = [self.judge.guidelines or "", *(self.criteria[each].text for each in together)]
-        if study.generation:
+        if study.generation and not (study.prompt.reply or study.prompt.messages):
             texts.append(wording.ALL_GRADES if self.is_one_call else wording.ONE_GRADE)
         rubric = "\n\n".join(filter(None, texts))
         return ExampleSupply(sets, shown, labels, self._gold[name], rubric)
@@ -147,7 +162,10 @@ class JudgeRules:
                 raise ValueError(f"the example {row_id!r} has no grade")
             reason = row.get(graded.criterion.reason) if graded.criterion.reason else None
             explained = "" if is_blank(reason) else f"{prompt.reason_separator}{reason}"
-            return graded.answers[label] + explained
+            if prompt.shows_rubric or graded.criterion.scale or graded.criterion.options:
+                return graded.answers[label] + explained
+            cell = self._resources.grades[list(self.criteria).index(of)].read(row)
+            return (json.dumps(cell) if isinstance(cell, bool) else str(cell).strip()) + explained
 
         if not self.is_one_call:
             return ShownExample(row_id, row, question, prompt.answer_separator, said(name), "")

@@ -1,8 +1,12 @@
 """The audit's own prompts and token boundaries."""
 
 import json
+from functools import cached_property
+
+from jinja2 import TemplateError
 
 from shotorder.audit.log import digest
+from shotorder.audit.own_prompt import example_reply, own_turns, scored_replies
 from shotorder.audit.rebuilt import PromptParts, RebuiltPrompt
 from shotorder.audit.rows import ShownExample
 from shotorder.data.resources import Resources
@@ -53,27 +57,33 @@ class Rebuilder:
             is_started = head[: len(self.start_tokens)] == self.start_tokens
             fronts.append(head if is_started else self.start_tokens + head)
             tails.append(whole[len(head) :])
-        return RebuiltPrompt(contexts, continuations, fronts, tails, is_clean)
+        is_adapted = self._prompt.chat and (
+            continuations != parts.choices or self._moves_system(parts)
+        )
+        return RebuiltPrompt(contexts, continuations, fronts, tails, is_clean, is_adapted)
+
+    def _moves_system(self, parts: PromptParts) -> bool:
+        task = self._resources.task
+        has_system = parts.instruction or parts.rubric or (task and task.description(parts.row))
+        return bool(has_system) and not self._knows_system
 
     def _texts(self, parts: PromptParts) -> tuple[list[str], list[str]]:
         """Each choice's context and continuation."""
         resources, task = self._resources, self._resources.task
         query, choices = parts.question, parts.choices
-        examples, placement = parts.examples, parts.placement
+        examples = parts.examples
         instruction = self._gap.join(x for x in (parts.instruction, parts.rubric) if x)
         reading = task.read(parts.row, as_example=False) if task else None
         description = task.description(parts.row) if task else ""
         if resources.bare_question and not examples:
             query = str(resources.bare_question.read(parts.row))
-        blocks = [f"{x.question}{x.separator}{x.answer}{x.reason}" for x in examples]
+        reply = self._prompt.reply
+        if reply and not resources.study.generation:
+            choices = scored_replies(reply, choices)
+        blocks = [f"{x.question}{x.separator}{example_reply(x, reply)}" for x in examples]
         if self._prompt.chat:
-            system, user = [instruction, description], [query]
-            if placement and placement != "turns":
-                message = system if placement.startswith("system") else user
-                position = 0 if placement.endswith("start") else len(message)
-                message.insert(position, self._gap.join(blocks))
-            turns = examples if placement == "turns" else []
-            return [self._chat(system, turns, user)] * len(choices), choices
+            turns = self._turns(parts, query, [instruction, description], self._gap.join(blocks))
+            return self._chat(turns, choices)
         front = instruction + self._gap + description if instruction else description
         front += "".join(block + self._gap for block in blocks)
         space = (task or self._prompt).answer_separator
@@ -86,15 +96,63 @@ class Rebuilder:
             continuations.append(whole[len(contexts[-1]) :])
         return contexts, continuations
 
-    def _chat(self, system: list[str], turns: list[ShownExample], user: list[str]) -> str:
-        messages = []
-        if any(system):
-            messages.append({"role": "system", "content": self._gap.join(x for x in system if x)})
-        for turn in turns:
-            messages.append({"role": "user", "content": turn.question})
-            messages.append({"role": "assistant", "content": turn.answer + turn.reason})
-        messages.append({"role": "user", "content": self._gap.join(x for x in user if x)})
+    def _turns(
+        self, parts: PromptParts, query: str, system: list[str], block: str
+    ) -> list[tuple[str, str]]:
+        """Each message's role and content. `block` is the examples as one text."""
+        turns, placement, user = [], parts.placement, [query]
+        for example in parts.examples:
+            turns.append(("user", example.question))
+            turns.append(("assistant", example_reply(example, self._prompt.reply)))
+        if self._prompt.messages:
+            places = {"item": query, "examples": block, "rubric": parts.rubric}
+            places["instruction"] = parts.instruction or ""
+            return own_turns(self._prompt.messages, parts.row, places, turns)
+        if placement and placement != "turns":
+            message, turns = system if placement.startswith("system") else user, []
+            message.insert(0 if placement.endswith("start") else len(message), block)
+        turns.append(("user", self._gap.join(filter(None, user))))
+        if not any(system):
+            return turns
+        opening = self._gap.join(filter(None, system))
+        if self._is_hosted or self._knows_system:
+            return [("system", opening), *turns]
+        return [("user", f"{opening}\n\n{turns[0][1]}"), *turns[1:]]
+
+    def _chat(
+        self, turns: list[tuple[str, str]], choices: list[str]
+    ) -> tuple[list[str], list[str]]:
         if self._is_hosted:
-            return json.dumps(messages)
-        apply = self._tokenizer.apply_chat_template
-        return str(apply(messages, add_generation_prompt=True, tokenize=False))
+            return [json.dumps([{"role": role, "content": text} for role, text in turns])], choices
+        text = self._written(turns, prompts=True)
+        if self._resources.study.generation:
+            return [text], choices
+        context, (lead, trims) = text.rstrip(" "), self._answer_form
+        lead = text[len(context) :] + lead
+        return [context] * len(choices), [lead + (x.strip() if trims else x) for x in choices]
+
+    def _written(self, turns: list[tuple[str, str]], *, prompts: bool) -> str:
+        """By the chat template, or nothing if it refuses."""
+        messages = [{"role": role, "content": content} for role, content in turns]
+        options = {**(self._prompt.chat_options or {}), "add_generation_prompt": prompts}
+        try:
+            return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))
+        except (TemplateError, TypeError, ValueError):
+            return ""
+
+    @cached_property
+    def _knows_system(self) -> bool:
+        return "@system@" in self._written([("system", "@system@"), ("user", "?")], prompts=True)
+
+    @cached_property
+    def _answer_form(self) -> tuple[str, bool]:
+        """What the template writes between its generation prompt and an answer, and if it trims."""
+        asked = self._written([("user", "@user@")], prompts=True).split("@user@")[-1]
+        tight, padded = (
+            self._written([("user", "@user@"), ("assistant", answer)], prompts=False)
+            for answer in ("@answer@", " @answer@ ")
+        )
+        if "@answer@" not in tight:
+            return "", False
+        between = tight.split("@user@")[-1].split("@answer@")[0]
+        return between.removeprefix(asked) if between.startswith(asked) else "", tight == padded

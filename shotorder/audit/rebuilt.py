@@ -1,4 +1,4 @@
-"""What goes into the rebuilding of a prompt, and what comes out, in every format."""
+"""What goes into rebuilding a prompt or reading a reply, and what comes out, in every format."""
 
 from dataclasses import dataclass
 
@@ -21,6 +21,19 @@ class PromptParts:
 
 
 @dataclass(frozen=True)
+class Asked:
+    """What a reply is read and marked against."""
+
+    question: str
+    # For free text, the accepted answers.
+    choices: list[str]
+    gold: int | None
+    criterion: str | None
+    # What each of a judge's choices is worth.
+    values: list[float | None] | None
+
+
+@dataclass(frozen=True)
 class RebuiltPrompt:
     """One entry for each choice, in every list."""
 
@@ -29,6 +42,8 @@ class RebuiltPrompt:
     context_tokens: list[list[int]]
     candidate_tokens: list[list[int]]
     has_clean_boundary: bool
+    # Whether it was fitted to the chat template, in a way that lm-eval doesn't know.
+    is_adapted: bool = False
 
     @property
     def texts(self) -> list[str]:

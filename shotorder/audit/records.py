@@ -135,7 +135,8 @@ class RecordChecker:
             self._check_scores(place, record, sizes, choices)
             self._check_values(place, record, values)
         if theirs is not None:
-            can_assemble = self._can_assemble(record, condition)
+            is_adapted = rebuilt is not None and rebuilt.is_adapted
+            can_assemble = self._can_assemble(record, condition) and not is_adapted
             so_far = self.tally.assembled.get(condition.name, True)
             self.tally.assembled[condition.name] = so_far and can_assemble
 
@@ -143,7 +144,8 @@ class RecordChecker:
         """Whether lm-eval has a form for this prompt. If not, it scores the finished one."""
         is_bare = self._study.prompt.bare_question and not record.examples
         is_foreign = condition.levels.get("placement") in ("system-start", "system-end", "user-end")
-        return record.gold is not None and not (is_bare or is_foreign)
+        is_own = self._study.prompt.messages or self._study.prompt.reply
+        return record.gold is not None and not (is_bare or is_foreign or is_own)
 
     def _check_values(
         self, place: str, record: ScoredRecord, values: list[float | None] | None

@@ -1,119 +1,138 @@
 """The audit's own reading and marking of saved replies."""
 
-import re
-import unicodedata
-
-from shotorder.audit.judges import GradedCriterion, JudgeRules
+from shotorder.audit import reply_texts as texts
+from shotorder.audit.fixed_answers import FixedAnswers
+from shotorder.audit.judges import GradedCriterion
 from shotorder.audit.log import digest
-from shotorder.audit.rows import find
+from shotorder.audit.rebuilt import Asked
 from shotorder.store.formats import Answer
-from shotorder.study.schema import StudyConfig
+from shotorder.study import reply_forms as forms
+from shotorder.study.schema import Generation, StudyConfig
 
-# A prompt is asked once, and twice more after one of these failures.
-_MOST_ATTEMPTS, _REPAIRED = 3, ("empty", "cut-off", "unparseable")
-_WORDS = {"met": "MET", "unmet": "UNMET", "not met": "UNMET"}
-_WORDS |= dict.fromkeys(["cannot_assess", "cannot assess"], "CANNOT_ASSESS")
-
-
-def _plain_lines(text: str) -> list[str]:
-    lines = text.translate(dict.fromkeys(map(ord, "*`#"))).split("\n")
-    return [line.strip() for line in lines if line.strip()]
-
-
-def _leading(text: str) -> tuple[str, str | None] | None:
-    """The grade that `text` starts with and its "out of", if the rest changes nothing."""
-    head = re.match("|".join([r"-?\d+(\.\d+)?", *_WORDS]), text)
-    if not head:
-        return None
-    top = re.match(r"\s*(/|out of)\s*(-?\d+(\.\d+)?)", text[head.end() :])
-    rest = text[head.end() + (top.end() if top else 0) :]
-    prose = re.fullmatch(r"([.):]|\s[-\u2013\u2014])\s+(.+)", rest)
-    hedges = prose and re.match(r"(or|to)\b|(or|to|un|not )?\s*(\d|met\b)", prose[2])
-    if rest in ("", ".", ")", "!") or (prose and not hedges):
-        return _WORDS.get(head[0], head[0]), top[2] if top else None
-    return None
-
-
-def _grade(line: str, graded: GradedCriterion) -> int | None:
-    label, _, after = line.lower().partition(":")
-    found = _leading(line.lower())
-    if not found and re.fullmatch(r"[^\W\d]\D{0,39}", label):
-        found = _leading(after.lstrip())
-    scale = graded.criterion.scale
-    if not found or (found[1] and (not scale or float(found[1]) != scale.max)):
-        return None
-    return find(found[0], graded.answers)
-
-
-def read_grade(
-    text: str, name: str, together: dict[str, GradedCriterion], is_one_call: bool
-) -> int | None:
-    """The position of the grade that `text` gives the criterion `name`; None if unreadable."""
-    lines = _plain_lines(text)
-    if not is_one_call:
-        return _grade(lines[0], together[name]) if lines else None
-    found = {}
-    for each, graded in together.items():
-        lead = "".join(_plain_lines(each)).lower() + ":"
-        bare = [line.lower().removeprefix("- ") for line in lines]
-        own = [line[len(lead) :].lstrip() for line in bare if line.startswith(lead)]
-        if len(own) != 1 or (grade := _grade(own[0], graded)) is None:
-            return None
-        found[each] = grade
-    return found[name]
-
-
-def read_answer(text: str) -> str:
-    """The first line of `text`, without case, punctuation or articles."""
-    line, kept = unicodedata.normalize("NFKC", text).casefold().strip().split("\n")[0], ""
-    for character, following in zip(line, line[1:] + " ", strict=False):
-        is_mark = unicodedata.category(character)[0] == "P" and character != "#"
-        if not is_mark or (following.isdigit() and character in "-./:"):
-            kept += character
-    telling = [word for word in kept.split() if word not in ("a", "an", "the")]
-    return " ".join(telling or kept.split())
+# After one of these failures, a prompt is asked again.
+_REPAIRED = ("empty", "cut-off", "unparseable")
 
 
 class ReplyReader:
     """Turns the replies to one prompt into an answer, and marks it."""
 
-    def __init__(self, study: StudyConfig, rules: JudgeRules | None) -> None:
-        self._study, self._rules = study, rules
+    def __init__(self, study: StudyConfig, criteria: dict[str, GradedCriterion]) -> None:
+        self._study, self._criteria = study, criteria
+        self._settings = study.generation or Generation()
+        self._is_one_call = study.judge is not None and study.judge.calls == "all-in-one"
+        self._fixed: dict[object, FixedAnswers] = {}
 
-    def read(self, replies: list[tuple[str | None, str]], criterion: str | None) -> Answer:
+    def read(self, replies: list[tuple[str | None, str]], asked: Asked) -> Answer:
         """The unmarked answer, from each attempt's failure and text. It hashes those it used."""
-        found, rules = Answer(), self._rules
-        for failure, text in replies[:_MOST_ATTEMPTS]:
-            found.reply_sha256.append(digest(f"{failure or ''}\n{text}"))
-            found.failure = failure or (None if text.strip() else "empty")
-            if not found.failure:
-                if rules:
-                    grade = read_grade(text, str(criterion), rules.criteria, rules.is_one_call)
-                    found.prediction = grade
-                elif answer := read_answer(text):
-                    found.answer_sha256 = digest(answer)
-                if found.prediction is None and found.answer_sha256 is None:
-                    found.failure = "unparseable"
+        found, hashes = Answer(), []
+        for failure, reply in replies[: self._settings.attempts]:
+            hashes.append(digest(f"{failure or ''}\n{reply}"))
+            found = Answer(failure=failure) if failure else self._read_one(reply, asked)
+            found.reply_sha256 = hashes
             if found.failure not in _REPAIRED:
                 return found
-        if len(replies) < _MOST_ATTEMPTS:
+        if len(replies) < self._settings.attempts:
             found.failure = "skipped"
         return found
 
-    def mark(
-        self, found: Answer, choices: list[str], gold: int | None, values: list[float | None] | None
-    ) -> Answer:
+    def mark(self, found: Answer, asked: Asked) -> Answer:
         """The whole answer that follows from the failure, choice or answer hash in `found`."""
-        whole = Answer(reply_sha256=found.reply_sha256[:_MOST_ATTEMPTS])
+        whole = Answer(reply_sha256=found.reply_sha256[: self._settings.attempts])
+        position = found.prediction
         if found.failure:
             whole.failure = found.failure
-        elif values and found.prediction in range(len(values)):
-            whole.prediction, whole.score = found.prediction, values[found.prediction or 0]
-            whole.correct = None if gold is None else gold == found.prediction
-        elif not values and found.answer_sha256:
-            accepted = choices if self._study.is_free_text else [choices[gold or 0]]
+        elif self._study.is_free_text and found.answer_sha256:
             whole.answer_sha256 = found.answer_sha256
-            whole.correct = found.answer_sha256 in [digest(read_answer(x)) for x in accepted]
-        else:
+            whole.correct = found.answer_sha256 in map(digest, self._accepted(asked)[0])
+        elif self._study.is_free_text or position not in range(len(asked.choices)):
             whole.failure = "unparseable"
+        else:
+            whole.prediction = position
+            whole.correct = None if asked.gold is None else asked.gold == position
+            if asked.values:
+                whole.score = asked.values[position or 0]
+            else:
+                whole.answer_sha256 = digest(asked.choices[position or 0])
         return whole
+
+    def _read_one(self, reply: str, asked: Asked) -> Answer:
+        text = texts.spoken(reply)
+        if text is None or not text.strip():
+            return Answer(failure="cut-off" if text is None else "empty")
+        if self._study.is_free_text:
+            answer = self._free_text(text, asked)
+            return Answer(answer_sha256=digest(answer)) if answer else Answer(failure="unparseable")
+        if asked.criterion:
+            names = self._criteria if self._is_one_call else [asked.criterion]
+            grades = {name: self._grade(text, self._criteria[name], asked) for name in names}
+            position = None if None in grades.values() else grades[asked.criterion]
+        else:
+            position = self._choice(text, asked)
+        return Answer(prediction=position, failure="unparseable" if position is None else None)
+
+    def _answers(
+        self, names: dict[str, int], asked: Asked, name: str | None, top: float | None
+    ) -> FixedAnswers:
+        ending = asked.question.rstrip().split("\n")[-1]
+        labels = [ending[:-1] if ending[-1:] == ":" else "", *filter(None, [name])]
+        key = *names.items(), *labels, top
+        if key not in self._fixed:
+            # Rows with choices of their own would otherwise each leave one behind.
+            if len(self._fixed) > len(self._criteria) + 100:
+                self._fixed.clear()
+            self._fixed[key] = FixedAnswers(names, labels, top)
+        return self._fixed[key]
+
+    def _grade(self, text: str, graded: GradedCriterion, asked: Asked) -> int | None:
+        criterion = graded.criterion
+        top = criterion.scale.max if criterion.scale else None
+        answers = self._answers(graded.said, asked, criterion.name, top)
+        if extract := criterion.extract or self._settings.extract:
+            return answers.extracted(texts.take(text, extract), text)
+        if self._is_one_call:
+            name, own = texts.plain(criterion.name).casefold(), []
+            for line in texts.text_lines(text):
+                line = texts.plain(line.lstrip("#-")).removeprefix("* ")
+                if line.casefold().startswith(f"{name}:"):
+                    own.append(":".join(line.split(":")[name.count(":") + 1 :]))
+            text = own[0] if len(own) == 1 else ""
+        return answers.opening(text)
+
+    def _choice(self, text: str, asked: Asked) -> int | None:
+        names = {choice: position for position, choice in enumerate(asked.choices)}
+        names[asked.choices[asked.gold or 0]] = asked.gold or 0
+        answers = self._answers(names, asked, None, None)
+        if self._settings.extract:
+            return answers.extracted(texts.take(text, self._settings.extract), text)
+        return answers.opening(self._without_reason(text))
+
+    def _accepted(self, asked: Asked) -> tuple[list[str], bool]:
+        """The forms of the right answers, and whether they are numbers."""
+        if self._settings.match == "number":
+            numbers = [form for form in map(texts.number_form, asked.choices) if form]
+            if numbers:
+                return numbers, True
+        return [texts.text_form(each) for each in asked.choices], False
+
+    def _free_text(self, text: str, asked: Asked) -> str | None:
+        extract = self._settings.extract
+        lines = texts.text_lines(
+            texts.take(text, extract) if extract else self._without_reason(text)
+        )
+        accepted, are_numbers = self._accepted(asked)
+        if len(lines) != 1:
+            return None
+        if are_numbers:
+            number = texts.number_form(lines[0]) or ""
+            return number if ("%" in number) in {"%" in each for each in accepted} else None
+        answer = texts.text_form(lines[0])
+        holds_one = any(f" {each} " in f" {answer} " for each in accepted)
+        is_sentence = holds_one and forms.SENTENCE.search(answer)
+        says_more = is_sentence or forms.MORE_THAN_AN_ANSWER.search(texts.stated(lines[0]))
+        is_readable = any(each.isalnum() for each in answer) and (extract or not says_more)
+        return answer if is_readable or answer in accepted else None
+
+    def _without_reason(self, text: str) -> str:
+        separator = self._study.prompt.reason_separator
+        is_used = separator.strip() or (separator and self._study.examples.reason)
+        return text.strip().split(separator)[0] if is_used else text

@@ -8,6 +8,7 @@ from typing import Any
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog, digest
+from shotorder.audit.rebuilt import Asked
 from shotorder.errors import InputError
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import MANIFEST, RECORDS, REPLIES, RunFolder
@@ -44,11 +45,10 @@ class WrittenChecker:
             self._log.compare(place, "the number of answers", len(answers), self._repeats)
             return
         rebuilt = derived.rebuild(condition, record.item)
-        gold = derived.gold(condition, record.item)
-        choices, values = derived.choices(condition, record.item), derived.values(condition)
+        asked = derived.asked(condition, record.item)
         expected = {
             "examples": condition.examples_of(record.item),
-            "gold": gold if condition.criterion else None,
+            "gold": asked.gold if condition.criterion else None,
             "prediction": answers[0].prediction,
             "context_sha256": digest(rebuilt.contexts[0]),
             "context_tokens": rebuilt.length,
@@ -58,16 +58,18 @@ class WrittenChecker:
             self._outcomes.setdefault(condition.name, Counter())[stored.failure] += 1
             found = stored
             if self._saved is not None:
-                found = self._read_again(record, condition, repeat)
-            marked = self._derived.reply_reader.mark(found, choices, gold, values)
+                found = self._read_again(record, condition, repeat, asked)
+            marked = self._derived.reply_reader.mark(found, asked)
             self._log.compare(place, f"answers[{repeat}]", stored.model_dump(), marked.model_dump())
 
-    def _read_again(self, record: WrittenRecord, condition: Condition, repeat: int) -> Answer:
+    def _read_again(
+        self, record: WrittenRecord, condition: Condition, repeat: int, asked: Asked
+    ) -> Answer:
         """The unmarked answer that the saved replies give."""
         saved, call = self._saved or {}, condition.call or condition.name
         attempts = ((call, record.item, repeat, attempt) for attempt in count())
         keys = list(takewhile(lambda key: key in saved, attempts))
-        found = self._derived.reply_reader.read([saved[key] for key in keys], condition.criterion)
+        found = self._derived.reply_reader.read([saved[key] for key in keys], asked)
         self._used.update(keys[: len(found.reply_sha256)])
         return found
 

@@ -55,6 +55,7 @@ class Harness:
             max_length=tokenization.max_tokens,
             batch_size=batch_size,
             softmax_dtype="float32",
+            chat_template_args=self._study.prompt.chat_options,
         )
         self._model.start_tokens = tokenization.start_tokens
         self._model.moves_white_space = bool(resources.task) and not self._study.prompt.chat
@@ -69,6 +70,8 @@ class Harness:
     def can_assemble(self, case: Case) -> bool:
         style, own = case.style, self._own
         if case.item.gold is None:
+            return False
+        if style.messages or style.reply or case.request.is_adapted:
             return False
         if style.placement in ("system-start", "system-end", "user-end"):
             return False

@@ -79,7 +79,7 @@ class Sampling:
     temperature: float
     seed: int
     stop_tokens: list[int]
-    stop_text: str | None = None
+    stop_texts: Sequence[str] = ()
     top_k: int | None = None
     # If given, no trigram may repeat unless it ends in one of these tokens.
     repeatable: Collection[int] | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from shotorder.data import labels
+from shotorder.data.own_prompt import compiled_reply
 from shotorder.data.resources import Resources
 from shotorder.data.rows import NO_LABEL, SKIP, Rows
 from shotorder.errors import InputError, brief, suggest
@@ -39,11 +40,21 @@ def _check_template(resources: Resources) -> None:
     given = [str(resources.study.data.label)]
     if resources.judge:
         given = [each.label or each.name for each in resources.judge.criteria]
-    for name in resources.template.fields:
+    shown = {"template": resources.template.fields, "messages": resources.message_fields}
+    for key, name in ((key, name) for key, names in shown.items() for name in names):
         if name.casefold() in map(str.casefold, given):
             raise InputError(
-                f"prompt.template shows the label {brief(name)}, which gives each item's "
+                f"prompt.{key} shows the label {brief(name)}, which gives each item's "
                 "answer away.\nEnd it before the answer; examples get theirs added."
+            )
+    if source := resources.study.prompt.reply:
+        reply = compiled_reply(source)
+        if not (reply.fields or reply.shows_answer):
+            raise InputError("prompt.reply is the same for every example; put {{answer}} in it")
+        if not (reply.can_be_scored or resources.study.generation):
+            raise InputError(
+                "Likelihoods need {{answer}} before any column in prompt.reply. For a model to "
+                "reason first, let it write: add `generation` with an `extract`."
             )
 
 

@@ -11,6 +11,7 @@ from shotorder.data.delimited import Dialect
 from shotorder.data.files import Access, Folder, Repository
 from shotorder.data.json_rows import read_document
 from shotorder.data.model_files import ModelFiles
+from shotorder.data.own_prompt import compiled_message, compiled_reply
 from shotorder.data.pins import pin_data
 from shotorder.data.seeding import seeded
 from shotorder.data.tables import Table, read_table
@@ -18,7 +19,7 @@ from shotorder.data.task_files import open_task
 from shotorder.data.tasks import SeededTask, Task
 from shotorder.data.templates import Column, Template
 from shotorder.errors import InputError
-from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Model, StudyConfig
+from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Message, Model, StudyConfig
 from shotorder.version import FORMAT
 
 
@@ -91,6 +92,18 @@ class Resources:
         source = self.study.prompt.bare_question
         return Column(source, "prompt.bare_question") if source else None
 
+    @cached_property
+    def message_fields(self) -> list[str]:
+        """The columns of an item that `prompt.messages` shows."""
+        turns = [turn for turn in self.study.prompt.messages or [] if isinstance(turn, Message)]
+        return [name for turn in turns for name in compiled_message(turn.content).fields]
+
+    @cached_property
+    def reply_fields(self) -> list[str]:
+        """The columns of an example that `prompt.reply` shows."""
+        reply = self.study.prompt.reply
+        return compiled_reply(reply).fields if reply else []
+
     def parse_list(self, cell: Any) -> Any:
         """The list that a cell holds, or spells as text."""
         return (format1 if self.format == 1 else lists).parse_list(cell)
@@ -143,14 +156,17 @@ class Resources:
             dialect = Dialect(study.data.quotes, header=study.data.header is not False)
             read = partial(read_table, dialect=dialect)
         columns = [study.data.id] if study.data.id else []
+        shown = [*self.template.fields]
+        shown += self.message_fields if is_items else []
+        shown += self.reply_fields if is_pool else []
         if judge := self.judge:
             if judge.autorubric:
                 return autorubric.read_items(self._documents(files), len(judge.criteria))
             graded = [name for each in self.grades for name in each.fields]
             reasons = [each.reason for each in judge.criteria if each.reason]
-            needed = [*self.template.fields, *(graded + reasons if is_pool else [])]
+            needed = [*shown, *(graded + reasons if is_pool else [])]
             return read(files, columns, needed, spare=graded)
-        optional = [*self.template.fields, *self.label.fields]
+        optional = [*shown, *self.label.fields]
         optional += self.choices.fields if self.choices else []
         if is_items and self.bare_question:
             optional += self.bare_question.fields

@@ -1,9 +1,10 @@
 """Jinja in its sandbox, because people run plans that strangers sent them."""
 
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
@@ -57,16 +58,21 @@ def _trimmed(value: Any) -> str:
 
 _AS_TYPED = _Sandbox(_printable)
 _TRIMMED = _Sandbox(_trimmed)
+_PLAIN_JSON = _Sandbox(_printable)
+# Jinja's own filter is for web pages: it escapes apostrophes, angle brackets and accents.
+_PLAIN_JSON.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
 
 
 class Template:
     """A study's template. `key` names it in messages."""
 
+    _environment = _AS_TYPED
+
     def __init__(self, source: str, key: str) -> None:
         self.source, self.key = source, key
         try:
             tree = _AS_TYPED.parse(source)
-            self._compiled = _AS_TYPED.from_string(source)
+            self._compiled = self._environment.from_string(source)
         except (TemplateSyntaxError, RecursionError) as error:
             raise InputError(
                 f"{key} is not valid Jinja: {first_line(error)}.\n"
@@ -131,11 +137,36 @@ class Template:
 
         return str(self._guarded(bounded, row))
 
+    def _context(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**row, "row": row} if self._uses_row else row
+
     def _guarded(self, action: Callable[[Any], Any], row: Mapping[str, Any]) -> Any:
         try:
-            return action({**row, "row": row} if self._uses_row else row)
+            return action(self._context(row))
         except Exception as error:  # A template can raise whatever its expressions raise.
             raise InputError(f"{self.key} failed: {first_line(error)}") from None
+
+
+class OwnTemplate(Template):
+    """A reply, or a place in a message. `row.NAME` is a column that one of `given` would hide."""
+
+    _environment = _PLAIN_JSON
+
+    def __init__(self, source: str, key: str, given: Collection[str]) -> None:
+        self._given = given
+        super().__init__(source, key)
+
+    def _fields(self, node: nodes.Node, free: set[str]) -> list[str]:
+        match node:
+            case nodes.Getattr(node=nodes.Name(name="row"), attr=name):
+                return [name]
+        return super()._fields(node, free.difference(self._given))
+
+    def fill(self, row: Mapping[str, Any], given: Mapping[str, str]) -> str:
+        return self.render({**row, "row": row, **given})
+
+    def _context(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        return row
 
 
 class Column:

@@ -84,6 +84,7 @@ def _shown_cells(resources: Resources, splits: list[Rows]) -> Iterator[str]:
             "the separator, remove it from the file."
         )
     required = [name for name in template.fields if name not in template.tested]
+    required += [*resources.message_fields, *resources.reply_fields]
     if counts := _counts(splits, required, _is_empty):
         yield f"Cells are empty, so the prompt shows nothing in their place: {counts}."
     if counts := _counts(splits, template.fields, lambda cell: cell != cell):

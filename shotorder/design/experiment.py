@@ -9,7 +9,7 @@ from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.design.schedule import Cells
 from shotorder.prompts.encoders import Encoder
-from shotorder.prompts.rubric import Rubric
+from shotorder.prompts.rules import ReplyReader
 from shotorder.store.formats import Plan
 from shotorder.study.schema import RowId
 
@@ -19,7 +19,7 @@ class Experiment:
     plan: Plan
     resources: Resources
     encoder: Encoder
-    rubric: Rubric | None
+    reader: ReplyReader
     # By the condition's name, in the plan's order.
     builders: dict[str, CaseBuilder]
     # The case with the most tokens, on which a fast engine is checked before it is trusted.

@@ -135,7 +135,7 @@ class PlacementFactor(Factor):
         return len(self.study.placements or ["user-start"])
 
     def vary(self, variant: Variant) -> Iterator[Variant]:
-        if not variant.style.chat:
+        if not variant.style.chat or variant.style.messages:
             yield variant
             return
         placements: list[Placement] = self.study.placements or ["user-start"]

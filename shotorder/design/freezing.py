@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
-from shotorder.data.tasks import Task
 from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.errors import InputError, brief
@@ -41,9 +40,9 @@ def refuse_special_tokens(
 ) -> None:
     """A tokenizer reads `<|im_end|>` in a cell as a command, and no longer as text."""
     prompt = resources.study.prompt
-    typed = f"{prompt.template}{prompt.answers}"
+    typed = f"{prompt.template}{prompt.answers}{prompt.reply}"
     special = [token for token in tokenizer.special_tokens.values() if token not in typed]
-    for kind, identifier, text in _texts(drawn, resources.task, rubric):
+    for kind, identifier, text in _texts(drawn, resources, rubric):
         for token in special:
             if token in text:
                 raise InputError(
@@ -52,9 +51,15 @@ def refuse_special_tokens(
                 )
 
 
-def _texts(drawn: Draw, task: Task | None, rubric: str | None) -> Iterator[tuple[str, RowId, str]]:
+def _texts(
+    drawn: Draw, resources: Resources, rubric: str | None
+) -> Iterator[tuple[str, RowId, str]]:
+    task = resources.task
     for item in (*drawn.items.values(), *drawn.probes):
         preamble = task.description(item.row) if task else rubric
-        yield "item", item.id, " ".join([preamble or "", item.question, *item.choices])
+        cells = [str(item.row.get(name)) for name in resources.message_fields]
+        yield "item", item.id, " ".join([preamble or "", item.question, *item.choices, *cells])
     for example in drawn.examples.values():
-        yield "example", example.id, f"{example.question} {example.answer} {example.reason}"
+        cells = [str(example.row.get(name)) for name in resources.reply_fields]
+        texts = [example.question, example.answer, example.reason or "", *cells]
+        yield "example", example.id, " ".join(texts)

@@ -125,6 +125,7 @@ class Grading:
 
     def _example(self, name: str, index: int) -> ExampleRow:
         prompt, row = self._study.prompt, self.pool.table.rows[index]
+        columns = dict(zip(self.rubric.criteria, self.pool.resources.grades, strict=True))
 
         def graded(choices: Choices) -> tuple[str, str | None]:
             label = self.labels[choices.criterion.name][index]
@@ -133,7 +134,12 @@ class Grading:
                     f"{self.pool.table.where(index)} has no grade for "
                     f"{brief(choices.criterion.name)}, so it can't be an example"
                 )
-            return choices.answers[label], reason_in(row, choices.criterion.reason)
+            criterion, answer = choices.criterion, choices.answers[label]
+            if not (self.rubric.is_shown or criterion.scale or criterion.options):
+                # The user's own prompt has no MET or UNMET, so a verdict stays as the data has it.
+                cell = columns[criterion.name].read(row)
+                answer = str(cell).lower() if isinstance(cell, bool) else str(cell).strip()
+            return answer, reason_in(row, criterion.reason)
 
         separator, (answer, reason) = prompt.answer_separator, graded(self.rubric.criteria[name])
         if self.rubric.is_one_call:

@@ -13,6 +13,7 @@ from shotorder.design.experiment import Experiment
 from shotorder.design.factors import FACTORS
 from shotorder.design.freezing import freeze, refuse_special_tokens
 from shotorder.design.grading import Grading
+from shotorder.design.readability import reading_warnings, refuse_worked_labels
 from shotorder.errors import InputError, brief
 from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.prompt import PromptStyle
@@ -59,12 +60,15 @@ class _Planner:
             (freeze(builder, items, probes) for builder in builders),
             key=lambda case: case.request.length,
         )
+        reader = self._encoder.rules.reader(self._resources, self._rubric)
+        if self._encoder.record_kind == "written":
+            warnings += reading_warnings(self._resources, reader, builders)
         conditions = [builder.condition for builder in builders]
         return Experiment(
             self._plan(conditions, items, first, dropped, probes),
             self._resources,
             self._encoder,
-            self._rubric,
+            reader,
             {builder.condition.name: builder for builder in builders},
             longest,
             {probe.id: probe for probe in probes},
@@ -77,6 +81,9 @@ class _Planner:
             draws = Grading(self._resources, self._rubric).draws()
         else:
             draws = {(None, None): draw(self._resources, self._block_tokens)}
+        # Format 1 compared a label's first line, and its runs go on doing so.
+        if self._study.is_free_text and self._resources.format != 1:
+            refuse_worked_labels(self._resources, draws[None, None])
         if self._confirmation:
             draws = {
                 part: replace(each, items=each.reserved, reserved={}, probes=[])

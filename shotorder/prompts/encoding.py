@@ -1,6 +1,7 @@
 """From a prompt to a request. This is the one place that owns the context/candidate boundary."""
 
 import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,15 +9,19 @@ import numpy as np
 from shotorder.errors import InputError, brief
 from shotorder.prompts.prompt import Messages, Prompt, PromptStyle
 from shotorder.prompts.request import Candidate, Request
+from shotorder.prompts.thinking import opens_thinking, without_thinking
 from shotorder.prompts.tokenizer import Tokenizer
 
 
 def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
-    contexts = prompt.contexts
+    contexts, continuations, is_adapted = prompt.contexts, prompt.continuations, False
     if prompt.messages:
-        contexts = (_chat_text(tokenizer, prompt.messages),) * len(prompt.continuations)
+        messages = _with_known_roles(tokenizer, prompt.messages, prompt.system_may_move)
+        text, continuations = _chat_choices(tokenizer, messages, continuations)
+        contexts = (text,) * len(continuations)
+        is_adapted = (messages, continuations) != (prompt.messages, prompt.continuations)
     distinct = list(dict.fromkeys(contexts))
-    pairs = list(zip(contexts, prompt.continuations, strict=True))
+    pairs = list(zip(contexts, continuations, strict=True))
     encoded = tokenizer.encode(distinct + [context + rest for context, rest in pairs])
     tokens_of = dict(zip(distinct, encoded, strict=False))
     candidates = []
@@ -32,12 +37,13 @@ def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
         if not start and not context:
             raise InputError("the prompt is empty; add text to it, or set model.bos: always")
         candidates.append(Candidate(np.array(start + whole, np.int32), len(whole) - len(context)))
-    return Request(contexts, prompt.continuations, candidates)
+    return Request(contexts, continuations, candidates, is_adapted=is_adapted)
 
 
 def reply_request(tokenizer: Tokenizer | None, prompt: Prompt) -> Request:
     if tokenizer and prompt.messages:
-        return _continuing(tokenizer, _chat_text(tokenizer, prompt.messages), prompt.messages)
+        messages = _with_known_roles(tokenizer, prompt.messages, prompt.system_may_move)
+        return _continuing(tokenizer, _chat_text(tokenizer, messages), messages)
     return _continuing(tokenizer, prompt.text, prompt.messages)
 
 
@@ -54,18 +60,22 @@ def repair_request(
         return _continuing(tokenizer, request.text + added, None)
     messages = list(request.messages)
     for reply, repair in repairs:
-        messages.append({"role": "assistant", "content": reply.strip() or "(no reply)"})
+        said = (without_thinking(reply) or "").strip()
+        messages.append({"role": "assistant", "content": said or "(no reply)"})
         messages.append({"role": "user", "content": repair})
     return _continuing(tokenizer, tokenizer.apply_chat(messages) if tokenizer else "", messages)
 
 
-def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], str | None]:
-    """The tokens and the text that end a reply."""
-    tokens = list(tokenizer.special_tokens) if tokenizer else []
+def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], list[str]]:
+    """The tokens and the texts that end a reply."""
+    tokens = tokenizer.stop_tokens if tokenizer else []
     if style.chat:
-        return tokens, None
+        return tokens, []
     # Without a chat template, a model would go on to write the next example.
-    return tokens, style.example_separator if style.rubric else "\n"
+    if style.has_long_replies:
+        opening = re.split(r"\{[{%#]", style.template or "")[0].rstrip()
+        return tokens, [style.example_separator + opening]
+    return tokens, [style.example_separator if style.rubric else "\n"]
 
 
 def _continuing(tokenizer: Tokenizer | None, text: str, messages: Messages | None) -> Request:
@@ -74,6 +84,37 @@ def _continuing(tokenizer: Tokenizer | None, text: str, messages: Messages | Non
     (tokens,) = tokenizer.encode([text])
     candidate = Candidate(np.array(tokenizer.missing_start(tokens) + tokens, np.int32), 0)
     return Request((text,), ("",), [candidate], messages)
+
+
+def _with_known_roles(tokenizer: Tokenizer, messages: Messages, may_move: bool) -> Messages:
+    """Where the template has no system role, that text opens the user's first message."""
+    system, *rest = messages
+    if system["role"] != "system" or tokenizer.chat_form.has_system_role:
+        return messages
+    if not may_move:
+        raise InputError(
+            "The model's chat template has no system role. Put that text in a user message, "
+            "or use a placement outside the system message."
+        )
+    first = {"role": "user", "content": f"{system['content']}\n\n{rest[0]['content']}"}
+    return [first, *rest[1:]]
+
+
+def _chat_choices(
+    tokenizer: Tokenizer, messages: Messages, answers: tuple[str, ...]
+) -> tuple[str, tuple[str, ...]]:
+    """The context, and each answer as the template writes an assistant's turn up to its end."""
+    text = _chat_text(tokenizer, messages)
+    if opens_thinking(text):
+        raise InputError(
+            "The model's chat template opens a thinking block, inside which a choice's score means "
+            "nothing.\nTurn it off in prompt.chat_options, as with {enable_thinking: false}, or "
+            "let the model write: generation: {max_tokens: 2000}."
+        )
+    # A space belongs to the token of the word after it.
+    context = text.rstrip(" ")
+    space = text[len(context) :]
+    return context, tuple(space + tokenizer.chat_form.written(each) for each in answers)
 
 
 def _chat_text(tokenizer: Tokenizer, messages: Messages) -> str:

@@ -1,15 +1,21 @@
 """A prompt and its parts, before any tokenizer has seen them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from shotorder.study.schema import Placement
+from shotorder.study.schema import Placement, Turn
 
 Messages = list[dict[str, str]]
 
 
 @dataclass(frozen=True)
 class PromptStyle:
-    """Everything about a condition's prompt but its examples. Factors change these fields."""
+    """Everything about a condition's prompt but its examples. Factors change these fields.
+
+    An example's answer and separator are fixed when it is drawn, so they don't follow a change of
+    `choices` or `answer_separator`.
+    """
 
     # Jinja. None where an lm-eval task supplies the text and the choices.
     template: str | None = None
@@ -24,6 +30,11 @@ class PromptStyle:
     reason_separator: str = "\nReason: "
     chat: bool = False
     placement: Placement | None = None
+    # The user's own: Jinja for how an example is answered, and the messages as they are sent.
+    reply: str | None = None
+    messages: tuple[Turn, ...] = ()
+    # Whether a written reply may have several lines before its answer.
+    has_long_replies: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,8 @@ class Question:
     description: str = ""
     # Set where each choice is a context of its own, and this text is scored after each.
     ending: str | None = None
+    # For the columns that the user's own messages show.
+    row: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,3 +60,5 @@ class Prompt:
     # What is scored for each choice. The contexts are usually all `text`; messages have none.
     contexts: tuple[str, ...] = ()
     continuations: tuple[str, ...] = ()
+    # Whether the system message may join the user's, for a chat template with no system role.
+    system_may_move: bool = False

@@ -1,92 +1,141 @@
-"""Read an answer from a written reply. What could mean two things is no answer."""
+"""A written reply is right, wrong or unreadable. What could mean two things is no answer."""
 
-import re
-import unicodedata
+from functools import lru_cache
 
-from shotorder.data.labels import match
+from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
 from shotorder.hashing import sha256_text
+from shotorder.prompts.extraction import extracted, lines_of
+from shotorder.prompts.matching import as_number, as_text, undecorated, without_lead_in
+from shotorder.prompts.picking import Picker
 from shotorder.prompts.rubric import Choices, Rubric
+from shotorder.prompts.thinking import without_thinking
 from shotorder.store.formats import Answer
+from shotorder.study import reply_forms as forms
 from shotorder.study import wording
-
-_NUMBER = r"-?\d+(?:\.\d+)?"
-_GRADE = re.compile(
-    rf"(?:[^\W\d][^\d:]{{0,39}}:\s*)??(?P<grade>{_NUMBER}|(?:un|not )?met|cannot[_ ]assess)"
-    rf"(?:\s*(?:/|out of)\s*(?P<top>{_NUMBER}))?"
-    # Prose may follow, but only after a break, and not another grade.
-    r"(?:[.)!]?|(?:[.):]|\s[-\u2013\u2014])\s+(?!(?:or|to|un|not )?\s*(?:met\b|\d)|or\b|to\b).+)",
-    re.IGNORECASE,
-)
-_ARTICLES = {"a", "an", "the"}
+from shotorder.study.schema import Generation
 
 
-def _lines(reply: str) -> list[str]:
-    """Without the marks that Markdown adds."""
-    bare = (re.sub("[*`#]", "", line).strip() for line in reply.split("\n"))
-    return list(filter(None, bare))
+class ReplyReader:
+    def __init__(self, resources: Resources, rubric: Rubric | None) -> None:
+        self._study, self._rubric = resources.study, rubric
+        self._settings = resources.study.generation or Generation()
 
+    def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
+        """The answer in a finished reply, marked against the item's label."""
+        text = without_thinking(reply)
+        if text is None:
+            return Answer(failure="cut-off")
+        if not text.strip():
+            return Answer(failure="empty")
+        if self._rubric and criterion:
+            answer = self._grade(text, item, self._rubric, criterion)
+        elif self._study.is_free_text:
+            answer = self._free_text(text, item)
+        else:
+            answer = self._choice(text, item)
+        return answer or Answer(failure="unparseable")
 
-def _grade(line: str, choices: Choices) -> int | None:
-    found, scale = _GRADE.fullmatch(line), choices.criterion.scale
-    if not found or (found["top"] and not (scale and float(found["top"]) == scale.max)):
-        return None
-    spelt = re.sub("^NOT ", "UN", found["grade"].upper()).replace(" ", "_")
-    return match(spelt, choices.answers)
+    def repair_prompt(self, failure: str, criterion: str | None) -> str | None:
+        """What to say after a reply that failed in this way, or None if asking again is no use."""
+        rubric = self._rubric
+        if failure not in ("empty", "cut-off", "unparseable"):
+            return None
+        if self._study.has_own_reply_form:
+            return "That reply can't be read. Reply again, in the form that was asked for."
+        if not rubric:
+            return "Reply again, with the answer alone on one short line."
+        if rubric.is_one_call:
+            return f"That reply can't be read. {wording.ALL_GRADES}"
+        answers = ", ".join(rubric.criteria[criterion or ""].answers)
+        return (
+            "That reply can't be read. "
+            f"Reply with exactly one of these, and nothing else: {answers}"
+        )
 
-
-def grade_in(reply: str, rubric: Rubric, criterion: str) -> int | None:
-    """Where one reply grades all criteria, it must grade each exactly once."""
-    lines = _lines(reply)
-    if not rubric.is_one_call:
-        return _grade(lines[0], rubric.criteria[criterion]) if lines else None
-    grades = {}
-    for name, choices in rubric.criteria.items():
-        lead = re.compile(rf"(?:- )?{re.escape(''.join(_lines(name)))}:\s*(.*)", re.IGNORECASE)
-        own = [found[1] for found in map(lead.fullmatch, lines) if found]
-        grades[name] = _grade(own[0], choices) if len(own) == 1 else None
-    return None if None in grades.values() else grades[criterion]
-
-
-def normalised_answer(text: str) -> str:
-    """The first line without case, punctuation and articles. Numbers keep their sign and point."""
-    line = unicodedata.normalize("NFKC", text).casefold().strip().partition("\n")[0]
-    kept = [
-        character
-        for n, character in enumerate(line)
-        if not unicodedata.category(character).startswith("P")
-        or character == "#"
-        or (character in "-./:" and line[n + 1 : n + 2].isdigit())
-    ]
-    words = "".join(kept).split()
-    return " ".join([word for word in words if word not in _ARTICLES] or words)
-
-
-def read_reply(reply: str, item: Item, rubric: Rubric | None, criterion: str | None) -> Answer:
-    """The answer in a finished reply, marked against the item's label."""
-    if not reply.strip():
-        return Answer(failure="empty")
-    if rubric and criterion:
-        grade = grade_in(reply, rubric, criterion)
-        if grade is None:
-            return Answer(failure="unparseable")
+    def _grade(self, text: str, item: Item, rubric: Rubric, criterion: str) -> Answer | None:
+        """Where one reply grades all criteria, it must grade each."""
+        grades = {
+            each.criterion.name: self._position(text, item, each, rubric.is_one_call)
+            for each in rubric.graded_with(criterion)
+        }
+        grade = grades[criterion]
+        if grade is None or None in grades.values():
+            return None
         is_right = None if item.gold is None else grade == item.gold
         value = rubric.criteria[criterion].values[grade]
         return Answer(prediction=grade, score=value, correct=is_right)
-    answer = normalised_answer(reply)
-    if not answer:
-        return Answer(failure="unparseable")
-    is_right = answer in map(normalised_answer, item.accepted)
-    return Answer(answer_sha256=sha256_text(answer), correct=is_right)
+
+    def _position(self, text: str, item: Item, choices: Choices, is_one_call: bool) -> int | None:
+        criterion = choices.criterion
+        top = criterion.scale.max if criterion.scale else None
+        picker = _picker(tuple(choices.said.items()), (criterion.name, _cue(item)), top)
+        if extract := criterion.extract or self._settings.extract:
+            return picker.in_extract(extracted(text, extract) or "", text)
+        if not is_one_call:
+            return picker.in_reply(text)
+        lead = undecorated(criterion.name).casefold() + ":"
+        lines = [undecorated(line.lstrip("#-")).removeprefix("* ") for line in lines_of(text)]
+        own = [line for line in lines if line.casefold().startswith(lead)]
+        return picker.in_reply(own[0].split(":", lead.count(":"))[-1]) if len(own) == 1 else None
+
+    def _choice(self, text: str, item: Item) -> Answer | None:
+        # A text that is listed twice counts where it is right.
+        spellings = {choice: position for position, choice in enumerate(item.choices)}
+        spellings[item.choices[item.gold or 0]] = item.gold or 0
+        picker = _picker(tuple(spellings.items()), (_cue(item),), None)
+        if extract := self._settings.extract:
+            position = picker.in_extract(extracted(text, extract) or "", text)
+        else:
+            position = picker.in_reply(self._before_reason(text))
+        if position is None:
+            return None
+        digest = sha256_text(item.choices[position])
+        return Answer(prediction=position, answer_sha256=digest, correct=position == item.gold)
+
+    def _free_text(self, text: str, item: Item) -> Answer | None:
+        extract = self._settings.extract
+        lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
+        if len(lines) != 1:
+            return None
+        numbers = list(filter(None, map(as_number, item.accepted)))
+        if self._settings.match == "number" and numbers:
+            answer = as_number(lines[0])
+            # 50% could be meant as 50 or as 0.5.
+            if not answer or all(answer.endswith("%") != each.endswith("%") for each in numbers):
+                return None
+            return Answer(answer_sha256=sha256_text(answer), correct=answer in numbers)
+        answer, accepted = as_text(lines[0]), [as_text(each) for each in item.accepted]
+        if answer in accepted:
+            return Answer(answer_sha256=sha256_text(answer), correct=True)
+        if not any(map(str.isalnum, answer)) or (not extract and _says_more(lines[0], accepted)):
+            return None
+        return Answer(answer_sha256=sha256_text(answer), correct=False)
+
+    def _before_reason(self, text: str) -> str:
+        """Examples that give a reason teach the model to give one in the same way."""
+        separator = self._study.prompt.reason_separator
+        if separator and (self._study.examples.reason or separator.strip()):
+            return text.strip().partition(separator)[0]
+        return text
 
 
-def repair_prompt(failure: str, rubric: Rubric | None, criterion: str | None) -> str | None:
-    """What to say after a reply that failed in this way, or None if asking again is no use."""
-    if failure not in ("empty", "cut-off", "unparseable"):
-        return None
-    if not rubric:
-        return "Reply again, with the answer alone on one short line."
-    if rubric.is_one_call:
-        return f"That reply can't be read. {wording.ALL_GRADES}"
-    answers = ", ".join(rubric.criteria[criterion or ""].answers)
-    return f"That reply can't be read. Reply with exactly one of these, and nothing else: {answers}"
+def _says_more(line: str, accepted: list[str]) -> bool:
+    """Whether `line` is a sentence or a structure, which no label would equal even if right."""
+    if forms.MORE_THAN_AN_ANSWER.search(without_lead_in(line)):
+        return True
+    words = as_text(line)
+    return bool(forms.SENTENCE.search(words)) and any(f" {x} " in f" {words} " for x in accepted)
+
+
+def _cue(item: Item) -> str:
+    """The word that the template ends with, such as Sentiment, which a model often repeats."""
+    last = item.question.rstrip().rpartition("\n")[2]
+    return last[:-1] if last.endswith(":") else ""
+
+
+@lru_cache(maxsize=1024)
+def _picker(
+    spellings: tuple[tuple[str, int], ...], labels: tuple[str, ...], top: float | None
+) -> Picker:
+    return Picker(dict(spellings), labels, top)

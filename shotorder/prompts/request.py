@@ -35,6 +35,8 @@ class Request:
     continuations: tuple[str, ...]
     candidates: list[Candidate]
     messages: Messages | None = None
+    # Whether it was fitted to the chat template, in a way that lm-eval doesn't know.
+    is_adapted: bool = False
 
     @property
     def text(self) -> str:

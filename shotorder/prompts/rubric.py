@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import pairwise
 
+from shotorder.data.own_prompt import compiled_reply, one_starts_another
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
@@ -25,6 +25,8 @@ class Choices:
     values: tuple[float | None, ...]
     # What the data calls each choice.
     labels: dict[str, int]
+    # What a reply may call it.
+    said: dict[str, int]
     text: str
 
 
@@ -34,6 +36,8 @@ class Rubric:
     ) -> None:
         self._study, self._words, self.judge = resources.study, words, resources.judge or Judge()
         self.is_one_call = self.judge.calls == "all-in-one"
+        # Without our text, the judge has heard of no option's number and no way to abstain.
+        self.is_shown = self._study.prompt.shows_rubric
         self.criteria = {each.name: self._choices(each) for each in self.judge.criteria}
 
     def stored(self) -> dict[str, Grades]:
@@ -49,6 +53,9 @@ class Rubric:
     def style(self, base: PromptStyle, name: str) -> PromptStyle:
         """`base` with the rubric and the choices of the criterion `name`."""
         closing = self._words.all_grades if self.is_one_call else self._words.one_grade
+        # Not for an `extract` alone: a reply can be read anew only if its prompt stays the same.
+        if base.reply or base.messages:
+            closing = None
         parts = [self.judge.guidelines, *(each.text for each in self.graded_with(name)), closing]
         text = "\n\n".join(filter(None, parts))
         return replace(base, rubric=text, choices=self.criteria[name].answers)
@@ -83,18 +90,24 @@ class Rubric:
             values, spellings = list(map(float, names)), [(name,) for name in names]
         may_abstain = criterion.not_applicable
         if may_abstain is None:
-            may_abstain = not criterion.scale
+            may_abstain = self.is_shown and not criterion.scale
         if may_abstain:
             names, values = [*names, wording.VERDICTS[2]], [*values, None]
             spellings.append(wording.SPELLINGS[2])
         labels = {label: n for n, own in enumerate(spellings) for label in own}
         text = f"{head}\n{wording.CHOOSE.format(answers=', '.join(names))}"
-        return Choices(criterion, self._ended(names), tuple(values), labels, text)
+        said = {name: n for n, name in enumerate(names)}
+        if not criterion.scale:
+            said |= {"not met": 1} if self.is_shown else labels
+        return Choices(criterion, self._ended(names), tuple(values), labels, said, text)
 
     def _options(self, criterion: Criterion, head: str) -> Choices:
         options = [(x.label, None if x.na else x.value) for x in criterion.options or []]
         labels = {label: n for n, (label, _) in enumerate(options)}
-        if criterion.not_applicable is not False and all(v is not None for _, v in options):
+        may_abstain = (
+            self.is_shown if criterion.not_applicable is None else criterion.not_applicable
+        )
+        if may_abstain and all(value is not None for _, value in options):
             if wording.NOT_APPLICABLE.lower() in map(str.lower, labels):
                 raise InputError(f"{brief(criterion.name)}: mark its not-applicable option `na`")
             options.append((wording.NOT_APPLICABLE, None))
@@ -107,13 +120,27 @@ class Rubric:
             wording.OPTION.format(number=number, label=options[n][0])
             for number, n in enumerate(shown, 1)
         ]
-        answers = self._ended([str(shown.index(n) + 1) for n in range(len(options))])
+        said = {label: n for n, (label, _) in enumerate(options)}
+        answers = list(said)
+        if self.is_shown:
+            answers = [str(shown.index(n) + 1) for n in range(len(options))]
+            said |= {number: n for n, number in enumerate(answers)}
         text = "\n".join([head, wording.CHOOSE_OPTION, *lines])
-        return Choices(criterion, answers, tuple(value for _, value in options), labels, text)
+        values = tuple(value for _, value in options)
+        return Choices(criterion, self._ended(answers), values, labels, said, text)
 
     def _ended(self, names: list[str]) -> tuple[str, ...]:
-        has_overlap = any(b.startswith(a) for a, b in pairwise(sorted(names)))
-        return tuple(name + self._words.ending if has_overlap else name for name in names)
+        prompt = self._study.prompt
+        if not (self._words.ending and one_starts_another(names)):
+            return tuple(names)
+        if not (prompt.reply or prompt.messages):
+            return tuple(name + self._words.ending for name in names)
+        if not (prompt.reply and compiled_reply(prompt.reply).after_answer):
+            raise InputError(
+                "One grade starts another, as 1 does 10, and by likelihood the longer could never "
+                'win.\nEnd the reply with a mark, as in prompt.reply: "{{answer}}."'
+            )
+        return tuple(names)
 
 
 def _levels(scale: Scale) -> list[str]:

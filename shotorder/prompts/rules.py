@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from shotorder.data.rows import ExampleRow, Item
+from shotorder.data.resources import Resources
+from shotorder.data.rows import ExampleRow
 from shotorder.prompts import assembly, encoding, replies
 from shotorder.prompts.format1 import assembly as assembly1
 from shotorder.prompts.format1 import encoding as encoding1
@@ -12,8 +13,9 @@ from shotorder.prompts.prompt import Prompt, PromptStyle, Question
 from shotorder.prompts.request import Request
 from shotorder.prompts.rubric import Rubric
 from shotorder.prompts.tokenizer import Tokenizer
-from shotorder.store.formats import Answer
 from shotorder.version import FORMAT
+
+ReplyReader = replies.ReplyReader | replies1.ReplyReader
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,8 @@ class Rules:
     repair_request: Callable[
         [Tokenizer | None, PromptStyle, Request, Sequence[tuple[str, str]]], Request
     ]
-    stops: Callable[[Tokenizer | None, PromptStyle], tuple[list[int], str | None]]
-    read_reply: Callable[[str, Item, Rubric | None, str | None], Answer]
-    repair_prompt: Callable[[str, Rubric | None, str | None], str | None]
+    stops: Callable[[Tokenizer | None, PromptStyle], tuple[list[int], list[str]]]
+    reader: Callable[[Resources, Rubric | None], ReplyReader]
 
 
 RULES = {
@@ -36,8 +37,7 @@ RULES = {
         encoding1.reply_request,
         encoding1.repair_request,
         encoding1.stops,
-        replies1.read_reply,
-        replies1.repair_prompt,
+        replies1.ReplyReader,
     ),
     FORMAT: Rules(
         assembly.assemble,
@@ -45,7 +45,6 @@ RULES = {
         encoding.reply_request,
         encoding.repair_request,
         encoding.stops,
-        replies.read_reply,
-        replies.repair_prompt,
+        replies.ReplyReader,
     ),
 }

@@ -41,8 +41,8 @@ class PromptSpec:
             text = compiled_template(style.template or "").render(row)
         if isinstance(style.choices, str):
             cell = compiled_column(style.choices, "prompt.choices").read(row)
-            return Question(text, listed_choices(cell))
-        return Question(text, style.choices)
+            return Question(text, listed_choices(cell), row=row)
+        return Question(text, style.choices, row=row)
 
     def _assemble(self, question: Question) -> Prompt:
         return RULES[self.format].assemble(self.style, self.examples, question)
@@ -60,4 +60,7 @@ def style_of(resources: Resources) -> PromptStyle:
         example_separator=(task or prompt).example_separator,
         reason_separator=prompt.reason_separator,
         chat=prompt.chat,
+        reply=prompt.reply,
+        messages=tuple(prompt.messages or ()),
+        has_long_replies=resources.study.has_own_reply_form,
     )

@@ -1,6 +1,8 @@
 """A model's tokenizer, with the study's policy for start tokens and length."""
 
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
@@ -9,20 +11,26 @@ from shotorder import limits
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, first_line
 from shotorder.hashing import sha256_text
+from shotorder.prompts.chat_form import ChatForm, chat_form
 from shotorder.prompts.prompt import Messages
 from shotorder.store.formats import Tokenization
+from shotorder.study.schema import as_list
 
 _LENGTH_KEYS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
 
 
 class Tokenizer:
     def __init__(self, resources: Resources) -> None:
-        self._study = resources.study
+        self._study, self._model = resources.study, resources.model
         config = resources.model.causal_config()
         self._tokenizer = resources.model.load_tokenizer()
-        chat = self._study.prompt.chat
+        prompt, chat = self._study.prompt, self._study.prompt.chat
         if chat and not self._tokenizer.chat_template:
-            raise InputError(f"{self._study.model.id} has no chat template; set prompt.chat: false")
+            remedy = "remove prompt.messages" if prompt.messages else "set prompt.chat: false"
+            raise InputError(f"{self._study.model.id} has no chat template; {remedy}")
+        for name in prompt.chat_options or {}:
+            if name not in re.findall(r"\w+", self._tokenizer.get_chat_template()):
+                raise InputError(f"prompt.chat_options: the chat template never reads {name!r}")
         self.tokenization = Tokenization(
             start_tokens=self._start_tokens(),
             max_tokens=self._max_tokens(config.get_text_config()),
@@ -50,20 +58,40 @@ class Tokenizer:
             raise InputError(f"model.max_tokens is {wanted}, but the model's limit is {own}")
         return wanted or own or limits.DEFAULT_MAX_TOKENS
 
-    def apply_chat(self, messages: Messages) -> str:
+    def apply_chat(self, messages: Messages, add_generation_prompt: bool = True) -> str:
         try:
             return str(
                 self._tokenizer.apply_chat_template(
                     messages,
                     tokenize=False,
-                    add_generation_prompt=True,
+                    add_generation_prompt=add_generation_prompt,
+                    **(self._study.prompt.chat_options or {}),
                 )
             )
-        except TemplateError as error:
+        except (TemplateError, TypeError, ValueError) as error:
             raise InputError(
-                f"The model's chat template refuses these messages: {first_line(error)}\n"
-                "Remove prompt.instruction, or use a placement outside the system message."
+                f"The model's chat template refuses these messages: {first_line(error)}"
             ) from None
+
+    @cached_property
+    def chat_form(self) -> ChatForm:
+        return chat_form(self.apply_chat)
+
+    @cached_property
+    def stop_tokens(self) -> list[int]:
+        """Those at which `transformers.generate` stops, and whichever else ends a turn."""
+        import transformers
+
+        has_own = "generation_config.json" in (self._study.model.sha256 or {})
+        config = self._model.load(
+            transformers.GenerationConfig if has_own else transformers.AutoConfig
+        )
+        settings = config if has_own else config.get_text_config()
+        tokens = [*as_list(getattr(settings, "eos_token_id", None)), self._tokenizer.eos_token_id]
+        if self._study.prompt.chat:
+            (closing,) = self.encode([self.chat_form.closing])
+            tokens += [token for token in closing if token in self.special_tokens][:1]
+        return [token for token in dict.fromkeys(tokens) if token is not None]
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         encoded = self._tokenizer(

@@ -25,7 +25,6 @@ from shotorder.store.formats import Answer, Calls, Manifest, Plan
 from shotorder.store.results import MOST_FAILED
 from shotorder.study.schema import Generation
 
-REPAIRS = 2
 SKIPPED = "skipped"
 
 
@@ -46,7 +45,9 @@ class Written(Method):
 
     def answer(self, job: Job, cells: Cells, missing: Cells) -> Generator[BatchResult, None, None]:
         calls = _count_calls(job.experiment.plan, missing)
-        job.observer.note(f"Calls to make: {calls:,}, and up to two repairs for each bad reply.")
+        repairs = self.settings.attempts - 1
+        more = f", and up to {repairs} more to repair each bad reply" if repairs else ""
+        job.observer.note(f"Calls to make: {calls:,}{more}.")
         yield from _Caller(job, self.settings).answer(cells, missing)
 
     def project(
@@ -131,11 +132,10 @@ class _Caller:
 
     def _settle(self, case: Case, repeat: int, may_call: bool = True) -> Answer:
         """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
-        condition, rubric = case.condition, self._experiment.rubric
-        rules = self._experiment.encoder.rules
+        condition, reader = case.condition, self._experiment.reader
         hashes: list[str] = []
         repairs: list[tuple[str, str]] = []
-        for attempt in range(1 + REPAIRS):
+        for attempt in range(self._settings.attempts):
             key = CallKey(condition.call or condition.name, case.item.id, repeat, attempt)
             if key not in self._log.saved:
                 if self._is_over or not may_call:
@@ -146,10 +146,8 @@ class _Caller:
             if reply.failure:
                 answer = Answer(failure=reply.failure)
             else:
-                answer = rules.read_reply(reply.text, case.item, rubric, condition.criterion)
-            repair = answer.failure and rules.repair_prompt(
-                answer.failure, rubric, condition.criterion
-            )
+                answer = reader.read(reply.text, case.item, condition.criterion)
+            repair = answer.failure and reader.repair_prompt(answer.failure, condition.criterion)
             if not repair:
                 break
             repairs.append((reply.text, repair))
@@ -164,7 +162,7 @@ class _Caller:
             return Reply("", "overlong")
         sampling = Sampling(
             settings.max_tokens,
-            settings.temperature,
+            settings.temperature or 0,
             int.from_bytes(hash_rank(settings.seed, json.dumps(key))[:4]),
             *encoder.rules.stops(encoder.tokenizer, case.style),
             model=self._models.get(case.condition.judge),

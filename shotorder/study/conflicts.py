@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shotorder.study.own_conflicts import own_conflicts
 from shotorder.study.schema import StudyConfig
 
 _JINJA = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
@@ -22,7 +23,8 @@ def conflicts(study: StudyConfig) -> Iterator[str]:
     yield from _sources(study)
     yield from _examples(study)
     yield from _probes(study)
-    for key in ("template", "instruction", "example_separator", "answer_separator"):
+    yield from own_conflicts(study)
+    for key in ("template", "instruction", "reply", "example_separator", "answer_separator"):
         text = _JINJA.sub(" ", getattr(study.prompt, key) or "")
         if "\n" not in text and _UNREAD_BREAK.search(text):
             yield f"prompt.{key} has \\n as two characters; it breaks a line only in double quotes"

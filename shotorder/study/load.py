@@ -1,5 +1,6 @@
 """From a study file to a checked `StudyConfig`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from shotorder import limits
 from shotorder.errors import InputError, brief
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts
-from shotorder.study.schema import Generation, StudyConfig, Unset
+from shotorder.study.schema import Generation, StudyConfig, Unquoted, Unset
 
 BUNDLED = Path(__file__).parent / "bundled"
 REFERENCE_STUDY = BUNDLED / "reference.yaml"
@@ -19,6 +20,9 @@ REFERENCE_PLAN = BUNDLED / "reference.plan.json"
 EXAMPLE_STUDY = BUNDLED / "tickets.yaml"
 JUDGE_STUDY = BUNDLED / "replies.yaml"
 BUNDLED_STUDIES = {"reference": REFERENCE_STUDY, "example": EXAMPLE_STUDY, "judge": JUDGE_STUDY}
+_JSON_SCALAR = re.compile(
+    r"true|false|-?(0|[1-9]\d{0,17}|(0|[1-9]\d*)?\.\d+)(e[-+]?\d\d?)?", re.I | re.A
+)
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
@@ -64,12 +68,11 @@ def parse_section(
 
 def parse_study(document: dict[str, Any], origin: str) -> StudyConfig:
     study = parse_section(StudyConfig, document, origin)
-    if study.model.hosted:
-        prompt = study.prompt.model_copy(update={"chat": True})
-        if "chat" in study.prompt.model_fields_set:
-            prompt = study.prompt
-        generation = study.generation or Generation()
-        study = study.model_copy(update={"prompt": prompt, "generation": generation})
+    needs_chat = study.model.hosted or study.prompt.messages
+    if needs_chat and "chat" not in study.prompt.model_fields_set:
+        study = study.model_copy(update={"prompt": study.prompt.model_copy(update={"chat": True})})
+    if study.model.hosted and not study.generation:
+        study = study.model_copy(update={"generation": Generation()})
     if conflict := next(conflicts(study), None):
         raise InputError(f"{origin}: {conflict}")
     return study
@@ -106,6 +109,8 @@ def _as_typed(node: yaml.Node, allowance: Iterator[int], depth: int) -> Any:
         raise refuse(f"over {limits.STUDY_VALUES:,} values or {limits.NESTING} levels", node)
     if isinstance(node, yaml.ScalarNode):
         unset = not node.style and node.value in ("", "~", "null")
+        if not node.style and _JSON_SCALAR.fullmatch(node.value):
+            return Unquoted(node.value)
         return Unset(node.value) if unset else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_as_typed(child, allowance, depth + 1) for child in node.value]

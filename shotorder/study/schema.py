@@ -1,5 +1,6 @@
 """The keys of a study file. A plan stores the same structure with every pin filled in."""
 
+import json
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -9,21 +10,44 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
+    SerializerFunctionWrapHandler,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from shotorder import limits
 from shotorder.errors import brief, suggest
+from shotorder.study.patterns import usable_pattern
 
 RowId = int | str
 DESIGNS = ("forward", "reverse", "all", "latin", "swap-middle", "move-last")
+MOST_REPAIRS = 2
 DEFAULT_TEMPLATE = "Question: {{question}}\nAnswer:"
+# In a message, a place starts with a name, so that the braces of a JSON example stay text.
+PLACE = re.compile(r"(\{\{\s*[^\W\d][^{}]*\}\})")
+# What a place can name besides a column.
+PLACES = ("item", "examples", "instruction", "rubric")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
 
 
 class Unset(str):
     """An unquoted YAML `null` or blank: no value for a key, but plain text anywhere else."""
+
+
+class Unquoted(str):
+    """An unquoted YAML number, true or false. It is text, except where JSON is wanted."""
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _typed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_typed(each) for each in value]
+    if isinstance(value, Unquoted):
+        return json.loads(re.sub(r"^(-?)\.", r"\g<1>0.", value.lower()))
+    return None if isinstance(value, Unset) else value
 
 
 def row_id(value: object) -> RowId:
@@ -82,6 +106,7 @@ Order = Annotated[str | int | list[int], BeforeValidator(_order)]
 Placement = Literal["system-start", "system-end", "user-start", "user-end", "turns"]
 Mode = Annotated[Literal["all", "k-shot", "custom"], Keyword]
 ProbeKind = Annotated[Literal["content-free", "pool", "generated"], Keyword]
+Json = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]
 Verify = Annotated[str | int, BeforeValidator(_verify)]
 ShotCounts = Annotated[
     list[Annotated[int, Field(ge=0, le=limits.SHOTS)]],
@@ -150,6 +175,20 @@ class Data(Section):
         return [(self.sha256 or {}).get(name) for name in (self.files or {}).get(split or "", [])]
 
 
+class Message(Section):
+    role: Annotated[Literal["system", "developer", "user", "assistant"], Keyword]
+    content: str
+
+
+def _turn(value: Any) -> Any:
+    if isinstance(value, str) and _keyword(value) != "examples":
+        raise ValueError(f"{brief(value)} is neither `examples` nor {{role: ..., content: ...}}")
+    return _keyword(value)
+
+
+Turn = Annotated[Message | Literal["examples"], BeforeValidator(_turn)]
+
+
 class PromptSettings(Section):
     template: str | None = None
     choices: dict[str, str] | list[str] | str | None = None
@@ -160,6 +199,19 @@ class PromptSettings(Section):
     chat: bool = False
     bare_question: str | None = None
     allow_special_tokens: bool = False
+    reply: str | None = None
+    messages: list[Turn] | None = Field(default=None, min_length=1)
+    chat_options: Json | None = None
+
+    @property
+    def places(self) -> list[str]:
+        """The name that each place in `messages` starts with."""
+        contents = [turn.content for turn in self.messages or [] if isinstance(turn, Message)]
+        return [re.findall(r"\w+", place)[0] for x in contents for place in PLACE.findall(x)]
+
+    @property
+    def shows_rubric(self) -> bool:
+        return not self.messages or "rubric" in self.places
 
     @property
     def answers(self) -> list[str] | None:
@@ -246,12 +298,57 @@ class Probing(Section):
     top_k: int = Field(default=20, ge=1)
 
 
+class Finder(Section):
+    regex: (
+        Annotated[str, Field(max_length=limits.PATTERN_CHARACTERS), AfterValidator(usable_pattern)]
+        | None
+    ) = None
+    path: str | None = Field(default=None, alias="json")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        given = [each for each in (self.regex, self.path) if each is not None]
+        if len(given) != 1 or not given[0]:
+            raise ValueError("give one of `regex` and `json`")
+        return self
+
+
+def _extract(value: Any) -> Any:
+    if isinstance(value, str) and _keyword(value) not in ("first-line", "last-line"):
+        raise ValueError("must be first-line, last-line, {regex: PATTERN} or {json: PATH}")
+    return _keyword(value)
+
+
+Extract = Annotated[Finder | Literal["first-line", "last-line"], BeforeValidator(_extract)]
+
+
 class Generation(Section):
     max_tokens: int = Field(default=128, ge=1, le=limits.GENERATED_TOKENS)
-    temperature: float = Field(default=0.0, ge=0)
+    temperature: float | None = Field(default=0.0, ge=0)
     seed: int = 0
     repeats: int = Field(default=1, ge=1, le=limits.REPEATS)
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    extract: Extract | None = None
+    match: Annotated[Literal["text", "number"], Keyword] | None = None
+    repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
+    request: Json | None = None
+
+    @property
+    def attempts(self) -> int:
+        """How often a prompt may be asked, its repairs included."""
+        return 1 + (MOST_REPAIRS if self.repairs is None else self.repairs)
+
+    # Elsewhere null means the default, and a plan leaves it out. Here it is a value.
+    @model_validator(mode="before")
+    @classmethod
+    def _read_null(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("temperature"), Unset):
+            return given | {"temperature": None}
+        return given
+
+    @model_serializer(mode="wrap")
+    def _write_null(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {**write(self), "temperature": self.temperature}
 
 
 class Option(Section):
@@ -292,7 +389,7 @@ def _distinct_names(names: list[str], what: str) -> None:
 
 class Criterion(Section):
     name: str = Field(pattern=r"^[^\r\n]{1,100}$")
-    requirement: str = Field(min_length=1)
+    requirement: str | None = Field(default=None, min_length=1)
     scale: Scale | None = None
     options: (
         Annotated[
@@ -303,6 +400,7 @@ class Criterion(Section):
     not_applicable: bool | None = None
     label: str | None = None
     reason: str | None = None
+    extract: Extract | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -377,6 +475,13 @@ class StudyConfig(Section):
     def repeats(self) -> int:
         """How many answers each prompt gets."""
         return self.generation.repeats if self.generation else 1
+
+    @property
+    def has_own_reply_form(self) -> bool:
+        """Whether the study says how a reply looks, so that we mustn't ask for another form."""
+        extracts = [each.extract for each in self.judge.criteria] if self.judge else []
+        extracts.append(self.generation.extract if self.generation else None)
+        return any([self.prompt.messages, self.prompt.reply, *extracts])
 
     @property
     def is_free_text(self) -> bool:

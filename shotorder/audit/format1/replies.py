@@ -4,8 +4,9 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from shotorder.audit.judges import GradedCriterion, JudgeRules
+from shotorder.audit.judges import GradedCriterion
 from shotorder.audit.log import digest
+from shotorder.audit.rebuilt import Asked
 from shotorder.store.formats import Answer
 from shotorder.study.schema import StudyConfig
 
@@ -94,19 +95,19 @@ def read_answer(text: str) -> str:
 class ReplyReader:
     """Turns the replies to one prompt into an answer, and marks it."""
 
-    def __init__(self, study: StudyConfig, rules: JudgeRules | None) -> None:
-        self._study, self._rules = study, rules
+    def __init__(self, study: StudyConfig, criteria: dict[str, GradedCriterion]) -> None:
+        self._study, self._criteria = study, criteria
+        self._is_one_call = study.judge is not None and study.judge.calls == "all-in-one"
 
-    def read(self, replies: list[tuple[str | None, str]], criterion: str | None) -> Answer:
+    def read(self, replies: list[tuple[str | None, str]], asked: Asked) -> Answer:
         """The unmarked answer, from each attempt's failure and text. It hashes those it used."""
-        found, rules = Answer(), self._rules
+        found, name = Answer(), asked.criterion
         for failure, text in replies[:_MOST_ATTEMPTS]:
             found.reply_sha256.append(digest(f"{failure or ''}\n{text}"))
             found.failure = failure or (None if text.strip() else "empty")
             if not found.failure:
-                if rules:
-                    grade = read_grade(text, str(criterion), rules.criteria, rules.is_one_call)
-                    found.prediction = grade
+                if name:
+                    found.prediction = read_grade(text, name, self._criteria, self._is_one_call)
                 elif answer := read_answer(text):
                     found.answer_sha256 = digest(answer)
                 if found.prediction is None and found.answer_sha256 is None:
@@ -117,10 +118,9 @@ class ReplyReader:
             found.failure = "skipped"
         return found
 
-    def mark(
-        self, found: Answer, choices: list[str], gold: int | None, values: list[float | None] | None
-    ) -> Answer:
+    def mark(self, found: Answer, asked: Asked) -> Answer:
         """The whole answer that follows from the failure, choice or answer hash in `found`."""
+        choices, gold, values = asked.choices, asked.gold, asked.values
         whole = Answer(reply_sha256=found.reply_sha256[:_MOST_ATTEMPTS])
         if found.failure:
             whole.failure = found.failure

@@ -1,15 +1,18 @@
 """Sample continuations from a local model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from shotorder.backends.interface import Reply, Sampling
+from shotorder.prompts.thinking import closes_thinking, marks_thinking, opens_thinking
 
 _BLOCKED_NGRAM = 3
+# More than any mark that opens thinking has.
+_OPENING_TOKENS = 32
 
 
 def write_replies(
@@ -32,7 +35,7 @@ def write_replies(
 
     def has_stop_text(tokens: Any, *_: Any, **__: Any) -> Any:
         texts = tokenizer.batch_decode(tokens[:, width:], clean_up_tokenization_spaces=False)
-        return torch.tensor([settings.stop_text in x.lstrip() for x in texts], device=model.device)
+        return torch.tensor([_stop_at(x, settings) is not None for x in texts], device=model.device)
 
     with torch.random.fork_rng(devices=[]), torch.inference_mode():
         torch.manual_seed(settings.seed)
@@ -40,18 +43,36 @@ def write_replies(
             torch.tensor(batch, device=model.device),
             attention_mask=torch.tensor(mask, device=model.device),
             logits_processor=LogitsProcessorList(blockers),
-            stopping_criteria=StoppingCriteriaList([has_stop_text] if settings.stop_text else []),
+            stopping_criteria=StoppingCriteriaList([has_stop_text] if settings.stop_texts else []),
         )
-    return [_reply(tokenizer, tokens, settings) for tokens in output[:, width:].tolist()]
+    replies = [_reply(tokenizer, tokens, settings) for tokens in output[:, width:].tolist()]
+    return [
+        replace(reply, failure="cut-off")
+        if opens_thinking(tokenizer.decode(prompt[-_OPENING_TOKENS:]))
+        and not closes_thinking(reply.text)
+        else reply
+        for prompt, reply in zip(prompts, replies, strict=True)
+    ]
 
 
 def _reply(tokenizer: Any, tokens: list[int], settings: Sampling) -> Reply:
     end = next((n for n, token in enumerate(tokens) if token in settings.stop_tokens), len(tokens))
-    text = str(tokenizer.decode(tokens[:end], clean_up_tokenization_spaces=False))
-    start = len(text) - len(text.lstrip())
-    if settings.stop_text and (stop := text.find(settings.stop_text, start)) >= 0:
+    added = tokenizer.added_tokens_decoder
+    silent = {
+        n for n, token in added.items() if token.special and not marks_thinking(token.content)
+    }
+    said = [token for token in tokens[:end] if token not in silent]
+    text = str(tokenizer.decode(said, clean_up_tokenization_spaces=False))
+    if (stop := _stop_at(text, settings)) is not None:
         return Reply(text[:stop])
     return Reply(text, None if end < len(tokens) else "cut-off")
+
+
+def _stop_at(text: str, settings: Sampling) -> int | None:
+    """Where the first stop text begins. White space before the reply stops nothing."""
+    start = len(text) - len(text.lstrip())
+    places = [text.find(each, start) for each in settings.stop_texts if each]
+    return min((place for place in places if place >= 0), default=None)
 
 
 @dataclass(frozen=True)

@@ -59,13 +59,13 @@ def repair_request(
     return _continuing(tokenizer, tokenizer.apply_chat(messages) if tokenizer else "", messages)
 
 
-def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], str | None]:
-    """The tokens and the text that end a reply."""
+def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], list[str]]:
+    """The tokens and the texts that end a reply."""
     tokens = list(tokenizer.special_tokens) if tokenizer else []
     if style.chat:
-        return tokens, None
+        return tokens, []
     # Without a chat template, a model would go on to write the next example.
-    return tokens, style.example_separator if style.rubric else "\n"
+    return tokens, [style.example_separator if style.rubric else "\n"]
 
 
 def _continuing(tokenizer: Tokenizer | None, text: str, messages: Messages | None) -> Request:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from shotorder.data.labels import match
+from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
 from shotorder.hashing import sha256_text
 from shotorder.prompts.rubric import Choices, Rubric
@@ -62,31 +63,39 @@ def normalised_answer(text: str) -> str:
     return " ".join([word for word in words if word not in _ARTICLES] or words)
 
 
-def read_reply(reply: str, item: Item, rubric: Rubric | None, criterion: str | None) -> Answer:
-    """The answer in a finished reply, marked against the item's label."""
-    if not reply.strip():
-        return Answer(failure="empty")
-    if rubric and criterion:
-        grade = grade_in(reply, rubric, criterion)
-        if grade is None:
+class ReplyReader:
+    def __init__(self, resources: Resources, rubric: Rubric | None) -> None:
+        self._rubric = rubric
+
+    def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
+        """The answer in a finished reply, marked against the item's label."""
+        rubric = self._rubric
+        if not reply.strip():
+            return Answer(failure="empty")
+        if rubric and criterion:
+            grade = grade_in(reply, rubric, criterion)
+            if grade is None:
+                return Answer(failure="unparseable")
+            is_right = None if item.gold is None else grade == item.gold
+            value = rubric.criteria[criterion].values[grade]
+            return Answer(prediction=grade, score=value, correct=is_right)
+        answer = normalised_answer(reply)
+        if not answer:
             return Answer(failure="unparseable")
-        is_right = None if item.gold is None else grade == item.gold
-        value = rubric.criteria[criterion].values[grade]
-        return Answer(prediction=grade, score=value, correct=is_right)
-    answer = normalised_answer(reply)
-    if not answer:
-        return Answer(failure="unparseable")
-    is_right = answer in map(normalised_answer, item.accepted)
-    return Answer(answer_sha256=sha256_text(answer), correct=is_right)
+        is_right = answer in map(normalised_answer, item.accepted)
+        return Answer(answer_sha256=sha256_text(answer), correct=is_right)
 
-
-def repair_prompt(failure: str, rubric: Rubric | None, criterion: str | None) -> str | None:
-    """What to say after a reply that failed in this way, or None if asking again is no use."""
-    if failure not in ("empty", "cut-off", "unparseable"):
-        return None
-    if not rubric:
-        return "Reply again, with the answer alone on one short line."
-    if rubric.is_one_call:
-        return f"That reply can't be read. {wording.ALL_GRADES}"
-    answers = ", ".join(rubric.criteria[criterion or ""].answers)
-    return f"That reply can't be read. Reply with exactly one of these, and nothing else: {answers}"
+    def repair_prompt(self, failure: str, criterion: str | None) -> str | None:
+        """What to say after a reply that failed in this way, or None if asking again is no use."""
+        rubric = self._rubric
+        if failure not in ("empty", "cut-off", "unparseable"):
+            return None
+        if not rubric:
+            return "Reply again, with the answer alone on one short line."
+        if rubric.is_one_call:
+            return f"That reply can't be read. {wording.ALL_GRADES}"
+        answers = ", ".join(rubric.criteria[criterion or ""].answers)
+        return (
+            "That reply can't be read. "
+            f"Reply with exactly one of these, and nothing else: {answers}"
+        )

@@ -1,0 +1,41 @@
+"""A reasoning model's thinking, which is no part of its answer."""
+
+import re
+
+from shotorder.study import reply_forms as forms
+
+_OPENINGS = [opening for opening, _ in forms.THINKING]
+_MARK = re.compile(
+    "(" + "|".join(re.escape(mark) for pair in forms.THINKING for mark in pair) + ")"
+)
+
+
+def without_thinking(reply: str) -> str | None:
+    """None if a block never closes. A closing mark alone ends a block that the prompt opened."""
+    kept: list[str] = []
+    is_thinking = False
+    for position, part in enumerate(_MARK.split(reply)):
+        is_mark = position % 2 == 1
+        if not is_mark:
+            kept += [] if is_thinking else [part]
+        elif part in _OPENINGS:
+            is_thinking = True
+        elif is_thinking:
+            is_thinking = False
+        else:
+            kept = []
+    return None if is_thinking else "".join(kept)
+
+
+def opens_thinking(prompt: str) -> bool:
+    """Whether a chat template has left the model inside a block."""
+    return prompt.rstrip().endswith(tuple(_OPENINGS))
+
+
+def closes_thinking(reply: str) -> bool:
+    return any(closing in reply for _, closing in forms.THINKING)
+
+
+def marks_thinking(token: str) -> bool:
+    """Whether a special token must stay in a reply's text, to show where its thinking is."""
+    return any(token in mark for pair in forms.THINKING for mark in pair)

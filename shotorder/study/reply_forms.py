@@ -1,0 +1,98 @@
+"""The marks and patterns by which replies are read. The run and the audit each apply them."""
+
+import re
+
+# Thinking: what opens and closes it. The last two are channels, as gpt-oss and Gemma write them.
+THINKING = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+    ("<|channel>thought", "<channel|>"),
+]
+
+# Extracting: how a number goes on after, and starts before, the part of it that a regex took.
+NUMBER_GOES_ON = re.compile(
+    r"(?:[.,/:eE^\u2013-]?\d|[\u00b2\u00b3\u00b9%]| ?(?:/|out of|or|to) ?\d)*"
+)
+NUMBER_STARTS = re.compile(
+    r"(?:(?<![\w-])[-\u2212\u2013][$\u20ac\u00a3]?)?"
+    r"(?:(?<![\w.])\.)?(?:\d(?:[.,/:\u2013-]| (?:out of|or|to) )?)*$"
+)
+NUMBER_REACH = 60
+OBJECT_START = re.compile(r"""\{\s*["'\w]""")
+FENCE = "```"
+
+# Decoration. Full-width forms are folded, but not all of NFKC: it turns 10 squared into 102.
+SAME_MARKS = str.maketrans("\u2212\u2013\u2018\u2019\u201c\u201d\u3002", "--''\"\".")
+SAME_MARKS |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+BOLD = re.compile(r"(?<![\w*)])(\*\*|__|`)(?=\S)(.{1,200}?)(?<=\S)\1(?![\w*(])")
+WRAPPERS = [(mark, mark) for mark in ("**", "*", "`", '"', "'", "$$", "$")]
+WRAPPERS += [("\\(", "\\)"), ("\\[", "\\]"), ("\\boxed{", "}"), ("\\text{", "}")]
+MOST_WRAPPERS = 6
+# After a digit, an exclamation mark is a factorial.
+FULL_STOP = re.compile(r"(?<=[^.\s])\.$|(?<=[^\W\d]{2})!$")
+
+# Free text.
+LEAD_IN = re.compile(r"^(?:(?:so,? )?the )?(?:final )?answer(?: is:?|:) ", re.IGNORECASE)
+ARTICLE = re.compile(r"^(?:the|an|a)(?! and\b) (?=[^\W\d]{3})")
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+"
+# Inside brackets or a list, a comma between digits may part two numbers.
+ONE_GROUPED_NUMBER = re.compile(rf"[^\d,.(\[{{]*{_GROUPED}(?:\.\d+)?[^\d,]*")
+WORD_BREAK = re.compile(r"(?<=[^\W\d]), ?(?=[^\W\d])|(?<=[^\W\d]{2})-(?=[^\W\d]{2})")
+ABBREVIATION = re.compile(r"(?<=[^\W\d])\.(?= \D|$)|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
+
+# Numbers.
+AMOUNT = re.compile(
+    r"(?P<sign>[-+]?)(?:(?:\\?\$|[\u20ac\u00a3\u00a5]) ?(?P<late_sign>-?))?"
+    rf"(?:(?P<grouped>{_GROUPED}(?:\.\d+)?)|(?P<comma>\d+,\d{{1,2}})"
+    r"|(?P<plain>\d+/0*[1-9]\d*|(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,2})?))"
+    r"(?P<percent> ?\\?%| percent| per cent)?(?: ?[$\u20ac\u00a3])?(?P<unit>(?: [a-z]{2,}){0,3})",
+    re.ASCII,
+)
+LONGEST_AMOUNT = 200
+# After a number, these aren't units: they change it, or leave it open.
+CHANGES_VALUE = re.compile(
+    r"\b(?:hundred|thousand|[a-z]+illion|dozen|lakh|crore|grand|bn|mn|mil|pi|squared|cubed|cent"
+    r"|factorial|over|plus|minus|and|or|to|not|no|is|point|more|less|fewer|below|negative"
+    r"|half|halves|third|quarter|(?:four|fif|six|seven|eigh|nin|ten)th)(?:s|th|ths)?\b"
+)
+
+# Fixed answers: a line is `label: answer. prose`, with or without the label and the prose.
+NUMBER = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
+LABELLED = re.compile(r"(?:[-*] )?([^\W\d][^:]{0,99}): ?(.+)")
+_ANSWER = "grade|score|rating|verdict|answer|result|label|overall"
+ANSWER_LABEL = re.compile(rf"(?:(?:my|final|overall|correct) )*(?:{_ANSWER})")
+OUT_OF = re.compile(rf"({NUMBER.pattern}) ?(?:/|out of) ?({NUMBER.pattern})", re.IGNORECASE)
+BRACKETS = "()[]!"
+BREAK = re.compile(r"[.):!] | [-\u2014] ")
+MOST_BREAKS = 3
+HEDGE = re.compile(r"(?:or|to)\b|-?\d", re.IGNORECASE)
+LIST_NUMBER = re.compile(r"\(?\d+[.)] ")
+NEXT_LIST_NUMBER = re.compile(r"[.;] \(?\d+[.)] ")
+
+# What stands around an answer in running text, where it is given and not just talked about.
+CONTEXT = 40
+NAMES_IT = re.compile(
+    rf"\b(?:(?:{_ANSWER})(?::| is| of| be)|(?:give|rate|grade|score|make) (?:it|this)(?: as)?"
+    r"|deserves)(?: an?)?[ \"'(*]*$",
+    re.IGNORECASE,
+)
+SETS_IT_OFF = re.compile(
+    r"(?:^|[:=,.\[\]>]|\b(?:actually|instead|rather|say|so))[ \"'(*]*$", re.IGNORECASE
+)
+SCALES_IT = re.compile(r" ?(?:/|out of) ?\d| stars?\b", re.IGNORECASE)
+# And where it is just talked about: step 2, or 3 points.
+NUMBERS_A_THING = re.compile(
+    r"(?:\b(?:step|item|point|line|paragraph|sentence|question|part|example|turn) |#)$",
+    re.IGNORECASE,
+)
+WORD_FOLLOWS = re.compile(r" [a-z]")
+COUNTS_THINGS = re.compile(
+    r" (?!(?:because|since|as|for|overall|instead|here|is|would|seems|given|fits)\b)[a-z]|%"
+)
+
+# Free text with no `extract`: signs that a line holds more than its answer.
+MORE_THAN_AN_ANSWER = re.compile(r"^\{\s*\"|^<\w+>|.\b[Aa]nswer(?: is\b|:)|####|[a-z\d]{4}\. [A-Z]")
+SENTENCE = re.compile(r"\b(?:is|are|was|were|it's)\b")

@@ -1,0 +1,281 @@
+"""Reading a reply: it is right, wrong or unreadable, and the audit reads it in the same way."""
+
+import json
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import pytest
+from helpers import HELPFUL, HOSTED, POLITE, ROOT, read_lines
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shotorder.audit import judges as audited_judges
+from shotorder.audit import replies as audited
+from shotorder.audit.rebuilt import Asked
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
+from shotorder.data.rows import Item
+from shotorder.prompts.matching import as_number, as_text
+from shotorder.prompts.replies import ReplyReader
+from shotorder.prompts.rubric import Rubric
+from shotorder.study.load import parse_study
+
+CASES = ROOT / "tests" / "cases"
+LETTERED = {"name": "better", "requirement": "Which?", "options": {"A": 1, "B": 0}}
+SENTIMENTS = ("negative", "positive")
+
+
+class Readers:
+    """The run's reader and the audit's, for one study."""
+
+    def __init__(self, **keys):
+        base = {"model": HOSTED, "data": {"pool": "x", "items": "x"}}
+        if "judge" not in keys:
+            base["data"]["label"] = "y"
+        prompt = {"template": "{{x}}\nSentiment:"} | keys.pop("prompt", {})
+        self.study = study = parse_study(base | {"prompt": prompt} | keys, "test")
+        resources = Resources(study, Path(), Access())
+        self.rubric = Rubric(resources) if study.judge else None
+        self.run = ReplyReader(resources, self.rubric)
+        self.graded = audited_judges.graded_criteria(study, study.judge) if study.judge else {}
+        self.audit = audited.ReplyReader(study, self.graded)
+
+    def read(self, reply, choices=(), gold=0, criterion=None):
+        question, values = "x\nSentiment:", None
+        if criterion:
+            choices, values = self.graded[criterion].answers, self.graded[criterion].values
+        accepted = choices if self.study.is_free_text else choices[gold : gold + 1]
+        answer = self.run.read(reply, Item(0, {}, question, choices, gold, accepted), criterion)
+        asked = Asked(question, list(choices), gold, criterion, values)
+        found = self.audit.mark(self.audit.read([(None, reply)] * 3, asked), asked)
+        assert found.model_dump(exclude={"reply_sha256"}) == answer.model_dump(
+            exclude={"reply_sha256"}
+        )
+        return answer
+
+
+@cache
+def _readers(frozen):
+    return Readers(**json.loads(frozen))
+
+
+def readers(**keys):
+    return _readers(json.dumps(keys))
+
+
+def grade(reply, criterion=HELPFUL, **generation):
+    own = readers(judge={"criteria": [criterion]}, generation=generation)
+    answer = own.read(reply, criterion=criterion["name"])
+    return answer.failure or answer.score
+
+
+def outcome(reply, gold, **generation):
+    answer = readers(generation=generation).read(reply, (gold,))
+    return "unreadable" if answer.failure else "right" if answer.correct else "wrong"
+
+
+def choice(reply, choices=SENTIMENTS, **generation):
+    own = readers(prompt={"choices": list(choices)}, generation=generation)
+    position = own.read(reply, choices).prediction
+    return None if position is None else choices[position]
+
+
+@pytest.mark.parametrize("case", read_lines(CASES / "grades.jsonl"), ids=lambda x: x["reply"])
+def test_grades_as_models_write_them(case):
+    allowed = {
+        "read": [case["grade"]],
+        "unreadable": ["cut-off"],
+        "read or unreadable": [case["grade"], "unparseable"],
+    }
+    assert grade(case["reply"]) in allowed[case["without_extract"]]
+    if "extract" in case:
+        assert grade(case["reply"], extract=case["extract"]) == case["grade"]
+
+
+@pytest.mark.parametrize("case", read_lines(CASES / "answers.jsonl"), ids=lambda x: x["reply"])
+def test_answers_as_text_and_as_numbers(case):
+    for match in ("text", "number"):
+        expected = case[f"as_{match}"] or "right or wrong or unreadable"
+        assert outcome(case["reply"], case["gold"], match=match) in expected.split(" or ")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("4", " 4.0\nFine.", "**Grade: 4**", "4/5", "4 out of 5", "4. It helps.", "4 - fine"),
+        *("**Grade:** 4", "## Score: 4", "[[4]]", "Helpfulness: 4/5\nReason: it misses step 2."),
+        *("4\n1. Clear\n2. Short", "4\nReason: 2 details are missing", "```\n4\n```"),
+        "<|channel|>analysis<|message|>A 2?<|end|><|start|>assistant<|channel|>final<|message|>4",
+        "[THINK]Maybe 2.[/THINK]4",
+    ],
+)
+def test_readable_grades(reply):
+    assert grade(reply) == 4
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("4/10", "3 or 4", "3-4", "3 - 4", "4.5", "4,5", "-4", "2 things are wrong", "Not 4"),
+        *("1. Relevance", "1. Relevance: good", "1. **Relevance** is fine.", "Errors found: 1"),
+        "1. It is on topic. 2. It is complete. Grade: 5",
+        "1. It is on topic.\nI'd give it a 5.",
+        "1. It is on topic.\n\nSo, 5.",
+        "1. It is on topic.\n[RESULT] 4",
+        "1. It is on topic.\nMy rating is 5 given all this.",
+        *("2\nActually, 4.", "2\n<score>4</score>", "2. Hmm\n4/5", "4: no wait, 3", "5 - 1 = 4"),
+    ],
+)
+def test_what_could_mean_two_things_is_no_grade(reply):
+    assert grade(reply) == "unparseable"
+
+
+def test_the_lowest_grade_is_read_like_any_other():
+    assert grade("1. It does not help.") == grade("1\nReason: rude") == 1
+
+
+def test_verdicts():
+    said = ["met.", "Not met", "UNMET: rude", "Cannot assess", "Metal", "MET or UNMET"]
+    assert [grade(each, POLITE) for each in said] == [1, 0, 0, None, "unparseable", "unparseable"]
+
+
+def test_an_option_is_read_by_its_label_or_its_number():
+    said = ["A", "B.", "1", "2) B", "**B**\nAnswer A is longer.", "1) B", "A or B"]
+    expected = [1, 0, 1, 0, 0, "unparseable", "unparseable"]
+    assert [grade(each, LETTERED) for each in said] == expected
+
+
+@pytest.mark.parametrize(
+    ("extract", "reply", "expected"),
+    [
+        ({"regex": r"Grade: (\d)"}, "Grade: 4/5", 4),
+        ({"regex": r"Grade: (\d)"}, "Grade: 10", "unparseable"),
+        ({"regex": r"Grade: (\d)"}, "Grade: 4.5", "unparseable"),
+        ({"regex": r"Grade: (\d)"}, "Grade: 4/10", "unparseable"),
+        ({"regex": r"Grade: (\d)"}, "Grade: 3 or 4", "unparseable"),
+        ({"regex": r"(\d)"}, "I give it 3 out of 5", 3),
+        ({"regex": r"\d"}, "It is -2", "unparseable"),
+        ({"regex": r"Grade: (\d)"}, "<think>Grade: 2</think>No idea.", "unparseable"),
+        ({"json": "score"}, '{"score": 4.0, "why": "two\nlines"}', 4),
+        ({"json": "score"}, 'As {"score": <n>}: {"score": 4}', 4),
+        ({"json": "grades.1"}, '{"grades": [2, 4]}', 4),
+        ({"json": "score"}, '{"fluency": {"score": 5}, "score": 2', "unparseable"),
+        ({"json": "score"}, '{"fluency": {"score": 5}}', "unparseable"),
+        ({"json": "score"}, '{"score": 1} or {"score": 4}', "unparseable"),
+        ({"json": "score"}, '{"score": 1, "score": 4}', "unparseable"),
+        ({"json": "score"}, '{"score": true}', "unparseable"),
+        ({"json": "score"}, '{"score": null}', "unparseable"),
+        ({"json": "score"}, '{"a":' * 5000, "unparseable"),
+        ("last-line", "1. It is on topic.\n2. It is complete.", "unparseable"),
+        ("last-line", "It helps.\n```\nQuality: 4\n```", 4),
+        ("first-line", "1. It is on topic.\n2. It is complete.\n5", "unparseable"),
+        ("first-line", "4\nFluency: 2", 4),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_extract_takes_a_whole_grade_or_nothing(extract, reply, expected):
+    assert grade(reply, extract=extract) == expected
+
+
+def test_fixed_choices_are_read_or_unreadable():
+    read = ["Positive.", "Sentiment: positive", "<think>negative?</think>positive", '"positive"']
+    assert {choice(each) for each in read} == {"positive"}
+    unread = ["not positive", "positive or negative", "good", "positive\nActually negative."]
+    assert {choice(each) for each in unread} == {None}
+    letters = tuple("ABCD")
+    assert {choice(x, letters) for x in ("(B)", "B. Paris", "The answer is B.", "b")} == {"B"}
+    assert {choice(x, letters) for x in ("A dog", "A, C", "A. one\nB. two")} == {None}
+    assert [choice(x, ("C", "C++", "c")) for x in ("C++", "c", "C.")] == ["C++", "c", "C"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "gold", "expected"),
+    [
+        (" The  Hague!", "Hague", "right"),
+        ("Washington, D.C.", "washington dc", "right"),
+        ("Answer: Paris\nReason: it is the capital", "Paris", "right"),
+        ("Lyon", "Paris", "wrong"),
+        ("Vitamin A", "vitamin", "wrong"),
+        ("C++", "C", "wrong"),
+        ("5!", "5", "wrong"),
+        ("Let me think.\nParis", "Paris", "unreadable"),
+        ("The capital is Paris.", "Paris", "unreadable"),
+        ('{"answer": "Paris"}', "Paris", "unreadable"),
+        ("3 + 4 = 7, so the answer is 7", "7", "unreadable"),
+    ],
+)
+def test_free_text(reply, gold, expected):
+    assert outcome(reply, gold) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "gold", "expected"),
+    [
+        ("The answer is $1,200.00.", "1200", "right"),
+        (r"$\boxed{18}$", "18", "right"),
+        ("18 eggs", "18", "right"),
+        ("1/2", "0.5", "right"),
+        ("19", "18", "wrong"),
+        ("5 million", "5", "unreadable"),
+        ("18 or more", "18", "unreadable"),
+        ("50%", "0.5", "unreadable"),
+        ("3 + 4", "3", "unreadable"),
+        ("1 1/2", "1", "unreadable"),
+    ],
+)
+def test_numbers(reply, gold, expected):
+    assert outcome(reply, gold, match="number") == expected
+
+
+VALUES = st.builds(Fraction, st.integers(-2000, 2000) | st.integers(-(10**7), 10**7), st.just(100))
+VALUES |= st.integers(-20, 20).map(Fraction)
+
+
+@st.composite
+def spelt(draw, values):
+    value = draw(values)
+    forms = ["{:.2f}", "{:,.2f}"] + ["{:.0f}", "{:,.0f}"] * (value.denominator == 1)
+    digits = draw(st.sampled_from(forms)).format(float(abs(value)))
+    if draw(st.booleans()) and digits.startswith("0."):
+        digits = digits[1:]
+    sign = draw(st.sampled_from("-\u2212\u2013")) if value < 0 else ""
+    number = draw(st.sampled_from(["{0}{1}", "{0}${1}", "${0}{1}"])).format(sign, digits)
+    around = ["{}", "{}.", "**{}**", "`{}`", "The answer is {}.", '"{}"', "\\boxed{{{}}}"]
+    return value, draw(st.sampled_from(around)).format(number)
+
+
+@st.composite
+def near_misses(draw):
+    """Two numbers that differ, if at all, in a sign or in where the point is."""
+    value, text = draw(spelt(VALUES))
+    related = [value, -value, value * 10, value * 100, value * 1000, value + 1]
+    return (value, text), draw(spelt(st.sampled_from(related)))
+
+
+@settings(max_examples=500)
+@given(near_misses())
+def test_normalising_never_equates_two_different_numbers(pair):
+    (first, first_text), (second, second_text) = pair
+    assert as_number(first_text) == str(first)
+    assert (as_number(first_text) == as_number(second_text)) == (first == second)
+    assert first == second or as_text(first_text) != as_text(second_text)
+
+
+PIECES = [*'1245.,:/-)(*\n a!#$%`"B', " or ", "met", "UN", "not ", "Grade: ", " out of ", ". "]
+PIECES += ["The ", "<think>", "</think>", '{"score": ', "}", "positive", "1. ", "000", " is "]
+PIECES += ["helpfulness: 4\n", "polite: ", "\nReason: ", "```", "**", " step "]
+EXTRACTS = [None, "last-line", "first-line", {"json": "score"}, {"regex": r"(\d|met|B)"}]
+
+
+@settings(max_examples=700)
+@given(st.lists(st.sampled_from(PIECES), max_size=7).map("".join), st.sampled_from(EXTRACTS))
+def test_the_audit_reads_any_reply_as_the_run_does(reply, extract):
+    generation = {"extract": extract} if extract else {}
+    for criterion in (HELPFUL, POLITE, LETTERED):
+        grade(reply, criterion, **generation)
+    choice(reply, ("positive", "B", "a"), **generation)
+    for match in ("text", "number"):
+        outcome(reply, "1", match=match, **generation)
+    together = readers(judge={"criteria": [HELPFUL, POLITE], "calls": "all-in-one"})
+    together.read(reply, criterion="polite")
