@@ -1,26 +1,24 @@
 """Answer each cell with a written reply: ask, repair, and stop a condition that keeps failing."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from shotorder.backends.interface import Reply, RunnerInfo, Sampling
+from shotorder.backends.interface import RunnerInfo
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells, full_grid
-from shotorder.errors import StoredFileError
-from shotorder.hashing import hash_rank, sha256_text
+from shotorder.hashing import sha256_text
 from shotorder.prompts.encoders import Encoder, ReplyEncoder
 from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
 from shotorder.running.batches import BatchResult
 from shotorder.running.method import Job, Method
 from shotorder.running.records import make_written_record
-from shotorder.running.reply_log import CallKey, ReplyLog
-from shotorder.store.folder import REPLIES
+from shotorder.running.reply_log import CallKey
+from shotorder.running.reply_source import Repairs, ReplySource
 from shotorder.store.formats import Answer, Calls, Manifest, Plan
 from shotorder.store.results import MOST_FAILED
 from shotorder.study.schema import Generation
@@ -76,13 +74,8 @@ class _Pending:
 
 class _Caller:
     def __init__(self, job: Job, settings: Generation) -> None:
-        if job.attempt.private is None:
-            raise StoredFileError("The manifest names no private folder for the replies")
-        self._experiment, self._executor, self._settings = job.experiment, job.executor, settings
-        plan = job.experiment.plan
-        self._log = ReplyLog(job.attempt.private / REPLIES, plan.format)
-        panel = plan.study.judge.panel if plan.study.judge else []
-        self._models: dict[str | None, str | None] = {each.id: each.model for each in panel}
+        self._experiment, self._settings = job.experiment, settings
+        self._replies = ReplySource(job, settings)
         self._concurrency, self._is_over = job.executor.info.concurrency, False
 
     def answer(self, cells: Cells, missing: Cells) -> Iterator[BatchResult]:
@@ -134,14 +127,12 @@ class _Caller:
         """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
         condition, reader = case.condition, self._experiment.reader
         hashes: list[str] = []
-        repairs: list[tuple[str, str]] = []
+        repairs: Repairs = []
         for attempt in range(self._settings.attempts):
             key = CallKey(condition.call or condition.name, case.item.id, repeat, attempt)
-            if key not in self._log.saved:
-                if self._is_over or not may_call:
-                    return Answer(failure=SKIPPED, reply_sha256=hashes)
-                self._log.save(key, self._call(case, key, repairs))
-            reply = self._log.saved[key]
+            reply = self._replies.get(case, key, repairs, may_call and not self._is_over)
+            if reply is None:
+                return Answer(failure=SKIPPED, reply_sha256=hashes)
             hashes.append(sha256_text(f"{reply.failure or ''}\n{reply.text}"))
             if reply.failure:
                 answer = Answer(failure=reply.failure)
@@ -153,19 +144,3 @@ class _Caller:
             repairs.append((reply.text, repair))
         answer.reply_sha256 = hashes
         return answer
-
-    def _call(self, case: Case, key: CallKey, repairs: list[tuple[str, str]]) -> Reply:
-        encoder, settings, request = self._experiment.encoder, self._settings, case.request
-        if repairs:
-            request = encoder.rules.repair_request(encoder.tokenizer, case.style, request, repairs)
-        if not encoder.fits(request):
-            return Reply("", "overlong")
-        sampling = Sampling(
-            settings.max_tokens,
-            settings.temperature or 0,
-            int.from_bytes(hash_rank(settings.seed, json.dumps(key))[:4]),
-            *encoder.rules.stops(encoder.tokenizer, case.style),
-            model=self._models.get(case.condition.judge),
-        )
-        # One at a time, so that no reply depends on what was batched with it.
-        return self._executor.generate([request], sampling)[0]
