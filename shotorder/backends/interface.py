@@ -33,6 +33,8 @@ class Connection:
     concurrency: int = 4
     timeout: float = 120
     retries: int = 6
+    # Whether a call that outlasts its retries is a failed answer. If not, resuming asks again.
+    accept_outages: bool = False
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,10 @@ def run(
     retries: Annotated[
         int, typer.Option(min=0, max=100, metavar="N", help="After a time-out, 429 or 5xx.")
     ] = 6,
+    accept_outages: Annotated[
+        bool,
+        typer.Option("--accept-outages", help="Count calls that outlast the retries as failed."),
+    ] = False,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
@@ -73,7 +77,7 @@ def run(
             raise InputError("--resume needs --out DIR with a plan in it, or the study's file")
         study = str(out / PLAN)
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
-    connection = Connection(endpoint, concurrency, timeout, retries)
+    connection = Connection(endpoint, concurrency, timeout, retries, accept_outages)
     options = Options(
         out, private, smoke, engine, verify, threads, device, resume, ray, workers, connection
     )
