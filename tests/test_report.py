@@ -90,7 +90,8 @@ def test_text_appears_only_on_request_and_stays_text(bench, browser, tmp_path):
     assert open_page(browser, tmp_path / "shown" / "report.html").count(HOSTILE) > 1
     assert browser.execute_script("return document.querySelectorAll('script, b').length") == 0
     exported = tmp_path / "shown" / "export"
-    assert (exported / "accuracy.pdf").read_bytes().startswith(b"%PDF")
+    pdf = (exported / "accuracy.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and b"/Type3" not in pdf
     assert "<svg" in (exported / "slot-pull.svg").read_text()
     with (exported / "items.csv").open(newline="") as file:
         lines = list(csv.DictReader(file))

@@ -20,6 +20,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "text.parse_math": False,  # A label may contain $.
+    "pdf.fonttype": 42,  # TrueType. Many publishers refuse the default, Type 3.
     "svg.fonttype": "none",
     "svg.hashsalt": "shotorder",
 }
