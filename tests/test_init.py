@@ -8,7 +8,18 @@ import shutil
 import pyarrow.parquet
 import pytest
 import yaml
-from helpers import ROOT, TEAMS, read_json, read_lines, shotorder, tickets, write_lines
+from helpers import (
+    ROOT,
+    SMOL,
+    TEAMS,
+    merged,
+    prompts_of,
+    read_json,
+    read_lines,
+    shotorder,
+    tickets,
+    write_lines,
+)
 
 CASES = ROOT / "tests" / "cases" / "data"
 
@@ -180,9 +191,72 @@ def test_says_what_it_cannot_write(bench, layout):
     assert cause in refusal(bench, write_lines(bench.folder / "a.jsonl", map(make_row, range(24))))
 
 
-def test_nested_options_and_worked_answers_are_named(bench):
+def test_nested_options_are_named(bench):
     assert "options in ['choices.text'" in refusal(bench, CASES / "nested-options.jsonl")
-    assert "worked or long answers" in refusal(bench, CASES / "worked-answers.jsonl")
+
+
+def test_long_answers_with_no_final_one_are_named(bench):
+    rows = [{"question": f"Why is {n} so?", "answer": f"It is {n}.\nSo it is."} for n in range(24)]
+    assert "worked or long answers" in refusal(bench, write_lines(bench.folder / "a.jsonl", rows))
+
+
+def as_hosted(path, **changes):
+    study = yaml.safe_load(path.read_text()) | {"model": {"id": SMOL, "hosted": True}}
+    path.write_text(yaml.safe_dump(merged(study, changes)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("column", "ending", "match", "spoilt"),
+    [
+        ("answer", "#### {}", "number", []),
+        ("Worked solution", "So the answer is ${}.", "number", []),
+        ("answer", "Answer: box {}", "text", []),
+        ("answer", "#### {}", "number", [None, "No idea.", "#### 3\nOr maybe not."]),
+    ],
+)
+def test_worked_answers_give_a_chain_of_thought(bench, endpoint, column, ending, match, spoilt):
+    worked = {
+        f"A box holds {n} pens. How many do 3 hold?": f"3 x {n} = {3 * n}\n{ending.format(3 * n)}"
+        for n in range(2, 42)
+    }
+    worked |= {f"How many is number {n}?": each for n, each in enumerate(spoilt)}
+    rows = [{"question": question, column: each} for question, each in worked.items()]
+    study, out = bench.folder / "study.yaml", bench.new_out()
+    shotorder(
+        "init", write_lines(bench.folder / "a.jsonl", rows), "--out", study, "--label", column
+    )
+    assert yaml.safe_load(study.read_text())["generation"]["match"] == match
+
+    def right_for_even_sizes(messages):
+        size = int(re.findall(r"holds (\d+)", messages[-1]["content"])[-1])
+        return f"Three boxes of {size}.\n{ending.format(3 * size + size % 2)}"
+
+    endpoint.answer = right_for_even_sizes
+    where = ["--out", out, "--private", f"{out}-private"]
+    assert "Warning: The replies" not in shotorder("run", as_hosted(study), *where).output
+    shotorder("audit", *where)
+    records = read_lines(out / "records.jsonl")
+    assert len(records) == 100 and len(endpoint.requests) == 100
+    assert all(x["answers"][0]["correct"] == (x["item"] % 2 == 0) for x in records)
+    last_prompt = endpoint.requests[-1]["messages"][-1]["content"]
+    assert sum(each in last_prompt for each in list(worked.values())[:40]) == 4
+
+
+def test_gsm8k_from_init_through_a_real_server(bench, public_data, real_server):
+    study, out = bench.folder / "study.yaml", bench.new_out()
+    shotorder("init", public_data / "gsm8k", "--out", study)
+    generation = yaml.safe_load(study.read_text())["generation"]
+    assert generation["match"] == "number" and generation["max_tokens"] >= 400
+    small = {"items": {"count": 1}, "examples": {"sets": 1, "shots": 2}, "zero_shot": False}
+    as_hosted(study, **small, placements="turns", generation={"max_tokens": 96, "repairs": 0})
+    where = ["--out", out, "--private", f"{out}-private"]
+    shotorder("run", study, *where, "--endpoint", real_server)
+    assert "Parsed 2 saved replies" in shotorder("audit", *where).output
+    failures = [each["answers"][0]["failure"] for each in read_lines(out / "records.jsonl")]
+    # So small a model can miss the form, but the server must never be at fault.
+    assert len(failures) == 2 and set(failures) <= {None, "unparseable", "cut-off"}
+    assert all(text.count("\\n#### ") == 2 for text in prompts_of(out).values())
 
 
 def test_two_files_by_name(bench):

@@ -10,6 +10,7 @@ from typing import Any
 from shotorder import limits
 from shotorder.data.labels import WAYS, folded, label_text
 from shotorder.data.lists import is_list_of_texts, parse_list
+from shotorder.data.starter.worked import Worked, find_worked
 from shotorder.data.tables import Row
 from shotorder.errors import InputError, brief
 
@@ -37,6 +38,7 @@ class Answers:
     classes: dict[str, str] = field(default_factory=dict)
     options: str | None = None
     notes: list[str] = field(default_factory=list)
+    worked: Worked | None = None
 
 
 def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str]]:
@@ -82,6 +84,8 @@ def guess_answers(
         return _written(label, labels, "Each label is read as a list of accepted answers.")
     if found := _own_choices(rows, labels):
         return found
+    if worked := find_worked(labels):
+        return _chain_of_thought(label, worked)
     keys = [folded(str(each)) for each in labels]
     counts = Counter(keys)
     if len(counts) < 2:
@@ -141,14 +145,28 @@ def _own_choices(rows: list[Row], labels: list[Any]) -> Answers | None:
     return None
 
 
+def _chain_of_thought(label: str, worked: Worked) -> Answers:
+    kind = "a number" if worked.are_numbers else "text"
+    notes = [
+        f"{label!r} holds worked answers. Examples show them whole, the model writes its own, and "
+        f"what follows {worked.mark!r} is compared as {kind}."
+    ]
+    if unmarked := worked.is_marked.count(False):
+        notes.append(
+            f"{unmarked:,} of them don't end in {worked.mark!r} and an answer, so "
+            "data.skip_unusable: true leaves them out."
+        )
+    return Answers([0] * sum(worked.is_marked), notes=notes, worked=worked)
+
+
 def _written(label: str, labels: list[Any], why: str) -> Answers:
     texts = [each for each in labels if isinstance(each, str) and not is_list_of_texts(each)]
     long = [x for x in texts if "\n" in x.strip() or "####" in x or len(x) > _LONGEST_WRITTEN]
     if len(long) > len(labels) / 10:
         raise InputError(
             f"{label!r} holds worked or long answers, such as {brief(long[0])}, and only a short "
-            "answer can be compared.\n`init` can't write such a study yet. If a column has the "
-            "final answer alone, name it with --label."
+            "answer can be compared.\nEnd each with `####`, `The answer is` or `Answer:` and the "
+            "answer, or name a column that has the answer alone with --label."
         )
     numbers = [folded(str(each)) for each in labels]
     if sum(isinstance(x, Decimal) and x % 1 != 0 for x in numbers) > len(labels) / 2:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
 
@@ -28,7 +29,7 @@ model:
 data:
 {data}
 prompt:
-  # instruction: "Say what the task is."
+  {instruction}
   template: {template}
 {answers}
 items:
@@ -41,6 +42,12 @@ examples:
 orders: [forward, reverse]  # or all, latin, swap-middle, move-last, or a number
 zero_shot: true
 """
+_WORKED = """\
+  reply: {reply}  # how an example is answered
+generation:  # the model reasons, and then gives its answer
+  max_tokens: {max_tokens}
+  extract: {{regex: {regex}}}
+  match: {match}  # number or text"""
 
 
 def write_starter(
@@ -67,8 +74,9 @@ def write_starter(
         name=_quoted(Path(data.resolve().name.removesuffix(GZIP)).stem),
         model=_quoted(_seen_from(out, Path(model)) if Path(model).is_dir() else model),
         data="\n".join(f"  {line}" for line in starter.data_lines(out)),
+        instruction=starter.instruction_line(),
         template=_quoted(starter.template()),
-        answers=_answer_lines(starter.answers),
+        answers=starter.answer_lines(),
         **sizes,
     )
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -96,6 +104,9 @@ class _Starter:
         columns = {name: list(compress(x, self._has_label)) for name, x in columns.items()}
         rows = list(compress(splits.rows, self._has_label))
         self.answers = guess_answers(rows, columns, self._label, names)
+        if worked := self.answers.worked:
+            marks = iter(worked.is_marked)
+            self._has_label = [has_one and next(marks) for has_one in self._has_label]
         taken = [self._label, *filter(None, [self.answers.options])]
         if fold_name(self._label) in map(fold_name, shown):
             raise InputError(f"{self._label!r} is the label, so --text can't show it")
@@ -158,7 +169,11 @@ class _Starter:
             yield "# One file is split in two, stratified by label. You can also name two files."
         yield f"pool: {_quoted(_seen_from(out, splits.pool))}  # where examples come from"
         yield f"items: {_quoted(_seen_from(out, splits.items))}  # what is scored"
-        yield f"label: {_quoted(self._label)}"
+        if worked := self.answers.worked:
+            worked = replace(worked, is_marked=self._has_label)
+            yield f"label: {_quoted(worked.label(_cell(self._label)))}  # the final answer"
+        else:
+            yield f"label: {_quoted(self._label)}"
         if self._id:
             yield f"id: {_quoted(self._id)}"
         else:
@@ -169,6 +184,22 @@ class _Starter:
             yield "quotes: false  # quotation marks are ordinary text"
         if not all(self._has_label):
             yield "skip_unusable: true  # leave out the rows with no label"
+
+    def instruction_line(self) -> str:
+        if worked := self.answers.worked:
+            return f"instruction: {_quoted(worked.instruction)}"
+        return '# instruction: "Say what the task is."'
+
+    def answer_lines(self) -> str:
+        worked = self.answers.worked
+        if not worked:
+            return _answer_lines(self.answers)
+        return _WORKED.format(
+            reply=_quoted(f"{{{{{_cell(self._label)}}}}}"),
+            max_tokens=worked.max_tokens,
+            regex=_quoted(worked.regex),
+            match="number" if worked.are_numbers else "text",
+        )
 
     def template(self) -> str:
         texts = [_title(name, "Text") for name in self._shown]
@@ -210,6 +241,11 @@ def _placeholder(column: str) -> str:
         *("true", "false", "none", "not", "self", "row"),
     )
     return f"{{{{{column}}}}}" if is_word else f"{{{{row[{column!r}]}}}}"
+
+
+def _cell(column: str) -> str:
+    """Through `row`, since `answer` alone means the final answer in prompt.reply."""
+    return f"row[{column!r}]"
 
 
 def _quoted(text: str) -> str:
