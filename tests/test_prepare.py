@@ -295,3 +295,25 @@ def test_pins_that_an_earlier_version_remembered_serve_only_offline(hub, bench):
     assert "has a PEFT adapter" in hub.command("prepare", code=2, model=model)
     hub.is_offline = True
     assert "is ready" in hub.command("prepare", model=model)
+
+
+def test_a_group_asks_the_hub_once_for_all_its_subjects(hub, bench):
+    subjects = ["anatomy", "virology"]
+    row = {"choices": list("wxyz"), "answer": 1}
+    hub.repositories["cais/mmlu"] = {
+        f"{subject}/{split}-00000-of-00001.jsonl": "".join(
+            json.dumps(row | {"question": f"{split} {subject} {n}"}) + "\n" for n in range(5)
+        ).encode()
+        for subject in subjects
+        for split in ("dev", "test")
+    }
+    group = {"group": "two", "task": [f"mmlu_{each}" for each in subjects]}
+    (bench.folder / "two.yaml").write_text(json.dumps(group))
+    study = {"task": "two.yaml", "data": None, "prompt": None, "examples": None}
+    out = bench.new_out()
+    hub.command("run", "--allow-task-code", "--out", out, **study)
+    assert len([x for x in hub.requests if x.startswith("/api/datasets/")]) == 1
+    data = read_json(out / "plan.json")["study"]["data"]
+    assert (data["revision"], len(data["sha256"])) == (COMMIT, 4)
+    assert data["files"]["mmlu_virology:pool"] == ["virology/dev-00000-of-00001.jsonl"]
+    shotorder("audit", "--out", out, "--allow-task-code", "--cache", bench.folder / "cache")

@@ -127,10 +127,9 @@ def test_shipped_task_takes_its_data_from_the_hub(bench, reference_cache):
 @pytest.mark.parametrize(
     ("task", "expected"),
     [
-        ("gsm8k", "of type generate_until"),
         ("lambada_openai", "of type loglikelihood"),
         ("truthfulqa_mc2", "computes its own metric"),
-        ("mmlu", "no single task 'mmlu'"),
+        ("mmlu_anatomie", "mmlu_anatomy"),
     ],
 )
 def test_other_task_types(bench, task, expected):

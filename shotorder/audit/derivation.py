@@ -60,6 +60,14 @@ class Derivation:
         if self.rules:
             for judge, name in product(self.rules.judge.panel, self.rules.criteria):
                 self._supplies[judge.id, name] = self.rules.supply(judge.id, name)
+        elif pool and self.resources.group:
+            self._supplies[None, None] = examples.group_supply(
+                self.resources,
+                self.source,
+                pool,
+                (item_ids, pool_ids),
+                lambda x: self.rebuilder.fits(pool.shown(x)),
+            )
         elif pool:
             self._draw_from_pool(pool, pool_ids, set(map(self.source.text, item_ids)))
         else:
@@ -93,11 +101,25 @@ class Derivation:
         own = {item: [each.id for each in self._own[item]] for item in self.items if self._own}
         for (judge, criterion), supply in self._supplies.items():
             for condition, settings in cross_factors(self._study, supply.sets, own):
+                if supply.by_task and condition.examples:
+                    settings = self._of_each_task(condition, settings, supply.by_task)
                 if supply.labels is not None:
                     condition.labels = [supply.labels[each] or 0 for each in condition.examples]
                 if self.rules:
                     self.rules.assign(condition, judge, criterion)
                 yield condition, settings
+
+    def _of_each_task(
+        self,
+        condition: Condition,
+        settings: ConditionSettings,
+        by_task: dict[str, dict[RowId, RowId]],
+    ) -> ConditionSettings:
+        """In a group: put each item's own examples in the place of the stand-ins."""
+        lists = {task: [own[x] for x in settings.examples] for task, own in by_task.items()}
+        by_item = {item: lists[examples.task_of(item)] for item in self.items}
+        condition.examples, condition.item_examples = [], {str(k): x for k, x in by_item.items()}
+        return replace(settings, examples=[], item_examples=by_item)
 
     def _cross(self) -> None:
         """Set the conditions of the present items, with their settings and contrasts."""
@@ -140,13 +162,15 @@ class Derivation:
         return self.rules.criteria[str(condition.criterion)].values if self.rules else None
 
     def asked(self, condition: Condition, item: RowId) -> Asked:
-        template = self._settings[condition.name].template
+        template, row = self._settings[condition.name].template, self.source.rows[item]
         return Asked(
-            question_of(self.resources, self.source.rows[item], template),
+            question_of(self.resources, row, template),
             self.choices(condition, item),
             self.gold(condition, item),
             condition.criterion,
             self.values(condition),
+            self.resources.marking(row) if self._study.task else None,
+            row,
         )
 
     def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:

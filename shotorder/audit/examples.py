@@ -94,6 +94,8 @@ class ExampleSupply:
     # Of the items.
     gold: dict[RowId, int | None]
     rubric: str = ""
+    # In a group of tasks, `sets` has stand-ins. By task, the example that each stands for.
+    by_task: dict[str, dict[RowId, RowId]] | None = None
 
 
 def choose_sets(
@@ -115,7 +117,7 @@ def choose_sets(
         return [
             (name, members[:size]) for name, members in sets for size in sizes or [len(members)]
         ]
-    walk = shuffled(ids, inputs.seed)
+    walk = ids if rules.select == "first" else shuffled(ids, inputs.seed)
     drawn = {}
     for size in sizes:
         seen = set(leaks)
@@ -139,6 +141,37 @@ def choose_sets(
     return [
         (name, drawn[size][n]) for n, name in enumerate(islice(names, rules.sets)) for size in sizes
     ]
+
+
+def group_supply(
+    resources: Resources,
+    items: Source,
+    pool: Source,
+    ids: tuple[list[RowId], list[RowId]],
+    fits: Callable[[RowId], bool],
+) -> ExampleSupply:
+    """Each task of a group draws from its own rows. `ids` are the items' and the pool's."""
+    leaks: dict[str, set[str]] = {}
+    rows: dict[str, list[RowId]] = {}
+    for row_id in ids[0]:
+        leaks.setdefault(task_of(row_id), set()).add(items.text(row_id))
+    for row_id in ids[1]:
+        rows.setdefault(task_of(row_id), []).append(row_id)
+    by_task: dict[str, dict[RowId, RowId]] = {}
+    stand_ins: NamedSets = []
+    for task, barred in leaks.items():
+        inputs = ordinary_draws(resources, pool, rows[task])
+        sets = choose_sets(resources.study, pool, rows[task], barred, fits, inputs)
+        numbers = count()
+        stand_ins = [(name, list(islice(numbers, len(members)))) for name, members in sets]
+        by_task[task] = dict(enumerate(each for _, members in sets for each in members))
+    shown = {each: pool.shown(each) for own in by_task.values() for each in own.values()}
+    return ExampleSupply(stand_ins, shown, None, items.gold, by_task=by_task)
+
+
+def task_of(row_id: RowId) -> str:
+    """In a group, an id is the task's name, a colon and the row's number."""
+    return str(row_id).rpartition(":")[0]
 
 
 def _balanced(

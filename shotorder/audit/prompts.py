@@ -86,6 +86,8 @@ class Rebuilder:
             return self._chat(turns, choices)
         front = instruction + self._gap + description if instruction else description
         front += "".join(block + self._gap for block in blocks)
+        if task and task.writes:
+            return [front + query], [""]
         space = (task or self._prompt).answer_separator
         contexts, continuations = [], []
         for choice in choices:

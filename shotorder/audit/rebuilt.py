@@ -1,9 +1,10 @@
 """What goes into rebuilding a prompt or reading a reply, and what comes out, in every format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shotorder.audit.rows import ShownExample
 from shotorder.data.tables import Row
+from shotorder.data.task_marking import Marking
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Asked:
     criterion: str | None
     # What each of a judge's choices is worth.
     values: list[float | None] | None
+    # Of an lm-eval task that writes, whose filters may look at the row.
+    marking: Marking | None = None
+    row: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from shotorder.audit.fixed_answers import FixedAnswers
 from shotorder.audit.judges import GradedCriterion
 from shotorder.audit.log import digest
 from shotorder.audit.rebuilt import Asked
+from shotorder.audit.task_replies import task_answer, task_form
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
 from shotorder.study.schema import Generation, StudyConfig
@@ -56,6 +57,8 @@ class ReplyReader:
         return whole
 
     def _read_one(self, reply: str, asked: Asked) -> Answer:
+        if asked.marking:
+            return task_answer(reply, False, asked.marking, asked)
         text = texts.spoken(reply)
         if text is None or not text.strip():
             return Answer(failure="cut-off" if text is None else "empty")
@@ -108,6 +111,8 @@ class ReplyReader:
 
     def _accepted(self, asked: Asked) -> tuple[list[str], bool]:
         """The forms of the right answers, and whether they are numbers."""
+        if asked.marking:
+            return [task_form(each, asked.marking) for each in asked.choices], False
         if self._settings.match == "number":
             numbers = [form for form in map(texts.number_form, asked.choices) if form]
             if numbers:

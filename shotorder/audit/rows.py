@@ -79,7 +79,7 @@ class Source:
 
     def __init__(self, table: Table, resources: Resources) -> None:
         self._resources, self._task = resources, resources.task
-        column = resources.study.data.id
+        column = resources.id_column
         self.rows: dict[RowId, Row] = {
             identifier(row[column]) if column else number: row
             for number, row in enumerate(table.rows)

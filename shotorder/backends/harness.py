@@ -4,7 +4,6 @@ import io
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
-from pathlib import Path
 from typing import Any
 
 import datasets
@@ -16,10 +15,10 @@ from lm_eval.evaluator import evaluate
 from shotorder.backends.harness_private import HarnessModel, load_yaml
 from shotorder.backends.interface import Opinion
 from shotorder.data.resources import Resources
-from shotorder.data.task_files import open_task
+from shotorder.data.task_files import TaskFile, open_task
 from shotorder.data.templates import compiled_template
 from shotorder.design.cases import Case
-from shotorder.errors import CheckError, first_line
+from shotorder.errors import CheckError, InputError, first_line
 from shotorder.store.formats import Tokenization
 from shotorder.study.schema import row_id
 
@@ -60,15 +59,25 @@ class Harness:
         self._model.start_tokens = tokenization.start_tokens
         self._model.moves_white_space = bool(resources.task) and not self._study.prompt.chat
         self.task_name = self._study.task or task
-        self._own: dict[str, Any] | None = None
+        # By name: lm-eval's own reading of the task, or of each task of a group.
+        self._configs: dict[str, dict[str, Any]] = {}
         if self.task_name:
             with resources.access.reading():
-                self._own = load_yaml(_task_path(self.task_name, resources))
-            if resources.task:
-                self._own["process_docs"] = None
+                file = _task_file(self.task_name, resources)
+                for name, each in (file.members or {self.task_name: file}).items():
+                    config = (load_yaml(each.path) if each.path else {}) | each.overrides
+                    self._configs[name] = (
+                        config | {"process_docs": None} if resources.task else config
+                    )
+            if file.members and not resources.task:
+                raise InputError(f"scoring.harness_task: {task} is a group; name one of its tasks")
+
+    def _task_of(self, case: Case) -> str:
+        task = self._resources.task
+        return task.member(case.item.row).name if task else self.task_name or ""
 
     def can_assemble(self, case: Case) -> bool:
-        style, own = case.style, self._own
+        style, own = case.style, self._configs.get(self._task_of(case))
         if case.item.gold is None:
             return False
         if style.messages or style.reply or case.request.is_adapted:
@@ -87,15 +96,22 @@ class Harness:
 
     def score(self, cases: Sequence[Case]) -> list[Opinion]:
         """The cases must be of one condition."""
-        assembled = [case for case in cases if self.can_assemble(case)]
+        by_task: dict[str, list[Case]] = {}
+        for case in filter(self.can_assemble, cases):
+            by_task.setdefault(self._task_of(case), []).append(case)
         with redirect_stderr(io.StringIO()):  # lm-eval's progress bars have no switch.
             try:
-                opinions = iter(self._evaluate(assembled) if assembled else [])
+                opinions = {task: iter(self._evaluate(own)) for task, own in by_task.items()}
             except (KeyError, TypeError, ValueError, IndexError, AssertionError) as error:
                 raise CheckError(
                     f"lm-eval can't run its task on these rows: {first_line(error)}"
                 ) from None
-            return [next(opinions) if self.can_assemble(c) else self._finished(c) for c in cases]
+            return [
+                next(opinions[self._task_of(case)])
+                if self.can_assemble(case)
+                else self._finished(case)
+                for case in cases
+            ]
 
     def _finished(self, case: Case) -> Opinion:
         pairs = list(zip(case.request.contexts, case.request.continuations, strict=True))
@@ -104,7 +120,7 @@ class Harness:
 
     def _evaluate(self, cases: Sequence[Case]) -> list[Opinion]:
         style = cases[0].style
-        config = self._own_task(cases) if self._own else self._study_task(cases)
+        config = self._own_task(cases) if self._configs else self._study_task(cases)
         task = ConfigurableTask(
             config=config
             | {
@@ -133,7 +149,7 @@ class Harness:
         return [self._opinion(task, samples[key], case) for key, case in enumerate(cases)]
 
     def _opinion(self, task: Any, sample: Document, case: Case) -> Opinion:
-        document, column = sample["doc"], self._study.data.id
+        document, column = sample["doc"], self._resources.id_column
         gold = task.doc_to_text(document) if task.multiple_input else sample["target"]
         choices = task.doc_to_choice(document)
         return Opinion(
@@ -146,7 +162,7 @@ class Harness:
 
     def _own_task(self, cases: Sequence[Case]) -> dict[str, Any]:
         """The task as lm-eval defines it, on the raw rows that these cases need."""
-        own = self._own or {}
+        own = self._configs[self._task_of(cases[0])]
         examples = sorted(cases[0].examples, key=lambda example: str(example.id))
         keys = [examples.index(example) for example in cases[0].examples]
         items = [{**case.item.row, _KEY: key} for key, case in enumerate(cases)]
@@ -195,12 +211,12 @@ class Harness:
         }
 
 
-def _task_path(name: str, resources: Resources) -> Path:
+def _task_file(name: str, resources: Resources) -> TaskFile:
     """lm-eval reads the task's files itself, so those that are pinned are checked again."""
     pinned = resources.study.task_sha256
     if resources.task and not pinned:
-        return resources.task.file.path
-    return open_task(name, resources.base, resources.access, pinned).path
+        return resources.task.file
+    return open_task(name, resources.base, resources.access, pinned)
 
 
 def _sampler(keys_for: Callable[[Any], list[int]]) -> type[FixedSampler]:

@@ -62,7 +62,7 @@ def _loaded_files(model: Model, contents: ModelContents) -> list[str]:
 
 
 def pin_data(data: Data, base: Path, access: Access) -> Data:
-    splits = list(dict.fromkeys(split for split in (data.pool, data.items) if split))
+    splits = _splits(data)
     given = data.sha256 or {}
     if not data.hub:
         files = {split: (data.files or {}).get(split, [split]) for split in splits}
@@ -82,6 +82,33 @@ def pin_data(data: Data, base: Path, access: Access) -> Data:
         pin = _remembered("data", key, access, lambda: _hub_data(data, splits, access))
     _check_given(given, pin, "data")
     return data.model_copy(update=pin)
+
+
+def pin_parts(parts: dict[str, Data], whole: Data, base: Path, access: Access) -> dict[str, Data]:
+    """Pin local files, or parts of one hub data set at one commit, for which the hub is asked once.
+
+    `whole` has the hashes that the study itself gives.
+    """
+    first = next(iter(parts.values()))
+    if first.hub:
+        fields = {"hub", "config", "pool", "items", "files"}
+        key = {name: part.model_dump(include=fields) for name, part in parts.items()}
+
+        def resolve() -> Pin:
+            info = ask_hub("dataset", str(first.hub), first.revision)
+            return {name: _hub_files(info, x, _splits(x), access) for name, x in parts.items()}
+
+        pins = _remembered("data", {"parts": key, "revision": first.revision}, access, resolve)
+        parts = {name: part.model_copy(update=pins[name]) for name, part in parts.items()}
+    else:
+        parts = {name: pin_data(part, base, access) for name, part in parts.items()}
+    hashes = {name: x for part in parts.values() for name, x in (part.sha256 or {}).items()}
+    _check_given(whole.sha256, {"sha256": hashes}, "data")
+    return parts
+
+
+def _splits(data: Data) -> list[str]:
+    return list(dict.fromkeys(split for split in (data.pool, data.items) if split))
 
 
 def _among_given(data: Data, splits: list[str]) -> dict[str, list[str]] | None:
@@ -147,7 +174,10 @@ def _hub_model(model: Model, access: Access) -> Pin:
 
 
 def _hub_data(data: Data, splits: list[str], access: Access) -> Pin:
-    info = ask_hub("dataset", str(data.hub), data.revision)
+    return _hub_files(ask_hub("dataset", str(data.hub), data.revision), data, splits, access)
+
+
+def _hub_files(info: Any, data: Data, splits: list[str], access: Access) -> Pin:
     listing = [file.rfilename for file in info.siblings]
     configs = (info.card_data or {}).get("configs") or []
     files = {split: split_files(data, split, listing, configs) for split in splits}

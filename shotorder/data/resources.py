@@ -14,8 +14,11 @@ from shotorder.data.model_files import ModelFiles
 from shotorder.data.own_prompt import compiled_message, compiled_reply
 from shotorder.data.pins import pin_data
 from shotorder.data.seeding import seeded
-from shotorder.data.tables import Table, read_table
+from shotorder.data.tables import Row, Table, read_table
 from shotorder.data.task_files import open_task
+from shotorder.data.task_generation import with_generation
+from shotorder.data.task_groups import ID, TaskGroup
+from shotorder.data.task_marking import Marking, read_marking
 from shotorder.data.tasks import SeededTask, Task
 from shotorder.data.templates import Column, Template
 from shotorder.errors import InputError
@@ -30,10 +33,14 @@ def pin_study(
     pin_model: Callable[[Model, Path, Access], Model],
 ) -> "Resources":
     """Fill in every revision and file hash. `pin_model` is the backend's."""
-    data, hashes = study.data, None
-    if task := Resources(study, base, access).task:
-        data, hashes = task.data(study), task.file.sha256 or None
-    pins = {"data": pin_data(data, base, access), "model": pin_model(study.model, base, access)}
+    task, hashes = Resources(study, base, access).task, None
+    if task:
+        study, hashes = with_generation(study, task), task.file.sha256 or None
+    if isinstance(task, TaskGroup):
+        data = task.pinned_data(study, base, access)
+    else:
+        data = pin_data(task.data(study) if task else study.data, base, access)
+    pins = {"data": data, "model": pin_model(study.model, base, access)}
     return Resources(study.model_copy(update=pins | {"task_sha256": hashes}), base, access)
 
 
@@ -54,7 +61,26 @@ class Resources:
         if self.format == 1:
             return Task(name, opened())
         with seeded("import"):
-            return SeededTask(name, opened())
+            file = opened()
+        return TaskGroup(name, file) if file.members else SeededTask(name, file)
+
+    @property
+    def group(self) -> TaskGroup | None:
+        return self.task if isinstance(self.task, TaskGroup) else None
+
+    @property
+    def id_column(self) -> str | None:
+        return ID if self.group else self.study.data.id
+
+    @cached_property
+    def markings(self) -> dict[str, Marking]:
+        """By the name of each task that writes its answers."""
+        tasks, settings = self.task.singles if self.task else [], self.study.generation
+        return {x.name: read_marking(x.name, x.config, settings.filter) for x in tasks if settings}
+
+    def marking(self, row: Row) -> Marking:
+        """How a reply to a generation task's `row` is marked."""
+        return self.markings[self.task.member(row).name if self.task else ""]
 
     @cached_property
     def template(self) -> Template:
@@ -147,9 +173,17 @@ class Resources:
         return self._read(self.study.data.pool, is_items=False, is_pool=True)
 
     def _read(self, split: str | None, *, is_items: bool, is_pool: bool) -> Table:
-        study, files = self.study, self.data_files(split)
-        if self.task:
-            return self.task.table(files, is_pool=not is_items)
+        with self.access.reading():
+            if self.group:
+                return self.group.joined_table(
+                    self.study.data, self.data_files, is_pool=not is_items
+                )
+            if self.task:
+                return self.task.table(self.data_files(split), is_pool=not is_items)
+            return self._own_table(self.data_files(split), is_items=is_items, is_pool=is_pool)
+
+    def _own_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> Table:
+        study = self.study
         if self.format == 1:
             read = partial(format1.read_table, quotes=study.data.quotes)
         else:

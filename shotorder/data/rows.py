@@ -70,7 +70,7 @@ class Rows:
             raise InputError(f"{self.table.where(index)}: {error}") from None
 
     def _ids(self) -> list[RowId]:
-        column = self.resources.study.data.id
+        column = self.resources.id_column
         if column is None:
             return list(range(len(self)))
         first: dict[RowId, int] = {}

@@ -1,11 +1,10 @@
-"""Find and load an lm-eval task YAML, without importing lm-eval."""
+"""Find and load the YAML of an lm-eval task or group, without importing lm-eval."""
 
 import importlib
 import importlib.util
 import os
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,82 +12,183 @@ import yaml
 
 from shotorder import limits
 from shotorder.data.files import Access, Folder
-from shotorder.errors import InputError, first_line, suggest
+from shotorder.data.task_index import TaskIndex, shipped_index
+from shotorder.errors import ChangedFileError, InputError, brief, first_line, suggest
 from shotorder.limits import check_size
+from shotorder.study.schema import as_list
 
-_TASK_NAME = re.compile(rb"""^["']?task["']?:[ \t]*["']?([^\s"']+)""", re.MULTILINE)
+Config = dict[str, Any]
+Pin = Callable[[Path], None]
+# A group's other keys are laid over each of its members.
+_GROUP_KEYS = {"group", "group_alias", "task", "aggregate_metric_list", "metadata"}
 
 
 @dataclass(frozen=True)
 class TaskFile:
-    path: Path
-    config: dict[str, Any]
+    # None for a tag, and for a task that is written out inside its group.
+    path: Path | None
+    config: Config
+    # Where its local data files are looked for, as seen from the study.
+    folder: Path = Path()
     # The YAML, what it includes and the modules it calls; empty for a task that lm-eval ships.
-    sha256: dict[str, str]
+    sha256: dict[str, str] = field(default_factory=dict)
+    # Of a group or a tag: its single tasks by name, however deep they are nested.
+    members: dict[str, "TaskFile"] = field(default_factory=dict)
+    # Of a member: what its groups changed in `config`.
+    overrides: Config = field(default_factory=dict)
 
 
 def open_task(name: str, base: Path, access: Access, pinned: dict[str, str] | None) -> TaskFile:
-    """`name` is a task that lm-eval ships, or the path of a task YAML."""
+    """`name` is a task, group or tag that lm-eval ships, or the path of a YAML."""
     if not name.endswith((".yaml", ".yml")):
-        path = _shipped(name)
-        config = _load(path, lambda each: None, 0)
-        if config.get("unsafe_code") and not access.allow_task_code:
-            raise InputError(f"lm-eval marks {name} as unsafe; pass --allow-task-code to run it")
-        return TaskFile(path, config, {})
+        opener = _Opener(access)
+        if path := shipped_index().paths.get(name):
+            return opener.opened(name, path, opener.load(path))
+        return opener.opened(name, None, {"group": name, "task": [name]})
     if not access.allow_task_code:
         raise InputError(
             f"The task {name} can run Python. If you trust it, pass --allow-task-code."
         )
     path = Folder(base, access).fetch(name, (pinned or {}).get(name))
-    hashes = {}
+    opener = _Opener(access, (name, path), pinned)
+    return opener.opened(name, path, opener.load(path))
 
-    def pin(used: Path) -> None:
-        relative = Path(name).parent / os.path.relpath(used, path.parent)
-        key = name if used == path else relative.as_posix()
+
+def _is_group(config: Config) -> bool:
+    # In older task files, `group` is a label on a single task.
+    is_single = isinstance(config.get("task"), str) and "doc_to_text" in config
+    return "group" in config and not is_single
+
+
+class _Opener:
+    """`own` is the user's YAML, as the study names it and as a path. Its members lie beside it."""
+
+    def __init__(
+        self,
+        access: Access,
+        own: tuple[str, Path] | None = None,
+        pinned: dict[str, str] | None = None,
+    ) -> None:
+        self._access, self._own, self._pinned = access, own, pinned
+        self._hashes: dict[str, str] = {}
+        self._own_index = TaskIndex(own[1].parent) if own else None
+        self._folder = Path(own[0]).parent if own else Path()
+
+    def opened(self, name: str, path: Path | None, config: Config) -> TaskFile:
+        members: dict[str, TaskFile] = {}
+        if _is_group(config):
+            for member, file in self._members(config, {}, 0):
+                if members.setdefault(member, file).overrides != file.overrides:
+                    raise InputError(f"The group {name} has {member} twice, with other settings")
+            if not members:
+                raise InputError(f"The group {name} lists no task")
+        is_unsafe = any(
+            x.get("unsafe_code") for x in [config, *(y.config for y in members.values())]
+        )
+        if is_unsafe and not self._access.allow_task_code:
+            raise InputError(f"lm-eval marks {name} as unsafe; pass --allow-task-code to run it")
+        return TaskFile(path, config, self._folder, self._hashes, members)
+
+    def load(self, path: Path, *, is_shipped: bool = False) -> Config:
+        return _load(path, self._pin if self._own and not is_shipped else _unpinned, 0)
+
+    def _seen_from_study(self, used: Path) -> Path:
+        return self._folder / os.path.relpath(used, self._own[1].parent) if self._own else Path()
+
+    def _pin(self, used: Path) -> None:
+        name, path = self._own or ("", None)
+        key = name if used == path else self._seen_from_study(used).as_posix()
+        if self._pinned and self._hashes and key not in self._pinned:
+            raise ChangedFileError(f"{key} is now part of {name}, but isn't pinned. Remove it.")
         check_size(used, limits.STUDY_BYTES)
-        hashes[key] = access.sha256(access.checked(used, (pinned or {}).get(key), "Restore it."))
+        checked = self._access.checked(used, (self._pinned or {}).get(key), "Restore it.")
+        self._hashes[key] = self._access.sha256(checked)
 
-    return TaskFile(path, _load(path, pin, 0), hashes)
+    def _members(self, group: Config, outer: Config, depth: int) -> Iterator[tuple[str, TaskFile]]:
+        if depth > limits.NESTING:
+            raise InputError(f"The group {group['group']} contains itself")
+        common = {key: value for key, value in group.items() if key not in _GROUP_KEYS} | outer
+        for entry in as_list(group.get("task") or []):
+            given = entry if isinstance(entry, dict) else {"task": entry}
+            name = given.get("group") or given.get("task")
+            if not isinstance(name, str):
+                raise InputError(f"The group {group['group']} lists {brief(entry)}, not a task")
+            overrides = common | {k: v for k, v in given.items() if k not in _GROUP_KEYS}
+            found = self._find(name)
+            if not found and "group" in given:
+                yield from self._members(given, common, depth + 1)
+            elif not found and "doc_to_text" in overrides:
+                yield name, TaskFile(None, overrides, self._folder, overrides=overrides)
+            elif not found:
+                known = [*shipped_index().paths, *getattr(self._own_index, "paths", ())]
+                raise InputError(f"There is no task or group {name!r}. {suggest(name, known)}")
+            for path, config, folder in found:
+                if _is_group(config):
+                    yield from self._members(config, overrides, depth + 1)
+                else:
+                    file = TaskFile(path, config | overrides, folder, overrides=overrides)
+                    yield str(config["task"]), file
+
+    def _find(self, name: str) -> list[tuple[Path, Config, Path]]:
+        """The path, config and folder of the task or group `name`, or of each with that tag."""
+        for index in filter(None, [self._own_index, shipped_index()]):
+            is_shipped = index is not self._own_index
+            paths = [index.paths[name]] if name in index.paths else _tagged(index, name)
+            if paths:
+                return [
+                    (
+                        path,
+                        self.load(path, is_shipped=is_shipped),
+                        self._folder if is_shipped else self._seen_from_study(path.parent),
+                    )
+                    for path in paths
+                ]
+        return []
 
 
-def _shipped(name: str) -> Path:
-    spec = importlib.util.find_spec("lm_eval")
-    if not (spec and spec.origin):
-        raise InputError("lm-eval is not installed; run `pip install lm-eval`")
-    # lm-eval's own index parses every YAML that it ships, which takes about 12 seconds.
-    seen = []
-    for path in sorted((Path(spec.origin).parent / "tasks").rglob("*.yaml")):
-        if match := _TASK_NAME.search(path.read_bytes()):
-            seen.append(match[1].decode())
-            if seen[-1] == name:
-                return path
-    raise InputError(
-        f"lm-eval has no single task {name!r}; groups don't count. {suggest(name, seen)}"
-    )
+def _tagged(index: TaskIndex, tag: str) -> list[Path]:
+    """In the order of their names. No task's code runs for this."""
+    found: dict[str, Path] = {}
+    for path in index.may_have_tag(tag):
+        try:
+            config = _load(path, None, 0)
+        except (InputError, OSError):  # lm-eval passes over such a file too.
+            continue
+        if tag in as_list(config.get("tag")):
+            found.setdefault(str(config["task"]), path)
+    return [found[name] for name in sorted(found)]
 
 
-def _load(path: Path, pin: Callable[[Path], None], depth: int) -> dict[str, Any]:
-    class Loader(yaml.SafeLoader):
+def _unpinned(path: Path) -> None:
+    pass
+
+
+def _load(path: Path, pin: Pin | None, depth: int) -> Config:
+    """With what it includes. `pin` sees each file before it is read; None leaves out functions."""
+
+    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         pass
 
     if depth > limits.NESTING:
         raise InputError(f"{path}: `include` goes round in a circle")
-    pin(path)
-    Loader.add_constructor("!function", lambda _, node: _function(node.value, path.parent, pin))
+    if pin:
+        pin(path)
+    Loader.add_constructor(
+        "!function", lambda _, node: pin and _function(node.value, path.parent, pin)
+    )
     try:
         own = yaml.load(path.read_bytes(), Loader)
     except (yaml.YAMLError, ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"{path} can't be loaded: {first_line(error)}") from None
     if not isinstance(own, dict):
         raise InputError(f"{path} is not an lm-eval task")
-    included = own.pop("include", [])
-    merged: dict[str, Any] = {}
-    for other in [included] if isinstance(included, str) else included:
+    merged: Config = {}
+    for other in as_list(own.pop("include", [])):
         merged |= _load(path.parent / other, pin, depth + 1)
     return merged | own
 
 
-def _function(dotted: str, folder: Path, pin: Callable[[Path], None]) -> Any:
+def _function(dotted: str, folder: Path, pin: Pin) -> Any:
     module_name, _, attribute = dotted.rpartition(".")
     path = folder / f"{module_name.replace('.', '/')}.py"
     spec = importlib.util.spec_from_file_location(module_name, path) if path.is_file() else None

@@ -1,12 +1,14 @@
-"""What an lm-eval multiple-choice task says about its data, and about each row."""
+"""What an lm-eval task says about its data, and about each row."""
 
 import ast
+import json
 import re
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from jinja2 import Environment, StrictUndefined
 from shotorder.data.seeding import seeded, uncached
 from shotorder.data.tables import SUFFIXES, Row, Table
 from shotorder.data.task_files import TaskFile
-from shotorder.data.text_files import GZIP, count_lines, kind_of, size_limit
+from shotorder.data.text_files import GZIP, count_lines, kind_of, open_text, size_limit
 from shotorder.errors import InputError, brief, first_line
 from shotorder.study.schema import Data, StudyConfig, as_list
 
@@ -32,7 +34,7 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class Reading:
-    """One row as the task presents it."""
+    """One row as the task presents it. Where the model writes, `choices` are the right answers."""
 
     question: str
     choices: tuple[str, ...]
@@ -47,30 +49,54 @@ class Task:
     def __init__(self, name: str, file: TaskFile) -> None:
         self.name, self.file, self.config = name, file, file.config
         kind = self.config.get("output_type", "generate_until")
-        if "group" in self.config and not isinstance(self.config.get("task"), str):
-            raise InputError(f"{name} is a group of tasks; name one of its members")
         for key, reason in _UNSUPPORTED.items():
             if self.config.get(key):
                 raise InputError(
                     f"The task {name} {reason}. Describe its data in the study instead."
                 )
-        if kind != "multiple_choice":
-            raise InputError(f"The task {name} is of type {kind}; only multiple_choice tasks work.")
+        if kind not in ("multiple_choice", "generate_until"):
+            raise InputError(
+                f"The task {name} is of type {kind}; only multiple_choice and generate_until work."
+            )
+        self.writes: bool = kind == "generate_until"
         self._fewshot = {**self.config, **(self.config.get("fewshot_config") or {})}
         self.answer_separator: str = self.config.get("target_delimiter", " ")
         self.example_separator: str = self._fewshot.get("fewshot_delimiter", "\n\n")
 
     @property
+    def singles(self) -> "list[Task]":
+        """A group's members, or else the task alone."""
+        return [self]
+
+    def member(self, row: Row) -> "Task":
+        """The single task that `row` belongs to."""
+        return self
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether its examples are written in the task itself."""
+        split = self._fewshot.get("split") or self.config.get("fewshot_split")
+        return not split and self._fewshot.get("samples") is not None
+
+    @property
+    def takes_first(self) -> bool:
+        """Whether lm-eval shows the pool's first rows, in their order."""
+        return self._fewshot.get("sampler") == "first_n"
+
+    @property
     def answers(self) -> list[str] | None:
-        choices = self.config.get("doc_to_choice")
+        choices = None if self.writes else self.config.get("doc_to_choice")
         listed = list(choices.values()) if isinstance(choices, dict) else choices
         return listed if isinstance(listed, list) else None
 
-    def data(self, study: StudyConfig) -> Data:
+    def data(self, study: StudyConfig, *, in_group: bool = False) -> Data:
         """The task's data, with whatever the study sets in its place."""
         given, config = study.data, self.config
         if not given.hub and given.items and given.items.lower().endswith(SUFFIXES):
-            return given.model_copy(update={"pool": given.pool or given.items})
+            # Released studies of one multiple-choice task split the file, and must go on doing so.
+            keeps_samples = self.has_samples and (self.writes or in_group)
+            pool = given.pool or (None if keeps_samples else given.items)
+            return given.model_copy(update={"pool": pool})
         items = given.items or config.get("test_split") or config.get("validation_split")
         pool = self._fewshot.get("split") or config.get("fewshot_split")
         if not pool and self._fewshot.get("samples") is None:
@@ -79,6 +105,7 @@ class Task:
             raise InputError(f"The task {self.name} names no data to score; set data.items")
         options = dict(config.get("dataset_kwargs") or {})
         options.pop("trust_remote_code", None)
+        options.pop("field", None)
         files, revision = options.pop("data_files", None), options.pop("revision", None)
         if options:
             raise InputError(f"{self.name}: dataset_kwargs {sorted(options)} can't be pinned")
@@ -87,7 +114,7 @@ class Task:
             files = {split: as_list(names) for split, names in by_split.items()}
         found = {"pool": pool, "items": items, "files": files}
         if config["dataset_path"] in _LOCAL_BUILDERS:
-            folder = Path(self.name).parent
+            folder = self.file.folder
             found["files"] = {
                 split: [(folder / name).as_posix() for name in names]
                 for split, names in (files or {}).items()
@@ -102,7 +129,7 @@ class Task:
     def table(self, files: Mapping[str, Path], *, is_pool: bool) -> Table:
         """Rows as lm-eval sees them: typed by `datasets`, then passed through `process_docs`."""
         if files:
-            rows = _dataset(files)
+            rows = _dataset(files, (self.config.get("dataset_kwargs") or {}).get("field"))
             process = (self._fewshot if is_pool else self.config).get("process_docs")
             rows = self._make_rows(lambda: process(rows)) if process else rows
         else:
@@ -122,7 +149,8 @@ class Task:
 
     def read(self, row: Row, *, as_example: bool) -> Reading:
         config = self._fewshot if as_example else self.config
-        reading: Reading = self._attempt(lambda: _read(config, row, self._fields(row), as_example))
+        read = _read_written if self.writes else _read
+        reading: Reading = self._attempt(lambda: read(config, row, self._fields(row), as_example))
         return reading
 
     def _make_rows(self, make: Callable[[], Any]) -> Any:
@@ -168,9 +196,7 @@ def _read(
 ) -> Reading:
     question = _numbered(config["doc_to_text"], row, value)
     target = _numbered(config["doc_to_target"], row, value)
-    choices = value(config["doc_to_choice"])
-    choices = ast.literal_eval(choices) if isinstance(choices, str) else choices
-    choices = tuple(choices.values() if isinstance(choices, dict) else choices)
+    choices = _choices(config, value)
     if len(choices) < 2 or not all(isinstance(choice, str) and choice for choice in choices):
         raise ValueError(f"the choices {brief(choices)} are not two or more non-empty texts")
     choices_lead = isinstance(question, int)
@@ -180,14 +206,48 @@ def _read(
     answer = target if choices_lead else choices[gold]
     if choices_lead:
         question = choices[gold] if as_example else ""
-    separator = config.get("target_delimiter", " ")
-    if config.get("gen_prefix"):
-        if choices_lead:
+        if config.get("gen_prefix"):
             raise ValueError("gen_prefix is not supported where the choices are contexts")
-        prefix = value(config["gen_prefix"])
-        question += _between(question, prefix, separator) + prefix
-        separator = _between(prefix, answer, " ")
+    question, separator = _prefixed(config, question, answer, value)
     return Reading(question, choices, int(gold), separator, answer, choices_lead)
+
+
+def _read_written(
+    config: dict[str, Any], row: Row, value: Callable[[Any], Any], as_example: bool
+) -> Reading:
+    question, source = value(config["doc_to_text"]), config["doc_to_target"]
+    if config.get("doc_to_choice") is not None:
+        target = _numbered(source, row, value)
+        is_text = as_example and not isinstance(target, int)
+        target = target if is_text else _choices(config, value)[target]
+    else:
+        target = value(source)
+        # lm-eval reads a template that gives a list as several right answers.
+        if isinstance(source, str) and source not in row and target[:1] + target[-1:] == "[]":
+            with suppress(SyntaxError, ValueError):
+                target = ast.literal_eval(target)
+    answers = tuple(str(each) for each in as_list(target) if each is not None)
+    if not (isinstance(question, str) and answers and answers[0]):
+        raise ValueError(f"the row needs a text and a target, and its target is {brief(target)}")
+    question, separator = _prefixed(config, question, answers[0], value)
+    return Reading(question, answers, 0, separator, answers[0], False)
+
+
+def _choices(config: dict[str, Any], value: Callable[[Any], Any]) -> tuple[Any, ...]:
+    choices = value(config["doc_to_choice"])
+    choices = ast.literal_eval(choices) if isinstance(choices, str) else choices
+    return tuple(choices.values() if isinstance(choices, dict) else choices)
+
+
+def _prefixed(
+    config: dict[str, Any], question: str, answer: str, value: Callable[[Any], Any]
+) -> tuple[str, str]:
+    """The question with the task's `gen_prefix`, and what then comes before the answer."""
+    separator = config.get("target_delimiter", " ")
+    if not config.get("gen_prefix"):
+        return question, separator
+    prefix = value(config["gen_prefix"])
+    return question + _between(question, prefix, separator) + prefix, _between(prefix, answer, " ")
 
 
 def _between(left: str, right: str, separator: str) -> str:
@@ -220,7 +280,22 @@ def _compiled(source: str) -> Any:
     return environment.from_string(source)
 
 
-def _dataset(files: Mapping[str, Path]) -> Any:
+def _rows_key(name: str, path: Path) -> str | None:
+    """Where a JSON file is one object with a list of rows in it, as BIG-Bench's are: their key."""
+    if kind_of(name) != ".json":
+        return None
+    with suppress(ValueError, RecursionError), open_text(name, path) as file:
+        if isinstance(document := json.load(file), dict):
+            keys = [
+                k
+                for k, x in document.items()
+                if isinstance(x, list) and x and isinstance(x[0], dict)
+            ]
+            return keys[0] if len(keys) == 1 else None
+    return None
+
+
+def _dataset(files: Mapping[str, Path], key: str | None) -> Any:
     import datasets
 
     for name, path in files.items():
@@ -228,7 +303,9 @@ def _dataset(files: Mapping[str, Path]) -> Any:
             count_lines(name, path, size_limit(name))
     datasets.disable_progress_bars()
     readers = {".parquet": datasets.Dataset.from_parquet, ".csv": datasets.Dataset.from_csv}
-    read = readers.get(kind_of(next(iter(files))), datasets.Dataset.from_json)
+    first = next(iter(files))
+    key = (key if kind_of(first) == ".json" else None) or _rows_key(first, files[first])
+    read = readers.get(kind_of(first), partial(datasets.Dataset.from_json, field=key))
     with tempfile.TemporaryDirectory() as scratch:
         try:
             paths = [str(path) for path in files.values()]

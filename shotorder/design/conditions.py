@@ -14,7 +14,9 @@ from shotorder.store.formats import Condition
 from shotorder.study.schema import StudyConfig
 
 
-def refuse_oversize(study: StudyConfig, shot_counts: Sequence[int], items: int) -> None:
+def refuse_oversize(
+    study: StudyConfig, shot_counts: Sequence[int], items: int, by_item: bool = False
+) -> None:
     """`shot_counts` has an entry for each set. Nothing is listed here, so refusal is quick."""
     factors, conditions, ids = [kind(study) for kind in FACTORS], 0, 0
     if study.zero_shot:
@@ -22,7 +24,7 @@ def refuse_oversize(study: StudyConfig, shot_counts: Sequence[int], items: int) 
     for shots in set(shot_counts) - {0}:
         crossed = shot_counts.count(shots) * prod(each.count(shots) for each in factors)
         conditions += crossed
-        ids += crossed * shots * (items if study.examples.per_item else 1)
+        ids += crossed * shots * (items if by_item else 1)
     parts = len(study.judge.panel) * max(1, len(study.judge.criteria)) if study.judge else 1
     for size, what, limit in (
         (parts * conditions, "conditions", limits.CONDITIONS),

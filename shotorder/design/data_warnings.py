@@ -9,7 +9,9 @@ from shotorder.data.class_names import check_class_names
 from shotorder.data.lists import is_list_of_texts
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item, Rows, normalised
+from shotorder.data.task_groups import TaskGroup
 from shotorder.errors import brief
+from shotorder.study.schema import as_list
 
 _MOST_REASONS = 3
 _STRUCTURE = re.compile(
@@ -24,11 +26,22 @@ def data_warnings(resources: Resources, splits: list[Rows], items: list[Item]) -
         found += _skipped(rows)
     if not resources.task:
         found += _shown_cells(resources, splits)
-    if resources.study.is_free_text:
+    if resources.group:
+        found += _group_average(resources.group)
+    if resources.study.is_free_text and not resources.task:
         found += _written_labels(resources, splits)
     if not (resources.task or resources.judge):
         found += check_class_names(splits)
     return [*found, *_repeats(resources, items)]
+
+
+def _group_average(group: TaskGroup) -> Iterator[str]:
+    metrics = as_list(group.config.get("aggregate_metric_list") or [])
+    if not all(each.get("weight_by_size", True) for each in metrics):
+        yield (
+            f"lm-eval gives each task of {group.name} the same weight. Here each item has the "
+            "same weight, so the two accuracies can differ."
+        )
 
 
 def _skipped(rows: Rows) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Apply a study's rules to its rows: which items, and which examples in which sets."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from shotorder.data.labels import folded, label_text
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows
 from shotorder.data.templates import compiled_template
-from shotorder.design import probes, selection
+from shotorder.design import probes, selection, task_designs
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.factors import ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
@@ -18,6 +19,8 @@ from shotorder.errors import InputError, brief
 from shotorder.study.schema import PerItem, RowId, StudyConfig
 
 DEFAULT_SETS, DEFAULT_SHOTS = 2, 4
+# Each set's name and its rows' indices in the pool, once for each shot count.
+Drawn = list[tuple[str, list[int]]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Draw:
     probes: list[Item]
     # The items' rows, then the pool's if they are others.
     splits: list[Rows]
+    # Of an lm-eval task.
+    fitted: task_designs.Fitted | None = None
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
 
     def example(self, item: RowId, example: RowId, template: str | None) -> ExampleRow:
@@ -78,16 +83,33 @@ def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Dra
         raise InputError("probes need the same choices for every item; remove probes")
     examples: dict[tuple[RowId | None, RowId], ExampleRow] = {}
     unlabelled: list[Item] = []
+    fitted = None
     if pool is None:
         own = OwnExamples(rows, study.examples.per_item or PerItem())
         lists = {rows.ids[index]: own.of(index) for index in scored + reserved}
         examples = {(item, each.id): each for item, found in lists.items() for each in found}
         by_item = {item: [each.id for each in found] for item, found in lists.items()}
         sets = [ExampleSet("A", by_item=by_item)]
+    elif group := resources.group:
+        tasks = [group.member(row).name for row in rows.table.rows]
+        pools: dict[str, task_designs.Pool] = defaultdict(lambda: task_designs.Pool([], set()))
+        for index in item_side:
+            pools[tasks[index]].item_texts.add(rows.screen_text(index))
+        for index in pool_side:
+            if (task := group.member(pool.table.rows[index]).name) in pools:
+                pools[task].indices.append(index)
+        fitted, by_task = _fitted_sets(study, pool, pools, block_tokens)
+        used = sorted({x for own in by_task.values() for _, members in own for x in members})
+        examples = {(None, pool.ids[index]): pool.example(index) for index in used}
+        sets = _group_sets(pool, by_task, {rows.ids[x]: tasks[x] for x in scored + reserved})
     else:
         item_texts = {rows.screen_text(index) for index in item_side}
         if named:
             drawn = named_sets(study, pool, named, item_texts)
+        elif resources.task:
+            whole = {"": task_designs.Pool(pool_side, item_texts)}
+            fitted, by_task = _fitted_sets(study, pool, whole, block_tokens)
+            drawn = by_task[""]
         else:
             drawn = _drawn_sets(study, pool, pool_side, item_texts, block_tokens)
         used = sorted({index for _, members in drawn for index in members})
@@ -98,12 +120,13 @@ def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Dra
         if "pool" in study.probes:
             barred = item_texts | set(map(pool.screen_text, used))
             unlabelled += probes.from_pool(study, pool, pool_side, barred, rows.item(scored[0]))
-    refuse_oversize(study, [each.shots for each in sets], len(scored) + len(unlabelled))
+    are_own = any(each.by_item for each in sets)
+    refuse_oversize(study, [each.shots for each in sets], len(scored) + len(unlabelled), are_own)
     items, held_back = (
         {rows.ids[index]: rows.item(index) for index in part} for part in (scored, reserved)
     )
     splits = [rows] if pool is None or pool is rows else [rows, pool]
-    return Draw(items, held_back, sets, examples, unlabelled, splits)
+    return Draw(items, held_back, sets, examples, unlabelled, splits, fitted)
 
 
 def planned_shots(study: StudyConfig) -> list[int]:
@@ -148,6 +171,39 @@ def named_sets(
     ]
 
 
+def _fitted_sets(
+    study: StudyConfig,
+    pool: Rows,
+    pools: dict[str, task_designs.Pool],
+    block_tokens: Callable[[ExampleRow], int],
+) -> tuple[task_designs.Fitted, dict[str, Drawn]]:
+    """The first of a task's designs that every one of `pools` can fill, and each pool's sets."""
+    problem = ""
+    for design in task_designs.designs(pool.resources, study.examples):
+        trial, drawn = study.model_copy(update={"examples": design}), {}
+        try:
+            for task, own in pools.items():
+                drawn[task] = _drawn_sets(trial, pool, own.indices, own.item_texts, block_tokens)
+            return task_designs.Fitted(design, problem), drawn
+        except selection.ShortageError as error:
+            problem = f"{task}: {error}" if task else str(error)
+    raise InputError(problem)
+
+
+def _group_sets(
+    pool: Rows, by_task: dict[str, Drawn], task_of: dict[RowId, str]
+) -> list[ExampleSet]:
+    """In each set, an item has the examples of its own task."""
+    sets = []
+    for alike in zip(*by_task.values(), strict=True):
+        ids = {
+            task: [pool.ids[index] for index in members]
+            for task, (_, members) in zip(by_task, alike, strict=True)
+        }
+        sets.append(ExampleSet(alike[0][0], by_item={x: ids[task] for x, task in task_of.items()}))
+    return sets
+
+
 def _drawn_sets(
     study: StudyConfig,
     pool: Rows,
@@ -160,7 +216,7 @@ def _drawn_sets(
     if wanted.select != "coverage":
         for index in indices:
             pool.gold(index)
-    walk = in_hash_order(pool, indices, wanted.seed)
+    walk = indices if wanted.select == "first" else in_hash_order(pool, indices, wanted.seed)
 
     def fits(index: int) -> bool:
         return not wanted.block_tokens or block_tokens(pool.example(index)) == wanted.block_tokens
@@ -174,7 +230,7 @@ def _drawn_sets(
     by_size = []
     for shots in sorted(filter(None, wanted.shots or [])):
         screen = selection.Screen(pool, item_texts, fits)
-        if wanted.select == "random":
+        if wanted.select in ("random", "first"):
             by_size.append(selection.random(walk, screen, count, shots))
         elif wanted.select == "coverage":
             by_size.append(selection.coverage(labels_of, walk, screen, count, shots))

@@ -44,6 +44,12 @@ class Experiment:
         if self.plan.study.examples.per_item:
             wanted = {name: set(items) for name, items in cells.items()}
             pairs = ((x, item) for item in self.plan.items for x in wanted if item in wanted[x])
+        elif group := self.resources.group:
+
+            def task_of(item: RowId) -> str:
+                return group.member(self.draw.items[item].row).name
+
+            pairs = ((x, item) for x, items in cells.items() for item in sorted(items, key=task_of))
         else:
             pairs = ((name, item) for name, items in cells.items() for item in items)
         return (self.case(name, item, are_probes) for name, item in pairs)

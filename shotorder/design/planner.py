@@ -47,6 +47,9 @@ class _Planner:
         first = next(iter(draws.values()))
         items, probes, dropped = list(first.items), first.probes, []
         warnings = data_warnings(self._resources, first.splits, list(first.items.values()))
+        if first.fitted:
+            self._study = self._study.model_copy(update={"examples": first.fitted.examples})
+            warnings += first.fitted.warnings()
         builders = self._builders(draws, items)
         if self._study.items.overlong == "drop":
             fits = {x: all(each.fits(each.draw.items[x]) for each in builders) for x in items}
@@ -82,7 +85,7 @@ class _Planner:
         else:
             draws = {(None, None): draw(self._resources, self._block_tokens)}
         # Format 1 compared a label's first line, and its runs go on doing so.
-        if self._study.is_free_text and self._resources.format != 1:
+        if self._study.is_free_text and not self._study.task and self._resources.format != 1:
             refuse_worked_labels(self._resources, draws[None, None])
         if self._confirmation:
             draws = {
@@ -127,7 +130,7 @@ class _Planner:
         ]
         builders = []
         for condition, style in cross(study, sets, self._style_for(part[1])):
-            if (rubric or self._choices) and not study.examples.per_item:
+            if (rubric or self._choices) and not (study.examples.per_item or resources.group):
                 condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
             named = rubric.named(condition, part) if rubric else condition
             builders.append(

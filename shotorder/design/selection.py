@@ -10,6 +10,10 @@ from shotorder.data.rows import Rows
 from shotorder.errors import InputError, brief
 
 
+class ShortageError(InputError):
+    """The pool can't fill the design."""
+
+
 class Screen:
     """Admits each text once, and none that is in the items split."""
 
@@ -35,7 +39,7 @@ class Screen:
         self, what: str, found: int, needed: int, keys: str = "examples.sets or examples.shots"
     ) -> InputError:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.items())
-        return InputError(
+        return ShortageError(
             f"The pool has {found} usable rows{what}, and the study needs {needed}"
             + (f" (skipped: {reasons})" if reasons else "")
             + f".\nLower {keys}, or add rows to the pool."

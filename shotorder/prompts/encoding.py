@@ -71,6 +71,8 @@ def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], l
     tokens = tokenizer.stop_tokens if tokenizer else []
     if style.chat:
         return tokens, []
+    if style.until is not None:
+        return tokens, list(style.until)
     # Without a chat template, a model would go on to write the next example.
     if style.has_long_replies:
         opening = re.split(r"\{[{%#]", style.template or "")[0].rstrip()

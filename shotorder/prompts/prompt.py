@@ -35,6 +35,8 @@ class PromptStyle:
     messages: tuple[Turn, ...] = ()
     # Whether a written reply may have several lines before its answer.
     has_long_replies: bool = False
+    # Of an lm-eval task that writes: the texts that end the reply to any of its rows.
+    until: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from shotorder.prompts.extraction import extracted, lines_of
 from shotorder.prompts.matching import as_number, as_text, undecorated, without_lead_in
 from shotorder.prompts.picking import Picker
 from shotorder.prompts.rubric import Choices, Rubric
+from shotorder.prompts.task_replies import read_task_reply
 from shotorder.prompts.thinking import without_thinking
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
@@ -18,11 +19,13 @@ from shotorder.study.schema import Generation
 
 class ReplyReader:
     def __init__(self, resources: Resources, rubric: Rubric | None) -> None:
-        self._study, self._rubric = resources.study, rubric
+        self._resources, self._study, self._rubric = resources, resources.study, rubric
         self._settings = resources.study.generation or Generation()
 
     def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
         """The answer in a finished reply, marked against the item's label."""
+        if self._study.task:
+            return read_task_reply(self._resources, reply, item, is_cut_off=False)
         text = without_thinking(reply)
         if text is None:
             return Answer(failure="cut-off")

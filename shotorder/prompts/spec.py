@@ -63,4 +63,10 @@ def style_of(resources: Resources) -> PromptStyle:
         reply=prompt.reply,
         messages=tuple(prompt.messages or ()),
         has_long_replies=resources.study.has_own_reply_form,
+        until=_until(resources),
     )
+
+
+def _until(resources: Resources) -> tuple[str, ...] | None:
+    stops = [each.until for each in resources.markings.values()]
+    return tuple(x for x in stops[0] if all(x in own for own in stops)) if stops else None

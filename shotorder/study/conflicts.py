@@ -98,7 +98,12 @@ def _generation(study: StudyConfig) -> Iterator[str]:
             yield "a hosted model writes replies to messages; remove prompt.chat: false"
     if not study.generation:
         return
-    unused = _given(study, "task", "probes")
+    generation = study.generation
+    if generation.filter and not study.task:
+        yield "generation.filter names a filter of an lm-eval `task`; here, use generation.extract"
+    if study.task and (generation.extract or generation.match or generation.repairs):
+        yield "a `task` reads each reply once, by its own filter; remove extract, match and repairs"
+    unused = _given(study, "probes")
     unused += _given(study.scoring, "engine", "verify", "harness_task", "normalize")
     if unused:
         yield f"`generation` computes no likelihoods, so remove {', '.join(unused)}"
@@ -145,5 +150,7 @@ def _examples(study: StudyConfig) -> Iterator[str]:
                 )
     elif examples.criteria and examples.select != "coverage":
         yield "examples.criteria needs examples.select: coverage"
+    if examples.select == "first" and not study.task:
+        yield "examples.select: first is for a `task`; here, name the rows in examples.sets"
     if examples.shots and 0 in examples.shots and not study.zero_shot:
         yield "examples.shots has 0, but zero_shot is false; change one of them"

@@ -268,7 +268,7 @@ class Examples(Section):
         | None
     ) = None
     shots: ShotCounts | None = None
-    select: Annotated[Literal["balanced", "random", "coverage"], Keyword] | None = None
+    select: Annotated[Literal["balanced", "random", "coverage", "first"], Keyword] | None = None
     seed: int = 0
     block_tokens: int | None = Field(default=None, ge=1)
     criteria: Annotated[list[str], Listed] | None = None
@@ -332,6 +332,7 @@ class Generation(Section):
     match: Annotated[Literal["text", "number"], Keyword] | None = None
     repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
     request: Json | None = None
+    filter: str | None = None
 
     @property
     def attempts(self) -> int:

@@ -1,0 +1,70 @@
+"""Which YAML in a folder defines a task, a group or a tag."""
+
+import importlib.util
+import os
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+from shotorder import limits
+from shotorder.errors import InputError
+
+_NAME = re.compile(rb"""^["']?(task|group|model)["']?:[ \t]*["']?([^\s"']*)""", re.MULTILINE)
+_DEFINITIONS = (".yaml", ".yml")
+
+
+class TaskIndex:
+    """Searches the files' text. lm-eval's own index parses them all, in about 12 seconds."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @cached_property
+    def _texts(self) -> dict[Path, bytes]:
+        """Definitions, and the templates that they include, whose names often have no ending."""
+        texts = {}
+        for parent, folders, names in os.walk(self._folder):
+            folders[:] = sorted(x for x in folders if x[0] != "." and x != "site-packages")
+            for name in sorted(names):
+                path = Path(parent, name)
+                is_yaml = path.suffix in ("", *_DEFINITIONS) and path.is_file()
+                if is_yaml and path.stat().st_size <= limits.STUDY_BYTES:
+                    texts[path] = path.read_bytes()
+        return texts
+
+    @cached_property
+    def _defined(self) -> dict[Path, dict[bytes, bytes]]:
+        found = {x: dict(_NAME.findall(text)) for x, text in self._texts.items() if x.suffix}
+        # A study file has a `task` too.
+        return {path: keys for path, keys in found.items() if b"model" not in keys}
+
+    @cached_property
+    def paths(self) -> dict[str, Path]:
+        """By the name of a task or a group. The first file to define a name counts."""
+        paths: dict[str, Path] = {}
+        for path, keys in sorted(self._defined.items()):
+            for name in filter(None, [keys.get(b"task"), keys.get(b"group")]):
+                paths.setdefault(name.decode(errors="replace"), path)
+        return paths
+
+    def may_have_tag(self, tag: str) -> Iterator[Path]:
+        """The tasks beside or below a file that mentions `tag`, since they may include it."""
+        word = re.compile(rb"(?<![\w-])%s(?![\w-])" % re.escape(tag.encode()))
+        folders = {
+            path.parent
+            for path, text in self._texts.items()
+            if tag.encode() in text and b"tag" in text and word.search(text)
+        }
+        prefixes = tuple(f"{folder}{os.sep}" for folder in folders)
+        for path, keys in self._defined.items():
+            if keys.get(b"task") and b"group" not in keys and str(path).startswith(prefixes):
+                yield path
+
+
+@cache
+def shipped_index() -> TaskIndex:
+    spec = importlib.util.find_spec("lm_eval")
+    if not (spec and spec.origin):
+        raise InputError("lm-eval is not installed; run `pip install lm-eval`")
+    return TaskIndex(Path(spec.origin).parent / "tasks")
