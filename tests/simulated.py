@@ -29,7 +29,7 @@ ORDERS = [
 
 
 @cache
-def _reference():
+def reference():
     folder = RunFolder(ROOT / "tests" / "stored" / "format-1" / "reference")
     return folder.plan(), folder.manifest()
 
@@ -39,7 +39,7 @@ def _pick(rng, options):
 
 
 def _plan(rng):
-    orders, base = _pick(rng, ORDERS), _reference()[0]
+    orders, base = _pick(rng, ORDERS), reference()[0]
     sizes = [[4], [2, 4]] if "swap-middle" in orders else [[1], [2], [3], [4], [4], [1, 3]]
     sizes += [] if "all" in orders else [[6]]
     shots, choices = _pick(rng, sizes), ["x", "y", "z"][: _pick(rng, [2, 2, 3])]
@@ -117,7 +117,7 @@ def _confirmations(rng, plan, choices, skills):
 
 def simulated_runs(seed):
     """The results, manifest and analysis of one study, and then of each of its confirmations."""
-    rng, manifest = np.random.default_rng(seed), _reference()[1]
+    rng, manifest = np.random.default_rng(seed), reference()[1]
     plan, choices = _plan(rng)
     if not plan.study.generation and rng.random() < 0.1:
         gaps = {"largest_gap": 0.1, "mean_gap": 0.1}

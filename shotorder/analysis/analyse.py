@@ -7,6 +7,7 @@ import numpy as np
 
 from shotorder.analysis import effects, ranking, remedies, sources
 from shotorder.analysis.document import INLINE
+from shotorder.analysis.factor_effects import FactorEffect, factor_effects
 from shotorder.analysis.factors import LevelMean, fixed_factors, level_means
 from shotorder.analysis.ranking import BestByAccuracy, BestCondition, Ranking
 from shotorder.analysis.remedies import RemedyResult
@@ -60,6 +61,7 @@ class Analysis:
     ranking: dict[str, dict[str, Ranking]]
     selection: BestByAccuracy | None
     best_condition: BestCondition | None
+    factor_effects: dict[str, FactorEffect]
     unavailable: dict[str, str]
     plan_sha256: str
     left_out: LeftOut
@@ -79,10 +81,7 @@ def analyse(
         items=len(results.items),
         choices=plan.choices,
         gold=np.bincount(results.gold, minlength=results.scores.shape[2]).tolist(),
-        conditions={
-            condition.name: effects.outcome(results, results.predictions[row], results.correct[row])
-            for row, condition in enumerate(plan.conditions)
-        },
+        conditions=effects.outcomes(results),
         contrasts=effects.contrasts(results),
         examples_effect=examples_effect(results),
         order_effect=order_effect,
@@ -99,6 +98,7 @@ def analyse(
         ranking=ranking.without_labels(results),
         selection=(selection := ranking.with_labels(results, rng)),
         best_condition=ranking.best_of_all(results, selection, rng),
+        factor_effects=factor_effects(results, rng, order_effect.p if order_effect else None),
         unavailable=dict(_unavailable(results, left_out)),
         plan_sha256=plan_sha256,
         left_out=left_out,

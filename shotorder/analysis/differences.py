@@ -1,4 +1,4 @@
-"""A paired difference in accuracy, whose interval excludes zero exactly when p is under 0.05."""
+"""A paired difference, whose interval excludes zero exactly when p is under 0.05."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from scipy.special import stdtr
 
 from shotorder.analysis import intervals, significance
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_test
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,9 @@ def paired_difference(changes: Array) -> Difference:
     t = padded.mean() / padded.std(ddof=1) * np.sqrt(len(padded))
     p = 2 * stdtr(len(padded) - 1, -abs(t))
     return Difference(delta, intervals.bounded_mean(changes, -1, 1), float(p))
+
+
+def mean_difference(changes: Array) -> Difference:
+    """The paired t test, from two or more items' changes in a value that has no bounds."""
+    test = mean_test(changes)
+    return Difference(float(test.value), intervals.student(changes).tolist(), float(test.p))

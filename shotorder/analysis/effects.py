@@ -1,11 +1,13 @@
 """Each condition's accuracy, the paired contrasts, and the spread across each set's orders."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import log_softmax
 
 from shotorder.analysis import intervals, significance
+from shotorder.analysis.differences import Difference, mean_difference
 from shotorder.analysis.intervals import Array
 from shotorder.analysis.summary import paired_counts
 from shotorder.store.formats import Condition, Plan
@@ -25,6 +27,10 @@ class Outcome:
     # How often each choice was predicted.
     predicted: list[int]
     collapsed: bool
+    # Only where all items have the same choices.
+    macro_f1: float | None = None
+    # The mean for the right answer, of raw likelihoods.
+    log_probability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,9 @@ class Contrast:
     p_holm: float
     items_needed: int | None
     items_for_5_points: int | None
+    # The change in the right answer's mean log-probability.
+    log_probability: Difference | None = None
+    log_probability_p_holm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -88,17 +97,52 @@ def is_collapsed(predicted: Array, gold: Array) -> bool:
     return bool(predicted[top] >= COLLAPSE_SHARE * n and others < others_due / 2)
 
 
+def macro_f1(predictions: Array, gold: Array, choices: int) -> float:
+    """The mean F1 of the classes that are right, or predicted, at least once."""
+    hits, predicted, due = (
+        np.bincount(each, minlength=choices)[:choices]
+        for each in (gold[predictions == gold], predictions, gold)
+    )
+    is_seen = predicted + due > 0
+    return float(np.mean(2 * hits[is_seen] / (predicted + due)[is_seen]))
+
+
+def labelled(results: Results) -> Array:
+    """(item,): whether it has a label. Only a judge's items can lack one."""
+    return np.asarray(np.all(results.grid.answers["correct"][:, :, 0] != MISSING, 0))
+
+
+def log_probabilities(results: Results) -> Array | None:
+    """(condition, labelled item): the right answer's, among the choices. None if written."""
+    if not results.has_scores:
+        return None
+    items = np.flatnonzero(labelled(results))
+    return np.asarray(log_softmax(results.scores, axis=-1)[:, items, results.gold[items]])
+
+
+def outcomes(results: Results) -> dict[str, Outcome]:
+    """Each condition's, by name."""
+    found, logs = {}, log_probabilities(results)
+    for row, condition in enumerate(results.plan.conditions):
+        raw = outcome(results, results.predictions[row], results.correct[row])
+        mean = None if logs is None else float(logs[row].mean())
+        found[condition.name] = replace(raw, log_probability=mean)
+    return found
+
+
 def outcome(results: Results, predictions: Array, correct: Array | None = None) -> Outcome:
     """How one row of predictions did. Free text has no choices, and needs `correct`."""
     choices, n = results.scores.shape[2], len(results.items)
     predicted, gold = (np.bincount(x, minlength=choices) for x in (predictions, results.gold))
     correct = predictions == results.gold if correct is None else correct
+    classes = results.plan.choices
     return Outcome(
         correct=int(correct.sum()),
         accuracy=float(correct.mean()),
         interval=intervals.wilson(correct.sum(), n).tolist(),
         predicted=predicted.tolist() if results.has_scores else [],
         collapsed=results.has_scores and is_collapsed(predicted, gold),
+        macro_f1=macro_f1(predictions, results.gold, len(classes)) if classes else None,
     )
 
 
@@ -110,6 +154,15 @@ def _differing_factor(plan: Plan, a: Condition, b: Condition) -> str:
     return next((name for name in differing if name != "order"), "order")
 
 
+def _log_probability_changes(results: Results) -> list[Difference]:
+    """For each contrast, or none without likelihoods on two items."""
+    logs = log_probabilities(results)
+    if logs is None or logs.shape[1] < 2:
+        return []
+    named = dict(zip((each.name for each in results.plan.conditions), logs, strict=True))
+    return [mean_difference(named[b] - named[a]) for a, b in results.plan.contrasts]
+
+
 def contrasts(results: Results) -> list[Contrast]:
     plan, counted, n = results.plan, list(paired_counts(results)), len(results.items)
     named = {each.name: each for each in plan.conditions}
@@ -117,6 +170,8 @@ def contrasts(results: Results) -> list[Contrast]:
     p = significance.mcnemar(gains, losses)
     ends, adjusted = intervals.tango(gains, losses, n), significance.holm(p)
     exact = intervals.exact_paired(gains, losses, n)
+    in_logs = _log_probability_changes(results)
+    adjusted_logs = significance.holm([each.p for each in in_logs]).tolist()
     return [
         Contrast(
             a=a,
@@ -134,6 +189,8 @@ def contrasts(results: Results) -> list[Contrast]:
             items_for_5_points=significance.items_needed(
                 each.gains, each.losses, n, SMALL_DIFFERENCE
             ),
+            log_probability=in_logs[row] if in_logs else None,
+            log_probability_p_holm=adjusted_logs[row] if in_logs else None,
         )
         for row, ((a, b), each) in enumerate(zip(plan.contrasts, counted, strict=True))
     ]
