@@ -9,10 +9,10 @@ from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
 from shotorder.audit.manifest import check_manifest
 from shotorder.audit.plan import check_plan
-from shotorder.audit.private import check_private
 from shotorder.audit.probes import generated_probes
 from shotorder.audit.records import RecordChecker, Tally
 from shotorder.audit.rescore import Rescoring, rescore
+from shotorder.audit.saved_prompts import check_saved_prompts
 from shotorder.audit.totals import check_summary
 from shotorder.audit.written import WrittenChecker
 from shotorder.data.files import Access
@@ -139,7 +139,7 @@ class _Audit:
         if manifest.smoke:
             log.notes.append("This is a smoke run of two items, not the study's result.")
         if self.private:
-            check_private(self.private, manifest, derived, tally, probes, log)
+            check_saved_prompts(self.private, manifest, derived, tally, probes, log)
             log.notes.append(f"The prompts in {self.private} are the plan's.")
         if written:
             written.finish(manifest)

@@ -14,7 +14,7 @@ from shotorder.store.folder import HARNESS, OWNER, PROMPTS, RunFolder
 from shotorder.store.formats import Manifest
 
 
-def check_private(
+def check_saved_prompts(
     path: Path, manifest: Manifest, derived: Derivation, tally: Tally, probes: Tally, log: AuditLog
 ) -> None:
     """Compare each text kept in `path` with its rebuilt prompt, and count them by the tallies."""
