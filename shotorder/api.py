@@ -118,6 +118,7 @@ class Study:
         device: str = "cpu",
         resume: bool = False,
         endpoint: str | None = None,
+        reuse: str | Path | None = None,
     ) -> Run:
         options = Options(
             out=_path(out),
@@ -128,6 +129,7 @@ class Study:
             device=device,
             resume=resume,
             connection=Connection(endpoint),
+            reuse=_path(reuse),
         )
         return Run(run_study(self._pinned, options, Observer()))
 

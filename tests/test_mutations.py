@@ -39,20 +39,22 @@ EXCEPTIONS = {
     ("plan.json", "study.data.credit"): None,
     ("plan.json", "study.model.id"): None,
     ("plan.json", "confirmation.earlier_uses"): None,
+    ("reuse.json", "folder"): None,
     ("records.jsonl", "scores"): "--rescore",
     ("probes.jsonl", "scores"): "--rescore",
     ("records.jsonl", "answers"): "--private",
 }
 TINY = {"items": {"count": 2, "reserve": 0}, "examples": {"sets": 1, "shots": 2}}
 ACCESS = Access(allow_task_code=True)
-STORED = re.compile(r"(plan|manifest|summary|generated-\w+|run)\.json|\w+\.jsonl")
+STORED = re.compile(r"(plan|manifest|summary|reuse|generated-\w+|run)\.json|\w+\.jsonl")
 # What a run may lack and a forger could add.
 ADDED = {"probes.jsonl": "records.jsonl", "generated-probes.json": "summary.json"}
 
 
-def ran(bench, run_format=2, verify=2, **changes):
+def ran(bench, run_format=2, verify=2, reuse=None, **changes):
     study = open_study(bench.study(**TINY | changes), ACCESS).in_format(run_format)
-    return run_study(study, Options(out=bench.new_out(), verify=verify), Observer()).path
+    options = Options(out=bench.new_out(), verify=verify, reuse=reuse)
+    return run_study(study, options, Observer()).path
 
 
 def confirmed(bench, run_format=2, **_):
@@ -123,12 +125,21 @@ def written_answers(bench, endpoint, **_):
     return ran(bench, verify=None, model=HOSTED, prompt={"choices": None}, scoring=None)
 
 
+def reused_scores(bench, **_):
+    return ran(bench, reuse=ran(bench, orders="forward"))
+
+
+def reused_replies(judge, endpoint, **_):
+    pilot = ran(judge, verify=None, model=HOSTED, generation={"repeats": 1})
+    return ran(judge, verify=None, reuse=pilot, model=HOSTED, generation={"repeats": 2})
+
+
 def first_format(bench, **_):
     return confirmed(bench, run_format=1)
 
 
 KINDS = [confirmed, probed, chat, per_item, task, likelihood_judge, half_precision]
-KINDS += [written_judge, written_answers, first_format]
+KINDS += [written_judge, written_answers, reused_scores, reused_replies, first_format]
 
 
 class Discrepancy(Exception):

@@ -12,7 +12,9 @@ from shotorder.audit.plan import check_plan
 from shotorder.audit.probes import generated_probes
 from shotorder.audit.records import RecordChecker, Tally
 from shotorder.audit.rescore import Rescoring, rescore
+from shotorder.audit.reuse import check_reuse
 from shotorder.audit.saved_prompts import check_saved_prompts
+from shotorder.audit.saved_requests import check_saved_requests
 from shotorder.audit.totals import check_summary
 from shotorder.audit.written import WrittenChecker
 from shotorder.data.files import Access
@@ -99,6 +101,7 @@ class _Audit:
         if not derived:
             return
         tally = self._check_records(derived)
+        check_reuse(self.folder, plan, self.manifest, log)
         if not plan.study.generation:
             self._check_scores(derived)
         for confirmation in finished_confirmations(self.folder, plan, self.manifest, tally, log):
@@ -143,6 +146,8 @@ class _Audit:
             log.notes.append(f"The prompts in {self.private} are the plan's.")
         if written:
             written.finish(manifest)
+            if self.private and plan.format > 1:
+                check_saved_requests(self.private, plan.format, log)
         return tally
 
     def _check_probes(self, derived: Derivation) -> Tally:

@@ -31,6 +31,10 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Finish the run in --out, keeping what it saved.")
     ] = False,
+    reuse: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Take identical scores and replies from this run."),
+    ] = None,
     engine: common.EngineOption = None,
     verify: common.Verify = None,
     threads: common.Threads = None,
@@ -64,13 +68,14 @@ def run(
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
+    from shotorder.report.provenance import describe_reuse
     from shotorder.running.opening import open_study
     from shotorder.running.options import Options
     from shotorder.running.run import freeze_only, run_study
     from shotorder.store.folder import PLAN
 
-    if plan_only and (smoke or resume):
-        flag = "--smoke" if smoke else "--resume"
+    if plan_only and (smoke or resume or reuse):
+        flag = "--smoke" if smoke else "--resume" if resume else "--reuse"
         raise InputError(f"{flag} scores and --plan-only doesn't; give one of them")
     if resume and study is None:
         if not (out and (out / PLAN).is_file()):
@@ -79,7 +84,18 @@ def run(
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     connection = Connection(endpoint, concurrency, timeout, retries, accept_outages)
     options = Options(
-        out, private, smoke, engine, verify, threads, device, resume, ray, workers, connection
+        out,
+        private,
+        smoke,
+        engine,
+        verify,
+        threads,
+        device,
+        resume,
+        ray,
+        workers,
+        connection,
+        reuse,
     )
     pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)
     if plan_only:
@@ -90,6 +106,8 @@ def run(
     with ProgressBars() as progress:
         folder = run_study(pinned, options, progress)
     display.show_run(folder)
+    if reused := describe_reuse(folder):
+        common.say(f"Reused: {reused}.")
 
 
 def _smoke_default(access: "Access") -> "PinnedStudy":

@@ -168,6 +168,6 @@ def write_judge_report(
     report = check(parts, Settings())
     findings = {"verdict": report.verdict, "effects": all_effects(report), "review": report.review}
     write_atomically(out / ANALYSIS, json_text(report.model_dump() | {"findings": findings}))
-    origin = provenance(plan, folder.manifest())
+    origin = provenance(folder)
     write_page(out / REPORT, report, parts, plan.study.name, origin, export, plan.study)
     return findings

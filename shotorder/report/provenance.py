@@ -1,11 +1,36 @@
 """What was run, on what, and how it was checked."""
 
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
-from shotorder.store.formats import Manifest, Plan
+from shotorder.report.numbers import counted
+from shotorder.store.folder import RunFolder
 
 
-def provenance(plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
+def describe_reuse(folder: RunFolder) -> str | None:
+    """How much the run took from an earlier one, or why nothing. None if it was given none."""
+    origin = folder.reuse()
+    if not origin:
+        return None
+    manifest, run = folder.manifest(), PurePosixPath(origin.folder).name
+    if origin.count and manifest.calls:
+        return f"{counted(origin.count, 'call')} answered from {run}, and not made again"
+    if origin.count:
+        total = manifest.records + manifest.probe_records
+        probes = " and probes" if manifest.probe_records else ""
+        return (
+            f"the scores of {origin.count:,} of {total:,} records{probes}, from {run}; "
+            "the engine's tokens and time are for the rest"
+        )
+    if origin.differences:
+        return f"nothing, as {run} differs in {', '.join(origin.differences)}"
+    if manifest.calls:
+        return f"nothing, as {run} has no reply with the same prompt, panellist, stops and seed"
+    return f"nothing, as {run} has no record with the same prompt and choices"
+
+
+def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
+    plan, manifest = folder.plan(), folder.manifest()
     model, data = plan.study.model, plan.study.data
     kind = model.dtype if model.sha256 else "hosted, so not pinned, and as stated"
     yield "Model", f"{model.id}{f' at {model.revision}' if model.revision else ''}, {kind}"
@@ -40,6 +65,8 @@ def provenance(plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
             f"tokens in {manifest.scoring_seconds:.1f} s",
         )
         yield "Near ties", f"{manifest.near_ties:,}"
+    if reused := describe_reuse(folder):
+        yield "Reused (as stated)", reused
     if noise := manifest.noise:
         yield (
             "Rounding noise (as stated)",

@@ -75,7 +75,7 @@ def write_report(
             tables=shown,
             has_text=texts is not None,
             is_confirmation=plan.confirmation is not None,
-            provenance=provenance(plan, folders[0].manifest()),
+            provenance=provenance(folders[0]),
         )
         write_atomically(out / REPORT, html)
         if export:

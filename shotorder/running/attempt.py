@@ -124,12 +124,15 @@ def _owner(manifest: Manifest) -> dict[str, Any]:
     }
 
 
+def is_private_folder_of(private: Path, manifest: Manifest) -> bool:
+    return (private / OWNER).is_file() and read_json(private / OWNER) == _owner(manifest)
+
+
 def _choose_private(attempt: Attempt, experiment: Experiment, options: Options) -> None:
     manifest, out = attempt.manifest, attempt.folder.path.resolve()
     private = options.private or attempt.private
     if manifest.status != "planned":
-        owner = private / OWNER if private else None
-        if owner and not (owner.is_file() and read_json(owner) == _owner(manifest)):
+        if private and not is_private_folder_of(private, manifest):
             raise InputError(
                 f"{private} is not this run's private folder. "
                 + ("Name that with --private." if attempt.private else "It began without one.")
@@ -144,8 +147,7 @@ def _choose_private(attempt: Attempt, experiment: Experiment, options: Options) 
 
 def claim_private(attempt: Attempt) -> None:
     """Mark the private folder as this run's, so that no other run resumes from its replies."""
-    if private := attempt.private:
-        owner = _owner(attempt.manifest)
-        if not ((private / OWNER).is_file() and read_json(private / OWNER) == owner):
-            refuse_used(private, "--private")
-            write_atomically(private / OWNER, json_text(owner))
+    private = attempt.private
+    if private and not is_private_folder_of(private, attempt.manifest):
+        refuse_used(private, "--private")
+        write_atomically(private / OWNER, json_text(_owner(attempt.manifest)))

@@ -12,6 +12,13 @@ from shotorder.store.formats import Record
 BATCH_CASES, BATCH_TOKENS = 1_024, 2_000_000
 
 
+@dataclass(frozen=True)
+class ScoredCase(Case):
+    """A case that an earlier run scored. The model is spared it, but lm-eval isn't."""
+
+    logprobs: list[list[float]]
+
+
 @dataclass
 class BatchResult:
     """Finished records, and the work that was done since the last result."""

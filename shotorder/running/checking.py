@@ -118,7 +118,7 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
         folder = RunFolder.open(request.source)
         with request.access.reading():
             parts, said = _read_run(folder, request)
-        title, origin = folder.plan().study.name, list(provenance(folder.plan(), folder.manifest()))
+        title, origin = folder.plan().study.name, list(provenance(folder))
     else:
         with request.access.reading():
             parts, said = _read_file(request)

@@ -20,6 +20,7 @@ from shotorder.running.batches import (
 )
 from shotorder.running.budget import GIB
 from shotorder.running.method import Job, Method
+from shotorder.running.reused_scores import with_earlier_scores
 from shotorder.running.verify import Sample
 from shotorder.store.formats import Manifest, Verification
 
@@ -81,6 +82,9 @@ class Likelihood(Method):
         if unverified:
             job.observer.stage(job.verifying_stage, unverified)
         cases = job.experiment.cases(missing, job.are_probes)
+        if job.reuse:
+            plan = job.experiment.plan
+            cases = with_earlier_scores(job.reuse, plan, cases, missing, job.are_probes)
         yield from job.executor.score(cases, count_cells(missing), job.sample)
 
     def project(

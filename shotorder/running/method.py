@@ -15,6 +15,7 @@ from shotorder.running.attempt import Attempt
 from shotorder.running.batches import BatchResult
 from shotorder.running.executor import Executor
 from shotorder.running.options import Observer
+from shotorder.running.reuse import Reuse
 from shotorder.running.verify import Sample
 from shotorder.store.formats import Manifest
 
@@ -30,6 +31,7 @@ class Job:
     are_probes: bool
     # The cells that lm-eval scores too.
     sample: Sample
+    reuse: Reuse | None = None
 
     @property
     def subject(self) -> str:

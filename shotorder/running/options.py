@@ -23,6 +23,8 @@ class Options:
     ray: str | None = None
     workers: int | None = None
     connection: Connection = field(default_factory=Connection)
+    # An earlier run, to take identical scores and replies from.
+    reuse: Path | None = None
 
     @property
     def runtime(self) -> Runtime:
@@ -41,6 +43,7 @@ class Options:
             ("--device", self.device != "cpu", is_local, "a local model"),
             ("--workers", self.workers, self.ray, "--ray"),
             ("--ray", self.ray, not self.smoke, "a full run"),
+            ("--reuse", self.reuse, not self.smoke, "a full run, as a smoke run measures cost"),
             (
                 "Each endpoint option",
                 self.connection != Connection(),

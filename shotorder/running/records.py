@@ -17,11 +17,15 @@ def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float
     return first - second < 2 * tolerance * max(each.scored / divisor for each, divisor in pairs)
 
 
+def tokens_sha256(tokens: list[int]) -> str:
+    return sha256_text(",".join(map(str, tokens)))
+
+
 def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRecord:
     normalize = plan.study.scoring.normalize
     scores = case.scores(logprobs, normalize, plan.study.model.dtype)
     tokens = [candidate.targets for candidate in case.request.candidates]
-    hashes = [sha256_text(",".join(map(str, each))) for each in tokens]
+    hashes = list(map(tokens_sha256, tokens))
     prediction, values = scores.index(max(scores)), plan.grades(case.condition)
     is_fixed = bool(plan.choices or values)
     return ScoredRecord(

@@ -13,6 +13,7 @@ from shotorder.hashing import sha256_file
 from shotorder.running.attempt import Attempt, claim_private, holding, refuse_places
 from shotorder.running.budget import Meter
 from shotorder.running.choose import choose
+from shotorder.running.earlier import EarlierRun
 from shotorder.running.executor import Executor, LocalExecutor
 from shotorder.running.generated_probes import generate_probes
 from shotorder.running.loop import fill
@@ -21,6 +22,7 @@ from shotorder.running.opening import PinnedStudy
 from shotorder.running.options import Observer, Options
 from shotorder.running.ray_executor import RayExecutor, import_ray
 from shotorder.running.recorder import Recorder
+from shotorder.running.reuse import begin_reuse, count_reused, open_earlier
 from shotorder.running.smoke import SMOKE_ITEMS, project
 from shotorder.running.verify import Sample
 from shotorder.store.folder import HASHED, MANIFEST, SUMMARY, RunFolder
@@ -76,6 +78,7 @@ class _Run:
     method: Method
     options: Options
     observer: Observer
+    earlier: EarlierRun | None
 
     @classmethod
     def plan(cls, study: PinnedStudy, options: Options, observer: Observer) -> "_Run":
@@ -83,10 +86,10 @@ class _Run:
         engine = options.settings(config)["engine"]
         if options.resume and options.out and (options.out / MANIFEST).is_file():
             # A run ends by the rules and the engine that it began with.
-            earlier = RunFolder(options.out).manifest()
-            study = study.in_format(earlier.format)
-            if earlier.status != "planned":
-                engine = earlier.settings.get("engine", engine)
+            begun = RunFolder(options.out).manifest()
+            study = study.in_format(begun.format)
+            if begun.status != "planned":
+                engine = begun.settings.get("engine", engine)
         backend, method = choose(config, engine)
         options = options.for_backend(backend, method.needs)
         refuse_places(options)
@@ -94,7 +97,8 @@ class _Run:
         experiment = study.plan(engine)
         for warning in experiment.warnings:
             observer.note(f"Warning: {warning}")
-        return cls(experiment, backend, method, options, observer)
+        earlier = open_earlier(experiment.plan, options)
+        return cls(experiment, backend, method, options, observer, earlier)
 
     def check(self) -> None:
         """Refuse what can be refused before a folder is made."""
@@ -147,17 +151,19 @@ class _Run:
 
             def answer(schedule: Schedule, are_probes: bool) -> None:
                 sample = Sample(schedule.cells, verify)
-                job = Job(experiment, executor, attempt, self.observer, are_probes, sample)
+                job = Job(experiment, executor, attempt, self.observer, are_probes, sample, reuse)
                 fill(self.method, job, recorder, schedule)
 
             self.method.begin(manifest, executor.info, verify)
             attempt.save()
+            reuse = begin_reuse(attempt, experiment.plan, self.earlier, self.observer)
             if experiment.plan.generates_probes and attempt.private and not is_smoke:
                 private = attempt.private
                 generate_probes(experiment, executor, attempt.folder, private, self.observer)
             answer(schedule, are_probes=False)
             if count_cells(experiment.probe_cells()) and not is_smoke:
                 answer(OneRound(experiment.probe_cells()), are_probes=True)
+        count_reused(attempt.folder)
         attempt.folder.write(SUMMARY, summarise(read_results(attempt.folder)))
         if is_smoke:
             attempt.save()

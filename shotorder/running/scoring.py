@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from shotorder.backends.interface import PLAIN_TOLERANCE, ModelRunner
 from shotorder.design.cases import Case
-from shotorder.running.batches import BatchResult, candidates_of, unshared_tokens
+from shotorder.running.batches import BatchResult, ScoredCase, candidates_of, unshared_tokens
 from shotorder.running.records import make_record
 from shotorder.running.verify import disagreements, gap_per_token
 from shotorder.store.formats import Plan, ScoredRecord
@@ -43,10 +43,17 @@ def score_batch(
 def _records(
     runner: ModelRunner, plan: Plan, batch: list[Case]
 ) -> Iterator[tuple[int, ScoredRecord]]:
-    sizes = [len(case.request.candidates) for case in batch]
-    owners = [(position, choice) for position, size in enumerate(sizes) for choice in range(size)]
+    sizes = {}
+    for position, case in enumerate(batch):
+        if isinstance(case, ScoredCase):
+            yield position, make_record(plan, case, case.logprobs)
+        else:
+            sizes[position] = len(case.request.candidates)
+    if not sizes:
+        return
+    owners = [(position, choice) for position, size in sizes.items() for choice in range(size)]
     found: dict[int, dict[int, list[float]]] = defaultdict(dict)
-    for index, logprobs in runner.score(candidates_of(batch)):
+    for index, logprobs in runner.score(candidates_of(batch[each] for each in sizes)):
         position, choice = owners[index]
         found[position][choice] = logprobs
         if len(found[position]) == sizes[position]:

@@ -21,6 +21,7 @@ from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
 from shotorder.store.documents import GeneratedProbes, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord, json_text
+from shotorder.store.reuse import ReuseOrigin
 from shotorder.store.strict import decode
 from shotorder.store.unplanned import unplanned_claims
 from shotorder.store.versions import Versioned, parse
@@ -28,11 +29,12 @@ from shotorder.study.load import BUNDLED
 
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
 PROBES, GENERATED = "probes.jsonl", "generated-probes.json"
-HASHED = (RECORDS, SUMMARY, PROBES, GENERATED)
+REUSE, REUSED = "reuse.json", "reused.jsonl"
+HASHED = (RECORDS, SUMMARY, PROBES, GENERATED, REUSE, REUSED)
 ANALYSIS, REPORT = "analysis.json", "report.html"
 # In the private folder.
 PROMPTS, HARNESS, GENERATED_TEXT = "prompts.jsonl", "harness.jsonl", "generated-text.json"
-REPLIES, OWNER = "replies.jsonl", "run.json"
+REPLIES, REQUESTS, OWNER = "replies.jsonl", "requests.jsonl", "run.json"
 RUNS = Path("runs")
 _LOCK = ".lock"
 
@@ -115,6 +117,9 @@ class RunFolder:
     def summary(self) -> Summary:
         return self.read(Summary, SUMMARY)
 
+    def reuse(self) -> ReuseOrigin | None:
+        return self.read(ReuseOrigin, REUSE) if (self.path / REUSE).is_file() else None
+
     def probe_cells(self, plan: Plan) -> dict[str, list[str]]:
         """The ids of each condition's probes: the plan's, then those generated for its set."""
         generated = self.read(GeneratedProbes, GENERATED).probes if plan.generates_probes else {}
@@ -129,6 +134,8 @@ class RunFolder:
                 due.add(GENERATED)
             if any(self.probe_cells(plan).values()):
                 due.add(PROBES)
+            if plan.format > 1 and not plan.confirmation and (self.path / REUSE).exists():
+                due |= {REUSE, REUSED}
         present = {name for name in HASHED if (self.path / name).exists()}
         for name in sorted(present - due):
             yield name, "the plan asks for no such file"

@@ -1,0 +1,97 @@
+"""The earlier run that `--reuse` names: whether it is sound, and whether it had the same model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from shotorder.backends.interface import Reply
+from shotorder.errors import InputError
+from shotorder.hashing import sha256_file, sha256_text
+from shotorder.running.attempt import is_private_folder_of
+from shotorder.running.ledger import whole_lines
+from shotorder.running.reply_log import CallKey
+from shotorder.store.documents import SavedReply
+from shotorder.store.folder import HASHED, PLAN, REPLIES, REQUESTS, RunFolder
+from shotorder.store.formats import Manifest, Plan
+from shotorder.store.reuse import SavedRequest
+
+_SETUP: Any = {"model": {"id", "sha256", "dtype"}, "prompt": {"chat_options"}, "generation": True}
+# These change how a reply is read or how many are asked for. Any other key can change a reply.
+_READING = {f"generation.{key}" for key in ("extract", "match", "repairs", "repeats")}
+# The other failures are the endpoint's, and asking again may mend them.
+_OF_THE_MODEL = (None, "cut-off", "refused")
+
+
+def setup_of(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
+    """All that a whole run has in common and that can change a score or a reply, by study key."""
+    sections = plan.study.model_dump(include=_SETUP)
+    setup = {f"{name}.{key}": x for name, own in sections.items() for key, x in (own or {}).items()}
+    setup["model.attention"] = settings["attention"]
+    setup["model.bos"] = plan.tokenization.start_tokens
+    if setup["model.sha256"]:
+        del setup["model.id"]
+    if setup.get("generation.temperature") == 0:
+        del setup["generation.seed"]
+    return {key: value for key, value in setup.items() if key not in _READING}
+
+
+def reply_sha256(reply: Reply) -> str:
+    return sha256_text(f"{reply.failure or ''}\n{reply.text}")
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    folder: RunFolder
+    plan: Plan
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "EarlierRun":
+        """It may be unfinished, failed or a smoke run. One that can't be trusted is refused."""
+        folder = RunFolder.open(path)
+        manifest = folder.manifest()
+        if manifest.format == 1:
+            raise InputError(
+                f"--reuse: {path} has format 1, whose prompts follow other rules; run without it"
+            )
+        if manifest.parity_failed:
+            raise InputError(f"--reuse: {path} failed its check against lm-eval; run without it")
+        if manifest.status == "planned":
+            raise InputError(f"--reuse: {path} is only a plan, with no score or reply")
+        # A run that was killed never hashed its files.
+        for name in (PLAN,) if manifest.status == "running" else (PLAN, *HASHED):
+            pinned = manifest.plan_sha256 if name == PLAN else manifest.sha256.get(name)
+            if pinned != (sha256_file(path / name) if (path / name).is_file() else None):
+                raise InputError(f"--reuse: {path / name} changed after the run; restore it")
+        return cls(folder, folder.plan(), manifest)
+
+    def differences(self, plan: Plan, settings: dict[str, Any]) -> list[str]:
+        """The settings that keep a run of `plan` from taking anything."""
+        ours, theirs = setup_of(plan, settings), setup_of(self.plan, self.manifest.settings)
+        if plan.record_kind != self.plan.record_kind:
+            return ["generation"]
+        return [key for key in ours if key in theirs and ours[key] != theirs[key]]
+
+    @cached_property
+    def replies(self) -> dict[str, dict[CallKey, Reply]]:
+        """What the model wrote, by the hash of its request. None has the tokens that it cost."""
+        private = self.folder.path / (self.manifest.private_folder or "")
+        if not is_private_folder_of(private, self.manifest):
+            raise InputError(
+                f"--reuse: the replies of {self.folder.path} aren't in {private.resolve()}; "
+                "put its private folder back there"
+            )
+        requests = {x.key: x for _, x in whole_lines(private / REQUESTS, SavedRequest)}
+        found: dict[str, dict[CallKey, Reply]] = {}
+        for _, saved in whole_lines(private / REPLIES, SavedReply):
+            key = CallKey(saved.call, saved.item, saved.repeat, saved.attempt)
+            reply, request = Reply(saved.text, saved.failure, saved.model), requests.get(key)
+            if not request or request.reply_sha256 != reply_sha256(reply):
+                raise InputError(
+                    f"--reuse: {REPLIES} or {REQUESTS} in {private.resolve()} changed after the "
+                    "run; restore it"
+                )
+            if reply.failure in _OF_THE_MODEL:
+                found.setdefault(request.request_sha256, {})[key] = reply
+        return found

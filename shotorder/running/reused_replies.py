@@ -1,0 +1,34 @@
+"""Hand out an earlier run's replies, each at most once."""
+
+from collections.abc import Container
+
+from shotorder.backends.interface import Reply
+from shotorder.running.ledger import Ledger
+from shotorder.running.reply_log import CallKey
+from shotorder.running.reuse import Reuse
+from shotorder.store.reuse import ReusedReply
+
+
+class EarlierReplies:
+    """A reply is one sample. Two calls that shared it would hide the noise between them."""
+
+    def __init__(self, reuse: Reuse, saved: Container[CallKey], version: int) -> None:
+        self._ledger = Ledger(reuse.ledger, ReusedReply, lambda x: x.key in saved)
+        self._version, taken = version, {x.from_key for x in self._ledger}
+        replies = reuse.earlier.replies if reuse.earlier else {}
+        self._unused = {
+            request: {key: reply for key, reply in own.items() if key not in taken}
+            for request, own in replies.items()
+        }
+
+    def take(self, key: CallKey, request_sha256: str) -> Reply | None:
+        """The reply to the same request: the same call's if there is one, or else another's."""
+        unused = self._unused.get(request_sha256)
+        if not unused:
+            return None
+        origin, reply = (key, unused.pop(key)) if key in unused else unused.popitem()
+        note = ReusedReply(
+            format=self._version, **key._asdict(), from_call=origin.call, from_item=origin.item
+        )
+        self._ledger.add([note])
+        return reply
