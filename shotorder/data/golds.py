@@ -51,11 +51,6 @@ def _check_template(resources: Resources) -> None:
         reply = compiled_reply(source)
         if not (reply.fields or reply.shows_answer):
             raise InputError("prompt.reply is the same for every example; put {{answer}} in it")
-        if not (reply.can_be_scored or resources.study.generation):
-            raise InputError(
-                "Likelihoods need {{answer}} before any column in prompt.reply. For a model to "
-                "reason first, let it write: add `generation` with an `extract`."
-            )
 
 
 def _first_reading(rows: Rows, *, as_examples: bool) -> None:

@@ -75,8 +75,8 @@ class Resources:
     @cached_property
     def markings(self) -> dict[str, Marking]:
         """By the name of each task that writes its answers."""
-        tasks, settings = self.task.singles if self.task else [], self.study.generation
-        return {x.name: read_marking(x.name, x.config, settings.filter) for x in tasks if settings}
+        tasks, settings = self.task.singles if self.task else [], self.study.reply_settings
+        return {x.name: read_marking(x.name, x.config, settings.filter) for x in tasks if x.writes}
 
     def marking(self, row: Row) -> Marking:
         """How a reply to a generation task's `row` is marked."""

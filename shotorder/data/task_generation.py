@@ -11,13 +11,8 @@ from shotorder.study.schema import Generation, StudyConfig
 def with_generation(study: StudyConfig, task: Task) -> StudyConfig:
     """The task's settings, where the study gives none. A plan then shows what was used."""
     if not task.writes:
-        if study.generation:
-            raise InputError(
-                f"The task {task.name} is scored by likelihoods, which `generation` and hosted "
-                "models don't give. Use a local model, or a task of type generate_until."
-            )
         return study
-    given = study.generation or Generation()
+    given = study.reply_settings
     markings = [read_marking(each.name, each.config, given.filter) for each in task.singles]
     settings = {"repairs": 0} | {key: getattr(given, key) for key in given.model_fields_set}
     for key in {"max_tokens", "temperature"} - given.model_fields_set:

@@ -30,6 +30,7 @@ def plan_experiment(
 
     With a `confirmation`, the plan has only its two conditions, on the reserved items.
     """
+    encoder.refuse_unfit(resources)
     return _Planner(resources, encoder, confirmation).experiment()
 
 

@@ -41,7 +41,7 @@ def reading_warnings(
 ) -> Iterator[str]:
     study = resources.study
     items = builders[0].draw.items.values()
-    if study.generation and study.generation.match == "number":
+    if study.reply_settings.match == "number":
         wordy = [item for item in items if not any(map(as_number, item.accepted))]
         if wordy:
             yield (

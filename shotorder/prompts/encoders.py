@@ -4,6 +4,9 @@ import hashlib
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal
 
+from shotorder.data.own_prompt import compiled_reply
+from shotorder.data.resources import Resources
+from shotorder.errors import InputError
 from shotorder.prompts.prompt import Prompt
 from shotorder.prompts.request import Candidate, Request
 from shotorder.prompts.rules import Rules
@@ -22,6 +25,10 @@ class Encoder(ABC):
     tokenizer: Tokenizer | None
     # The room that a prompt must leave in the model's context.
     reply_tokens = 0
+
+    @abstractmethod
+    def refuse_unfit(self, resources: Resources) -> None:
+        """Raise `InputError` if the study's prompts can't be put to the model in this way."""
 
     @abstractmethod
     def request(self, prompt: Prompt) -> Request: ...
@@ -53,6 +60,14 @@ class ChoiceEncoder(Encoder):
     def __init__(self, rules: Rules, tokenizer: Tokenizer) -> None:
         self.rules, self.tokenizer = rules, tokenizer
 
+    def refuse_unfit(self, resources: Resources) -> None:
+        source = resources.study.prompt.reply
+        if source and not compiled_reply(source).can_be_scored:
+            raise InputError(
+                "Likelihoods need {{answer}} before any column in prompt.reply. For a model to "
+                "reason first, let it write: add `generation` with an `extract`."
+            )
+
     def request(self, prompt: Prompt) -> Request:
         return self.rules.score_request(self.tokenizer, prompt)
 
@@ -69,6 +84,13 @@ class ReplyEncoder(Encoder):
 
     def __init__(self, rules: Rules, tokenizer: Tokenizer | None, reply_tokens: int) -> None:
         self.rules, self.tokenizer, self.reply_tokens = rules, tokenizer, reply_tokens
+
+    def refuse_unfit(self, resources: Resources) -> None:
+        if (task := resources.task) and not task.writes:
+            raise InputError(
+                f"The task {task.name} is scored by likelihoods, which `generation` and hosted "
+                "models don't give. Use a local model, or a task of type generate_until."
+            )
 
     def request(self, prompt: Prompt) -> Request:
         return self.rules.reply_request(self.tokenizer, prompt)

@@ -14,13 +14,12 @@ from shotorder.prompts.thinking import without_thinking
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
 from shotorder.study import wording
-from shotorder.study.schema import Generation
 
 
 class ReplyReader:
     def __init__(self, resources: Resources, rubric: Rubric | None) -> None:
         self._resources, self._study, self._rubric = resources, resources.study, rubric
-        self._settings = resources.study.generation or Generation()
+        self._settings = resources.study.reply_settings
 
     def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
         """The answer in a finished reply, marked against the item's label."""

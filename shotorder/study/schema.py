@@ -473,6 +473,11 @@ class StudyConfig(Section):
     budget: Budget = Budget()
 
     @property
+    def reply_settings(self) -> Generation:
+        """How a reply is written and read: the defaults, in a study that has no `generation`."""
+        return self.generation or Generation()
+
+    @property
     def repeats(self) -> int:
         """How many answers each prompt gets."""
         return self.generation.repeats if self.generation else 1
