@@ -1,19 +1,32 @@
-"""Run the model again on some records: the only check on the scores themselves."""
+"""Run the model again on some records: the only check on the scores themselves.
 
+Records are held against float32. What rounding may excuse is measured here, never read from the run.
+"""
+
+import gc
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
+from shotorder.analysis.intervals import Array
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
-from shotorder.audit.records import SHARED_TOLERANCE, place_of, tolerance_of
+from shotorder.audit.records import NOISE_FACTOR, SHARED_TOLERANCE, place_of
+from shotorder.errors import InputError
+from shotorder.prompts.request import Candidate
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Manifest
 
-# A 16-bit run states its own noise, and so its tolerance. No statement gets it more than this.
-WIDEST_TOLERANCE = 1.0
+# Per token. No measured noise earns a record more than this.
+_WIDEST_TOLERANCE = 1.0
+_FEWEST_FOR_NOISE = 32
+# Rounding may overturn a lead up to this many times the most that it was seen to move one.
+_LEAD_FACTOR = 2
+# How often an honest run may fail for the number of its changed predictions.
+_FALSE_ALARMS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -25,44 +38,148 @@ class Rescoring:
     threads: int | None
 
 
+@dataclass(frozen=True)
+class _Sampled:
+    """A record. Its arrays, like the totals that its methods take, have an entry for each choice."""
+
+    place: str
+    candidates: list[Candidate]
+    # Log-probabilities, summed over a choice's tokens.
+    stored: Array
+    # What a total is divided by to give the score.
+    divisors: Array
+
+    def gaps(self, totals: Array, exact: Array) -> Array:
+        """Per token."""
+        return np.asarray(abs(totals - exact) / [each.scored for each in self.candidates])
+
+    def prediction(self, totals: Array) -> int:
+        return int(np.argmax(totals / self.divisors))
+
+    def leads(self, totals: Array, choice: int) -> Array:
+        """How far `choice` scores above each choice."""
+        scores = totals / self.divisors
+        return np.asarray(scores[choice] - scores)
+
+
 def rescore(
     folder: RunFolder, derived: Derivation, manifest: Manifest, wanted: Rescoring, log: AuditLog
 ) -> None:
     """Score a random sample of records with the plain engine, and log those that differ."""
-    from shotorder.backends.interface import Candidate, score_all
-    from shotorder.backends.local.model import choose_device, load_model
-    from shotorder.backends.local.plain import Plain
-
     dtype = derived.resources.study.model.dtype
-    device = choose_device(wanted.device, wanted.threads)
-    plain = Plain(load_model(derived.resources, device, dtype, "auto"))
+    size = wanted.records if dtype == "float32" else max(wanted.records, _FEWEST_FOR_NOISE)
+    sample = list(_sample(folder, derived, manifest, size))
+    exact = _totals(sample, derived, "float32", wanted)
+    rounded = exact if dtype == "float32" else _totals(sample, derived, dtype, wanted)
+    passes = list(zip(sample, exact, rounded, strict=True))
+    noise = max((x.gaps(ours, true).max() for x, true, ours in passes), default=0)
     # Another machine rounds differently, so even a `plain` run gets the wider tolerance.
-    tolerance = min(max(SHARED_TOLERANCE, tolerance_of(manifest, dtype)), WIDEST_TOLERANCE)
+    tolerance = min(max(SHARED_TOLERANCE, NOISE_FACTOR * noise), _WIDEST_TOLERANCE)
+    largest = max((_check_scores(x, true, tolerance, log) for x, true, _ in passes), default=0)
+    theirs = [x.prediction(x.stored) != x.prediction(true) for x, true, _ in passes]
+    log.notes.append(
+        f"The model confirmed {len(sample):,} random records, within {tolerance:.2g} per token. "
+        f"The largest gap was {largest:.2g}, and {sum(theirs):,} predictions differ from float32's."
+    )
+    if dtype != "float32" and sample:
+        _check_predictions(passes, theirs, dtype, log)
+
+
+def _sample(
+    folder: RunFolder, derived: Derivation, manifest: Manifest, size: int
+) -> Iterator[_Sampled]:
+    total = manifest.records + manifest.probe_records
     # Unseeded, so that nobody can know beforehand which records to leave unaltered.
-    total, confirmed, largest = manifest.records + manifest.probe_records, 0, 0.0
-    chosen = set(random.SystemRandom().sample(range(total), min(wanted.records, total)))
+    chosen = set(random.SystemRandom().sample(range(total), min(size, total)))
     probes = folder.records(PROBES) if manifest.probe_records else ()
     for number, record in enumerate(chain(folder.records(), probes)):
         name = RECORDS if number < manifest.records else PROBES
         rebuild = derived.rebuild if name == RECORDS else derived.rebuild_probe
-        rebuilt = (
-            rebuild(derived.named[record.condition], record.item) if number in chosen else None
-        )
+        condition = derived.named[record.condition]
+        rebuilt = rebuild(condition, record.item) if number in chosen else None
         if not rebuilt:
             continue
-        confirmed += 1
         pairs = zip(rebuilt.context_tokens, rebuilt.candidate_tokens, strict=True)
-        again = score_all(plain, [Candidate(np.array(a + b, np.int32), len(b)) for a, b in pairs])
-        for choice, (stored, found) in enumerate(zip(record.logprobs, again, strict=True)):
-            gap = abs(sum(stored) - sum(found)) / len(found)
-            largest = max(largest, gap)
-            if not gap <= tolerance:
-                log.add(
-                    place_of(record.condition, record.item, name),
-                    f"choice {choice} has log-probability {sum(stored):.5f}, "
-                    f"but the model gives {sum(found):.5f}",
-                )
+        candidates = [Candidate(np.array(a + b, np.int32), len(b)) for a, b in pairs]
+        divisors = {
+            "none": [1] * len(candidates),
+            "tokens": [each.scored for each in candidates],
+            "characters": [
+                len(x) for x in derived.answers or derived.choices(condition, record.item)
+            ],
+        }[derived.resources.study.scoring.normalize]
+        stored = np.array([sum(each) for each in record.logprobs])
+        place = place_of(record.condition, record.item, name)
+        yield _Sampled(place, candidates, stored, np.array(divisors))
+
+
+def _totals(
+    sample: list[_Sampled], derived: Derivation, dtype: str, wanted: Rescoring
+) -> list[Array]:
+    """Each record's log-probabilities from the model in `dtype`, which is then let go."""
+    from shotorder.backends.interface import score_all
+    from shotorder.backends.local.model import choose_device, load_model
+    from shotorder.backends.local.plain import Plain
+
+    resources, device = derived.resources, choose_device(wanted.device, wanted.threads)
+    try:
+        plain = Plain(load_model(resources, device, dtype, "auto"))
+    except InputError:
+        if dtype == resources.study.model.dtype:
+            raise
+        # A model that fits its device in 16 bits may not in 32.
+        plain = Plain(load_model(resources, choose_device("cpu", wanted.threads), dtype, "auto"))
+    totals = [np.array([sum(x) for x in score_all(plain, each.candidates)]) for each in sample]
+    del plain
+    gc.collect()
+    return totals
+
+
+def _check_scores(record: _Sampled, exact: Array, tolerance: float, log: AuditLog) -> float:
+    """Returns the largest gap per token."""
+    gaps = record.gaps(record.stored, exact)
+    for choice in np.flatnonzero(~(gaps <= tolerance)):
+        log.add(
+            record.place,
+            f"choice {choice} has log-probability {record.stored[choice]:.5f}, "
+            f"but the model gives {exact[choice]:.5f}",
+        )
+    return float(gaps.max())
+
+
+def _check_predictions(
+    passes: list[tuple[_Sampled, Array, Array]], theirs: list[bool], dtype: str, log: AuditLog
+) -> None:
+    """A 16-bit tolerance has room to change many predictions, so they get two checks of their own.
+
+    `passes` has each record with its totals in float32 and in `dtype`. `theirs` says whether its
+    stored prediction differs from float32's.
+    """
+    from scipy.stats import binom
+
+    moved = max(
+        abs(x.leads(ours, x.prediction(true)) - x.leads(true, x.prediction(true))).max()
+        for x, true, ours in passes
+    )
+    allowed = max(_LEAD_FACTOR * moved, 2 * SHARED_TOLERANCE)
+    for record, true, _ in passes:
+        best, stored = record.prediction(true), record.prediction(record.stored)
+        if not (lead := record.leads(true, best)[stored]) <= allowed:
+            log.add(
+                record.place,
+                f"the prediction is {stored}, but the model puts choice {best} ahead by "
+                f"{lead:.2g}, and {dtype} moved no lead by over {moved:.2g}",
+            )
+    own = [x.prediction(ours) != x.prediction(true) for x, true, ours in passes]
+    # A sign test: of two honest passes, each is as likely to be the only one that differs.
+    alone = [stored for stored, ours in zip(theirs, own, strict=True) if stored != ours]
+    if binom.sf(sum(alone) - 1, len(alone), 0.5) < _FALSE_ALARMS:
+        log.add(
+            RECORDS,
+            f"{sum(theirs):,} of {len(passes):,} predictions differ from float32's, but {dtype} "
+            f"changed only {sum(own):,} here",
+        )
     log.notes.append(
-        f"The model confirmed {confirmed:,} random records, within {tolerance:.2g} per token. "
-        f"The largest gap was {largest:.2g}."
+        f"The audit's own pass in {dtype} set that tolerance, and changed {sum(own):,} predictions. "
+        f"One with a lead under {allowed:.2g} could be altered unseen."
     )
