@@ -37,6 +37,8 @@ class Table:
     warnings: list[str] = field(default_factory=list)
     # By file and column, where a file names the classes of a column of numbers.
     class_names: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    # Every column that the files have, wanted or not.
+    columns: dict[str, None] = field(default_factory=dict)
 
     def begin(self, source: str) -> None:
         self.starts.append(len(self.rows))
@@ -53,7 +55,7 @@ class Table:
 
     def without(self, indices: Collection[int]) -> "Table":
         """The other rows, each still with its place."""
-        kept = Table(warnings=self.warnings, class_names=self.class_names)
+        kept = Table(warnings=self.warnings, class_names=self.class_names, columns=self.columns)
         ends = [*self.starts[1:], len(self.rows)]
         for source, start, end in zip(self.sources, self.starts, ends, strict=True):
             kept.begin(source)
@@ -84,7 +86,6 @@ def read_table(
     table = Table()
     wanted = list(dict.fromkeys([*columns, *optional, *spare]))
     unseen = {*columns, *optional}
-    available: dict[str, None] = {}
     for name, path in files.items():
         _refuse_oversize(name, path, wanted, dialect)
         table.begin(f"{name}, {'row' if kind_of(name) in ('.json', '.parquet') else 'line'}")
@@ -104,11 +105,12 @@ def read_table(
                     kept[column] = value
             if unseen:
                 unseen -= kept.keys()
-                available |= dict.fromkeys(row)
+            if not row.keys() <= table.columns.keys():
+                table.columns |= dict.fromkeys(row)
     if not table.rows:
         raise InputError(f"{', '.join(files)} has no data rows")
     if unseen:
-        problem = _no_column(min(unseen), available, wanted, next(iter(files)), dialect)
+        problem = _no_column(min(unseen), table.columns, wanted, next(iter(files)), dialect)
         raise InputError(f"{table.where(0)}: {problem}")
     return table
 

@@ -4,12 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
 from shotorder import limits
 from shotorder.analysis.intervals import Array
+from shotorder.data.delimited import fold_name
 from shotorder.data.labels import label_text
 from shotorder.data.tables import Row, Table, read_table
 from shotorder.errors import InputError, brief, suggest
@@ -21,6 +23,7 @@ from shotorder.study.schema import RowId, row_id
 
 _IDS = ["example_config_id", "test_item_id"]
 _SPARE = ["example_set_id", "ordering_id", "repeat", "rationale", "example_scores"]
+_PARTS = ["judge", "criterion"]
 _ZERO_SHOT = re.compile(r"(zero|0)[-_ ]?shot|zero|none", re.IGNORECASE)
 _MOST_QUOTED = 5
 
@@ -40,12 +43,15 @@ def _name(row: Row, column: str) -> str | None:
 
 class ScoreFile:
     def __init__(self, path: Path) -> None:
-        spare = [*_SPARE, "judge", "criterion"]
+        spare = [*_SPARE, *_PARTS]
         self._table: Table = read_table({str(path): path}, _IDS, ["score"], spare=spare)
         self._cells = ScoreCells(row.get("score") for row in self._table.rows)
         self._parts: dict[tuple[str | None, str | None], _PartRows] = defaultdict(_PartRows)
         self._items: dict[RowId, None] = {}
         self.rationales: Rationales = {}
+        # By configuration: why it is taken as zero-shot, and whether it names its set.
+        self._baselines: dict[str, str] = {}
+        self._names_set: dict[str, bool] = {}
         for index, row in enumerate(self._table.rows):
             try:
                 self._take(index, row)
@@ -73,6 +79,11 @@ class ScoreFile:
         part, shown = self._parts[names], self._cells.example_scores(row.get("example_scores"))
         example_set = _name(row, "example_set_id") or name
         is_zero = shown == () or _ZERO_SHOT.fullmatch(example_set)
+        self._names_set[name] = _name(row, "example_set_id") is not None
+        if is_zero and name not in self._baselines:
+            self._baselines[name] = (
+                "no example_scores" if shown == () else f"the name {brief(example_set, 30)}"
+            )
         given = Configuration(
             name, None if is_zero else example_set, _name(row, "ordering_id"), shown
         )
@@ -113,12 +124,47 @@ class ScoreFile:
                 f"{', '.join(quoted)}."
             )
 
+    def _ignored(self) -> Iterator[str]:
+        """Sentences on the columns that weren't read, since one may be a misspelt one."""
+        known = [*_IDS, "score", *_SPARE, *_PARTS]
+        present = {fold_name(name) for name in self._table.columns}
+        ignored = [x for x in self._table.columns if x.strip() and fold_name(x) not in known]
+        if not ignored:
+            return
+        yield f"Columns that were ignored: {brief(ignored, 200)}."
+        for name in ignored[:_MOST_QUOTED]:
+            alike = get_close_matches(fold_name(name), known, cutoff=0.65)
+            if alike and alike[0] not in present:
+                yield f"If {brief(name)} means {alike[0]}, rename it."
+        if "example_set_id" not in present:
+            yield (
+                "With no example_set_id each configuration is its own set, so an effect of order "
+                "would be reported as one of sets."
+            )
+
+    def _assumed(self) -> Iterator[str]:
+        """Sentences on the configurations whose role was inferred."""
+        for why in dict.fromkeys(self._baselines.values()):
+            names = [name for name, own in self._baselines.items() if own == why]
+            yield (
+                f"Taken as zero-shot, for {why}, and so left out of the items' ranges: "
+                f"{brief(names, 90)}."
+            )
+        alone = [x for x, has in self._names_set.items() if not has and x not in self._baselines]
+        if alone and any(self._names_set.values()):
+            yield f"Each taken as its own set, for a blank example_set_id: {brief(alone, 90)}."
+
     def scores(
         self, scale: tuple[float, float] | None, study: StudyTexts | None
     ) -> Iterator[Scores]:
         columns = {item: column for column, item in enumerate(self._items)}
         given = np.array([self._score(index, scale) for index in range(len(self._table.rows))])
-        unread = [*self._no_scores(given), *self._table.warnings]
+        unread = [
+            *self._no_scores(given),
+            *self._ignored(),
+            *self._assumed(),
+            *self._table.warnings,
+        ]
         by_criterion: dict[str | None, list[int]] = defaultdict(list)
         for (_, criterion), part in self._parts.items():
             by_criterion[criterion] += [n for own in part.rows.values() for n in own.values()]
