@@ -139,7 +139,7 @@ def test_nothing_is_overwritten_and_private_text_stays_outside(bench):
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        (["--engine", "fast"], "'shared' or 'plain'"),
+        (["--engine", "fast"], "--engine must be 'shared' or 'plain'"),
         (["--verify", "some"], "all, none or a number"),
         (["--device", "cuda:99"], "--device cuda:99 can't be used"),
         (["--smoke", "--plan-only"], "give one of them"),
@@ -147,6 +147,11 @@ def test_nothing_is_overwritten_and_private_text_stays_outside(bench):
 )
 def test_bad_options(bench, flags, expected):
     assert expected in bench.refusal(*flags)
+
+
+def test_an_unknown_engine_in_a_study_is_named_by_file_and_key(bench):
+    study = bench.study(scoring={"engine": "fast"})
+    assert f"{study}: scoring.engine must be 'shared' or 'plain'" in bench.refusal_of(study)
 
 
 def test_plan_only_shows_a_prompt_and_its_plan_replays(bench, monkeypatch):

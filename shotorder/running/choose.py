@@ -13,9 +13,10 @@ from shotorder.study.schema import StudyConfig
 ENGINES: dict[str, Backend] = {"shared": LocalBackend(), "plain": LocalBackend()}
 
 
-def choose(study: StudyConfig, engine: str) -> tuple[Backend, Method]:
+def choose(study: StudyConfig, engine: str, place: str = "--engine") -> tuple[Backend, Method]:
+    """`place` is where the user named the engine."""
     if engine not in ENGINES:
-        raise InputError(f"engine must be {' or '.join(map(repr, ENGINES))}, not {brief(engine)}")
+        raise InputError(f"{place} must be {' or '.join(map(repr, ENGINES))}, not {brief(engine)}")
     backend = ENGINES[engine]
     if study.generation and study.model.hosted:
         backend = ChatBackend(study.generation)

@@ -70,6 +70,6 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
         )
     is_reference = path.resolve() == REFERENCE_STUDY.resolve()
     study = read_study(path)
-    backend, _ = choose(study, study.scoring.engine)
+    backend, _ = choose(study, study.scoring.engine, f"{path}: scoring.engine")
     resources = pin_study(study, path.parent, access, backend.pin)
     return PinnedStudy(resources, REFERENCE_PLAN if is_reference else None)
