@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shotorder.audit import examples as audited
-from shotorder.audit.conditions import derive_conditions, derive_contrasts
+from shotorder.audit.conditions import cross_factors, derive_contrasts
 from shotorder.audit.rows import read_sources
 from shotorder.data.files import Access
 from shotorder.data.resources import Resources
@@ -136,7 +136,7 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
         sorted(x.examples) == [f"{x.set}{n}" for n in range(x.shots)] for x in conditions[1:]
     )
     assert len(contrasts(conditions)) <= 4 * len(conditions)
-    assert derive_conditions(study, sets, None) == conditions
+    assert [condition for condition, _ in cross_factors(study, sets, None)] == conditions
     assert derive_contrasts(conditions) == contrasts(conditions)
 
 

@@ -67,13 +67,6 @@ def cross_factors(
     return list(chain(*groups.values()))
 
 
-def derive_conditions(
-    study: StudyConfig, sets: NamedSets, own: dict[RowId, list[RowId]] | None
-) -> list[Condition]:
-    """The conditions of `cross_factors`, without their settings."""
-    return [condition for condition, _ in cross_factors(study, sets, own)]
-
-
 def derive_contrasts(conditions: list[Condition]) -> list[tuple[str, str]]:
     """Pairs of names: zero-shot against few-shot, then those that differ in one factor alone."""
     later = [each.name for each in _later_factors()]
