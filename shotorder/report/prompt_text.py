@@ -15,26 +15,32 @@ def prompt_parts(study: StudyConfig) -> list[tuple[str, str]]:
 def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
     prompt = study.prompt
     yield "lm-eval task", study.task
+    for number, turn in enumerate(prompt.messages or [], 1):
+        if turn == "examples":
+            yield f"Message {number}", "The examples, as user and assistant turns."
+        else:
+            yield f"Message {number}, {turn.role}", turn.content or _quoted("")
     yield "Instruction", prompt.instruction
     if study.judge:
         yield from _rubric(study.judge)
     if not study.task:
         default = autorubric.TEMPLATE if study.judge else DEFAULT_TEMPLATE
         yield "Template", prompt.template or default
+    yield "An example's reply", prompt.reply
     yield "Bare question", prompt.bare_question
     if isinstance(prompt.choices, str):
         yield "Each row's choices", prompt.choices
     elif prompt.answers:
         yield "Choices", ", ".join(map(_quoted, prompt.answers))
-    # A task brings separators of its own.
-    if not study.task:
+    # A task brings separators of its own, and the user's own turns have none.
+    if not study.task and "examples" not in (prompt.messages or []):
         yield "Before an answer", _quoted(prompt.answer_separator)
         yield "Between examples", _quoted(prompt.example_separator)
     criteria = study.judge.criteria if study.judge else []
     has_reasons = any(each.reason for each in criteria) or (study.judge and study.judge.reasons)
     if study.examples.reason or has_reasons:
         yield "Before a reason", _quoted(prompt.reason_separator)
-    if prompt.chat:
+    if prompt.chat and not prompt.messages:
         yield "Chat, with examples at", ", ".join(study.placements or ["user-start"])
 
 
@@ -43,7 +49,8 @@ def _rubric(judge: Judge) -> Iterator[tuple[str, str | None]]:
     if judge.autorubric:
         yield "Criteria", "Those of the AutoRubric data set."
     for each in judge.criteria:
-        yield f"Criterion {each.name}", f"{each.requirement}\nGrades: {_grades(each)}"
+        asked = f"{each.requirement}\n" if each.requirement else ""
+        yield f"Criterion {each.name}", f"{asked}Grades: {_grades(each)}"
 
 
 def _grades(criterion: Criterion) -> str:
