@@ -232,8 +232,8 @@ def change_prompt_rules(monkeypatch):
 
 
 def change_reply_rules(monkeypatch):
-    monkeypatch.setattr(replies, "read_answer", lambda _: "new")
-    monkeypatch.setattr(replies, "read_grade", lambda *_: None)
+    monkeypatch.setattr(replies.ReplyReader, "_free_text", lambda *_: "new")
+    monkeypatch.setattr(replies.ReplyReader, "_grade", lambda *_: None)
 
 
 @pytest.mark.parametrize("name", ["chat", "written", "local-written"])
