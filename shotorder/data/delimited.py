@@ -1,6 +1,7 @@
 """Read CSV and TSV: find the separator and the header, and lose no line in silence."""
 
 import csv
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -52,6 +53,23 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
+def is_comment(line: str) -> bool:
+    """Whether it may be one. A column named `#` is none, and numpy starts a header this way."""
+    return bool(re.match(r"#+ *[^\s,;|#]", line))
+
+
+def _is_above_names(below: list[list[str]]) -> bool:
+    """Whether the first of these rows could be a header: no number, and nothing that recurs."""
+    first, *rest = [row for row in below if _filled(row) and not is_comment(row[0])] or [[]]
+    recurs = any(x == cell != "" for row in rest for x, cell in zip(first, row, strict=False))
+    return bool(rest) and not recurs and not any(cell.strip().isdigit() for cell in first)
+
+
+def _are_numbered(below: list[list[str]], width: int) -> bool:
+    """Whether each row opens with a number that has no name above it, as R writes a table."""
+    return all(len(row) == width + 1 and row[0].isdigit() for row in below if _filled(row))
+
+
 def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) -> tuple[int, str]:
     """The line and separator that show the wanted columns, or else the most regular table."""
     wanted = {fold_name(column) for column in columns}
@@ -62,7 +80,10 @@ def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) ->
             names = [fold_name(cell) for cell in cells if cell.strip()]
             below = [len(row) == len(cells) for row in rows[number + 1 :] if _filled(row)]
             is_full = len(names) >= max(2, len(cells) / 2)
-            is_regular = is_full and bool(below) and sum(below) >= len(below) / 2
+            fits = sum(below) >= len(below) / 2 or _are_numbered(rows[number + 1 :], len(cells))
+            is_regular = is_full and bool(below) and fits
+            if is_comment(head[number]) and _is_above_names(rows[number + 1 :]):
+                is_regular = False
             rank = (len(wanted.intersection(names)), is_regular, -number, sum(below), len(names))
             found.append((rank, number, separator))
     _, number, separator = max(found, key=lambda each: each[0], default=(None, 0, ","))
@@ -134,6 +155,11 @@ class DelimitedFile:
                 number += len(taken)
                 taken.clear()
         except csv.Error as error:
+            if self._head[self._start].startswith('"') and '\\"' in "".join(taken):
+                raise InputError(
+                    f"{self._name}, line {number}: a backslash escapes a quotation mark, as R's "
+                    'write.table does.\nDouble the mark, or save with qmethod = "double".'
+                ) from None
             raise QuotingError(
                 f"{self._name}, line {number}: broken quoting ({error}).\n{_AS_TEXT}"
             ) from None
@@ -182,6 +208,11 @@ class DelimitedFile:
             advice = f"Complete the row, and quote text that contains {self._separator!r}."
             if f'{self._separator} "' in entry.lines[0] and len(cells) > width:
                 advice = "A space before a quotation mark makes it ordinary text; remove the space."
+            elif self._has_row_names(width):
+                advice = (
+                    "Every row has one cell more than the header, as when R writes row names. Put "
+                    f"{self._separator!r} before the header, or save with row.names = FALSE."
+                )
             raise InputError(
                 f"{self._name}, line {entry.number}: {len(cells)} cells under {width} column "
                 f"names, in {brief(entry.lines[0].strip())}.\n{advice}"
@@ -194,8 +225,19 @@ class DelimitedFile:
                 + NO_HEADER
             )
 
+    def _has_row_names(self, width: int) -> bool:
+        """Whether the first rows each open with a cell of their own that the header lacks."""
+        rows = []
+        with suppress(csv.Error):
+            lines = self._head[self._start + 1 :]
+            rows = [row for row in self._dialect.reader(lines, self._separator) if _filled(row)]
+        names = {row[0] for row in rows if len(row) == width + 1 and row[-1].strip()}
+        return self._dialect.header and len(names) == len(rows) > 1
+
     def _warnings(self, names: list[str]) -> Iterator[str]:
-        above = self._head[: self._start]
+        if not self._dialect.header and self._head[0].startswith("# "):
+            yield f"{self._name}: line 1 is read as a row. If it is a comment, remove it."
+        above = [line for line in self._head[: self._start] if not line.startswith("# ")]
         # A title has one cell, and is skipped without a word.
         like_rows = [
             line.strip()

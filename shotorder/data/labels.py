@@ -13,12 +13,28 @@ _NUMBER = re.compile(
     r"[+-]?([0-9]{1,30}(\.[0-9]{0,30}|,[0-9]{1,2})?|\.[0-9]{1,30})(e[+-]?[0-9]{1,2})?"
 )
 
+# As pandas, R, SQL and spreadsheets write a missing value.
+_NO_VALUE = re.compile(r"nan|<?na>?|#?n/a|null|#[a-z/0]+[!?]", re.IGNORECASE)
+
 
 @lru_cache(maxsize=4096)
 def folded(label: str) -> str | Decimal:
     """A label without its letter case, padding, Unicode form and number spelling."""
     text = unicodedata.normalize("NFKC", label).strip().casefold()
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
+
+
+@lru_cache(maxsize=4096)
+def code_of(label: str) -> str:
+    """As `folded`, but 1.1 and 1.10, or 1 and 01, stay apart: they can be two classes' codes."""
+    text = unicodedata.normalize("NFKC", label).strip().casefold()
+    if not _NUMBER.fullmatch(text):
+        return text
+    return re.sub(r"^\+|(?<=\d)\.0*$", "", text.replace(",", "."))
+
+
+def spells_no_value(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_NO_VALUE.fullmatch(cell.strip()))
 
 
 def label_text(value: object) -> str | None:

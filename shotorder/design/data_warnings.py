@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from shotorder.data.class_names import check_class_names
+from shotorder.data.labels import code_of, folded, spells_no_value
 from shotorder.data.lists import is_list_of_texts
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item, Rows, normalised
@@ -32,6 +33,7 @@ def data_warnings(resources: Resources, splits: list[Rows], items: list[Item]) -
         found += _written_labels(resources, splits)
     if not (resources.task or resources.judge):
         found += check_class_names(splits)
+        found += _merged_codes(resources, splits)
     return [*found, *_repeats(resources, items)]
 
 
@@ -102,6 +104,11 @@ def _shown_cells(resources: Resources, splits: list[Rows]) -> Iterator[str]:
         yield f"Cells are empty, so the prompt shows nothing in their place: {counts}."
     if counts := _counts(splits, template.fields, lambda cell: cell != cell):
         yield f"Cells are NaN, which the prompt shows as that word: {counts}."
+    if counts := _counts(splits, dict.fromkeys([*shown, *required]), spells_no_value):
+        yield (
+            f"Cells such as NA or null are taken as that text, not as missing: {counts}. If they "
+            "are missing, remove those rows."
+        )
     if counts := _counts(splits, template.fields, lambda cell: isinstance(cell, bytes)):
         yield f"Cells are bytes, which the prompt shows as b'...': {counts}. Save them as text."
     unparsed = [name for name in template.fields if name not in template.listed]
@@ -110,6 +117,24 @@ def _shown_cells(resources: Resources, splits: list[Rows]) -> Iterator[str]:
             f"Cells spell a list, which the template takes as one text: {counts}. For its "
             "entries, write `column | listed`."
         )
+
+
+def _merged_codes(resources: Resources, splits: list[Rows]) -> Iterator[str]:
+    """Labels match as numbers, but 1.1 and 1.10 can be the codes of two classes."""
+    given = resources.study.prompt.choices
+    if not isinstance(given, dict | list):
+        return
+    labels = {str(resources.label.read(row)) for rows in splits for row in rows.table.rows}
+    codes, named = {code_of(each) for each in labels}, {code_of(each) for each in given}
+    values = Counter(map(folded, codes))
+    for code in sorted(codes - named):
+        if values[folded(code)] > 1:
+            alike = sorted(each for each in codes if folded(each) == folded(code))
+            yield (
+                f"The labels {brief(alike)} are read as one number. If they are separate classes, "
+                "give each its own answer in prompt.choices."
+            )
+            return
 
 
 def _written_labels(resources: Resources, splits: list[Rows]) -> Iterator[str]:

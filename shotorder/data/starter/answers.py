@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import product
 from typing import Any
 
 from shotorder import limits
-from shotorder.data.labels import WAYS, folded, label_text
+from shotorder.data.labels import WAYS, code_of, folded, label_text, spells_no_value
 from shotorder.data.lists import is_list_of_texts, parse_list
 from shotorder.data.starter.worked import Worked, find_worked
 from shotorder.data.tables import Row
@@ -21,8 +22,8 @@ _OPTION = re.compile(
     r"|(options|choices|endings|candidates)(\..*)?",
     re.IGNORECASE,
 )
-# As pandas, R, SQL and spreadsheets write a missing value.
-_NO_VALUE = re.compile(r"nan|<?na>?|#?n/a|null|#[a-z/0]+[!?]")
+# As people write a missing label. SNLI has a dash where its annotators disagreed.
+_NO_LABEL = re.compile(r"[-?.\u2013\u2014]+")
 _LONGEST_WRITTEN = 100
 # By column, each labelled row's cell. A nested field is a column, and an absent one is None.
 Columns = dict[str, list[Any]]
@@ -45,7 +46,9 @@ def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str
     """Whether each row has no label, and notes. Public data sets write -1 for none."""
     values = [None if label_text(x) is None or x == [] else folded(str(x)) for x in labels]
     counts, notes = Counter(values), []
-    doubtful: list[str | Decimal] = [x for x in counts if x and _NO_VALUE.fullmatch(str(x))]
+    doubtful: list[str | Decimal] = [
+        x for x in counts if x and (spells_no_value(x) or _NO_LABEL.fullmatch(str(x)))
+    ]
     others = counts.keys() - {None, -1, *doubtful}
     if counts[Decimal(-1)] and others == set(range(len(others))):
         doubtful.append(Decimal(-1))
@@ -86,7 +89,7 @@ def guess_answers(
         return found
     if worked := find_worked(labels):
         return _chain_of_thought(label, worked)
-    keys = [folded(str(each)) for each in labels]
+    keys = [code_of(str(each)) for each in labels]
     counts = Counter(keys)
     if len(counts) < 2:
         raise InputError(f"{label!r} has one value only; name the answers' column with --label")
@@ -126,7 +129,7 @@ def unlisted_options(columns: Columns, label: str, answers: Answers, shown: list
 def _own_choices(rows: list[Row], labels: list[Any]) -> Answers | None:
     """A column of lists in which every row's label picks an entry."""
     for name, way in product(rows[0], WAYS):
-        picks = []
+        picks, repeating = [], 0
         for row, label in zip(rows, labels, strict=True):
             try:
                 listed = parse_list(row.get(name))
@@ -137,7 +140,9 @@ def _own_choices(rows: list[Row], labels: list[Any]) -> Answers | None:
             if pick is None:
                 break
             picks.append(pick)
-        else:
+            repeating += len(set(map(str, listed))) < len(listed)
+        # A list that repeats its entries holds votes, such as SNLI's `annotator_labels`.
+        if len(picks) == len(rows) > 2 * repeating:
             note = (
                 f"Each of a row's {name!r} is scored as the answer; the prompt doesn't list them."
             )
@@ -178,18 +183,20 @@ def _written(label: str, labels: list[Any], why: str) -> Answers:
     return Answers([0] * len(labels), notes=[note])
 
 
-def _classes(
-    columns: Columns, label: str, keys: list[str | Decimal], names: list[str] | None
-) -> Answers:
-    spellings: dict[str | Decimal, str] = {}
+def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | None) -> Answers:
+    # By class, the ways that the data spells it. The commonest comes first.
+    typed: dict[str, list[str]] = {}
     for spelling, _ in Counter(map(str, columns[label])).most_common():
-        spellings.setdefault(folded(spelling), spelling.strip())
-    order = sorted(spellings, key=lambda key: (isinstance(key, str), key))
-    words, notes = spellings, []
-    if names and set(order) <= set(range(len(names))):
-        words = {Decimal(number): name for number, name in enumerate(names)}
+        typed.setdefault(code_of(spelling), []).append(spelling)
+    spellings = {key: own[0].strip() for key, own in typed.items()}
+    order = sorted(typed, key=lambda key: (isinstance(folded(key), str), folded(key), key))
+    values = Counter(map(folded, order))
+    alike = [key for key in order if values[folded(key)] > 1]
+    words, notes = spellings, list(_spelling_notes(typed, alike))
+    if names and set(order) <= set(map(str, range(len(names)))):
+        words = {str(number): name for number, name in enumerate(names)}
         notes.append("The answers are the file's own names for its classes.")
-    elif not any(isinstance(key, str) for key in order):
+    elif not any(isinstance(value, str) for value in values):
         twin = _twin(columns, label, keys)
         if twin:
             words = dict(zip(keys, (str(each).strip() for each in columns[twin]), strict=True))
@@ -209,11 +216,26 @@ def _classes(
             f"These labels occur once only: {brief(rare, 90)}. If they are mistakes, remove them "
             "from prompt.choices and set data.skip_unusable: true."
         )
-    classes = dict(zip((spellings[key] for key in order), answers, strict=True))
+    # Codes that are one number match only as typed, so each spelling needs its own line.
+    classes = {
+        spelling: answer
+        for key, answer in zip(order, answers, strict=True)
+        for spelling in (typed[key] if key in alike else [spellings[key]])
+    }
     return Answers(keys, classes, notes=notes)
 
 
-def _twin(columns: Columns, label: str, keys: list[str | Decimal]) -> str | None:
+def _spelling_notes(typed: dict[str, list[str]], alike: list[str]) -> Iterator[str]:
+    if alike:
+        yield (
+            f"Labels that are equal as numbers are kept as separate classes: {brief(alike, 90)}. "
+            "If some are one class, give them one answer in prompt.choices."
+        )
+    if merged := [own for own in typed.values() if len({each.strip() for each in own}) > 1]:
+        yield f"Spellings that are taken as one class: {brief(merged, 120)}."
+
+
+def _twin(columns: Columns, label: str, keys: list[str]) -> str | None:
     """A column that gives each numbered class one name, such as `label_text`."""
     for name, cells in columns.items():
         is_words = all(isinstance(x, str) and re.search(r"[^\W\d_]", x) for x in cells)

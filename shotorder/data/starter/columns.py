@@ -1,4 +1,4 @@
-"""Guess which columns are the label, the text and the id."""
+"""Guess which columns are the label and the id."""
 
 import re
 from collections.abc import Iterator
@@ -11,13 +11,11 @@ from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError, suggest
 from shotorder.study.schema import row_id
 
-_LABEL_NAMES = (
+LABEL_NAMES = (
     *("label", "gold", "gold_label", "target", "answer", "answers", "answerkey", "correct_answer"),
     *("class", "category", "sentiment", "intent", "labels", "coarse_label"),
 )
-# Such a column usually states the answer.
-_EXPLAINS = re.compile(r"explanation|rationale|reason|solution|justification|long_answer")
-_SAMPLE = 2_000
+SAMPLE = 2_000
 
 
 def columns_of(rows: list[Row]) -> Columns:
@@ -34,14 +32,14 @@ def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def _distinct(cells: list[Any]) -> int:
-    return len(set(map(str, cells[:_SAMPLE])))
+def distinct(cells: list[Any]) -> int:
+    return len(set(map(str, cells[:SAMPLE])))
 
 
 def guess_label(columns: Columns) -> str:
-    found = [name for each in _LABEL_NAMES for name in columns if fold_name(name) == each]
+    found = [name for each in LABEL_NAMES for name in columns if fold_name(name) == each]
     few = [
-        name for name, cells in columns.items() if 2 <= _distinct(cells) <= min(20, len(cells) // 2)
+        name for name, cells in columns.items() if 2 <= distinct(cells) <= min(20, len(cells) // 2)
     ]
     if not found and len(few) > 1:
         few = [name for name in few if all(re.fullmatch("[A-J]", str(x)) for x in columns[name])]
@@ -53,25 +51,6 @@ def guess_label(columns: Columns) -> str:
             + (hint if is_data else "")
         )
     return (found or few)[0]
-
-
-def guess_text(columns: Columns, taken: list[str]) -> list[str]:
-    """Columns that are mostly phrases. Short codes may be ids, or the label in disguise."""
-    return [
-        name
-        for name, cells in columns.items()
-        if fold_name(name) not in map(fold_name, taken)
-        and not _EXPLAINS.search(name.lower())
-        and _distinct(cells) > min(20, len(cells) // 2)
-        and sum(map(_is_phrase, cells[:_SAMPLE])) > len(cells[:_SAMPLE]) / 2
-    ]
-
-
-def _is_phrase(cell: Any) -> bool:
-    """A date with its time has a space too, but is mostly digits."""
-    if not isinstance(cell, str) or " " not in cell.strip():
-        return False
-    return sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))
 
 
 def guess_id(tables: list[Table]) -> str | None:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
-from shotorder.data.delimited import Dialect, QuotingError, RepeatedNameError
+from shotorder.data.delimited import Dialect, QuotingError, RepeatedNameError, fold_name, is_comment
 from shotorder.data.labels import folded
+from shotorder.data.starter.columns import LABEL_NAMES, SAMPLE
 from shotorder.data.tables import DELIMITED, SUFFIXES, Row, Table, read_table
 from shotorder.data.text_files import kind_of
-from shotorder.errors import InputError, first_line
+from shotorder.errors import InputError, brief, first_line
 
 # In order of preference. A public test split often has no labels, so it comes last.
 _ITEMS = ("validation", "valid", "val", "dev", "test")
-_SAMPLE = 2_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def read_splits(data: Path, items: Path | None, columns: list[str], header: bool
     pool, found = _in_folder(data, has_items=bool(items)) if data.is_dir() else (data, data)
     items, dialect = items or found, Dialect(header=header is not False)
     notes = [] if pool == items else [f"Examples come from {pool}, and {items} is scored."]
-    if header is None and kind_of(pool.name) in DELIMITED and _starts_with_data(pool):
+    if header is None and kind_of(pool.name) in DELIMITED and _starts_with_data(pool, columns):
         dialect = Dialect(header=False)
         notes.append(
             "The first row looks like data, not a header, so data.header is false and the columns "
@@ -89,10 +89,10 @@ def _read(
             raise error from None
 
 
-def _starts_with_data(path: Path) -> bool:
+def _starts_with_data(path: Path, columns: list[str]) -> bool:
     """Whether a column's name is one of its own classes, or all but one name are numbers."""
     try:
-        rows = _read([path], [], Dialect())[0][path].rows[:_SAMPLE]
+        rows = _read([path], [], Dialect())[0][path].rows[:SAMPLE]
     except RepeatedNameError as error:
         # A row of data can have one cell twice, but so can a header.
         raise InputError(
@@ -103,6 +103,40 @@ def _starts_with_data(path: Path) -> bool:
     if names in (counted, ["", *counted[:-1]]):
         return False  # As pandas names columns that had no name.
     numbers = sum(isinstance(folded(name), Decimal) for name in names)
-    cells = {name: {row[name] for row in rows} for name in names if name.strip()}
-    is_a_class = any(name in own and len(own) <= len(rows) / 2 for name, own in cells.items())
-    return is_a_class or numbers >= max(1, len(names) - 1)
+    cells = {name: {folded(row[name]) for row in rows} for name in names if name.strip()}
+    if any(folded(name) in own and len(own) <= len(rows) / 2 for name, own in cells.items()):
+        return True
+    if numbers >= max(1, len(names) - 1):
+        return True
+    if columns and not any(re.fullmatch("c[0-9]+", name) for name in columns):
+        return False  # The user has named columns of this header.
+    if is_comment(names[0]):
+        raise InputError(
+            f"{path} begins with {brief(names)}, which may be a comment or the header.\n"
+            "Remove a comment; for a header, pass --header."
+        )
+    if not _is_like_the_rows(names, rows):
+        return False
+    if not columns:
+        raise InputError(
+            f"{path} begins with {brief(names, 90)}, which may be a row of data or the header.\n"
+            "Pass --no-header or --header."
+        )
+    return True
+
+
+def _is_like_the_rows(names: list[str], rows: list[Row]) -> bool:
+    """Whether each name has a shape that is common in its column, and not all are short words."""
+    shapes = {name: _shape(name) for name in names}
+    if set(shapes.values()) == {"short"} or set(map(fold_name, names)) & set(LABEL_NAMES):
+        return False
+    return all(
+        sum(_shape(row[name]) == shape for row in rows) >= len(rows) / 10
+        for name, shape in shapes.items()
+    )
+
+
+def _shape(cell: str) -> str:
+    if isinstance(folded(cell), Decimal):
+        return "number"
+    return "sentence" if len(cell.split()) > 2 or re.search(r"\b\d|[.!?]$", cell) else "short"

@@ -16,8 +16,9 @@ from shotorder.data.starter.answers import (
     unlabelled,
     unlisted_options,
 )
-from shotorder.data.starter.columns import columns_of, guess_id, guess_label, guess_text
+from shotorder.data.starter.columns import columns_of, guess_id, guess_label
 from shotorder.data.starter.files import Splits, read_splits
+from shotorder.data.starter.shown import choose_shown
 from shotorder.data.text_files import GZIP
 from shotorder.errors import InputError, brief, suggest
 
@@ -110,7 +111,8 @@ class _Starter:
         taken = [self._label, *filter(None, [self.answers.options])]
         if fold_name(self._label) in map(fold_name, shown):
             raise InputError(f"{self._label!r} is the label, so --text can't show it")
-        self._shown = shown or guess_text(columns, taken)
+        chosen = choose_shown(columns, self._label, self.answers, shown, taken)
+        self._shown, self._shown_notes = chosen.names, chosen.notes
         if options := unlisted_options(columns, self._label, self.answers, self._shown):
             problem = (
                 f"{self._label!r} seems to pick among the options in {brief(options, 90)}, which "
@@ -210,12 +212,13 @@ class _Starter:
     def notes(self) -> Iterator[str]:
         answers, kind = self.answers, ""
         if answers.classes:
-            kind = f", with {len(answers.classes)} classes"
+            kind = f", with {len(set(answers.classes.values()))} classes"
         elif answers.options:
             kind = f", among each row's {answers.options!r}"
         yield f"Label: {self._label!r}{kind}. Shown to the model: {self._shown}."
         if self._unused:
             yield f"Not shown: {brief(self._unused, 200)}. To choose, repeat --text."
+        yield from self._shown_notes
         yield from self._label_notes
         yield from answers.notes
 
