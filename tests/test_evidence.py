@@ -335,3 +335,15 @@ def test_the_short_cut_for_records_reads_what_the_full_parse_does(monkeypatch, n
     quickly = list(map(outcome, lines))
     monkeypatch.setattr(versions, "_sound_record", lambda *_: None)
     assert quickly == list(map(outcome, lines))
+
+
+def test_a_confirmations_replies_cannot_be_hidden_from_the_audit(bench, endpoint):
+    endpoint.answer = lambda _: "billing"
+    run = bench.run(model=HOSTED, generation={"max_tokens": 8}, scoring=None)
+    shotorder("confirm", run)
+    private = ["--private", f"{run}-private"]
+    assert "confirm-1: Parsed" in shotorder("audit", run, *private).stdout
+    for named, expected in ((None, "private_folder is null"), ("../gone", "must be at")):
+        edit(run / "confirm-1", "manifest.json", lambda m, x=named: m.update(private_folder=x))
+        said = failure(run, *private)
+        assert "confirm-1/manifest.json: its replies can't be checked" in said and expected in said

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from shotorder.audit.confirmations import finished_confirmations
+from shotorder.audit.confirmations import finished_confirmations, private_folder_of
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
 from shotorder.audit.manifest import check_manifest
@@ -23,7 +23,6 @@ from shotorder.errors import ChangedFileError, InputError, StoredFileError, firs
 from shotorder.store.folder import (
     HASHED,
     MANIFEST,
-    OWNER,
     PLAN,
     PROBES,
     RECORDS,
@@ -176,12 +175,8 @@ class _Audit:
     def _check_confirmation(self, folder: RunFolder) -> None:
         """The same audit of a subfolder, which has this run's study and so its files."""
         manifest, log = folder.manifest(), AuditLog()
-        private = None
-        if self.private and manifest.private_folder:
-            # The manifest could name any path, so only one beside the run's own is read.
-            beside = self.private.resolve().parent / Path(manifest.private_folder).name
-            private = beside if (beside / OWNER).is_file() else None
         if _check_files(folder, manifest, log):
             plan = folder.plan()
+            private = private_folder_of(folder, self.private, log) if self.private else None
             _Audit(folder, plan, manifest, self.resources, private, self.rescoring, log).check()
         self.log.include(log, folder.path.name)

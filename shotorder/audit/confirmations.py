@@ -1,11 +1,12 @@
 """Check that each use of a run's reserved items is on record, and labelled for what it is."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from shotorder.audit.choice import check_choice
 from shotorder.audit.log import AuditLog
 from shotorder.audit.records import Tally
-from shotorder.store.folder import MANIFEST, PLAN, SUMMARY, RunFolder
+from shotorder.store.folder import MANIFEST, OWNER, PLAN, SUMMARY, RunFolder
 from shotorder.store.formats import Manifest, Plan
 
 
@@ -41,3 +42,18 @@ def finished_confirmations(
             yield folder
         else:
             log.notes.append(f"The confirmation {use.folder} is unfinished, and has no result.")
+
+
+def private_folder_of(confirmation: RunFolder, runs_own: Path, log: AuditLog) -> Path | None:
+    """Its private folder. Text that it generated can't be left unchecked by hiding the folder."""
+    named = confirmation.manifest().private_folder
+    # The manifest could name any path, so only one beside the run's own is read.
+    beside = runs_own.resolve().parent / Path(named).name if named else None
+    if beside and (beside / OWNER).is_file():
+        return beside
+    if confirmation.plan().generates_text:
+        problem = f"its private folder must be at {beside}" if named else "private_folder is null"
+        log.add(MANIFEST, f"its replies can't be checked: {problem}")
+    else:
+        log.notes.append("It has no private folder beside the run's, so none was checked.")
+    return None

@@ -1,6 +1,6 @@
 """Run the model again on some records: the only check on the scores themselves.
 
-Records are held against float32. What rounding may excuse is measured here, never read from the run.
+Records are held against float32. What rounding excuses is measured here, never read from the run.
 """
 
 import gc
@@ -40,7 +40,7 @@ class Rescoring:
 
 @dataclass(frozen=True)
 class _Sampled:
-    """A record. Its arrays, like the totals that its methods take, have an entry for each choice."""
+    """A record. Its arrays, like the totals that its methods take, have an entry per choice."""
 
     place: str
     candidates: list[Candidate]
@@ -180,6 +180,6 @@ def _check_predictions(
             f"changed only {sum(own):,} here",
         )
     log.notes.append(
-        f"The audit's own pass in {dtype} set that tolerance, and changed {sum(own):,} predictions. "
-        f"One with a lead under {allowed:.2g} could be altered unseen."
+        f"The audit's own pass in {dtype} set that tolerance, and changed {sum(own):,} "
+        f"predictions. One with a lead under {allowed:.2g} could be altered unseen."
     )
