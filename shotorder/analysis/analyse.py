@@ -11,6 +11,7 @@ from shotorder.analysis.factor_effects import FactorEffect, factor_effects
 from shotorder.analysis.factors import LevelMean, fixed_factors, level_means
 from shotorder.analysis.ranking import BestByAccuracy, BestCondition, Ranking
 from shotorder.analysis.remedies import RemedyResult
+from shotorder.analysis.size import StudySize, study_size
 from shotorder.analysis.zero_shot import ExamplesEffect, examples_effect
 from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results
@@ -62,6 +63,7 @@ class Analysis:
     selection: BestByAccuracy | None
     best_condition: BestCondition | None
     factor_effects: dict[str, FactorEffect]
+    size: StudySize | None
     unavailable: dict[str, str]
     plan_sha256: str
     left_out: LeftOut
@@ -75,6 +77,7 @@ def analyse(
     # The statistics share one generator, so a new one that draws from it must come last.
     plan, rng = results.plan, np.random.default_rng(SEED)
     order_effect, sets = effects.order_effects(results, rng)
+    order_p = order_effect.p if order_effect else None
     calibration, ensemble, overall = remedies.evaluate(results)
     return Analysis(
         format=plan.format,
@@ -98,7 +101,8 @@ def analyse(
         ranking=ranking.without_labels(results),
         selection=(selection := ranking.with_labels(results, rng)),
         best_condition=ranking.best_of_all(results, selection, rng),
-        factor_effects=factor_effects(results, rng, order_effect.p if order_effect else None),
+        factor_effects=(by_factor := factor_effects(results, rng, order_p)),
+        size=study_size(results, by_factor),
         unavailable=dict(_unavailable(results, left_out)),
         plan_sha256=plan_sha256,
         left_out=left_out,

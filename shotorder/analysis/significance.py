@@ -10,6 +10,8 @@ from scipy.special import bdtr, ndtri
 from shotorder.analysis.intervals import Array, Z
 
 POWER = 0.8
+# The standard errors of a difference that a test at 5% shows with that power.
+DETECTABLE = Z + float(ndtri(POWER))
 _EXACT_ITEMS, _CHUNK_CELLS = 13, 4_000_000
 
 
@@ -32,7 +34,7 @@ def items_needed(gains: int, losses: int, n: int, difference: float) -> int | No
     variance = (gains + losses) / n - ((gains - losses) / n) ** 2
     if not (difference and variance > 0):
         return None
-    return int(np.ceil((Z + ndtri(POWER)) ** 2 * variance / difference**2))
+    return int(np.ceil(DETECTABLE**2 * variance / difference**2))
 
 
 def cochran_q(correct: Array) -> float:

@@ -1,13 +1,11 @@
 """Figures from finished estimates. Past a few dozen conditions, names give way to shapes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -17,26 +15,30 @@ from shotorder.analysis.factors import main_groups, main_rows
 from shotorder.analysis.intervals import Array
 from shotorder.analysis.transfer import Transfer
 from shotorder.judge.scores import Scores, mean_of
+from shotorder.report.factor_figures import factor_pictures
 from shotorder.report.names import REMEDIES, level_names
 from shotorder.report.numbers import counted
+from shotorder.report.plotting import (
+    BAD,
+    COLOURS,
+    GOOD,
+    GREY,
+    add_legend,
+    legend_key,
+    new_panels,
+    short,
+)
+from shotorder.report.plotting import Picture as Picture
 from shotorder.store.results import Results
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
-GOOD, BAD, GREY = COLOURS[0], COLOURS[5], "#555555"
 _PALE = "#fbe9d9"
-_WIDTH, _MOST_NAMED, _MOST_PANELS, _MOST_CELLS, _MOST_MARKS = 8.6, 30, 6, 400, 2_000
-
-
-@dataclass(frozen=True)
-class Picture:
-    figure: Figure
-    caption: str
+_MOST_NAMED, _MOST_PANELS, _MOST_CELLS, _MOST_MARKS = 30, 6, 400, 2_000
 
 
 def pictures(
     results: Results, analysis: Analysis, transfers: Sequence[Transfer]
 ) -> Iterator[tuple[str, Picture]]:
+    yield from factor_pictures(analysis.factor_effects)
     yield "accuracy", _accuracy(results, analysis)
     yield "grid", _grid(results)
     if analysis.order_effect and analysis.order_effect.flipping_items:
@@ -51,38 +53,12 @@ def pictures(
         yield "transfer", _transfer(transfers)
 
 
-def _panels(height: float, count: int = 1, **options: Any) -> tuple[Figure, list[Any]]:
-    columns = min(count, 3)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(_WIDTH, height * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
-    for unused in axes[count:]:
-        unused.remove()
-    return figure, axes[:count]
-
-
-def _short(text: object, width: int = 36) -> str:
-    line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
-
-
-def _key(label: str, colour: str = GREY, **style: Any) -> Line2D:
-    """A legend's entry for marks that are drawn in bulk."""
-    return Line2D([], [], color=colour, label=label, lw=1, **style)
-
-
-def _legend(figure: Figure, keys: Sequence[Any]) -> None:
-    # Labels are passed too, as matplotlib would skip one that starts with an underscore.
-    labels = [each.get_label() for each in keys]
-    figure.legend(keys, labels, loc="outside upper right", ncols=min(len(keys), 4))
-
-
 def _zero_shot_lines(results: Results, analysis: Analysis, draw: Any) -> list[Line2D]:
     """Draw the baselines of the few-shot conditions with `axvline` or `axhline`."""
     names = [each.name for each in results.plan.conditions if each.group is None]
     names, lines = names[:_MOST_PANELS] if results.groups else [], []
     for name, style in zip(names, cycle(["--", ":", "-."])):
-        label = "zero-shot" if len(names) == 1 else _short(name)
+        label = "zero-shot" if len(names) == 1 else short(name)
         lines.append(draw(analysis.conditions[name].accuracy, c=GREY, ls=style, lw=1, label=label))
     return lines
 
@@ -101,19 +77,19 @@ def _accuracy(results: Results, analysis: Analysis) -> Picture:
     accuracy = [outcomes[row].accuracy for row in rows]
     low, high = np.array([outcomes[row].interval for row in rows]).T
     is_named, is_dense, places = len(rows) <= _MOST_NAMED, len(rows) > _MOST_MARKS, range(len(rows))
-    figure, (axes,) = _panels(1.5 + 0.2 * len(rows) if is_named else 4)
+    figure, (axes,) = new_panels(1.5 + 0.2 * len(rows) if is_named else 4)
     faces = ["white" if outcomes[r].collapsed else c for r, c in zip(rows, colours, strict=True)]
     if is_named:
         axes.hlines(places, low, high, colors=colours, alpha=0.5)
         axes.scatter(accuracy, places, c=faces, edgecolors=colours, zorder=3)
-        axes.set_yticks(places, [_short(names[row]) for row in rows])
+        axes.set_yticks(places, [short(names[row]) for row in rows])
         axes.set_ylim(len(rows) - 0.4, -0.6)
     else:
         axes.vlines(places, low, high, colors=colours, alpha=0.25, rasterized=is_dense)
         axes.scatter(places, accuracy, 9, faces, edgecolors=colours, zorder=3, rasterized=is_dense)
         middles = np.cumsum([len(each) for each in ranked]) - [(len(x) + 1) / 2 for x in ranked]
         step = -(-len(ranked) // _MOST_NAMED)
-        labels = [_short(name, 24) for name in main_groups(results)][::step]
+        labels = [short(name, 24) for name in main_groups(results)][::step]
         axes.set_xticks(middles[::step], labels, rotation=90 if sum(map(len, labels)) > 70 else 0)
         axes.set_xlabel("each set's orders, from worst to best")
     scale = axes.xaxis if is_named else axes.yaxis
@@ -121,13 +97,13 @@ def _accuracy(results: Results, analysis: Analysis) -> Picture:
     scale.set_label_text(f"accuracy on {counted(len(results.items), 'item')}")
     keys, groups = [], list(main_groups(results))
     if len(groups) <= len(COLOURS):
-        labels = [f"set {_short(name, 20)}" if results.groups else _short(name) for name in groups]
-        keys += [_key(label, COLOURS[n], marker="o", ls="") for n, label in enumerate(labels)]
+        labels = [f"set {short(name, 20)}" if results.groups else short(name) for name in groups]
+        keys += [legend_key(label, COLOURS[n], marker="o", ls="") for n, label in enumerate(labels)]
     if "white" in faces:
-        keys.append(_key("predicts nearly one class", marker="o", mfc="white", ls=""))
-    keys.append(_key("95% interval", alpha=0.5))
+        keys.append(legend_key("predicts nearly one class", marker="o", mfc="white", ls=""))
+    keys.append(legend_key("95% interval", alpha=0.5))
     keys += _zero_shot_lines(results, analysis, axes.axvline if is_named else axes.axhline)
-    _legend(figure, keys)
+    add_legend(figure, keys)
     reused = " The colour changes with each set." if len(groups) > len(COLOURS) else ""
     return Picture(
         figure,
@@ -147,7 +123,7 @@ def _grid(results: Results) -> Picture:
     rows = [row for each in _ranked(results) for row in each]
     rows = sorted(set(range(len(results.correct))) - set(rows)) + rows
     correct = results.correct[rows][:, np.lexsort((-results.correct.mean(0), results.gold))]
-    figure, (axes,) = _panels(1.4 + 0.17 * min(len(rows), _MOST_NAMED))
+    figure, (axes,) = new_panels(1.4 + 0.17 * min(len(rows), _MOST_NAMED))
     axes.imshow(
         _binned(_binned(correct, 0), 1),
         cmap=LinearSegmentedColormap.from_list("", [_PALE, GOOD]),
@@ -158,7 +134,7 @@ def _grid(results: Results) -> Picture:
         extent=(0, correct.shape[1], len(rows) - 0.5, -0.5),
     )
     if len(rows) <= _MOST_NAMED:
-        axes.set_yticks(range(len(rows)), [_short(results.plan.conditions[r].name) for r in rows])
+        axes.set_yticks(range(len(rows)), [short(results.plan.conditions[r].name) for r in rows])
     else:
         axes.set_ylabel("conditions, by set and then accuracy")
     keys: list[Any] = [Patch(color=GOOD, label="right"), Patch(color=_PALE, label="wrong")]
@@ -166,8 +142,8 @@ def _grid(results: Results) -> Picture:
     for edge in edges:
         axes.axvline(edge + 1, c="black", lw=1)
     if len(edges):
-        keys.append(_key("next label", "black"))
-    _legend(figure, keys)
+        keys.append(legend_key("next label", "black"))
+    add_legend(figure, keys)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel(f"items, {'by label and then ' if len(edges) else ''}from easiest to hardest")
     averaged = " Neighbouring cells are averaged." if max(correct.shape) > _MOST_CELLS else ""
@@ -178,14 +154,14 @@ def _flips(analysis: Analysis) -> Picture:
     pairs = [each for each in analysis.contrasts if each.factor == "order"]
     gains, losses, flips = np.reshape([(x.gains, x.losses, x.flips) for x in pairs], (-1, 3)).T
     is_named = len(pairs) <= _MOST_NAMED
-    figure, (axes,) = _panels(1.3 + 0.2 * len(pairs) if is_named else 3.6)
+    figure, (axes,) = new_panels(1.3 + 0.2 * len(pairs) if is_named else 3.6)
     if is_named:
         places, others = range(len(pairs)), flips - gains - losses
         axes.barh(places, gains, color=GOOD, label="wrong to right")
         axes.barh(places, -losses, color=BAD, label="right to wrong")
         if others.any():
             axes.barh(places, others, left=gains, color="#bbbbbb", label="wrong to another wrong")
-        axes.set_yticks(places, [_short(f"{x.a} to {x.b}", 60) for x in pairs])
+        axes.set_yticks(places, [short(f"{x.a} to {x.b}", 60) for x in pairs])
         axes.set(ylim=(len(pairs) - 0.4, -0.6), xlabel="number of items")
         axes.xaxis.set_major_formatter(lambda value, _: f"{abs(value):.0f}")
     else:
@@ -199,7 +175,7 @@ def _flips(analysis: Analysis) -> Picture:
 
 def _variance(analysis: Analysis) -> Picture:
     strata = analysis.variance[:_MOST_PANELS]
-    figure, panels = _panels(2.4, len(strata), sharex=True)
+    figure, panels = new_panels(2.4, len(strata), sharex=True)
     for axes, stratum in zip(panels, strata, strict=True):
         parts, total = stratum.components, stratum.total or 1
         low, high = np.array([each.interval for each in parts.values()]).T / total
@@ -210,7 +186,7 @@ def _variance(analysis: Analysis) -> Picture:
         axes.set_xlabel("share of the variance in being right")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.invert_yaxis()
-    _legend(figure, [Patch(color=GOOD, label="estimate"), _key("95% interval", "black")])
+    add_legend(figure, [Patch(color=GOOD, label="estimate"), legend_key("95% interval", "black")])
     return Picture(
         figure,
         "'Set' and 'order' move accuracy as a whole; the interactions move single items in both "
@@ -223,7 +199,7 @@ def _slot_pull(analysis: Analysis) -> Picture:
     choices = [x for x in every_choice if any(x in each for each in sets.values())]
     # With two choices, one's pull is the other's.
     choices = choices[-1:] if len(every_choice) == 2 else choices[:_MOST_PANELS]
-    figure, panels = _panels(3, len(choices), sharey=True)
+    figure, panels = new_panels(3, len(choices), sharey=True)
     is_few = len(sets) <= len(COLOURS)
     for axes, choice in zip(panels, choices, strict=True):
         for number, (name, by_choice) in enumerate(list(sets.items())[: _MOST_MARKS // 10]):
@@ -238,17 +214,19 @@ def _slot_pull(analysis: Analysis) -> Picture:
                 axes.vlines(slots, *np.array(ends).T, colors=colour, lw=1)
         axes.axhline(0, c=GREY, lw=0.7)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(title=f"label: {_short(choice)}", xlabel="slot, first to last")
+        axes.set(title=f"label: {short(choice)}", xlabel="slot, first to last")
     panels[0].set_ylabel("pull, in log-odds")
-    keys = [_key("one set", GOOD, marker="o", ms=3, alpha=0.35)]
+    keys = [legend_key("one set", GOOD, marker="o", ms=3, alpha=0.35)]
     if is_few:
-        keys = [_key(f"set {_short(x, 20)}", COLOURS[n], marker="o") for n, x in enumerate(sets)]
-        keys.append(_key("95% interval", marker="|", ms=10, ls=""))
+        keys = [
+            legend_key(f"set {short(x, 20)}", COLOURS[n], marker="o") for n, x in enumerate(sets)
+        ]
+        keys.append(legend_key("95% interval", marker="|", ms=10, ls=""))
     caveat = ""
     if set(analysis.slots.slots_located.values()) != {"yes"}:
-        keys.append(_key("slots not separated", ls=":"))
+        keys.append(legend_key("slots not separated", ls=":"))
         caveat = " A dotted line's shape is not evidence of primacy or recency."
-    _legend(figure, keys)
+    add_legend(figure, keys)
     return Picture(
         figure,
         "How far an example with this label draws the answers toward it from each slot, against "
@@ -260,7 +238,7 @@ def _remedies(results: Results, analysis: Analysis) -> Picture:
     methods = {"raw": analysis.conditions, **analysis.calibration}
     if analysis.ensemble:
         methods["ensemble"] = analysis.ensemble
-    figure, (axes,) = _panels(1.2 + 0.5 * len(methods))
+    figure, (axes,) = new_panels(1.2 + 0.5 * len(methods))
     main, marks = set(main_rows(results)), []
     for place, (method, found) in enumerate(methods.items()):
         for row, each in enumerate(found.values()):
@@ -274,22 +252,22 @@ def _remedies(results: Results, analysis: Analysis) -> Picture:
             is_dense = len(own) > _MOST_MARKS
             axes.scatter(*own.T, 18, colour, marker=marker, alpha=0.7, rasterized=is_dense)
             label = "predicts nearly one class" if collapsed else "one condition or ensemble"
-            keys.append(_key(label, colour, marker=marker, ls=""))
+            keys.append(legend_key(label, colour, marker=marker, ls=""))
     axes.set_yticks(range(len(methods)), [REMEDIES[method] for method in methods])
     axes.set(ylim=(len(methods) - 0.5, -0.5))
     axes.set_xlabel(f"accuracy on {counted(len(results.items), 'item')}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    _legend(figure, keys + _zero_shot_lines(results, analysis, axes.axvline))
+    add_legend(figure, keys + _zero_shot_lines(results, analysis, axes.axvline))
     return Picture(figure, "Each condition before and after each remedy.")
 
 
 def _transfer(transfers: Sequence[Transfer]) -> Picture:
     pairs = [each for each in transfers if each.source == transfers[0].source][:_MOST_PANELS]
-    figure, panels = _panels(3.2, len(pairs))
+    figure, panels = new_panels(3.2, len(pairs))
     for axes, pair in zip(panels, pairs, strict=True):
         axes.scatter(*100 * np.array(pair.centred_accuracies), s=14, c=GOOD, alpha=0.6)
         unit = "accuracy, in points from the set's mean"
-        axes.set(xlabel=f"{_short(pair.source)}\n{unit}", ylabel=f"{_short(pair.target)}\n{unit}")
+        axes.set(xlabel=f"{short(pair.source)}\n{unit}", ylabel=f"{short(pair.target)}\n{unit}")
     return Picture(figure, "Each dot is one order of one set, in two runs.")
 
 
@@ -297,7 +275,7 @@ def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
     means, names = scores.means, [each.id for each in scores.configurations]
     shown = means[:, np.argsort(mean_of(means, 0), kind="stable")]
     shown = shown[:: -(-len(names) // _MOST_CELLS), :: -(-len(scores.items) // _MOST_CELLS)]
-    figure, (axes,) = _panels(1.3 + 0.17 * min(len(names), _MOST_NAMED))
+    figure, (axes,) = new_panels(1.3 + 0.17 * min(len(names), _MOST_NAMED))
     low, high = scores.scale
     image = axes.imshow(
         shown,
@@ -308,7 +286,7 @@ def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
         extent=(0, len(scores.items), len(names) - 0.5, -0.5),
     )
     if len(names) <= _MOST_NAMED:
-        axes.set_yticks(range(len(names)), list(map(_short, names)))
+        axes.set_yticks(range(len(names)), list(map(short, names)))
     else:
         axes.set_ylabel("configurations")
     axes.set_xlabel("items, from the lowest mean score to the highest")

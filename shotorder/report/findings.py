@@ -8,9 +8,11 @@ from shotorder.analysis.intervals import ALPHA
 from shotorder.analysis.transfer import Transfer
 from shotorder.report.cautions import cautions, collapse_statements
 from shotorder.report.confirmation_finding import in_own_report, in_runs_report
+from shotorder.report.factor_finding import factor_statements, ranking_sentences
 from shotorder.report.names import REMEDIES
 from shotorder.report.numbers import counted, interval_clause, percent, points
 from shotorder.report.order_finding import order_statements
+from shotorder.report.size_finding import size_sentences
 from shotorder.report.source_finding import source_sentences
 from shotorder.report.statement import opening
 from shotorder.report.zero_shot_finding import best_zero_shot, zero_shot_statements
@@ -23,9 +25,11 @@ class StudyFindings:
     """Sentences, by the question that they answer. `real` opens the report."""
 
     real: list[str]
+    factors: list[str]
     source: list[str]
     remedies: list[str]
     choice: list[str]
+    size: list[str]
     transfer: list[str]
 
 
@@ -36,8 +40,11 @@ def findings(
     carried, collapse = list(map(_transfer, transfers)), list(collapse_statements(analysis))
     if plan.confirmation and analysis.contrasts:
         confirmed = in_own_report(plan, plan.confirmation, analysis)
-        return StudyFindings([*opening([confirmed, *collapse]), *limits], [], [], [], carried)
+        return StudyFindings(
+            [*opening([confirmed, *collapse]), *limits], [], [], [], [], [], carried
+        )
     statements = [
+        *factor_statements(analysis.factor_effects),
         *order_statements(results, manifest, analysis),
         *zero_shot_statements(plan, analysis),
         *collapse,
@@ -56,9 +63,11 @@ def findings(
             choice += confirmed.sentences
     return StudyFindings(
         real=[*opening(statements), *limits],
+        factors=list(ranking_sentences(analysis.factor_effects)),
         source=source_sentences(results, analysis),
         remedies=list(_remedies(analysis)),
         choice=choice,
+        size=list(size_sentences(plan, analysis.size)),
         transfer=carried,
     )
 

@@ -1,5 +1,7 @@
 """What remedies, measures, factors and levels are called in a report."""
 
+from collections.abc import Iterable
+
 from shotorder.analysis.sources import Levels
 from shotorder.report.numbers import counted
 from shotorder.store.formats import Level
@@ -12,7 +14,13 @@ REMEDIES = {
 }
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
 # Only for the factors whose own name wouldn't read well.
-_FACTORS = {"shots": "shot count"}
+_FACTORS = {
+    "shots": "shot count",
+    "order": "example order",
+    "set": "example set",
+    "choices": "label words",
+    "swap": "response order",
+}
 
 
 def factor_name(factor: str) -> str:
@@ -25,3 +33,9 @@ def level_name(factor: str, level: Level) -> str:
 
 def level_names(levels: Levels) -> list[str]:
     return [level_name(factor, level) for factor, level in levels.items() if level is not None]
+
+
+def listed(names: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
+    *others, last = list(names) or [""]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -10,6 +10,7 @@ class Rank(IntEnum):
 
     CONFIRMED = auto()
     EXAMPLES_HURT = auto()
+    FACTOR_MATTERS = auto()
     ORDER_MATTERS = auto()
     CONFIRMED_WITH_CAVEAT = auto()
     PREDICTIONS_CHANGED = auto()
@@ -27,6 +28,8 @@ class Statement:
     fact: str
     advice: str
     details: Sequence[str] = ()
+    # Whether to leave it out unless it comes first, because a later section says the same.
+    only_opens: bool = False
 
     @property
     def sentences(self) -> list[str]:
@@ -36,5 +39,5 @@ class Statement:
 def opening(statements: Iterable[Statement]) -> list[str]:
     """The sentences in rank order. Only the first gives advice, so no advice conflicts."""
     first, *others = sorted(statements, key=lambda each: each.rank)
-    later = [sentence for each in others for sentence in each.sentences]
+    later = [sentence for each in others if not each.only_opens for sentence in each.sentences]
     return [f"{first.fact}, so {first.advice}.", *first.details, *later]

@@ -7,6 +7,7 @@ from shotorder.analysis.choosing import KEPT_ORDERS
 from shotorder.analysis.ranking import SetRanking
 from shotorder.analysis.sources import Levels
 from shotorder.analysis.transfer import Transfer
+from shotorder.report.factor_tables import factor_tables
 from shotorder.report.names import MEASURES, REMEDIES, factor_name
 from shotorder.report.numbers import (
     count,
@@ -30,9 +31,11 @@ _HOLM = (
 def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dict[str, ReportTable]:
     """Those that have rows, by the name that the page and the CSV files use."""
     found = {
+        **factor_tables(analysis.factor_effects),
         "sets": _sets(analysis),
         "conditions": _conditions(plan, analysis),
         "contrasts": _contrasts(analysis),
+        "log-probability": _log_probability(analysis),
         "variance": _variance(analysis),
         "slot-pull": _slot_pull(analysis),
         "label-bias": _label_bias(analysis),
@@ -76,6 +79,8 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
         "correct": (count, [x.correct for x in rows]),
         "accuracy": (percent, [x.accuracy for x in rows]),
         INTERVAL: (percent, [x.interval for x in rows]),
+        "macro-F1": (percent, [x.macro_f1 for x in rows]),
+        "log-probability of the right answer": (decimal, [x.log_probability for x in rows]),
         "predicted": (str, [" / ".join(map(str, x.predicted)) for x in rows]),
         "nearly one class": (str, [x.collapsed for x in rows]),
     }
@@ -109,6 +114,23 @@ def _contrasts(analysis: Analysis) -> ReportTable:
         "5 points' one of that size, with 80% power in a single test."
     )
     return ReportTable("Paired contrasts", columns, note)
+
+
+def _log_probability(analysis: Analysis) -> ReportTable:
+    rows = [(x, x.log_probability) for x in analysis.contrasts if x.log_probability]
+    columns: Columns = {
+        "from": (str, [x.a for x, _ in rows]),
+        "to": (str, [x.b for x, _ in rows]),
+        "change": (decimal, [change.delta for _, change in rows]),
+        INTERVAL: (small, [change.interval for _, change in rows]),
+        "p": (p_value, [change.p for _, change in rows]),
+        "Holm p": (p_value, [x.log_probability_p_holm for x, _ in rows]),
+    }
+    note = (
+        "Of the right answer among the choices, in nats. It moves even where no prediction does, "
+        f"so it can show an effect with fewer items. {_HOLM}"
+    )
+    return ReportTable("Paired contrasts in log-probability", columns, note)
 
 
 def _level_columns(rows: list[Levels]) -> Columns:
@@ -183,7 +205,7 @@ def _factors(analysis: Analysis) -> ReportTable:
     }
     names = list(map(factor_name, analysis.factors))
     title = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
-    note = "Means over sets and orders. Changes are from each factor's first level, in points."
+    note = "Means over the other factors. Changes are from each factor's first level, in points."
     return ReportTable(title.capitalize(), columns, f"{note} {_HOLM}")
 
 
