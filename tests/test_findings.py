@@ -12,7 +12,7 @@ HOSTILE = "<script>alert(1)</script>"
 
 
 def planned_run(bench, endpoint, is_right, count=30, reserve=30, sets="A", **changes):
-    """A run in which `is_right(condition, n)` decides each answer.
+    """A run in which `is_right(condition, n)` decides each answer, or gives its text.
 
     The scored items are numbered from 0, and the reserved ones after them.
     """
@@ -32,9 +32,10 @@ def planned_run(bench, endpoint, is_right, count=30, reserve=30, sets="A", **cha
     names = {tuple(each["examples"]): each["name"] for each in plan["conditions"]}
 
     def answer(messages):
-        *shown, item = map(int, re.findall(r"\d+", messages[-1]["content"]))
+        *shown, item = map(int, re.findall(r"\d+", messages[0]["content"]))
         number = (plan["items"] + plan["reserved"]).index(item)
-        return "yes" if is_right(names[tuple(shown)], number) else "no"
+        verdict = is_right(names[tuple(shown)], number)
+        return verdict if isinstance(verdict, str) else "yes" if verdict else "no"
 
     endpoint.answer = answer
     return bench.run(**study)

@@ -1,4 +1,4 @@
-"""What limits a finding: collapsed predictions, the model's own noise, and failed answers."""
+"""What limits a finding: collapsed predictions, and the model's own noise."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from shotorder.analysis.analyse import Analysis
 from shotorder.report.numbers import counted, percent
 from shotorder.report.statement import Rank, Statement
 from shotorder.store.formats import Manifest
-from shotorder.store.results import MOST_FAILED, Results
+from shotorder.store.results import Results
 
 
 def collapse_statements(analysis: Analysis) -> Iterator[Statement]:
@@ -33,7 +33,7 @@ def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterat
 
 
 def _written(analysis: Analysis) -> Iterator[str]:
-    repeats, left_out = analysis.repeats, analysis.left_out
+    repeats = analysis.repeats
     if not repeats:
         yield "Without `generation.repeats`, a flip can't be told apart from the model's own noise."
     elif repeats.identical_prompts is not None:
@@ -44,9 +44,3 @@ def _written(analysis: Analysis) -> Iterator[str]:
         )
     if repaired := analysis.repaired:
         yield f"Answers given only after a repair prompt, which can sway them: {repaired:,}."
-    if names := left_out.conditions:
-        listed = ", ".join([*names[:6], "..."] if len(names) > 6 else names)
-        yield f"Left out, because over {MOST_FAILED:.0%} of their answers failed: {listed}."
-    if left_out.items:
-        items = counted(len(left_out.items), "item")
-        yield f"Left out everywhere, because an answer failed: {items}."

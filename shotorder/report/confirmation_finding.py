@@ -14,7 +14,7 @@ def in_own_report(plan: Plan, use: Confirmation, analysis: Analysis) -> Statemen
     contrast, items = analysis.contrasts[0], counted(analysis.items, "item")
     details = [f"The prediction changed on {contrast.flips:,} of {items}."]
     if plan.study.zero_shot and not best_zero_shot(plan, analysis):
-        details.append("Zero-shot took no part in this test; the run's own report compares it.")
+        details.append("Zero-shot took no part in this test, and could be better than both.")
     return Statement(Rank.CONFIRMED, _fact(use, contrast), _advice(use, contrast), details)
 
 

@@ -9,6 +9,7 @@ from shotorder.analysis.transfer import Transfer
 from shotorder.report.cautions import cautions, collapse_statements
 from shotorder.report.confirmation_finding import in_own_report, in_runs_report
 from shotorder.report.factor_finding import factor_statements, ranking_sentences
+from shotorder.report.left_out_finding import left_out_conditions, left_out_statements
 from shotorder.report.names import REMEDIES
 from shotorder.report.numbers import counted, interval_clause, percent, points
 from shotorder.report.order_finding import order_statements
@@ -37,17 +38,16 @@ def findings(
     results: Results, manifest: Manifest, analysis: Analysis, transfers: Sequence[Transfer] = ()
 ) -> StudyFindings:
     plan, limits = results.plan, list(cautions(results, manifest, analysis))
-    carried, collapse = list(map(_transfer, transfers)), list(collapse_statements(analysis))
+    carried = list(map(_transfer, transfers))
+    flaws = [*left_out_statements(analysis), *collapse_statements(analysis)]
     if plan.confirmation and analysis.contrasts:
         confirmed = in_own_report(plan, plan.confirmation, analysis)
-        return StudyFindings(
-            [*opening([confirmed, *collapse]), *limits], [], [], [], [], [], carried
-        )
+        return StudyFindings([*opening([confirmed, *flaws]), *limits], [], [], [], [], [], carried)
     statements = [
         *factor_statements(analysis.factor_effects),
         *order_statements(results, manifest, analysis),
         *zero_shot_statements(plan, analysis),
-        *collapse,
+        *flaws,
     ]
     choice = list(_choice(plan, analysis))
     for use in analysis.confirmations:
@@ -105,8 +105,10 @@ def _choice(plan: Plan, analysis: Analysis) -> Iterator[str]:
         return
     outcome, zero_shot = analysis.conditions[best.best], best_zero_shot(plan, analysis)
     tied = sum(each.correct == outcome.correct for each in analysis.conditions.values()) - 1
+    missing = left_out_conditions(analysis)
     if tied + 1 == best.candidates:
-        yield f"Every condition gets {percent(best.accuracy)}, so accuracy can't choose among them."
+        every = "Every remaining condition" if missing else "Every condition"
+        yield f"{every} gets {percent(best.accuracy)}, so accuracy can't choose among them."
         return
     name, against = best.best, ""
     if zero_shot and zero_shot.condition == best.best:
@@ -119,12 +121,13 @@ def _choice(plan: Plan, analysis: Analysis) -> Iterator[str]:
     elif zero_shot:
         against = f", against {percent(zero_shot.outcome.accuracy)} for {zero_shot.label}"
     tie = f" (tied with {counted(tied, 'other')})" if tied else ""
-    yield (
-        f"The best of {best.candidates:,} conditions is {name}, at "
-        f"{percent(best.accuracy)}{tie}{against}."
-    )
+    among = f"{best.candidates:,} conditions{' that remain' if missing else ''}"
+    yield f"The best of {among} is {name}, at {percent(best.accuracy)}{tie}{against}."
     if outcome.collapsed:
         yield "It predicts nearly one class, so that is no reason to use it."
+        return
+    if missing:
+        yield f"It wasn't compared with {missing}, which could be better."
         return
     if best.cross_validated is not None:
         yield (

@@ -22,7 +22,9 @@ def order_statements(
         yield from _with_one_order(results)
         return
     if not effect.flipping_items:
-        fact = f"Order changed no prediction on {counted(analysis.items, 'item')}"
+        is_whole = not (analysis.left_out.conditions or analysis.left_out.items)
+        subject = "Order" if is_whole else "In what remains, order"
+        fact = f"{subject} changed no prediction on {counted(analysis.items, 'item')}"
         details = [] if _is_confirmed(analysis) else [_not_ruled_out(analysis)]
         yield Statement(Rank.PREDICTIONS_UNCHANGED, fact, "any order tried will do here", details)
         return

@@ -8,6 +8,7 @@ from enum import IntEnum, auto
 class Rank(IntEnum):
     """What is known stands before what is uncertain, and what decides most before the rest."""
 
+    MUCH_LEFT_OUT = auto()
     CONFIRMED = auto()
     EXAMPLES_HURT = auto()
     FACTOR_MATTERS = auto()
@@ -16,6 +17,7 @@ class Rank(IntEnum):
     PREDICTIONS_CHANGED = auto()
     ALL_COLLAPSED = auto()
     EXAMPLES_HELP = auto()
+    LITTLE_LEFT_OUT = auto()
     PREDICTIONS_UNCHANGED = auto()
     UNCLEAR = auto()
     NOT_STUDIED = auto()

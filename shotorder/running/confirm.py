@@ -44,6 +44,10 @@ def _confirm(
         raise InputError(f"Too many answers failed in {run.path} to choose from it")
     if not plan.reserved:
         raise InputError(f"{run.path} has no reserved items; set items.reserve and run again")
+    kept = _accuracies(results)
+    left_out = [each.name for each in run.plan().conditions if each.name not in kept]
+    if named := [each for each in left_out if each in (wanted.condition, wanted.baseline)]:
+        raise InputError(f"In {run.path}, too many of the answers in {named[0]} failed to test it")
     choice, chosen_by = _choice(results, wanted)
     confirmation = Confirmation(
         run_plan_sha256=manifest.plan_sha256,
@@ -59,6 +63,12 @@ def _confirm(
         raise InputError("--private holds data set text, so it must lie outside the run")
 
     _warn_if_zero_shot_is_better(results, confirmation, observer)
+    if left_out:
+        others = f" or {len(left_out) - 1:,} more" if left_out[1:] else ""
+        observer.note(
+            f"{choice} wasn't compared with {left_out[0]}{others}, in which too many answers "
+            "failed. Beating its baseline wouldn't make it the prompt to use."
+        )
 
     def record_use(folder: RunFolder) -> None:
         """Before any score exists, so that abandoning a confirmation doesn't undo it."""

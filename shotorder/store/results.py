@@ -31,6 +31,8 @@ class Results:
     scores: NDArray[Any]
     # By kind of probe, then by condition: (probe, choice).
     probes: dict[str, dict[str, NDArray[Any]]]
+    # In these conditions, on the items that `without_failures` took out.
+    repairs_left_out: int = 0
 
     @property
     def items(self) -> Sequence[RowId]:
@@ -76,6 +78,7 @@ class Results:
             self.gold[columns],
             self.scores[rows][:, columns],
             self.probes,
+            int(np.delete(self.grid.answers["repaired"][rows], columns, 1).sum()),
         )
 
 
