@@ -174,7 +174,8 @@ def lead(page):
     is_confirmed = any(clear for *_, clear in page.confirmations())
     if not results.plan.confirmation:
         is_known = re.search(
-            "matters|changed the|prediction changed|hurt|did (better|worse)", first
+            "matters|changed the|prediction changed|hurt|help|did (better|worse)|mean accuracy is",
+            first,
         )
         if (flips.any() or is_confirmed) and not is_known:
             yield "the first sentence isn't what is known"
@@ -182,6 +183,23 @@ def lead(page):
         yield "the changed predictions against the records"
     if ", so " not in first:
         yield "the first sentence gives nothing to act on"
+
+
+def main_result(page):
+    """A wide gap that the page itself calls clear isn't put after a much narrower one."""
+    spreads = {x["factor"]: x for x in page.rows("accuracy-spread")}
+    sizes = {
+        name: float(x["standard deviation"]) for name, x in spreads.items() if is_small(x["p"])
+    }
+    if page.says("examples help on") and page.collapsed.isdisjoint(page.conditions):
+        sizes["examples"] = 100 * (np.mean(page.few) - page.zero) / 2**0.5
+    first = page.sentences[0]
+    if first.startswith("Order matters") and max(sizes.values()) > sizes["example order"] + 0.11:
+        yield "order leads, though another effect is larger"
+    if "prediction" in first and any(sizes.values()):
+        yield "changed predictions lead, though an effect on accuracy is clear"
+    if (found := page.says(r"The choice of ([a-z ]+) matters")) and found[1] not in sizes:
+        yield "a factor matters, against its p"
 
 
 def advice(page):
@@ -232,7 +250,18 @@ def words(page):
             yield "the top four of four"
 
 
-CHECKS = [intervals_and_p, order, zero_shot, choice, factors, lead, advice, ranges, words]
+CHECKS = [
+    intervals_and_p,
+    order,
+    zero_shot,
+    choice,
+    factors,
+    lead,
+    main_result,
+    advice,
+    ranges,
+    words,
+]
 
 
 def contradictions(page):

@@ -13,6 +13,9 @@ from shotorder.report.tables import tables
 # Each must come up, or the simulation would prove nothing about it.
 VERDICTS = [
     "Order matters here",
+    "The choice of example set matters",
+    "The choice of shot count matters",
+    "In the orders tried",
     "Order changed no prediction",
     "changes accuracy is uncertain",
     "alone shows an effect",

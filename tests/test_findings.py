@@ -149,6 +149,34 @@ def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint):
     assert not re.search("chance could explain|uncertain|`shotorder confirm`", said("report", out))
 
 
+@pytest.mark.parametrize(
+    ("right", "changes", "opening"),
+    [
+        (
+            {"A_forward": 60, "A_reverse": 60, "B_forward": 22, "B_reverse": 32},
+            {"sets": "AB", "zero_shot": False},
+            "The choice of example set matters here: mean accuracy is 100.0% with set A and 45.0%",
+        ),
+        (
+            {"A_forward": 60, "A_reverse": 60, "B_forward": 15, "B_reverse": 39},
+            {"sets": "AB", "zero_shot": False},
+            "In the orders tried, mean accuracy is 100.0% with set A and 45.0% with set B, so",
+        ),
+        (
+            {"A_2shot_forward": 20, "A_2shot_reverse": 21, "A_4shot_forward": 50},
+            {"examples": {"sets": 1, "shots": [2, 4]}, "zero_shot": False},
+            "The choice of shot count matters here: mean accuracy is 91.7% with 4 shots and 34.2%",
+        ),
+        ({"zero": 26, "A_forward": 50}, {}, "The examples help on average: zero-shot gets 43.3%"),
+        ({"zero": 30, "A_forward": 25}, {}, "Order matters here"),
+    ],
+)
+def test_the_largest_effect_comes_first(bench, endpoint, right, changes, opening):
+    out = planned_run(bench, endpoint, lambda name, n: n < right.get(name, 60), 60, 0, **changes)
+    assert first_sentence(out).startswith(opening)
+    assert "Order matters here" in said("report", out)
+
+
 def test_advice_names_no_design_that_the_study_has(bench):
     design = {"examples": {"sets": 1, "shots": 4}, "orders": "latin"}
     rows = [{"id": n, "ticket": f"No. {n}", "team": "ab"[n % 2]} for n in range(24)]

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from shotorder.analysis import effects, significance, spread
 from shotorder.analysis.differences import paired_difference
+from shotorder.analysis.factors import LevelGap, level_gap
 from shotorder.analysis.flip_rate import flip_shares
 from shotorder.analysis.intervals import Array, bounded_mean
 from shotorder.analysis.matching import matched_rows, other_levels
@@ -42,6 +43,8 @@ class FactorEffect:
     log_probability_p: float | None = None
     # Of `set`: whether its spread includes order's, as it must with one order for each set.
     includes_order: bool | None = None
+    # Not of `order`, whose levels mean something else in each set.
+    gap: LevelGap | None = None
 
 
 def factor_effects(
@@ -74,6 +77,7 @@ def factor_effects(
             p=p,
             log_probability_p=None if logs is None else _p(results, [logs[x] for x in blocks], rng),
             includes_order=_includes_order(results.plan, blocks) if factor == "set" else None,
+            gap=None if factor == "order" else level_gap(results, factor),
         )
     shares = spread.shares(list(spreads.values())) or []
     for factor, (share, interval) in zip(spreads, shares, strict=False):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from math import comb
 
 from numpy.random import Generator
 
@@ -29,6 +30,17 @@ class LevelMean:
     paired_p_holm: float | None = None
 
 
+@dataclass(frozen=True)
+class LevelGap:
+    """The most and the least accurate level. `p` allows for their being picked from all pairs."""
+
+    highest: Level
+    highest_accuracy: float
+    lowest: Level
+    lowest_accuracy: float
+    p: float
+
+
 def fixed_factors(plan: Plan) -> list[str]:
     """Those whose levels are never pooled: all but set and order, which are samples."""
     return [name for name in plan.factors if name not in ("set", "order")]
@@ -53,12 +65,29 @@ def main_levels(results: Results, factor: str) -> set[Level | None]:
     return {results.plan.conditions[row].levels.get(factor) for row in main_rows(results)}
 
 
-def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean]:
-    """Each level's mean over the other factors, paired by item with the first level's."""
+def level_rows(plan: Plan, factor: str) -> dict[Level, list[int]]:
     rows = defaultdict(list)
-    for row, condition in enumerate(results.plan.conditions):
+    for row, condition in enumerate(plan.conditions):
         if factor in condition.levels:
             rows[condition.levels[factor]].append(row)
+    return rows
+
+
+def level_gap(results: Results, factor: str) -> LevelGap | None:
+    """Among the main conditions' levels, each averaged over the other factors."""
+    main, rows = main_levels(results, factor), level_rows(results.plan, factor)
+    per_item = {level: results.correct[own].mean(0) for level, own in rows.items() if level in main}
+    if len(per_item) < 2:
+        return None
+    means = {level: float(each.mean()) for level, each in per_item.items()}
+    low, *_, high = sorted(means, key=means.__getitem__)
+    p = paired_difference(per_item[high] - per_item[low]).p * comb(len(means), 2)
+    return LevelGap(high, means[high], low, means[low], min(p, 1))
+
+
+def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean]:
+    """Each level's mean over the other factors, paired by item with the first level's."""
+    rows = level_rows(results.plan, factor)
     if len(rows) < 2:
         return []
     levels = sorted(rows) if all(isinstance(level, int) for level in rows) else list(rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shotorder.analysis.factor_effects import FactorEffect
 from shotorder.analysis.intervals import ALPHA
-from shotorder.report.names import factor_name, listed
+from shotorder.report.names import factor_name, level_name, listed
 from shotorder.report.numbers import p_clause, percent, size_in_points
 from shotorder.report.statement import Rank, Statement
 
@@ -20,21 +20,26 @@ def is_clear(p: float | None) -> bool:
 
 
 def factor_statements(effects: Effects) -> Iterator[Statement]:
-    """An opening about a factor that outweighs order, unless that is the set of examples."""
-    rivals = {name: each for name, each in effects.items() if name not in ("set", "order")}
+    """About the factor that moves accuracy more than order does, and the one that flips more."""
     order = effects.get("order")
-    sds = {name: each.accuracy_sd or 0 for name, each in effects.items() if is_clear(each.p)}
-    largest = max((name for name in sds if name in rivals), key=sds.__getitem__, default=None)
-    if largest and sds[largest] > sds.get("order", 0):
-        yield _matters(largest, effects)
-    for name, each in list(rivals.items())[:1]:
+    sds = {
+        name: each.accuracy_sd or 0
+        for name, each in effects.items()
+        if is_clear(each.p) or (name == "set" and each.gap and is_clear(each.gap.p))
+    }
+    largest = max(sds, key=sds.__getitem__, default="order")
+    if sds.get(largest, 0) > sds.get("order", 0):
+        yield _matters(largest, effects[largest])
+    rivals = [(name, each) for name, each in effects.items() if name not in ("set", "order")]
+    for name, each in rivals[:1]:
         if _is_beyond_noise(each) and not (order and order.flip_rate >= each.flip_rate):
             fact = (
                 f"Between prompts that differ only in {factor_name(name)}, the prediction changed "
                 f"{percent(each.flip_rate)} of the time"
             )
             advice = _ADVICE.get(name, "give the exact prompt with any result")
-            yield Statement(Rank.PREDICTIONS_CHANGED, fact, advice, only_opens=True)
+            rank = Rank.PREDICTIONS_CHANGED
+            yield Statement(rank, fact, advice, only_opens=True, size=each.flip_rate)
 
 
 def _is_beyond_noise(effect: FactorEffect) -> bool:
@@ -43,17 +48,26 @@ def _is_beyond_noise(effect: FactorEffect) -> bool:
     return effect.flip_rate > 0
 
 
-def _matters(factor: str, effects: Effects) -> Statement:
-    ends = {name: each.accuracy_sd_interval or [0, 0] for name, each in effects.items()}
-    low, high = ends.pop(factor)
-    most = " most" if ends and all(low > other for _, other in ends.values()) else ""
-    fact = (
-        f"The choice of {factor_name(factor)} matters{most} here: with all else fixed, accuracy "
-        f"has a standard deviation of {size_in_points(effects[factor].accuracy_sd or 0)} points "
-        f"across those tried (95% interval {size_in_points(low)} to {size_in_points(high)})"
-    )
+def _matters(factor: str, effect: FactorEffect) -> Statement:
+    gap, sd, details = effect.gap, effect.accuracy_sd or 0, []
     advice = _ADVICE.get(factor, "settle that first, and give it with any result")
-    return Statement(Rank.FACTOR_MATTERS, fact, advice)
+    if gap and is_clear(gap.p):
+        size = (
+            f"mean accuracy is {percent(gap.highest_accuracy)} with "
+            f"{level_name(factor, gap.highest)} and {percent(gap.lowest_accuracy)} with "
+            f"{level_name(factor, gap.lowest)}"
+        )
+    else:
+        low, high = map(size_in_points, effect.accuracy_sd_interval or [])
+        size = (
+            f"with all else fixed, accuracy has a standard deviation of {size_in_points(sd)} "
+            f"points across those tried (95% interval {low} to {high})"
+        )
+    fact = f"The choice of {factor_name(factor)} matters here: {size}"
+    if not is_clear(effect.p):  # Two sets clearly differ, but so do the orders within a set.
+        fact, advice = f"In the orders tried, {size}", "don't trust a score from one set"
+        details = ["Other orders could narrow that gap."]
+    return Statement(Rank.MOVES_ACCURACY, fact, advice, details, size=sd)
 
 
 def ranking_sentences(effects: Effects) -> Iterator[str]:

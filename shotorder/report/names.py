@@ -28,7 +28,9 @@ def factor_name(factor: str) -> str:
 
 
 def level_name(factor: str, level: Level) -> str:
-    return counted(int(level), "shot") if factor == "shots" else str(level)
+    if factor == "shots":
+        return counted(int(level), "shot")
+    return f"set {level}" if factor == "set" else str(level)
 
 
 def level_names(levels: Levels) -> list[str]:

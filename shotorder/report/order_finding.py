@@ -32,7 +32,8 @@ def order_statements(
     if effect.p < ALPHA:
         fact = f"Order matters here: {_spread(analysis)}"
         details = [*_established(analysis, effect), f"{changed}."]
-        yield Statement(Rank.ORDER_MATTERS, fact, "don't trust a score from one order", details)
+        advice, size = "don't trust a score from one order", analysis.factor_effects["order"]
+        yield Statement(Rank.MOVES_ACCURACY, fact, advice, details, size=size.accuracy_sd or 0)
     else:
         details = list(_not_established(analysis, effect))
         yield Statement(Rank.PREDICTIONS_CHANGED, changed, advice, details)

@@ -11,12 +11,11 @@ class Rank(IntEnum):
     MUCH_LEFT_OUT = auto()
     CONFIRMED = auto()
     EXAMPLES_HURT = auto()
-    FACTOR_MATTERS = auto()
-    ORDER_MATTERS = auto()
+    MOVES_ACCURACY = auto()
     CONFIRMED_WITH_CAVEAT = auto()
     PREDICTIONS_CHANGED = auto()
     ALL_COLLAPSED = auto()
-    EXAMPLES_HELP = auto()
+    EXAMPLES_HELP_A_COLLAPSE = auto()
     LITTLE_LEFT_OUT = auto()
     PREDICTIONS_UNCHANGED = auto()
     UNCLEAR = auto()
@@ -32,6 +31,8 @@ class Statement:
     details: Sequence[str] = ()
     # Whether to leave it out unless it comes first, because a later section says the same.
     only_opens: bool = False
+    # Within a rank the largest comes first. For accuracy, this is a standard deviation.
+    size: float = 0
 
     @property
     def sentences(self) -> list[str]:
@@ -40,6 +41,6 @@ class Statement:
 
 def opening(statements: Iterable[Statement]) -> list[str]:
     """The sentences in rank order. Only the first gives advice, so no advice conflicts."""
-    first, *others = sorted(statements, key=lambda each: each.rank)
+    first, *others = sorted(statements, key=lambda each: (each.rank, -each.size))
     later = [sentence for each in others if not each.only_opens for sentence in each.sentences]
     return [f"{first.fact}, so {first.advice}.", *first.details, *later]

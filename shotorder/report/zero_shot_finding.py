@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import stdev
 
 from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.effects import Outcome
@@ -36,7 +37,9 @@ def zero_shot_statements(plan: Plan, analysis: Analysis) -> Iterator[Statement]:
     change, is_clear = effect.change, effect.change.p < ALPHA
     are_all_worse = effect.below == effect.conditions
     if is_clear and change.delta > 0:
-        rank, verdict, advice = Rank.EXAMPLES_HELP, "help on average", "use examples here"
+        rank, verdict, advice = Rank.MOVES_ACCURACY, "help on average", "use examples here"
+        if all(analysis.conditions[each.name].collapsed for each in plan.conditions if each.group):
+            rank = Rank.EXAMPLES_HELP_A_COLLAPSE
     elif is_clear and zero_shot.outcome.collapsed:
         rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
         advice = "rework the prompt, as zero-shot itself predicts nearly one class"
@@ -55,7 +58,9 @@ def zero_shot_statements(plan: Plan, analysis: Analysis) -> Iterator[Statement]:
         f"({interval_clause(change.interval)}, {p_clause(change.p)}){doubt}."
     )
     fact = f"The examples {verdict}: {_accuracies(effect)}"
-    yield Statement(rank, fact, advice, [size, *_single_conditions(analysis, effect)])
+    details = [size, *_single_conditions(analysis, effect)]
+    sd = stdev([effect.zero_shot_accuracy, effect.few_shot_accuracy])
+    yield Statement(rank, fact, advice, details, size=sd if is_clear else 0)
 
 
 def _accuracies(effect: ExamplesEffect) -> str:
