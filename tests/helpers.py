@@ -151,7 +151,9 @@ class JudgeBench(Bench):
 
 def prompts_of(out):
     lines = read_lines(Path(f"{out}-private") / "prompts.jsonl")
-    return {(line["condition"], line["item"]): line["contexts"][0] for line in lines}
+    return {
+        (line["condition"], line["item"]): line["contexts"][0] for line in lines if "item" in line
+    }
 
 
 def open_page(browser, path):

@@ -8,7 +8,7 @@ from helpers import ROOT
 from shotorder.analysis.analyse import ConfirmationResult, LeftOut, analyse
 from shotorder.analysis.effects import contrasts as paired_contrasts
 from shotorder.design.conditions import contrasts, cross
-from shotorder.design.factors import ExampleSet
+from shotorder.design.factor import Answers, ExampleSet
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation, RoundingNoise
@@ -55,7 +55,9 @@ def _plan(rng):
     study = base.study.model_copy(update=changes)
     names = "ABCDE"[: _pick(rng, [1, 1, 2] if "all" in orders else [1, 1, 2, 2, 3, 4, 5])]
     sets = [ExampleSet(name, [f"{name}{n}" for n in range(k)]) for name in names for k in shots]
-    conditions = [each for each, _ in cross(study, sets, PromptStyle(chat=bool(placements)))]
+    conditions = [
+        each for each, _ in cross(study, Answers(), sets, PromptStyle(chat=bool(placements)))
+    ]
     for each in conditions if not repeats else []:
         each.labels = [slot % len(choices) for slot in each.permutation]
     changes = {"study": study, "conditions": conditions, "contrasts": contrasts(conditions)}

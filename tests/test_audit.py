@@ -13,7 +13,8 @@ from helpers import HOSTED, ROOT, Bench, read_json, read_lines, reseal, shotorde
 from shotorder.audit import factors, prompts, replies
 from shotorder.audit.conditions import cross_factors, derive_contrasts
 from shotorder.audit.derivation import Derivation
-from shotorder.audit.factors import AuditedFactor, FactorLevel
+from shotorder.audit.factors import AuditedFactor
+from shotorder.audit.levels import AnswerShape, FactorLevel
 from shotorder.data.files import Access
 from shotorder.store.folder import RunFolder
 from shotorder.study.schema import StudyConfig
@@ -264,7 +265,7 @@ def add_tone(monkeypatch, **polite):
 def test_an_added_factor_is_crossed_and_contrasted(monkeypatch):
     add_tone(monkeypatch, instruction="Please.")
     study = StudyConfig.model_validate({"model": "unused"})
-    crossed = cross_factors(study, [("A", [1, 2])], None)
+    crossed = cross_factors(study, AnswerShape(), [("A", [1, 2])], None)
     assert [(x.name, x.group, settings.instruction) for x, settings in crossed] == [
         ("zero_plain", None, None),
         ("zero_polite", None, "Please."),
@@ -280,6 +281,7 @@ def test_an_added_factor_is_crossed_and_contrasted(monkeypatch):
         ("zero_polite", "A_reverse_polite"),
         ("A_forward_plain", "A_reverse_plain"),
         ("A_forward_polite", "A_reverse_polite"),
+        ("zero_plain", "zero_polite"),
         ("A_forward_plain", "A_forward_polite"),
         ("A_reverse_plain", "A_reverse_polite"),
     ]

@@ -28,7 +28,14 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_study_key_is_documented():
-    pages = ("study-file.md", "judges.md", "own-prompts.md", "endpoints.md", "tasks.md")
+    pages = (
+        "study-file.md",
+        "judges.md",
+        "own-prompts.md",
+        "endpoints.md",
+        "tasks.md",
+        "factors.md",
+    )
     text = "".join((ROOT / "docs" / name).read_text() for name in pages)
     words = set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", text))))
     sections = schema.Section.__subclasses__()

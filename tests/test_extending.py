@@ -9,9 +9,11 @@ from helpers import ROOT, prompts_of, read_json, read_lines, shotorder
 
 import shotorder as api
 from shotorder.audit import factors as audited
+from shotorder.audit.levels import FactorLevel
 from shotorder.backends.interface import Backend, ModelRunner, RunnerInfo
 from shotorder.data.files import Access
 from shotorder.design import factors
+from shotorder.design.factor import Factor
 from shotorder.design.schedule import full_grid
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.prompts.spec import PromptSpec
@@ -58,7 +60,7 @@ def test_a_toy_backend(bench, monkeypatch):
 TONES = {"plain": "Route it.", "polite": "Please route it."}
 
 
-class Tone(factors.Factor):
+class Tone(Factor):
     name = "tone"
 
     def count(self, shots):
@@ -71,7 +73,7 @@ class Tone(factors.Factor):
 
 @pytest.fixture
 def with_tone(monkeypatch):
-    levels = [audited.FactorLevel(x, x, {"instruction": text}) for x, text in TONES.items()]
+    levels = [FactorLevel(x, x, {"instruction": text}) for x, text in TONES.items()]
     second_opinion = audited.AuditedFactor("tone", lambda _: levels)
     monkeypatch.setattr(audited, "FACTORS", [*audited.FACTORS, second_opinion])
     factors.FACTORS.append(Tone)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from shotorder.audit import examples as audited
 from shotorder.audit.conditions import cross_factors, derive_contrasts
+from shotorder.audit.levels import AnswerShape
 from shotorder.audit.rows import read_sources
 from shotorder.data.files import Access
 from shotorder.data.resources import Resources
@@ -20,7 +21,7 @@ from shotorder.data.tables import Table
 from shotorder.design import orders
 from shotorder.design.conditions import contrasts, cross
 from shotorder.design.draw import draw
-from shotorder.design.factors import ExampleSet
+from shotorder.design.factor import Answers, ExampleSet
 from shotorder.errors import InputError
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.study.schema import StudyConfig
@@ -125,7 +126,7 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
         {"model": "unused", "orders": listed, "examples": {"seed": seed}}
     )
     sets = [(name, [f"{name}{n}" for n in range(size)]) for name in "AB" for size in (small, 5)]
-    crossed = cross(study, [ExampleSet(*each) for each in sets], PromptStyle())
+    crossed = cross(study, Answers(), [ExampleSet(*each) for each in sets], PromptStyle())
     conditions = [condition for condition, _ in crossed]
     assert (
         len({tuple(x.examples) for x in conditions})
@@ -136,7 +137,9 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
         sorted(x.examples) == [f"{x.set}{n}" for n in range(x.shots)] for x in conditions[1:]
     )
     assert len(contrasts(conditions)) <= 4 * len(conditions)
-    assert [condition for condition, _ in cross_factors(study, sets, None)] == conditions
+    assert [
+        condition for condition, _ in cross_factors(study, AnswerShape(), sets, None)
+    ] == conditions
     assert derive_contrasts(conditions) == contrasts(conditions)
 
 

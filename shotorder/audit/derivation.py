@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby, islice, product
+from string import ascii_uppercase
 
 from shotorder import limits
 from shotorder.audit import examples
 from shotorder.audit.conditions import cross_factors, derive_contrasts
 from shotorder.audit.examples import ExampleSupply
-from shotorder.audit.factors import ConditionSettings
 from shotorder.audit.judges import JudgeRules
+from shotorder.audit.levels import AnswerShape, ConditionSettings
+from shotorder.audit.posing import Posed, Poser
 from shotorder.audit.probes import planned_probes
 from shotorder.audit.rebuilt import Asked, PromptParts, RebuiltPrompt
-from shotorder.audit.rows import ShownExample, Source, question_of, read_sources
+from shotorder.audit.rows import ShownExample, Source, read_sources
 from shotorder.audit.versions import rules_of
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row
@@ -46,6 +48,7 @@ class Derivation:
             of_pool = pool.skipped if pool and pool is not self.source else 0
             self.skipped = {"items": self.source.skipped, "pool": of_pool}
         self.dropped: list[RowId] = []
+        self._pool = pool
         self._choose_rows(pool)
         self._cross()
         if self._study.items.overlong == "drop":
@@ -80,9 +83,10 @@ class Derivation:
         count = wanted.count or len(ordered) - wanted.reserve
         self.items: list[RowId] = ordered[:count]
         self.reserved: list[RowId] = ordered[count:][: wanted.reserve]
+        self._drawn_items = self.items + self.reserved
         if self._confirmed:
             self.items, self.reserved = self.reserved, []
-        self._first_row = self.source.rows[self.items[0]]
+        self._first_item = self.items[0]
 
     def _draw_from_pool(self, pool: Source, ids: list[RowId], leaks: set[str]) -> None:
         """Take examples and probes from the rows `ids`, but none with a text in `leaks`."""
@@ -95,12 +99,14 @@ class Derivation:
         self._supplies[None, None] = ExampleSupply(sets, shown, labels, self.source.gold)
         if not self._confirmed:
             barred = leaks | set(map(pool.text, shown))
-            self.probes = planned_probes(self._study, self._first_row, pool, ids, barred)
+            like = self.source.rows[self._first_item]
+            self.probes = planned_probes(self._study, like, pool, ids, barred)
 
     def _all_conditions(self) -> Iterator[tuple[Condition, ConditionSettings]]:
         own = {item: [each.id for each in self._own[item]] for item in self.items if self._own}
         for (judge, criterion), supply in self._supplies.items():
-            for condition, settings in cross_factors(self._study, supply.sets, own):
+            answers = self._answer_shape(criterion)
+            for condition, settings in cross_factors(self._study, answers, supply.sets, own):
                 if supply.by_task and condition.examples:
                     settings = self._of_each_task(condition, settings, supply.by_task)
                 if supply.labels is not None:
@@ -108,6 +114,23 @@ class Derivation:
                 if self.rules:
                     self.rules.assign(condition, judge, criterion)
                 yield condition, settings
+
+    def _answer_shape(self, criterion: str | None) -> AnswerShape:
+        if self.rules:
+            graded = self.rules.criteria[str(criterion)]
+            return AnswerShape([len(graded.names)], graded.names, graded.values)
+        prompt = self._study.prompt
+        sizes = sorted({len(self.source.choices(item)) for item in self._drawn_items})
+        marks = list(prompt.marks or ascii_uppercase)[: sizes[-1]]
+        return AnswerShape(sizes, (self.resources.task or prompt).answers or marks)
+
+    @property
+    def option_counts(self) -> list[int] | None:
+        study = self._study
+        is_listed = study.prompt.options or (study.vary and study.vary.option_order)
+        if is_listed and not self.rules:
+            return [len(self.source.choices(item)) for item in self.items]
+        return None
 
     def _of_each_task(
         self,
@@ -126,6 +149,16 @@ class Derivation:
         crossed = list(islice(self._all_conditions(), limits.CONDITIONS + 1))
         self._settings = {condition.name: settings for condition, settings in crossed}
         self.conditions = [condition for condition, _ in crossed]
+        self._posers: dict[str, Poser] = {}
+        self._rubrics: dict[str, str] = {}
+        for condition, settings in crossed:
+            self._posers[condition.name] = Poser(self.resources, settings)
+            if self.rules:
+                graded, rubric = self.rules.varied(str(condition.criterion), settings)
+                poser = Poser(self.resources, settings, graded.answers, graded.said)
+                self._posers[condition.name], self._rubrics[condition.name] = poser, rubric
+        # The examples of the condition that was last rebuilt.
+        self._shown: tuple[str, dict[RowId, ShownExample]] = "", {}
         by_supply = groupby(self.conditions, lambda each: (each.judge, each.criterion))
         self.contrasts = [pair for _, own in by_supply for pair in derive_contrasts(list(own))]
         if self._confirmed:
@@ -151,57 +184,71 @@ class Derivation:
         """The position of the right choice; None for an item with no label."""
         return self._supplies[condition.judge, condition.criterion].gold[item]
 
-    def choices(self, condition: Condition, item: RowId) -> list[str]:
-        """The texts of the item's choices; for free text, its accepted answers."""
-        if self.rules:
-            return self.rules.criteria[str(condition.criterion)].answers
-        return self.source.choices(item)
+    def poser(self, condition: Condition) -> Poser:
+        return self._posers[condition.name]
+
+    def _posed(self, condition: Condition, item: RowId) -> Posed:
+        posed = self.poser(condition).item(self.source.rows[item])
+        return posed if posed.choices else replace(posed, choices=self.source.choices(item))
+
+    def choices(self, condition: Condition, item: RowId | None) -> list[str]:
+        """What is said for each choice of an item, or with None of a probe."""
+        return self._posed(condition, self._first_item if item is None else item).choices
 
     def values(self, condition: Condition) -> list[float | None] | None:
         """What each of a judge's choices is worth; None in a study with no judge."""
         return self.rules.criteria[str(condition.criterion)].values if self.rules else None
 
     def asked(self, condition: Condition, item: RowId) -> Asked:
-        template, row = self._settings[condition.name].template, self.source.rows[item]
+        posed, row = self._posed(condition, item), self.source.rows[item]
         return Asked(
-            question_of(self.resources, row, template),
-            self.choices(condition, item),
+            posed.question,
+            posed.choices,
             self.gold(condition, item),
             condition.criterion,
             self.values(condition),
             self.resources.marking(row) if self._study.task else None,
             row,
+            [] if self.rules else self.source.choices(item),
+            posed.names,
         )
 
     def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
         """The prompt of `item` in `condition`, by the rules of the run's format."""
-        row = self.source.rows[item]
-        question = question_of(self.resources, row, self._settings[condition.name].template)
-        return self._rebuild(condition, item, row, question, self.choices(condition, item))
+        return self._rebuild(condition, item, self._posed(condition, item))
 
     def rebuild_probe(self, condition: Condition, probe: RowId) -> RebuiltPrompt | None:
         """The same for a probe. None for a generated one whose text isn't here."""
         question = self.generated.get(str(probe))
         if str(probe) in self.probes:
-            template = self._settings[condition.name].template
-            question = question_of(self.resources, self.probes[str(probe)], template)
+            question = self.poser(condition).item(self.probes[str(probe)]).question
         if question is None:
             return None
-        return self._rebuild(condition, probe, self._first_row, question, self.answers or [])
+        like = self._posed(condition, self._first_item)
+        return self._rebuild(condition, probe, replace(like, question=question))
 
-    def _rebuild(
-        self, condition: Condition, item: RowId, row: Row, question: str, choices: list[str]
-    ) -> RebuiltPrompt:
+    def _rebuild(self, condition: Condition, item: RowId, posed: Posed) -> RebuiltPrompt:
         settings = self._settings[condition.name]
-        supply = self._supplies[condition.judge, condition.criterion]
-        known = {each.id: each for each in self._own[item]} if self._own else supply.shown
-        shown = [known[each] for each in settings.item_examples.get(item, settings.examples)]
-        # Examples come rendered by the study's template.
-        if settings.template != self._study.prompt.template:
-            for slot, example in enumerate(shown):
-                asked = question_of(self.resources, example.row, settings.template)
-                shown[slot] = replace(example, question=asked)
+        ids = settings.item_examples.get(item, settings.examples)
         parts = PromptParts(
-            settings.instruction, supply.rubric, shown, settings.placement, row, question, choices
+            settings.instruction,
+            self._rubrics.get(condition.name, ""),
+            [self._example(condition, item, each) for each in ids],
+            settings.placement,
+            posed.row,
+            posed.question,
+            posed.choices,
         )
         return self.rebuilder.rebuild(parts)
+
+    def _example(self, condition: Condition, item: RowId, example: RowId) -> ShownExample:
+        if self._own:
+            own = next(each for each in self._own[item] if each.id == example)
+            return self.poser(condition).example(own, None)
+        if self._shown[0] != condition.name:
+            self._shown = condition.name, {}
+        shown, supply = self._shown[1], self._supplies[condition.judge, condition.criterion]
+        if example not in shown:
+            golds = supply.labels or (self._pool or self.source).gold
+            shown[example] = self.poser(condition).example(supply.shown[example], golds[example])
+        return shown[example]

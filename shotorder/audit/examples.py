@@ -93,7 +93,6 @@ class ExampleSupply:
     labels: dict[RowId, int | None] | None
     # Of the items.
     gold: dict[RowId, int | None]
-    rubric: str = ""
     # In a group of tasks, `sets` has stand-ins. By task, the example that each stands for.
     by_task: dict[str, dict[RowId, RowId]] | None = None
 

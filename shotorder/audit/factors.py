@@ -4,49 +4,15 @@ To add a factor, append it to `FACTORS`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any
 
 from shotorder import limits
-from shotorder.audit.examples import NamedSets
+from shotorder.audit import vary_factors
+from shotorder.audit.levels import FactorLevel, PartialCondition
 from shotorder.audit.orders import order_name, orders_of
-from shotorder.store.formats import Level
-from shotorder.study.schema import RowId, StudyConfig
-
-
-@dataclass(frozen=True)
-class ConditionSettings:
-    """What a condition's prompts are rebuilt from: the study's, as its levels changed them."""
-
-    instruction: str | None
-    template: str | None
-    placement: str | None = None
-    examples: list[RowId] = field(default_factory=list)
-    # With per-item pools: each item's examples.
-    item_examples: dict[RowId, list[RowId]] = field(default_factory=dict)
-    # For each slot, which example of the forward order stands there, from 1.
-    permutation: list[int] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class FactorLevel:
-    value: Level
-    # What the level adds to a condition's name. Empty for nothing.
-    name_part: str
-    # New values for fields of `ConditionSettings`.
-    changes: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class PartialCondition:
-    """The levels chosen so far by factor, the settings that they give, and what is left to use."""
-
-    study: StudyConfig
-    sets: NamedSets
-    settings: ConditionSettings
-    levels: dict[str, FactorLevel]
+from shotorder.study.schema import RowId
 
 
 def _sets(so_far: PartialCondition) -> Iterator[FactorLevel]:
@@ -108,6 +74,11 @@ FACTORS = [
     AuditedFactor("shots", _shots),
     AuditedFactor("order", _orders),
     AuditedFactor("placement", _placements),
+    AuditedFactor("template", vary_factors.templates),
+    AuditedFactor("instruction", vary_factors.instructions),
+    AuditedFactor("choices", vary_factors.label_words),
+    AuditedFactor("option_order", vary_factors.orders_of_options),
+    AuditedFactor("swap", vary_factors.swaps),
 ]
 # The factors that arrange examples. Zero-shot is crossed with all the others.
 EXAMPLE_FACTORS = ("set", "shots", "order", "placement")

@@ -7,6 +7,7 @@ from itertools import count
 
 from shotorder.audit import examples
 from shotorder.audit.examples import ExampleSupply, SelectionInputs
+from shotorder.audit.levels import ConditionSettings
 from shotorder.audit.rows import ShownExample, Source, find, is_blank
 from shotorder.data.resources import Resources
 from shotorder.store.formats import Condition
@@ -19,6 +20,7 @@ class GradedCriterion:
     """A criterion's choices: answer, value and the data's spellings of each."""
 
     criterion: Criterion
+    names: list[str]
     answers: list[str]
     values: list[float | None]
     spellings: list[list[str]]
@@ -28,7 +30,9 @@ class GradedCriterion:
     text: str
 
 
-def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> GradedCriterion:
+def _graded(
+    criterion: Criterion, study: StudyConfig, judge: Judge, settings: ConditionSettings
+) -> GradedCriterion:
     scale, options = criterion.scale, criterion.options
     values: list[float | None] = [1.0, 0.0]
     names, spellings = ["MET", "UNMET"], [list(each) for each in wording.SPELLINGS[:2]]
@@ -48,10 +52,13 @@ def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> GradedCri
         names.append(wording.NOT_APPLICABLE if options else "CANNOT_ASSESS")
         values.append(None)
         spellings.append(list(wording.SPELLINGS[2]))
+    valued = [n for n, value in enumerate(values) if value is not None]
+    for n, word in zip(valued, settings.words, strict=False):
+        names[n] = word
+    called, order = names, settings.shown(len(names))
     lines = [wording.CRITERION.format(name=criterion.name, requirement=criterion.requirement)]
     said = {name: position for position, name in enumerate(names)}
     if options and is_shown:
-        order = list(range(len(names)))
         if judge.shuffle_options:
             order = examples.shuffled(order, f"{study.examples.seed}:options:{criterion.name}")
         numbers = {position: number for number, position in enumerate(order, 1)}
@@ -60,18 +67,21 @@ def _graded(criterion: Criterion, study: StudyConfig, judge: Judge) -> GradedCri
         names = [str(numbers[n]) for n in range(len(names))]
         said.update(zip(names, count()))
     else:
-        lines.append(wording.CHOOSE.format(answers=", ".join(names)))
-    if not (scale or options):
+        lines.append(wording.CHOOSE.format(answers=", ".join(names[n] for n in order)))
+    if not (scale or options or settings.words):
         others = {text: n for n, own in enumerate(spellings) for text in own}
         said.update({"not met": 1} if is_shown else others)
     is_ours = not (study.generation or study.prompt.reply or study.prompt.messages)
     if is_ours and any(a != b and a.startswith(b) for a in names for b in names):
         names = [f"{name}." for name in names]
-    return GradedCriterion(criterion, names, values, spellings, said, "\n".join(lines))
+    return GradedCriterion(criterion, called, names, values, spellings, said, "\n".join(lines))
 
 
 def graded_criteria(study: StudyConfig, judge: Judge) -> dict[str, GradedCriterion]:
-    return {each.name: _graded(each, study, judge) for each in judge.criteria}
+    return {
+        each.name: _graded(each, study, judge, ConditionSettings(None, None))
+        for each in judge.criteria
+    }
 
 
 class JudgeRules:
@@ -132,11 +142,17 @@ class JudgeRules:
         ids = list(pairs)
         sets = examples.choose_sets(study, self._pool, ids, self._leaks, lambda _: True, inputs)
         shown = {each: self._shown(each, name) for _, members in sets for each in members}
-        texts = [self.judge.guidelines or "", *(self.criteria[each].text for each in together)]
+        return ExampleSupply(sets, shown, labels, self._gold[name])
+
+    def varied(self, name: str, settings: ConditionSettings) -> tuple[GradedCriterion, str]:
+        """The criterion `name` in a condition's words and order, and the whole rubric."""
+        study = self._study
+        graded = _graded(self.criteria[name].criterion, study, self.judge, settings)
+        together = self.criteria.values() if self.is_one_call else [graded]
+        texts = [self.judge.guidelines or "", *(each.text for each in together)]
         if study.generation and not (study.prompt.reply or study.prompt.messages):
             texts.append(wording.ALL_GRADES if self.is_one_call else wording.ONE_GRADE)
-        rubric = "\n\n".join(filter(None, texts))
-        return ExampleSupply(sets, shown, labels, self._gold[name], rubric)
+        return graded, "\n\n".join(filter(None, texts))
 
     def assign(self, condition: Condition, judge: str | None, criterion: str | None) -> None:
         """Make `condition` that judge's and criterion's. Its name gains those that vary."""
@@ -156,18 +172,19 @@ class JudgeRules:
         prompt, row = self._study.prompt, self._pool.rows[row_id]
         question = self._resources.template.render(row)
 
-        def said(of: str) -> str:
+        def said(of: str) -> tuple[str, str]:
+            """The grade, and its reason with what stands before that."""
             graded, label = self.criteria[of], self._labels[of][row_id]
             if label is None:
                 raise ValueError(f"the example {row_id!r} has no grade")
             reason = row.get(graded.criterion.reason) if graded.criterion.reason else None
             explained = "" if is_blank(reason) else f"{prompt.reason_separator}{reason}"
             if prompt.shows_rubric or graded.criterion.scale or graded.criterion.options:
-                return graded.answers[label] + explained
+                return graded.answers[label], explained
             cell = self._resources.grades[list(self.criteria).index(of)].read(row)
-            return (json.dumps(cell) if isinstance(cell, bool) else str(cell).strip()) + explained
+            return json.dumps(cell) if isinstance(cell, bool) else str(cell).strip(), explained
 
         if not self.is_one_call:
-            return ShownExample(row_id, row, question, prompt.answer_separator, said(name), "")
-        answer = "\n".join(f"{each}: {said(each)}" for each in self.criteria)
+            return ShownExample(row_id, row, question, prompt.answer_separator, *said(name))
+        answer = "\n".join(f"{each}: {''.join(said(each))}" for each in self.criteria)
         return ShownExample(row_id, row, question, "\n", answer, "")

@@ -17,10 +17,10 @@ def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
     tokens, rebuilder = plan.tokenization, derived.rebuilder
     graded = derived.rules.criteria if derived.rules else {}
     criteria = {k: {"answers": x.answers, "values": x.values} for k, x in graded.items()}
-    # A plan that was written before a factor existed doesn't list it, and has no level of it.
-    due = set(factors.EXAMPLE_FACTORS).union(plan.factors, *(x.levels for x in derived.conditions))
+    due = set(factors.EXAMPLE_FACTORS).union(*(x.levels for x in derived.conditions))
     for what, stored, expected in (
         ("items", plan.items, derived.items),
+        ("option_counts", plan.option_counts, derived.option_counts),
         ("reserved", plan.reserved, derived.reserved),
         ("dropped", plan.dropped, derived.dropped),
         ("skipped", plan.skipped, derived.skipped),

@@ -35,6 +35,9 @@ class Asked:
     # Of an lm-eval task that writes, whose filters may look at the row.
     marking: Marking | None = None
     row: Row = field(default_factory=dict)
+    # The data's own words for the choices, and what else a reply may call them.
+    meanings: list[str] = field(default_factory=list)
+    names: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class RecordChecker:
         gold = None if is_probe else derived.gold(condition, record.item)
         self._note(record, record.prediction, None if gold is None else gold == record.prediction)
         tails = rebuilt.candidate_tokens if rebuilt else record.candidate_tokens or []
-        choices = derived.answers or derived.choices(condition, record.item)
+        choices = derived.choices(condition, None if is_probe else record.item)
         values = derived.values(condition)
         hashes = [digest(",".join(str(token) for token in tail)) for tail in tails]
         expected: dict[str, object] = {
@@ -145,7 +145,8 @@ class RecordChecker:
         is_bare = self._study.prompt.bare_question and not record.examples
         is_foreign = condition.levels.get("placement") in ("system-start", "system-end", "user-end")
         is_own = self._study.prompt.messages or self._study.prompt.reply
-        return record.gold is not None and not (is_bare or is_foreign or is_own)
+        is_changed = self._derived.poser(condition).changes_task
+        return record.gold is not None and not (is_bare or is_foreign or is_own or is_changed)
 
     def _check_values(
         self, place: str, record: ScoredRecord, values: list[float | None] | None

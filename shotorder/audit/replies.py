@@ -53,7 +53,7 @@ class ReplyReader:
             if asked.values:
                 whole.score = asked.values[position or 0]
             else:
-                whole.answer_sha256 = digest(asked.choices[position or 0])
+                whole.answer_sha256 = digest(asked.meanings[position or 0])
         return whole
 
     def _read_one(self, reply: str, asked: Asked) -> Answer:
@@ -89,7 +89,8 @@ class ReplyReader:
     def _grade(self, text: str, graded: GradedCriterion, asked: Asked) -> int | None:
         criterion = graded.criterion
         top = criterion.scale.max if criterion.scale else None
-        answers = self._answers(graded.said, asked, criterion.name, top)
+        names = asked.names if criterion.name == asked.criterion else graded.said
+        answers = self._answers(names, asked, criterion.name, top)
         if extract := criterion.extract or self._settings.extract:
             return answers.extracted(texts.take(text, extract), text)
         if self._is_one_call:
@@ -104,7 +105,7 @@ class ReplyReader:
     def _choice(self, text: str, asked: Asked) -> int | None:
         names = {choice: position for position, choice in enumerate(asked.choices)}
         names[asked.choices[asked.gold or 0]] = asked.gold or 0
-        answers = self._answers(names, asked, None, None)
+        answers = self._answers(names | asked.names, asked, None, None)
         if self._settings.extract:
             return answers.extracted(texts.take(text, self._settings.extract), text)
         return answers.opening(self._without_reason(text))

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from string import ascii_uppercase
 from typing import Any
 
 from shotorder import limits
@@ -203,34 +205,39 @@ def read_sources(resources: Resources) -> tuple[Source, Source | None]:
 
 
 def _match_labels(sources: list[Source], study: StudyConfig) -> None:
-    """Labels are all answers or all positions: whichever leaves fewer of them unknown."""
-    mapping = study.prompt.choices
-
-    def unknown(source: Source, are_answers: bool) -> list[RowId]:
-        return [
-            row_id
-            for row_id in source.rows
-            if (label := source.label(row_id)) is not None
-            and _gold(label, source.choices(row_id), mapping, are_answers) is None
+    """Labels are all answers, marks, letters or positions: whichever leaves fewest unknown."""
+    mapping, marks = study.prompt.choices, study.prompt.marks
+    ways: list[Sequence[str] | None] = [None, *([marks, ascii_uppercase] if marks else []), ()]
+    tried = []
+    for way in ways:
+        golds = [
+            {x: _gold(source.label(x), source.choices(x), mapping, way) for x in source.rows}
+            for source in sources
         ]
-
-    as_answers = [unknown(source, True) for source in sources]
-    as_positions = [unknown(source, False) for source in sources] if any(as_answers) else as_answers
-    are_answers = sum(map(len, as_answers)) <= sum(map(len, as_positions))
-    for source, ids in zip(sources, as_answers if are_answers else as_positions, strict=True):
+        unknown = [
+            [x for x, gold in own.items() if gold is None and source.label(x) is not None]
+            for source, own in zip(sources, golds, strict=True)
+        ]
+        tried.append((golds, unknown))
+        if not any(unknown):
+            break
+    golds, unknown = min(tried, key=lambda each: sum(map(len, each[1])))
+    for source, own, ids in zip(sources, golds, unknown, strict=True):
         if ids and not study.data.skip_unusable:
             raise ValueError(f"the label {source.label(ids[0])!r} matches no choice")
         source.skip(ids)
-        for row_id in source.rows:
-            label, choices = source.label(row_id), source.choices(row_id)
-            source.gold[row_id] = _gold(label, choices, mapping, are_answers)
+        source.gold = {row_id: own[row_id] for row_id in source.rows}
 
 
-def _gold(label: str | None, choices: list[str], mapping: Any, are_answers: bool) -> int | None:
-    """None for a label that is missing or unknown."""
+def _gold(
+    label: str | None, choices: list[str], mapping: Any, marks: Sequence[str] | None
+) -> int | None:
+    """None for a label that is missing or unknown. With no marks it is a position, or a text."""
     if label is None:
         return None
     if isinstance(mapping, dict):
         found = find(label, list(mapping))
         return None if found is None else choices.index(list(mapping.values())[found])
-    return find(label, choices if are_answers else [str(n) for n in range(len(choices))])
+    if marks:
+        return find(label.strip().strip("()."), [x.strip("().") for x in marks[: len(choices)]])
+    return find(label, choices if marks is None else [str(n) for n in range(len(choices))])

@@ -88,6 +88,8 @@ class Harness:
             return False
         if own is None:
             return True
+        if self._resources.task and (style.template or style.changes_answers):
+            return False
         changes_examples = self._study.examples.reason or self._study.examples.per_item
         joins_differently = (style.instruction and own.get("description")) or (
             style.chat and own.get("gen_prefix")

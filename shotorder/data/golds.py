@@ -1,13 +1,17 @@
 """Read a study's splits, and give each row the position of its right answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from string import ascii_uppercase
 
 from shotorder.data import labels
+from shotorder.data.options import OPTIONS
 from shotorder.data.own_prompt import compiled_reply
 from shotorder.data.resources import Resources
 from shotorder.data.rows import NO_LABEL, SKIP, Rows
 from shotorder.errors import InputError, brief, suggest
+from shotorder.study.schema import Vary
 
 _MAP = "map labels to answers in prompt.choices: {label: answer, ...}"
 Way = Callable[[str, tuple[str, ...]], int | None]
@@ -20,6 +24,7 @@ def read_rows(resources: Resources) -> tuple[Rows, Rows | None]:
     """
     if not resources.task:
         _check_template(resources)
+    _check_moved(resources)
     items = Rows(resources.items, resources)
     pool = None
     if resources.pool is not None:
@@ -35,12 +40,13 @@ def read_rows(resources: Resources) -> tuple[Rows, Rows | None]:
 
 
 def _check_template(resources: Resources) -> None:
-    if not resources.template.fields:
-        raise InputError("prompt.template shows no column; add one as {{column}}")
+    for template in resources.templates:
+        if not template.fields:
+            raise InputError(f"{template.key} shows no column; add one as {{{{column}}}}")
     given = [str(resources.study.data.label)]
     if resources.judge:
         given = [each.label or each.name for each in resources.judge.criteria]
-    shown = {"template": resources.template.fields, "messages": resources.message_fields}
+    shown = {"template": resources.template_fields, "messages": resources.message_fields}
     for key, name in ((key, name) for key, names in shown.items() for name in names):
         if name.casefold() in map(str.casefold, given):
             raise InputError(
@@ -51,6 +57,31 @@ def _check_template(resources: Resources) -> None:
         reply = compiled_reply(source)
         if not (reply.fields or reply.shows_answer):
             raise InputError("prompt.reply is the same for every example; put {{answer}} in it")
+
+
+def _check_moved(resources: Resources) -> None:
+    """If the prompt didn't show what a factor moves, only the answers would move."""
+    study, vary = resources.study, resources.study.vary or Vary()
+    lists_options = study.prompt.options or (study.task and vary.option_order)
+    for template in resources.templates:
+        if lists_options and OPTIONS not in template.fields:
+            raise InputError(f"{template.key} must list the options; put {{{{options}}}} in it")
+    listed = study.prompt.answers if study.prompt.options else None
+    if listed and all(name in resources.items.rows[0] for name in listed):
+        cells = ", ".join(f"row[{name!r}]" for name in listed)
+        raise InputError(
+            "A list gives the options' own texts, but these are names of columns. For their "
+            f'cells, write\nfrom: "{{{{[{cells}]}}}}"'
+        )
+    if not vary.swap:
+        return
+    shown = [[*each.fields, *resources.message_fields] for each in resources.templates]
+    for fields in shown or [list(resources.items.rows[0])]:
+        fields += resources.choices.fields if resources.choices else []
+        for column in vary.swap.columns:
+            if column not in fields:
+                hint = suggest(column, fields)
+                raise InputError(f"vary.swap: the prompt shows no column {brief(column)}. {hint}")
 
 
 def _first_reading(rows: Rows, *, as_examples: bool) -> None:
@@ -96,10 +127,17 @@ def _matching(splits: list[Rows], way: Way) -> _Matching:
     return found
 
 
+def _by_mark(marks: Sequence[str], label: str, choices: tuple[str, ...]) -> int | None:
+    in_use = tuple(mark.strip("().") for mark in marks[: len(choices)])
+    return labels.match(label.strip().strip("()."), in_use)
+
+
 def _ways(resources: Resources) -> list[Way]:
     given, answers = resources.study.prompt.choices, resources.study.prompt.answers or []
     if not isinstance(given, dict):
-        return labels.WAYS
+        marks = resources.study.prompt.marks
+        lettered = [partial(_by_mark, each) for each in (marks, ascii_uppercase) if marks]
+        return [labels.match, *lettered, labels.position]
     names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
     return [lambda label, _: None if (n := labels.match(label, names)) is None else positions[n]]
 

@@ -1,6 +1,6 @@
 """A pinned study together with the files that it names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from shotorder.data.delimited import Dialect
 from shotorder.data.files import Access, Folder, Repository
 from shotorder.data.json_rows import read_document
 from shotorder.data.model_files import ModelFiles
+from shotorder.data.options import OPTIONS, OptionTemplate, listed_choices
 from shotorder.data.own_prompt import compiled_message, compiled_reply
 from shotorder.data.pins import pin_data
 from shotorder.data.seeding import seeded
@@ -22,7 +23,7 @@ from shotorder.data.task_marking import Marking, read_marking
 from shotorder.data.tasks import SeededTask, Task
 from shotorder.data.templates import Column, Template
 from shotorder.errors import InputError
-from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Message, Model, StudyConfig
+from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Message, Model, StudyConfig, Vary
 from shotorder.version import FORMAT
 
 
@@ -85,7 +86,31 @@ class Resources:
     @cached_property
     def template(self) -> Template:
         default = autorubric.TEMPLATE if self.study.judge else DEFAULT_TEMPLATE
-        return Template(self.study.prompt.template or default, "prompt.template")
+        source, marks = self.study.prompt.template or default, self.study.prompt.marks
+        if not marks or self.task:
+            return Template(source, "prompt.template")
+        return OptionTemplate(
+            source, marks, self._options, self.choices.fields if self.choices else []
+        )
+
+    def _options(self, row: Mapping[str, Any]) -> Sequence[str]:
+        if self.choices:
+            return listed_choices(self.choices.read(row))
+        return self.study.prompt.answers or ()
+
+    @cached_property
+    def templates(self) -> list[Template]:
+        """As they were typed: each level of `vary.template`, or else the one template."""
+        if levels := (self.study.vary or Vary()).template:
+            return [Template(x, f"vary.template.{name}") for name, x in levels.items() if x]
+        return [] if self.task else [Template(self.template.source, "prompt.template")]
+
+    @cached_property
+    def template_fields(self) -> list[str]:
+        """The columns that any condition's template shows."""
+        filled = OPTIONS if self.study.prompt.options else None
+        shown = [name for each in self.templates for name in each.fields if name != filled]
+        return list(dict.fromkeys([*self.template.fields, *shown]))
 
     @cached_property
     def judge(self) -> Judge | None:
@@ -190,7 +215,7 @@ class Resources:
             dialect = Dialect(study.data.quotes, header=study.data.header is not False)
             read = partial(read_table, dialect=dialect)
         columns = [study.data.id] if study.data.id else []
-        shown = [*self.template.fields]
+        shown = [*self.template_fields]
         shown += self.message_fields if is_items else []
         shown += self.reply_fields if is_pool else []
         if judge := self.judge:
@@ -210,7 +235,9 @@ class Resources:
             optional.append(own.column)
         # lm-eval's own task may read columns that the study doesn't.
         keep_all = study.scoring.harness_task is not None
-        return read(files, columns, optional, keep_all=keep_all)
+        # Options that turn out to be columns' names are refused.
+        listed = (study.prompt.answers or []) if study.prompt.options else []
+        return read(files, columns, optional, spare=listed, keep_all=keep_all)
 
     @cached_property
     def model(self) -> ModelFiles:

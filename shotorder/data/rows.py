@@ -1,13 +1,12 @@
 """A study's rows as text: ids, questions, choices and gold answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from shotorder import limits
 from shotorder.data import labels
-from shotorder.data.lists import parse_list
+from shotorder.data.options import listed_choices
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError, brief
@@ -27,6 +26,12 @@ class Item:
     # The texts that count as right where the model writes its answer.
     accepted: tuple[str, ...] = ()
     is_probe: bool = False
+    # The row that a probe asks about, unless the model wrote its question.
+    probe_row: Row | None = None
+    # Where a condition says other words for the answers: the data's own, in the same order.
+    meanings: tuple[str, ...] = ()
+    # What else a reply may call each answer, and its position.
+    spellings: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -183,14 +188,3 @@ class Rows:
         if self.resources.task:
             return self.example(index).question
         return str(self.table.rows[index].get(self.resources.template.fields[0]))
-
-
-def listed_choices(cell: Any) -> tuple[str, ...]:
-    """A row's own choices, from the cell that lists them."""
-    found = parse_list(cell)
-    texts = [labels.label_text(each) for each in found] if isinstance(found, list) else []
-    if not 2 <= len(texts) <= limits.CHOICES or None in texts:
-        raise InputError(
-            f"prompt.choices gives {brief(found)}, not 2 to {limits.CHOICES} listed texts"
-        )
-    return tuple(map(str, texts))

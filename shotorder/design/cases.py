@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shotorder.data.rows import ExampleRow, Item
 from shotorder.data.tasks import Task
 from shotorder.design.draw import Draw
 from shotorder.errors import CheckError, InputError, brief
 from shotorder.prompts.encoders import Encoder
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.prompt import PromptStyle, Question
 from shotorder.prompts.request import Request
 from shotorder.prompts.spec import PromptSpec
 from shotorder.store.formats import Condition
@@ -19,6 +19,7 @@ from shotorder.study.schema import RowId
 @dataclass(frozen=True)
 class Case:
     condition: Condition
+    # As this condition asks it.
     item: Item
     style: PromptStyle
     examples: Sequence[ExampleRow]
@@ -60,22 +61,37 @@ class CaseBuilder:
 
     def spec(self, item: RowId) -> PromptSpec:
         """The same for every item, unless items carry their own examples."""
-        ids, template = self.condition.examples_of(item), self.style.template
-        examples = tuple(self.draw.example(item, each, template) for each in ids)
+        ids = self.condition.examples_of(item)
+        examples = tuple(self.draw.example(item, each, self.style, self.task) for each in ids)
         return PromptSpec(self.style, examples, self.task, self.format)
 
     def case(self, item: Item) -> Case:
         try:
             spec = self.spec(item.id)
+            question = spec.question(item.row)
             if item.is_probe:
-                prompt = spec.render_probe(item.question, item.row)
-            else:
-                prompt = spec.render(item.row)
-            request = self.encoder.request(prompt)
+                text = spec.question(item.probe_row).text if item.probe_row else item.question
+                question = replace(question, text=text, ending=None)
+            request = self.encoder.request(spec.assemble(question))
         except InputError as error:
             place = f"Condition {self.condition.name}, item {brief(item.id)}"
             raise InputError(f"{place}: {error}") from None
-        return Case(self.condition, item, self.style, spec.examples, request)
+        return Case(
+            self.condition, self._as_asked(item, question), self.style, spec.examples, request
+        )
+
+    def _as_asked(self, item: Item, question: Question) -> Item:
+        if not self.style.bare_question and question.text != item.question:
+            item = replace(item, question=question.text)
+        if not self.style.changes_answers:
+            return item
+        return replace(
+            item,
+            row=dict(question.row),
+            choices=question.choices,
+            meanings=item.choices,
+            spellings=question.spellings,
+        )
 
     def fits(self, item: Item) -> bool:
         return self.encoder.fits(self.case(item).request)

@@ -1,13 +1,15 @@
 """Cross the factors into conditions, and list the contrasts between them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from math import prod
 from typing import Any
 
 from shotorder import limits
-from shotorder.design.factors import FACTORS, ExampleSet, Factor, Variant
+from shotorder.design.factor import Answers, ExampleSet, Factor, Variant
+from shotorder.design.factors import FACTORS
 from shotorder.errors import InputError
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Condition
@@ -15,16 +17,16 @@ from shotorder.study.schema import StudyConfig
 
 
 def refuse_oversize(
-    study: StudyConfig, shot_counts: Sequence[int], items: int, by_item: bool = False
+    study: StudyConfig,
+    answers: Answers,
+    shot_counts: Sequence[int],
+    items: int,
+    by_item: bool = False,
 ) -> None:
     """`shot_counts` has an entry for each set. Nothing is listed here, so refusal is quick."""
-    factors, conditions, ids = [kind(study) for kind in FACTORS], 0, 0
-    if study.zero_shot:
-        conditions = prod(each.count(0) for each in factors if not each.arranges_examples)
-    for shots in set(shot_counts) - {0}:
-        crossed = shot_counts.count(shots) * prod(each.count(shots) for each in factors)
-        conditions += crossed
-        ids += crossed * shots * (items if by_item else 1)
+    by_shots = _count(study, answers, Counter(filter(None, shot_counts)))
+    conditions = sum(by_shots.values())
+    ids = sum(shots * count for shots, count in by_shots.items()) * (items if by_item else 1)
     parts = len(study.judge.panel) * max(1, len(study.judge.criteria)) if study.judge else 1
     for size, what, limit in (
         (parts * conditions, "conditions", limits.CONDITIONS),
@@ -33,36 +35,79 @@ def refuse_oversize(
     ):
         if size > limit:
             stated = f"{size:,}" if size < 10**18 else f"{Decimal(size):.1e}"
-            raise InputError(
-                f"This plan would have {stated} {what}, and the limit is {limit:,}.\n"
+            advice = (
                 "Sample the orders (orders: 100), use orders: latin, or take fewer sets or items."
+            )
+            if study.vary and study.vary.option_order == "all":
+                advice += " Try vary.option_order: cyclic."
+            if not _is_one_at_a_time(study):
+                advice += " With vary.cross: one-at-a-time, levels add up and don't multiply."
+            raise InputError(
+                f"This plan would have {stated} {what}, and the limit is {limit:,}.\n{advice}"
             )
 
 
+def _is_one_at_a_time(study: StudyConfig) -> bool:
+    return study.vary is not None and study.vary.cross == "one-at-a-time"
+
+
+def _count(study: StudyConfig, answers: Answers, sets: Counter[int]) -> dict[int, int]:
+    """How many conditions have each number of shots. `sets` counts the sets of each."""
+    factors = [kind(study, answers) for kind in FACTORS]
+    levels = {shots: [each.count(shots) for each in factors] for shots in sets}
+    if study.zero_shot:
+        levels[0] = [each.count(0) for each in factors if not each.arranges_examples]
+    if not (levels and _is_one_at_a_time(study)):
+        return {shots: max(1, sets[shots]) * prod(own) for shots, own in levels.items()}
+    most = max(levels)
+    varied = max(1, sets[most]) + sum(count - 1 for count in levels[most])
+    return dict.fromkeys(levels, 1) | {most: varied}
+
+
 def cross(
-    study: StudyConfig, sets: Sequence[ExampleSet], style: PromptStyle
+    study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet], style: PromptStyle
 ) -> list[tuple[Condition, PromptStyle]]:
     """Each condition and its style: zero-shot first, and then each group's orders together."""
-    factors = [kind(study, [each for each in sets if each.shots]) for kind in FACTORS]
+    filled = [each for each in sets if each.shots]
+    factors = [kind(study, answers, filled) for kind in FACTORS]
+    vary = _one_at_a_time if _is_one_at_a_time(study) else _crossed
     variants = []
     if study.zero_shot:
-        zero = Variant(style).at("shots", 0, "zero")
-        variants += _varied(zero, [each for each in factors if not each.arranges_examples])
-    variants += _varied(Variant(style), factors)
+        zero = Variant(style, departs=bool(filled)).at("shots", 0, "zero")
+        variants += vary(zero, [each for each in factors if not each.arranges_examples])
+    if filled:
+        variants += vary(Variant(style), factors)
     if not variants:
         raise InputError("The study has no examples and zero_shot is false: nothing to score")
-    groups = defaultdict(list)
+    groups, names = defaultdict(list), set()
     for variant in variants:
         condition = _condition(variant)
+        if condition.name in names:
+            raise InputError(f"Two conditions would be called {condition.name}; rename a level")
+        names.add(condition.name)
         groups[condition.group].append((condition, variant.style))
     return [each for group in groups.values() for each in group]
 
 
-def _varied(start: Variant, factors: Iterable[Factor]) -> list[Variant]:
+def _crossed(start: Variant, factors: Iterable[Factor]) -> list[Variant]:
     variants = [start]
     for factor in factors:
         variants = [varied for each in variants for varied in factor.vary(each)]
     return variants
+
+
+def _one_at_a_time(start: Variant, factors: Iterable[Factor]) -> list[Variant]:
+    variants = [start]
+    for factor in factors:
+        variants = [varied for each in variants for varied in _departures(factor, each)]
+    return variants
+
+
+def _departures(factor: Factor, variant: Variant) -> list[Variant]:
+    usual = factor.usual(variant)
+    if variant.departs:
+        return [usual]
+    return [replace(each, departs=each.levels != usual.levels) for each in factor.vary(variant)]
 
 
 def _condition(variant: Variant) -> Condition:
@@ -75,6 +120,7 @@ def _condition(variant: Variant) -> Condition:
         permutation=[position + 1 for position in variant.permutation],
         examples=list(examples.members),
         item_examples={str(item): list(own) for item, own in examples.by_item.items()} or None,
+        places=variant.places,
         **levels,
     )
 
@@ -88,7 +134,8 @@ def contrasts(conditions: Sequence[Condition]) -> list[tuple[str, str]]:
     pairs = [(zero.name, each.name) for key, zero in zero_shot.items() for each in alike[key]]
     for factor in sorted(FACTORS, key=lambda each: each.contrast_rank):
         others = [each.name for each in FACTORS if each is not factor]
-        comparable = [each for each in few_shot if factor.can_contrast(each.levels)]
+        varied = few_shot if factor.arranges_examples else conditions
+        comparable = [each for each in varied if factor.can_contrast(each.levels)]
         for group in _grouped(comparable, others).values():
             baselines = (each for each in group if each.levels.get(factor.name) == factor.baseline)
             first = next(baselines, group[0])

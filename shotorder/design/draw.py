@@ -2,20 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from string import ascii_uppercase
 
 from shotorder.data.golds import read_rows
 from shotorder.data.labels import folded, label_text
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows
-from shotorder.data.templates import compiled_template
+from shotorder.data.tasks import Task
 from shotorder.design import probes, selection, task_designs
 from shotorder.design.conditions import refuse_oversize
-from shotorder.design.factors import ExampleSet
+from shotorder.design.factor import Answers, ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
 from shotorder.design.own_examples import OwnExamples
 from shotorder.design.references import References
 from shotorder.errors import InputError, brief
+from shotorder.prompts.asking import show
+from shotorder.prompts.prompt import PromptStyle
 from shotorder.study.schema import PerItem, RowId, StudyConfig
 
 DEFAULT_SETS, DEFAULT_SHOTS = 2, 4
@@ -33,18 +36,20 @@ class Draw:
     probes: list[Item]
     # The items' rows, then the pool's if they are others.
     splits: list[Rows]
+    answers: Answers
     # Of an lm-eval task.
     fitted: task_designs.Fitted | None = None
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
 
-    def example(self, item: RowId, example: RowId, template: str | None) -> ExampleRow:
-        """As `template` shows it. With None, it stays as its lm-eval task shows it."""
+    def example(
+        self, item: RowId, example: RowId, style: PromptStyle, task: Task | None
+    ) -> ExampleRow:
+        """In the style's template and words."""
         owner = item if (item, example) in self.examples else None
-        drawn, key = self.examples[owner, example], (template, owner, example)
-        if template is not None and key not in self._rendered:
-            question = compiled_template(template).render(drawn.row)
-            self._rendered[key] = replace(drawn, question=question)
-        return self._rendered.get(key, drawn)
+        key = style.template, style.marks, style.label_words, owner, example
+        if key not in self._rendered:
+            self._rendered[key] = show(style, task, self.examples[owner, example])
+        return self._rendered[key]
 
 
 def fixed_answers(resources: Resources) -> list[str] | None:
@@ -121,12 +126,15 @@ def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Dra
             barred = item_texts | set(map(pool.screen_text, used))
             unlabelled += probes.from_pool(study, pool, pool_side, barred, rows.item(scored[0]))
     are_own = any(each.by_item for each in sets)
-    refuse_oversize(study, [each.shots for each in sets], len(scored) + len(unlabelled), are_own)
+    counts = tuple(sorted({len(rows.choices(index)) for index in scored + reserved}))
+    names = fixed_answers(resources) or (study.prompt.marks or ascii_uppercase)[: counts[-1]]
+    answers, shots = Answers(counts, tuple(names)), [each.shots for each in sets]
+    refuse_oversize(study, answers, shots, len(scored) + len(unlabelled), are_own)
     items, held_back = (
         {rows.ids[index]: rows.item(index) for index in part} for part in (scored, reserved)
     )
     splits = [rows] if pool is None or pool is rows else [rows, pool]
-    return Draw(items, held_back, sets, examples, unlabelled, splits, fitted)
+    return Draw(items, held_back, sets, examples, unlabelled, splits, answers, fitted)
 
 
 def planned_shots(study: StudyConfig) -> list[int]:

@@ -1,71 +1,13 @@
 """The factors that a study varies. A condition is one level of each."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
-from typing import Any, ClassVar
 
-from shotorder.design import orders
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.design import orders, prompt_factors
+from shotorder.design.factor import Answers, ExampleSet, Factor, Variant
 from shotorder.store.formats import Level
 from shotorder.study.schema import Placement, RowId, StudyConfig
-
-
-@dataclass(frozen=True)
-class ExampleSet:
-    """One set at one shot count: the same `members` for all items, or each item's own."""
-
-    name: str
-    members: Sequence[RowId] = ()
-    by_item: Mapping[RowId, Sequence[RowId]] = field(default_factory=dict)
-
-    @property
-    def shots(self) -> int:
-        return max(map(len, self.by_item.values())) if self.by_item else len(self.members)
-
-
-@dataclass(frozen=True)
-class Variant:
-    """A condition in the making: the levels chosen so far, and the prompt that they give."""
-
-    style: PromptStyle
-    examples: ExampleSet = ExampleSet("")
-    permutation: orders.Permutation = ()
-    levels: dict[str, Level] = field(default_factory=dict)
-    # Each factor's part of the condition's name.
-    tags: dict[str, str] = field(default_factory=dict)
-
-    def at(self, factor: str, level: Level, tag: str | None, **changes: Any) -> "Variant":
-        """With one more level. A `tag` of None keeps it out of the name."""
-        tags = self.tags | {factor: tag} if tag else self.tags
-        return replace(self, levels=self.levels | {factor: level}, tags=tags, **changes)
-
-
-class Factor(ABC):
-    name: ClassVar[str]
-    # Zero-shot has no examples, so it isn't crossed with a factor that arranges them.
-    arranges_examples: ClassVar[bool] = False
-    # Where its contrasts stand in the plan's list, lowest first.
-    contrast_rank: ClassVar[int] = 100
-    # The level that the others are compared with, where it is there. Otherwise the first is.
-    baseline: ClassVar[Level | None] = None
-
-    def __init__(self, study: StudyConfig, sets: Sequence[ExampleSet] = ()) -> None:
-        self.study, self.sets = study, sets
-
-    @abstractmethod
-    def count(self, shots: int) -> int:
-        """How many levels one set of `shots` examples has, without listing them."""
-
-    @abstractmethod
-    def vary(self, variant: Variant) -> Iterator[Variant]:
-        """Yield `variant` at each level."""
-
-    @staticmethod
-    def can_contrast(levels: Mapping[str, Level]) -> bool:
-        """Whether a condition with these levels has equals at this factor's other levels."""
-        return True
 
 
 class SetFactor(Factor):
@@ -91,6 +33,9 @@ class ShotsFactor(Factor):
             tag = f"{each.shots}shot" if len(sizes) > 1 else None
             yield variant.at(self.name, each.shots, tag, examples=each)
 
+    def usual(self, variant: Variant) -> Variant:
+        return max(self.vary(variant), key=lambda each: each.examples.shots)
+
     @staticmethod
     def can_contrast(levels: Mapping[str, Level]) -> bool:
         # Other order names mean different things at different shot counts.
@@ -100,8 +45,10 @@ class ShotsFactor(Factor):
 class OrderFactor(Factor):
     name, arranges_examples, contrast_rank, baseline = "order", True, 1, "forward"
 
-    def __init__(self, study: StudyConfig, sets: Sequence[ExampleSet] = ()) -> None:
-        super().__init__(study, sets)
+    def __init__(
+        self, study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet] = ()
+    ) -> None:
+        super().__init__(study, answers, sets)
         designs, seed = study.orders, study.examples.seed
         if sets:
             orders.check_fit(designs, max(each.shots for each in sets))
@@ -146,4 +93,14 @@ class PlacementFactor(Factor):
 
 
 # In the order in which a condition's name shows them.
-FACTORS: list[type[Factor]] = [SetFactor, ShotsFactor, OrderFactor, PlacementFactor]
+FACTORS: list[type[Factor]] = [
+    SetFactor,
+    ShotsFactor,
+    OrderFactor,
+    PlacementFactor,
+    prompt_factors.TemplateFactor,
+    prompt_factors.InstructionFactor,
+    prompt_factors.ChoicesFactor,
+    prompt_factors.OptionOrderFactor,
+    prompt_factors.SwapFactor,
+]

@@ -40,7 +40,7 @@ def refuse_special_tokens(
 ) -> None:
     """A tokenizer reads `<|im_end|>` in a cell as a command, and no longer as text."""
     prompt = resources.study.prompt
-    typed = f"{prompt.template}{prompt.answers}{prompt.reply}"
+    typed = f"{prompt.template}{prompt.answers}{prompt.reply}{resources.study.vary}"
     special = [token for token in tokenizer.special_tokens.values() if token not in typed]
     for kind, identifier, text in _texts(drawn, resources, rubric):
         for token in special:
@@ -54,12 +54,13 @@ def refuse_special_tokens(
 def _texts(
     drawn: Draw, resources: Resources, rubric: str | None
 ) -> Iterator[tuple[str, RowId, str]]:
-    task = resources.task
+    task, vary = resources.task, resources.study.vary
+    varied = resources.template_fields if vary and vary.template else []
     for item in (*drawn.items.values(), *drawn.probes):
         preamble = task.description(item.row) if task else rubric
-        cells = [str(item.row.get(name)) for name in resources.message_fields]
+        cells = [str(item.row.get(name)) for name in [*varied, *resources.message_fields]]
         yield "item", item.id, " ".join([preamble or "", item.question, *item.choices, *cells])
     for example in drawn.examples.values():
-        cells = [str(example.row.get(name)) for name in resources.reply_fields]
+        cells = [str(example.row.get(name)) for name in [*varied, *resources.reply_fields]]
         texts = [example.question, example.answer, example.reason or "", *cells]
         yield "example", example.id, " ".join(texts)

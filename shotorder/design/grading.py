@@ -7,13 +7,18 @@ from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
 from shotorder.design import selection
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
-from shotorder.design.factors import ExampleSet
+from shotorder.design.factor import Answers, ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.rubric import Choices, Part, Rubric
 
 # By criterion, each row's position among the choices.
 Labels = dict[str, list[int | None]]
+
+
+def _answers(choices: Choices) -> Answers:
+    abstentions = tuple(n for n, value in enumerate(choices.values) if value is None)
+    return Answers((len(choices.names),), choices.names, abstentions, bool(choices.criterion.scale))
 
 
 class Grading:
@@ -60,7 +65,9 @@ class Grading:
 
     def draws(self) -> dict[Part, Draw]:
         sides = choose_items(self.rows, self._item_side, self._study.items)
-        refuse_oversize(self._study, planned_shots(self._study), len(sides[0]))
+        answers = {name: _answers(each) for name, each in self.rubric.criteria.items()}
+        widest = max(answers.values(), key=lambda each: each.counts)
+        refuse_oversize(self._study, widest, planned_shots(self._study), len(sides[0]))
         items = {name: [self._items(name, side) for side in sides] for name in self.labels}
         found: dict[Part, Draw] = {}
         for judge in self.rubric.judge.panel:
@@ -74,6 +81,7 @@ class Grading:
                     {(None, ids[n]): self._example(name, n) for n in sorted(used)},
                     [],
                     [self.rows] if self.pool is self.rows else [self.rows, self.pool],
+                    answers[name],
                 )
         return found
 

@@ -14,6 +14,7 @@ from shotorder.design.factors import FACTORS
 from shotorder.design.freezing import freeze, refuse_special_tokens
 from shotorder.design.grading import Grading
 from shotorder.design.readability import reading_warnings, refuse_worked_labels
+from shotorder.design.vary_warnings import vary_warnings
 from shotorder.errors import InputError, brief
 from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.prompt import PromptStyle
@@ -48,6 +49,7 @@ class _Planner:
         first = next(iter(draws.values()))
         items, probes, dropped = list(first.items), first.probes, []
         warnings = data_warnings(self._resources, first.splits, list(first.items.values()))
+        warnings += vary_warnings(self._resources, first)
         if first.fitted:
             self._study = self._study.model_copy(update={"examples": first.fitted.examples})
             warnings += first.fitted.warnings()
@@ -95,14 +97,12 @@ class _Planner:
             }
         if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
             for (_, criterion), each in draws.items():
-                rubric = self._style_for(criterion).rubric
-                refuse_special_tokens(self._resources, self._encoder.tokenizer, each, rubric)
+                style = self._style_for(criterion, self._style)
+                refuse_special_tokens(self._resources, self._encoder.tokenizer, each, style.rubric)
         return draws
 
-    def _style_for(self, criterion: str | None) -> PromptStyle:
-        if self._rubric and criterion:
-            return self._rubric.style(self._style, criterion)
-        return self._style
+    def _style_for(self, criterion: str | None, style: PromptStyle) -> PromptStyle:
+        return self._rubric.style(style, criterion) if self._rubric and criterion else style
 
     def _block_tokens(self, example: ExampleRow) -> int:
         """What `examples.block_tokens` measures. A reason is no part of it."""
@@ -130,7 +130,8 @@ class _Planner:
             for each in drawn.sets
         ]
         builders = []
-        for condition, style in cross(study, sets, self._style_for(part[1])):
+        for condition, varied in cross(study, drawn.answers, sets, self._style):
+            style = self._style_for(part[1], varied)
             if (rubric or self._choices) and not (study.examples.per_item or resources.group):
                 condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
             named = rubric.named(condition, part) if rubric else condition
@@ -138,6 +139,12 @@ class _Planner:
                 CaseBuilder(named, style, drawn, resources.task, self._encoder, resources.format)
             )
         return builders
+
+    def _option_counts(self, drawn: Draw, items: list[RowId]) -> list[int] | None:
+        study = self._study
+        if study.judge or not (study.prompt.options or (study.vary and study.vary.option_order)):
+            return None
+        return [len(drawn.items[item].choices) for item in items]
 
     def _skipped(self, drawn: Draw) -> dict[str, int] | None:
         """Where items and pool are one file, its rows count once, as items."""
@@ -172,7 +179,10 @@ class _Planner:
             skipped=self._skipped(drawn),
             probes=[str(probe.id) for probe in probes],
             confirmation=confirmation,
-            factors=[factor.name for factor in FACTORS],
+            option_counts=self._option_counts(drawn, items),
+            factors=[
+                x.name for x in FACTORS if x.arranges_examples or x.name in conditions[0].levels
+            ],
             conditions=conditions,
             contrasts=pairs,
         )

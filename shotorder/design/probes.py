@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from shotorder.data.rows import Item, Rows
+from shotorder.data.tables import Row
 from shotorder.data.templates import Template
 from shotorder.design.items import in_hash_order
 from shotorder.design.selection import Screen
@@ -21,16 +22,14 @@ def _filled(value: Any, filler: str) -> Any:
     return [_filled(each, filler) for each in value] if isinstance(value, list) else filler
 
 
-def probe(name: str, question: str, like: Item) -> Item:
-    return Item(name, like.row, question, like.choices, None, is_probe=True)
+def probe(name: str, question: str, like: Item, row: Row | None = None) -> Item:
+    return Item(name, like.row, question, like.choices, None, is_probe=True, probe_row=row)
 
 
 def content_free(template: Template, like: Item) -> list[Item]:
     """`like` gives the shape of nested fields."""
-    return [
-        probe(f"content-free:{n}", template.render(_filled(like.row, filler)), like)
-        for n, filler in enumerate(FILLERS)
-    ]
+    rows = [_filled(like.row, filler) for filler in FILLERS]
+    return [probe(f"content-free:{n}", template.render(x), like, x) for n, x in enumerate(rows)]
 
 
 def from_pool(
@@ -42,7 +41,7 @@ def from_pool(
     )
     if len(taken) < wanted:
         raise screen.shortage(" left for probes", len(taken), wanted, "probing.pool_rows")
-    return [probe(f"pool:{pool.ids[index]}", pool.question(index), like) for index in taken]
+    return [probe(f"pool:{pool.ids[n]}", pool.question(n), like, pool.table.rows[n]) for n in taken]
 
 
 def literal_parts(template: Template, like: Item) -> list[str]:

@@ -9,6 +9,7 @@ from shotorder.data.rows import ExampleRow, Item
 from shotorder.design.cases import CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.errors import InputError, brief
+from shotorder.prompts.asking import show
 from shotorder.prompts.assembly import reply_of
 from shotorder.prompts.extraction import lines_of
 from shotorder.prompts.matching import as_number
@@ -50,8 +51,9 @@ def reading_warnings(
             )
     if not study.has_own_reply_form:
         return
-    for builder in {each.condition.criterion: each for each in builders}.values():
-        examples = list(builder.draw.examples.values())[:_MOST_TRIED]
+    for builder in {each.condition.criterion: each for each in reversed(builders)}.values():
+        drawn = list(builder.draw.examples.values())[:_MOST_TRIED]
+        examples = [show(builder.style, builder.task, each) for each in drawn]
         misread = [x for x in examples if not _reads_back(resources, reader, builder, x)]
         if misread:
             yield (
@@ -70,6 +72,7 @@ def _reads_back(
     gold = 0
     if example.label is not None and not resources.study.is_free_text:
         spec = PromptSpec(builder.style, (example,), builder.task)
-        choices, gold = spec.question(example.row).choices, example.label
+        drawn = builder.draw.examples.get((None, example.id), example)
+        choices, gold = spec.question(drawn.row).choices, example.label
     item = Item(example.id, example.row, example.question, choices, gold, (example.answer,))
     return bool(reader.read(reply_of(builder.style, example), item, criterion).correct)

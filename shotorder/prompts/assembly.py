@@ -30,7 +30,7 @@ def assemble(style: PromptStyle, examples: Sequence[ExampleRow], question: Quest
         pairs = [(text, space + answer) for answer in answers]
     else:
         pairs = [(lead + choice, space + question.ending) for choice in question.choices]
-    if style.template is None:
+    if question.from_task:
         pairs = [_at_harness_boundary(*pair) for pair in pairs]
     return Prompt(
         text,

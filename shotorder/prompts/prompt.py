@@ -4,18 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from shotorder.prompts.option_orders import OptionOrder
 from shotorder.study.schema import Placement, Turn
 
 Messages = list[dict[str, str]]
 
 
 @dataclass(frozen=True)
-class PromptStyle:
-    """Everything about a condition's prompt but its examples. Factors change these fields.
+class ColumnSwap:
+    columns: tuple[str, str]
+    # For each of the data's answers, the position of the one that says it after the swap.
+    answers: tuple[int, ...]
 
-    An example's answer and separator are fixed when it is drawn, so they don't follow a change of
-    `choices` or `answer_separator`.
-    """
+
+@dataclass(frozen=True)
+class PromptStyle:
+    """Everything about a condition's prompt but its examples. Factors change these fields."""
 
     # Jinja. None where an lm-eval task supplies the text and the choices.
     template: str | None = None
@@ -37,6 +41,20 @@ class PromptStyle:
     has_long_replies: bool = False
     # Of an lm-eval task that writes: the texts that end the reply to any of its rows.
     until: tuple[str, ...] | None = None
+    # What `{{options}}` lists the choices under. The marks are then the answers.
+    marks: tuple[str, ...] = ()
+    # Stand for `choices`, in items and in examples.
+    label_words: tuple[str, ...] = ()
+    # None for the data's own.
+    option_order: OptionOrder | None = None
+    swap: ColumnSwap | None = None
+    # What a judge's reply may call each choice, and its position.
+    spellings: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def changes_answers(self) -> bool:
+        """Whether an answer is said in other words than the data's."""
+        return bool(self.marks or self.label_words or self.option_order or self.swap)
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,9 @@ class Question:
     ending: str | None = None
     # For the columns that the user's own messages show.
     row: Mapping[str, Any] = field(default_factory=dict)
+    from_task: bool = False
+    # What else a reply may call each choice, and its position.
+    spellings: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class ReplyReader:
         """Where one reply grades all criteria, it must grade each."""
         grades = {
             each.criterion.name: self._position(text, item, each, rubric.is_one_call)
-            for each in rubric.graded_with(criterion)
+            for each in rubric.as_asked(criterion, item.spellings)
         }
         grade = grades[criterion]
         if grade is None or None in grades.values():
@@ -85,6 +85,7 @@ class ReplyReader:
         # A text that is listed twice counts where it is right.
         spellings = {choice: position for position, choice in enumerate(item.choices)}
         spellings[item.choices[item.gold or 0]] = item.gold or 0
+        spellings |= item.spellings
         picker = _picker(tuple(spellings.items()), (_cue(item),), None)
         if extract := self._settings.extract:
             position = picker.in_extract(extracted(text, extract) or "", text)
@@ -92,7 +93,7 @@ class ReplyReader:
             position = picker.in_reply(self._before_reason(text))
         if position is None:
             return None
-        digest = sha256_text(item.choices[position])
+        digest = sha256_text((item.meanings or item.choices)[position])
         return Answer(prediction=position, answer_sha256=digest, correct=position == item.gold)
 
     def _free_text(self, text: str, item: Item) -> Answer | None:

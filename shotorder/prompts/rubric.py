@@ -1,5 +1,6 @@
 """A judge's criteria as choices with values, and as the text that the model reads."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -7,6 +8,7 @@ from shotorder.data.own_prompt import compiled_reply, one_starts_another
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
+from shotorder.prompts.option_orders import OptionOrder
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Condition, Grades
 from shotorder.study import wording
@@ -21,6 +23,8 @@ class Choices:
     """In the rubric's own order, however they are shown."""
 
     criterion: Criterion
+    # As the study has them, and as the model answers.
+    names: tuple[str, ...]
     answers: tuple[str, ...]
     values: tuple[float | None, ...]
     # What the data calls each choice.
@@ -50,15 +54,26 @@ class Rubric:
         """The criteria that share a prompt with this one, itself included."""
         return list(self.criteria.values()) if self.is_one_call else [self.criteria[name]]
 
+    def as_asked(self, name: str, said: Mapping[str, int]) -> list[Choices]:
+        """`graded_with`, where a condition has `said` for what a reply may call the grades."""
+        own = self.criteria[name]
+        asked = replace(own, said=dict(said or own.said))
+        return [asked if each is own else each for each in self.graded_with(name)]
+
     def style(self, base: PromptStyle, name: str) -> PromptStyle:
-        """`base` with the rubric and the choices of the criterion `name`."""
+        """`base` with the rubric and choices of the criterion `name`, in its words and order."""
+        own, together = self.criteria[name], self.graded_with(name)
+        if base.label_words or base.option_order:
+            own = self._choices(own.criterion, base.label_words, base.option_order)
+            # The examples share the rubric, so they are answered as it now says.
+            base, together = replace(base, label_words=own.answers), [own]
         closing = self._words.all_grades if self.is_one_call else self._words.one_grade
         # Not for an `extract` alone: a reply can be read anew only if its prompt stays the same.
         if base.reply or base.messages:
             closing = None
-        parts = [self.judge.guidelines, *(each.text for each in self.graded_with(name)), closing]
+        parts = [self.judge.guidelines, *(each.text for each in together), closing]
         text = "\n\n".join(filter(None, parts))
-        return replace(base, rubric=text, choices=self.criteria[name].answers)
+        return replace(base, rubric=text, choices=own.answers, spellings=tuple(own.said.items()))
 
     def named(self, condition: Condition, part: Part) -> Condition:
         """`condition` for one judge and criterion, which its name shows if there are several."""
@@ -78,10 +93,13 @@ class Rubric:
             }
         )
 
-    def _choices(self, criterion: Criterion) -> Choices:
+    def _choices(
+        self, criterion: Criterion, words: Sequence[str] = (), order: OptionOrder | None = None
+    ) -> Choices:
+        """`words` replace the names of the grades that have a value."""
         head = wording.CRITERION.format(name=criterion.name, requirement=criterion.requirement)
         if criterion.options:
-            return self._options(criterion, head)
+            return self._options(criterion, head, words, order)
         names: list[str] = list(wording.VERDICTS[:2])
         values: list[float | None] = [1, 0]
         spellings: list[tuple[str, ...]] = list(wording.SPELLINGS[:2])
@@ -95,13 +113,19 @@ class Rubric:
             names, values = [*names, wording.VERDICTS[2]], [*values, None]
             spellings.append(wording.SPELLINGS[2])
         labels = {label: n for n, own in enumerate(spellings) for label in own}
-        text = f"{head}\n{wording.CHOOSE.format(answers=', '.join(names))}"
+        names = _renamed(names, values, words)
+        listed = [names[n] for n in order.shown(len(names))] if order else names
+        text = f"{head}\n{wording.CHOOSE.format(answers=', '.join(listed))}"
         said = {name: n for n, name in enumerate(names)}
-        if not criterion.scale:
+        if not (criterion.scale or words):
             said |= {"not met": 1} if self.is_shown else labels
-        return Choices(criterion, self._ended(names), tuple(values), labels, said, text)
+        return Choices(
+            criterion, tuple(names), self._ended(names), tuple(values), labels, said, text
+        )
 
-    def _options(self, criterion: Criterion, head: str) -> Choices:
+    def _options(
+        self, criterion: Criterion, head: str, words: Sequence[str], order: OptionOrder | None
+    ) -> Choices:
         options = [(x.label, None if x.na else x.value) for x in criterion.options or []]
         labels = {label: n for n, (label, _) in enumerate(options)}
         may_abstain = (
@@ -112,22 +136,23 @@ class Rubric:
                 raise InputError(f"{brief(criterion.name)}: mark its not-applicable option `na`")
             options.append((wording.NOT_APPLICABLE, None))
             labels = dict.fromkeys(wording.SPELLINGS[2], len(labels)) | labels
-        shown = list(range(len(options)))
+        values = tuple(value for _, value in options)
+        names = _renamed([label for label, _ in options], values, words)
+        shown = list(order.shown(len(names)) if order else range(len(names)))
         if self.judge.shuffle_options:
             seed = f"{self._study.examples.seed}:options:{criterion.name}"
             shown.sort(key=lambda n: hash_rank(seed, n))
         lines = [
-            wording.OPTION.format(number=number, label=options[n][0])
+            wording.OPTION.format(number=number, label=names[n])
             for number, n in enumerate(shown, 1)
         ]
-        said = {label: n for n, (label, _) in enumerate(options)}
-        answers = list(said)
+        said = {name: n for n, name in enumerate(names)}
+        answers = names
         if self.is_shown:
             answers = [str(shown.index(n) + 1) for n in range(len(options))]
             said |= {number: n for n, number in enumerate(answers)}
         text = "\n".join([head, wording.CHOOSE_OPTION, *lines])
-        values = tuple(value for _, value in options)
-        return Choices(criterion, self._ended(answers), values, labels, said, text)
+        return Choices(criterion, tuple(names), self._ended(answers), values, labels, said, text)
 
     def _ended(self, names: list[str]) -> tuple[str, ...]:
         prompt = self._study.prompt
@@ -141,6 +166,11 @@ class Rubric:
                 'win.\nEnd the reply with a mark, as in prompt.reply: "{{answer}}."'
             )
         return tuple(names)
+
+
+def _renamed(names: list[str], values: Sequence[float | None], words: Sequence[str]) -> list[str]:
+    left = iter(words)
+    return [x if value is None else next(left, x) for x, value in zip(names, values, strict=True)]
 
 
 def _levels(scale: Scale) -> list[str]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from shotorder.data.resources import Resources
-from shotorder.data.rows import ExampleRow, listed_choices
+from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
-from shotorder.data.templates import compiled_column, compiled_template
+from shotorder.prompts.asking import ask
 from shotorder.prompts.prompt import Prompt, PromptStyle, Question
 from shotorder.prompts.rules import RULES
 from shotorder.version import FORMAT
@@ -23,37 +23,28 @@ class PromptSpec:
 
     def render(self, row: Row) -> Prompt:
         """The prompt that asks about `row`, which needs no label."""
-        return self._assemble(self.question(row))
+        return self.assemble(self.question(row))
 
     def render_probe(self, text: str, like: Row) -> Prompt:
         """The prompt that asks `text`, with the choices and description of the row `like`."""
-        return self._assemble(replace(self.question(like), text=text, ending=None))
+        return self.assemble(replace(self.question(like), text=text, ending=None))
 
     def question(self, row: Row) -> Question:
-        style = self.style
-        if self.task:
-            reading = self.task.read(row, as_example=False)
-            ending = reading.answer if reading.choices_lead else None
-            return Question(reading.question, reading.choices, self.task.description(row), ending)
-        if style.bare_question and not self.examples:
-            text = str(compiled_column(style.bare_question, "prompt.bare_question").read(row))
-        else:
-            text = compiled_template(style.template or "").render(row)
-        if isinstance(style.choices, str):
-            cell = compiled_column(style.choices, "prompt.choices").read(row)
-            return Question(text, listed_choices(cell), row=row)
-        return Question(text, style.choices, row=row)
+        if self.examples and self.style.bare_question:
+            return ask(replace(self.style, bare_question=None), self.task, row)
+        return ask(self.style, self.task, row)
 
-    def _assemble(self, question: Question) -> Prompt:
+    def assemble(self, question: Question) -> Prompt:
         return RULES[self.format].assemble(self.style, self.examples, question)
 
 
 def style_of(resources: Resources) -> PromptStyle:
     """The study's own style, before any factor changes it."""
     prompt, task = resources.study.prompt, resources.task
+    listed = prompt.options.source if task and prompt.options else prompt.choices
     return PromptStyle(
         template=None if task else resources.template.source,
-        choices=prompt.choices if isinstance(prompt.choices, str) else tuple(prompt.answers or ()),
+        choices=listed if isinstance(listed, str) else tuple(prompt.answers or ()),
         bare_question=prompt.bare_question,
         instruction=prompt.instruction,
         answer_separator=(task or prompt).answer_separator,
@@ -64,6 +55,7 @@ def style_of(resources: Resources) -> PromptStyle:
         messages=tuple(prompt.messages or ()),
         has_long_replies=resources.study.has_own_reply_form,
         until=_until(resources),
+        marks=prompt.marks,
     )
 
 

@@ -10,6 +10,7 @@ from shotorder.data.task_files import open_task
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import planned_shots
 from shotorder.design.experiment import Experiment
+from shotorder.design.factor import Answers
 from shotorder.design.planner import plan_experiment
 from shotorder.errors import CheckError
 from shotorder.prompts.rules import RULES
@@ -44,7 +45,9 @@ class PinnedStudy:
         if study.scoring.harness_task:
             open_task(study.scoring.harness_task, resources.base, resources.access, None)
         # Before the tokenizer is loaded, so that a huge design is refused at once.
-        refuse_oversize(study, planned_shots(study), study.items.count or 1)
+        # The number of option orders depends on the data, so their size is checked with it.
+        if not (study.vary and study.vary.option_order):
+            refuse_oversize(study, Answers(), planned_shots(study), study.items.count or 1)
         backend, method = choose(study, engine or study.scoring.engine)
         encoder = method.encoder(RULES[resources.format], backend.tokenizer(resources))
         with resources.access.reading():

@@ -43,6 +43,8 @@ class Condition(Stored):
     labels: list[int] | None = None
     # With per-item pools: each item's examples, keyed by the item's id as text.
     item_examples: dict[str, list[RowId]] | None = None
+    # With `vary.option_order`: by the number of options, where each of the data's is shown, from 0.
+    places: dict[str, list[int]] | None = None
     context_tokens: tuple[int, int] = (0, 0)
     prompts_sha256: str = ""
 
@@ -53,6 +55,10 @@ class Condition(Stored):
     @property
     def shots(self) -> int:
         return int(self.levels.get("shots", 0))
+
+    @property
+    def swapped(self) -> bool:
+        return self.levels.get("swap") == "swapped"
 
     def examples_of(self, item: RowId) -> list[RowId]:
         return self.examples if self.item_examples is None else self.item_examples[str(item)]
@@ -92,6 +98,8 @@ class Plan(Stored):
     choices: list[str] | None = None
     criteria: dict[str, Grades] | None = None
     items: list[RowId]
+    # Where the prompt lists options: how many each item has.
+    option_counts: list[int] | None = None
     reserved: list[RowId]
     dropped: list[RowId]
     # With `data.skip_unusable`: how many rows of the items and of the pool were left out.

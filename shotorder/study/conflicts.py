@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from shotorder.study.own_conflicts import own_conflicts
-from shotorder.study.schema import StudyConfig
+from shotorder.study.schema import StudyConfig, Vary
+from shotorder.study.vary_rules import vary_conflicts
 
 _JINJA = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 # Not the start of a TeX command such as \neq.
@@ -18,23 +19,34 @@ def _given(section: Any, *keys: str) -> list[str]:
 
 
 def conflicts(study: StudyConfig) -> Iterator[str]:
+    yield from vary_conflicts(study)
     yield from _judge(study)
     yield from _generation(study)
     yield from _sources(study)
     yield from _examples(study)
     yield from _probes(study)
     yield from own_conflicts(study)
-    for key in ("template", "instruction", "reply", "example_separator", "answer_separator"):
-        text = _JINJA.sub(" ", getattr(study.prompt, key) or "")
+    keys = "template", "instruction", "reply", "example_separator", "answer_separator"
+    typed = {f"prompt.{key}": getattr(study.prompt, key) for key in keys}
+    for key in ("template", "instruction"):
+        levels = getattr(study.vary or Vary(), key) or {}
+        typed = {f"vary.{key}.{name}": text for name, text in levels.items()} | typed
+    for key, source in typed.items():
+        text = _JINJA.sub(" ", source or "")
         if "\n" not in text and _UNREAD_BREAK.search(text):
-            yield f"prompt.{key} has \\n as two characters; it breaks a line only in double quotes"
+            yield f"{key} has \\n as two characters; it breaks a line only in double quotes"
     placements = study.placements or []
     if placements and not study.prompt.chat:
         yield "placements need a chat template; set prompt.chat: true"
-    if {"system-start", "system-end"} <= set(placements) and not study.prompt.instruction:
+    if {"system-start", "system-end"} <= set(placements) and not _always_instructs(study):
         yield "system-start and system-end differ only with a prompt.instruction; add one"
     if sum(isinstance(order, int) for order in study.orders) > 1:
         yield "orders has several numbers; an explicit order needs two brackets: [[2, 1, 3]]"
+
+
+def _always_instructs(study: StudyConfig) -> bool:
+    levels = (study.vary or Vary()).instruction
+    return all(levels.values()) if levels else bool(study.prompt.instruction)
 
 
 def _sources(study: StudyConfig) -> Iterator[str]:

@@ -13,6 +13,7 @@ from shotorder.errors import InputError, brief
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts
 from shotorder.study.schema import Generation, StudyConfig, Unquoted, Unset
+from shotorder.study.vary_rules import with_first_levels
 
 BUNDLED = Path(__file__).parent / "bundled"
 REFERENCE_STUDY = BUNDLED / "reference.yaml"
@@ -67,7 +68,7 @@ def parse_section(
 
 
 def parse_study(document: dict[str, Any], origin: str) -> StudyConfig:
-    study = parse_section(StudyConfig, document, origin)
+    study = with_first_levels(parse_section(StudyConfig, document, origin))
     needs_chat = study.model.hosted or study.prompt.messages
     if needs_chat and "chat" not in study.prompt.model_fields_set:
         study = study.model_copy(update={"prompt": study.prompt.model_copy(update={"chat": True})})

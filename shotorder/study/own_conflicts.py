@@ -58,7 +58,8 @@ def _messages(study: StudyConfig) -> Iterator[str]:
         yield "prompt.messages never shows the item; put {{item}} in a content"
     if columns and study.probes:
         yield "probes have no columns, so prompt.messages can show them only as {{item}}"
-    if bool(prompt.instruction) != ("instruction" in places):
+    has_instruction = prompt.instruction or (study.vary and study.vary.instruction)
+    if bool(has_instruction) != ("instruction" in places):
         yield "with prompt.messages, prompt.instruction and {{instruction}} need each other"
     if "rubric" in places and not study.judge:
         yield "prompt.messages has {{rubric}}, which needs a `judge`"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from string import ascii_uppercase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -189,6 +190,22 @@ def _turn(value: Any) -> Any:
 Turn = Annotated[Message | Literal["examples"], BeforeValidator(_turn)]
 
 
+def _usable_answers(answers: list[str]) -> list[str]:
+    if not (
+        2 <= len(set(answers)) == len(answers) <= limits.CHOICES and all(map(str.strip, answers))
+    ):
+        raise ValueError(f"needs 2 to {limits.CHOICES} different, non-blank answers")
+    return answers
+
+
+Answers = Annotated[list[str], AfterValidator(_usable_answers)]
+
+
+class OptionList(Section):
+    source: Answers | str | None = Field(default=None, alias="from")
+    marks: Answers | None = None
+
+
 class PromptSettings(Section):
     template: str | None = None
     choices: dict[str, str] | list[str] | str | None = None
@@ -202,6 +219,12 @@ class PromptSettings(Section):
     reply: str | None = None
     messages: list[Turn] | None = Field(default=None, min_length=1)
     chat_options: Json | None = None
+    options: OptionList | None = None
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """What the options are listed under. Empty where the prompt lists none."""
+        return tuple(self.options.marks or ascii_uppercase) if self.options else ()
 
     @property
     def places(self) -> list[str]:
@@ -222,12 +245,11 @@ class PromptSettings(Section):
 
     @model_validator(mode="after")
     def _usable_choices(self) -> Self:
-        answers = self.answers
-        if answers is not None and not (
-            2 <= len(set(answers)) == len(answers) <= limits.CHOICES
-            and all(answer.strip() for answer in answers)
-        ):
-            raise ValueError(f"choices needs 2 to {limits.CHOICES} different, non-blank answers")
+        if self.answers is not None:
+            try:
+                _usable_answers(self.answers)
+            except ValueError as error:
+                raise ValueError(f"choices {error}") from None
         return self
 
 
@@ -440,6 +462,41 @@ class Judge(Section):
         return self
 
 
+class Swap(Section):
+    columns: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2, max_length=2)]
+    # The first changes places with the last, and so on.
+    answers: Annotated[list[str], AfterValidator(_distinct)] | None = None
+
+
+def _option_order(value: Any) -> Any:
+    design = row_id(_keyword(value))
+    if design in ("cyclic", "reverse", "all") or (isinstance(design, int) and design >= 2):
+        return design
+    raise ValueError(f"must be cyclic, reverse, all or a number from 2, not {brief(value)}")
+
+
+def _levels(value: Any) -> Any:
+    if not (isinstance(value, dict) and value):
+        raise ValueError("give each level a name, as in {short: ..., long: ...}")
+    levels = {name: "" if isinstance(each, Unset) else each for name, each in value.items()}
+    if len(set(map(repr, levels.values()))) < len(levels):
+        raise ValueError("two levels are the same; remove one")
+    return levels
+
+
+def _columns_alone(value: Any) -> Any:
+    return {"columns": value} if isinstance(value, list) else value
+
+
+class Vary(Section):
+    option_order: Annotated[str | int, BeforeValidator(_option_order)] | None = None
+    swap: Annotated[Swap, BeforeValidator(_columns_alone)] | None = None
+    choices: Annotated[dict[SetName, Answers], BeforeValidator(_levels)] | None = None
+    template: Annotated[dict[SetName, str], BeforeValidator(_levels)] | None = None
+    instruction: Annotated[dict[SetName, str], BeforeValidator(_levels)] | None = None
+    cross: Annotated[Literal["full", "one-at-a-time"], Keyword] = "full"
+
+
 class Budget(Section):
     seconds: float | None = Field(default=None, gt=0)
     memory_gib: float | None = Field(default=None, gt=0)
@@ -464,6 +521,7 @@ class StudyConfig(Section):
         ]
         | None
     ) = None
+    vary: Vary | None = None
     zero_shot: bool = True
     probes: Annotated[list[ProbeKind], Listed, AfterValidator(_distinct)] = []
     probing: Probing = Probing()
@@ -488,6 +546,14 @@ class StudyConfig(Section):
         extracts = [each.extract for each in self.judge.criteria] if self.judge else []
         extracts.append(self.generation.extract if self.generation else None)
         return any([self.prompt.messages, self.prompt.reply, *extracts])
+
+    @property
+    def varies_marks(self) -> bool:
+        """Whether the words of `vary.choices` mark the options, and aren't the options' texts."""
+        if not (self.prompt.options and self.vary and self.vary.choices):
+            return False
+        first = tuple(next(iter(self.vary.choices.values())))
+        return not self.prompt.answers or first == self.prompt.marks[: len(first)]
 
     @property
     def is_free_text(self) -> bool:

@@ -10,6 +10,8 @@ SPELLINGS = (
     ("unmet", "not met", "false", "no", "0"),
     ("cannot_assess", "cannot assess", "not applicable"),
 )
+# An answer with one of these words favours neither response of a pair.
+TIES = frozenset({"tie", "tied", "draw", "equal", "equally", "same", "both", "neither"})
 
 CRITERION = "Criterion ({name}): {requirement}"
 CHOOSE = "Grade it with one of: {answers}"

@@ -1,0 +1,90 @@
+"""What a factor is: something that takes a condition in the making to each of its levels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from shotorder.design import orders
+from shotorder.prompts.prompt import PromptStyle
+from shotorder.store.formats import Level
+from shotorder.study.schema import RowId, StudyConfig
+
+
+@dataclass(frozen=True)
+class ExampleSet:
+    """One set at one shot count: the same `members` for all items, or each item's own."""
+
+    name: str
+    members: Sequence[RowId] = ()
+    by_item: Mapping[RowId, Sequence[RowId]] = field(default_factory=dict)
+
+    @property
+    def shots(self) -> int:
+        return max(map(len, self.by_item.values())) if self.by_item else len(self.members)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the factors know of the items' answers."""
+
+    # Each number of choices that an item has, from the smallest.
+    counts: tuple[int, ...] = (2,)
+    # What the study calls them: by their texts if all items share those, and else by their marks.
+    names: tuple[str, ...] = ()
+    # The positions of those with which a judge gives no grade.
+    abstentions: tuple[int, ...] = ()
+    is_scale: bool = False
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A condition in the making: the levels chosen so far, and the prompt that they give."""
+
+    style: PromptStyle
+    examples: ExampleSet = ExampleSet("")
+    permutation: orders.Permutation = ()
+    levels: dict[str, Level] = field(default_factory=dict)
+    # Each factor's part of the condition's name.
+    tags: dict[str, str] = field(default_factory=dict)
+    # As `Condition.places`.
+    places: dict[str, list[int]] | None = None
+    # Whether a factor has left its usual level, after which `one-at-a-time` varies no other.
+    departs: bool = False
+
+    def at(self, factor: str, level: Level, tag: str | None, **changes: Any) -> "Variant":
+        """With one more level. A `tag` of None keeps it out of the name."""
+        tags = self.tags | {factor: tag} if tag else self.tags
+        return replace(self, levels=self.levels | {factor: level}, tags=tags, **changes)
+
+
+class Factor(ABC):
+    name: ClassVar[str]
+    # Zero-shot has no examples, so it isn't crossed with a factor that arranges them.
+    arranges_examples: ClassVar[bool] = False
+    # Where its contrasts stand in the plan's list, lowest first.
+    contrast_rank: ClassVar[int] = 100
+    # The level that the others are compared with, where it is there. Otherwise the first is.
+    baseline: ClassVar[Level | None] = None
+
+    def __init__(
+        self, study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet] = ()
+    ) -> None:
+        self.study, self.answers, self.sets = study, answers, sets
+
+    @abstractmethod
+    def count(self, shots: int) -> int:
+        """How many levels one set of `shots` examples has, without listing them."""
+
+    @abstractmethod
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        """Yield `variant` at each level."""
+
+    def usual(self, variant: Variant) -> Variant:
+        """`variant` at the level that `one-at-a-time` holds while another factor varies."""
+        return next(self.vary(variant))
+
+    @staticmethod
+    def can_contrast(levels: Mapping[str, Level]) -> bool:
+        """Whether a condition with these levels has equals at this factor's other levels."""
+        return True
