@@ -140,7 +140,9 @@ def test_good_orders_carry_over_to_the_same_model(bench):
     assert pairs[0]["rank_correlation"] == pytest.approx(1) and len(pairs) == 6
     assert pairs[1]["rank_correlation"] != pytest.approx(1)
     assert "Do good orders carry over?" in (first / "report.html").read_text()
-    assert "same items" in shotorder("report", first, bench.run(), code=2).stderr
+    assert (pairs[1]["source"], pairs[1]["target"]) == ("run 1 (run1)", "run 3 (run3)")
+    assert "same items" in shotorder("report", first, bench.run()).stdout
+    assert read_json(first / "analysis.json")["transfer"] == []
 
 
 def test_report_refuses_smoke_runs_and_changed_records(bench):

@@ -1,6 +1,9 @@
 """Whether the orders that suit one model suit another."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -30,6 +33,17 @@ def rank_correlation(first: Array, second: Array) -> float | None:
     if len(first) < 3 or not (np.ptp(first) and np.ptp(second)):
         return None
     return float(spearmanr(first, second).statistic)
+
+
+def transfers(names: Sequence[str], runs: Sequence[Results]) -> list[Transfer]:
+    """Both ways between every two runs that have their items and some orders in common."""
+    sources = [(x.digests(x.items), x.label) for x in (run.plan.study.data for run in runs)]
+    found = []
+    for a, b in permutations(range(len(runs)), 2):
+        if sources[a] == sources[b]:
+            with suppress(InputError):
+                found.append(transfer(runs[a], runs[b], names[a], names[b]))
+    return found
 
 
 def transfer(source: Results, target: Results, source_name: str, target_name: str) -> Transfer:

@@ -12,13 +12,20 @@ from shotorder.errors import InputError
 def report(
     runs: Annotated[
         list[Path],
-        typer.Argument(metavar="RUN...", help="A run, then others on the same items to compare."),
+        typer.Argument(
+            metavar="RUN...", help="One run, or several of any tasks and models to compare."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write. Default: the first run.")
     ] = None,
     export: Annotated[
-        bool, typer.Option("--export", help="Also write figures as SVG and PDF, tables as CSV.")
+        bool,
+        typer.Option(
+            "--export",
+            help="Also write figures as SVG and PDF, tables as CSV, and the table of several "
+            "runs as Markdown and LaTeX.",
+        ),
     ] = False,
     text: Annotated[
         bool, typer.Option("--text", help="Show the text of items that flip. Needs --out.")
@@ -31,7 +38,7 @@ def report(
     from shotorder.data.files import Access
     from shotorder.report.exports import EXPORTS
     from shotorder.report.texts import item_texts
-    from shotorder.report.write import write_report
+    from shotorder.report.write import TABLE, write_report
     from shotorder.running.places import refuse_other_run
     from shotorder.store.folder import REPORT, RunFolder
 
@@ -42,5 +49,9 @@ def report(
     access = Access(cache, supplied, allow_task_code=allow_task_code)
     with access.reading():
         texts = item_texts(folders[0], access) if text else None
-    common.say_findings(write_report(folders, out, export, texts, access))
+    for kind, said in write_report(folders, out, export, texts, access).items():
+        if kind == TABLE:
+            common.say("\n".join(said) + "\n")
+        else:
+            common.say_findings({kind: said})
     common.say(f"Report: {out / REPORT}" + (f"\nExports: {out / EXPORTS}" if export else ""))

@@ -1,22 +1,26 @@
 """Write `analysis.json`, `report.html` and the exports for one or more runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from itertools import permutations
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from shotorder import limits
 from shotorder.analysis.analyse import Analysis, ConfirmationResult, LeftOut, analyse
 from shotorder.analysis.document import as_document
 from shotorder.analysis.effects import contrasts
-from shotorder.analysis.transfer import Transfer, transfer
+from shotorder.analysis.transfer import Transfer
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
 from shotorder.report import figures, page
+from shotorder.report.comparison import figures as joint_figures
+from shotorder.report.comparison.findings import carried
+from shotorder.report.comparison.joint import JointReport
+from shotorder.report.comparison.markup import markdown_lines
 from shotorder.report.consistency import write_judge_report
-from shotorder.report.exports import write_exports
-from shotorder.report.findings import findings
+from shotorder.report.exports import EXPORTS, left_over, write_exports
+from shotorder.report.findings import StudyFindings, findings
 from shotorder.report.flips import flipping_items
 from shotorder.report.numbers import counted
 from shotorder.report.prompt_text import prompt_parts
@@ -27,6 +31,9 @@ from shotorder.store.formats import Calls, ReservedUse, json_text
 from shotorder.store.results import Results, read_full_grid
 from shotorder.study.schema import RowId
 
+# Among a report's findings, the lines of the table of several runs.
+TABLE = "table"
+
 
 def write_report(
     folders: Sequence[RunFolder],
@@ -35,52 +42,110 @@ def write_report(
     texts: Mapping[RowId, str] | None = None,
     access: Access | None = None,
 ) -> dict[str, list[str]]:
-    """Returns the findings. They are about the first run; the others are compared with it."""
+    """Returns the findings: one run's own, or what several show side by side."""
     if len(folders) > limits.COMPARED_RUNS:
         raise InputError(f"A report compares at most {limits.COMPARED_RUNS} runs")
     if len({folder.path.resolve() for folder in folders}) < len(folders):
         raise InputError("A run is named twice; name each once")
     for folder in folders:
         folder.refuse_unfinished()
-    if any(folder.plan().criteria for folder in folders):
-        if len(folders) > 1 or texts:
+    if judged := [folder for folder in folders if folder.plan().criteria]:
+        if len(folders) > 1:
+            raise InputError(
+                f"{judged[0].path} is a judge's run, and a judge's report is about one run. "
+                "Name it alone"
+            )
+        if texts:
             raise InputError("A judge's report is about one run, and shows no text")
         return write_judge_report(folders[0], out, export, access or Access())
     runs = list(map(_usable, folders))
-    names = _names(folders, runs)
-    compared = _compared(names, runs)
-    analysis, *rest = map(_analysis, folders, runs)
-    results, plan = runs[0], runs[0].plan
-    said = findings(results, folders[0].manifest(), analysis, compared)
-    others = {
-        name: findings(run, folder.manifest(), own).real
-        for name, run, folder, own in zip(names[1:], runs[1:], folders[1:], rest, strict=True)
-    }
-    shown = tables(plan, analysis, compared) | {"items": flipping_items(results, texts)}
-    document = as_document(analysis) | as_document({"findings": said, "transfer": compared})
-    write_atomically(out / ANALYSIS, json_text(document))
+    analyses = list(map(_analysis, folders, runs))
     with page.drawing():
-        pictures = dict(figures.pictures(results, analysis, compared))
-        html = page.render(
-            "study.html",
-            title=plan.study.name,
-            subtitle=f"{plan.study.model.id}; {counted(len(plan.conditions), 'condition')} on "
-            f"{counted(len(plan.items), 'item')}. The item is the unit of every test and interval."
-            + (f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""),
-            findings=said,
-            prompt=prompt_parts(plan.study),
-            unavailable=analysis.unavailable,
-            others=others,
-            pictures=pictures,
-            tables=shown,
-            has_text=texts is not None,
-            is_confirmation=plan.confirmation is not None,
-            provenance=provenance(folders[0]),
-        )
-        write_atomically(out / REPORT, html)
+        if len(runs) > 1:
+            return _write_several(folders, runs, analyses, out, export, texts)
+        content = _content(folders[0], runs[0], analyses[0], texts)
+        _write_analysis(out, analyses[0], findings=content["findings"], transfer=[])
+        write_atomically(out / REPORT, page.render("study.html", **content))
         if export:
-            write_exports(out, pictures, shown)
-    return asdict(said)
+            write_exports(out, content["pictures"], content["tables"])
+    return asdict(content["findings"])
+
+
+def _write_several(
+    folders: Sequence[RunFolder],
+    runs: Sequence[Results],
+    analyses: Sequence[Analysis],
+    out: Path,
+    export: bool,
+    texts: Mapping[RowId, str] | None,
+) -> dict[str, list[str]]:
+    joint = JointReport.of(folders, runs, analyses)
+    first = _content(folders[0], runs[0], analyses[0], texts, joint.transfers)
+    said: StudyFindings = first["findings"]
+    _write_analysis(
+        out, analyses[0], findings=said, transfer=joint.transfers, comparison=joint.comparison
+    )
+    pictures = dict(joint_figures.pictures(joint.comparison))
+    openings = [
+        (name, findings(run, folder.manifest(), analysis).real, provenance(folder))
+        for name, folder, run, analysis in zip(joint.names, folders, runs, analyses, strict=True)
+    ]
+    content = first | {
+        "title": joint.title,
+        "subtitle": joint.subtitle,
+        "first_subtitle": first["subtitle"],
+        "findings": replace(said, transfer=[]),
+        "carried": carried(said.transfer),
+    }
+    html = page.render(
+        "comparison.html", **content, joint=joint, joint_pictures=pictures, runs=openings
+    )
+    write_atomically(out / REPORT, html)
+    shown = {
+        TABLE: markdown_lines(joint.matrix),
+        "caption": [joint.matrix.caption],
+        "pairs": joint.sentences,
+        "transfer": carried(said.transfer),
+    }
+    if export:
+        joint.write_table(out / EXPORTS)
+        written = write_exports(out, first["pictures"] | pictures, first["tables"] | joint.tables)
+        for n, within in enumerate(joint.export_folders()):
+            # One at a time, as a hundred runs' figures wouldn't fit in memory.
+            own = _content(folders[n], runs[n], analyses[n])
+            written += write_exports(out, own["pictures"], own["tables"], within)
+        shown["exports"] = left_over(out, written)
+    return shown
+
+
+def _content(
+    folder: RunFolder,
+    results: Results,
+    analysis: Analysis,
+    texts: Mapping[RowId, str] | None = None,
+    transfers: Sequence[Transfer] = (),
+) -> dict[str, Any]:
+    """What `study.html` shows of one run."""
+    plan = results.plan
+    return {
+        "title": plan.study.name,
+        "subtitle": f"{plan.study.model.id}; {counted(len(plan.conditions), 'condition')} on "
+        f"{counted(len(plan.items), 'item')}. The item is the unit of every test and interval."
+        + (f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""),
+        "findings": findings(results, folder.manifest(), analysis, transfers),
+        "prompt": prompt_parts(plan.study),
+        "unavailable": analysis.unavailable,
+        "others": {},
+        "pictures": dict(figures.pictures(results, analysis, transfers)),
+        "tables": tables(plan, analysis, transfers) | {"items": flipping_items(results, texts)},
+        "has_text": texts is not None,
+        "is_confirmation": plan.confirmation is not None,
+        "provenance": provenance(folder),
+    }
+
+
+def _write_analysis(out: Path, analysis: Analysis, **more: object) -> None:
+    write_atomically(out / ANALYSIS, json_text(as_document(analysis) | as_document(more)))
 
 
 def _usable(folder: RunFolder) -> Results:
@@ -116,23 +181,3 @@ def _confirmed(run: RunFolder, use: ReservedUse) -> ConfirmationResult:
     if not is_usable or folder.manifest().plan_sha256 != use.plan_sha256:
         return ConfirmationResult(use.folder)
     return ConfirmationResult(use.folder, results.plan.confirmation, contrasts(results)[0])
-
-
-def _names(folders: Sequence[RunFolder], runs: Sequence[Results]) -> list[str]:
-    models = [Path(run.plan.study.model.id).name for run in runs]
-    if len(set(models)) == len(models):
-        return models
-    return [f"run {n} ({folder.path.resolve().name})" for n, folder in enumerate(folders, 1)]
-
-
-def _compared(names: Sequence[str], runs: Sequence[Results]) -> list[Transfer]:
-    found = []
-    for a, b in permutations(range(len(runs)), 2):
-        try:
-            found.append(transfer(runs[a], runs[b], names[a], names[b]))
-        except InputError as error:
-            raise InputError(
-                f"{names[a]} and {names[b]} can't be compared: {error}.\n"
-                "Run one study with each model. Name the sets' rows if `block_tokens` picks them."
-            ) from None
-    return found

@@ -1,0 +1,116 @@
+"""Whether two runs have the same task, items or model, and what differs between them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from shotorder.analysis.factors import main_rows
+from shotorder.data.model_contents import is_weights
+from shotorder.hashing import sha256_text
+from shotorder.store.formats import Manifest, Plan
+from shotorder.store.results import Results
+from shotorder.study.schema import RUN_SETTINGS
+
+# A run's settings by their dotted keys, such as "prompt.template".
+Settings = dict[str, Any]
+# What a difference is called, by the first part of its key. Any other is one of "settings".
+_KINDS = {
+    "model": "model",
+    "prompt": "prompt",
+    "placements": "prompt",
+    "vary": "prompt",
+    "examples": "examples",
+    "orders": "examples",
+    "engine": "engine",
+}
+# These change no compared answer, or are compared by what they led to: the items and the pins.
+_IGNORED: dict[str, Any] = RUN_SETTINGS | {
+    "model": {"id", "revision", "sha256", "attention", "max_tokens"},
+    **dict.fromkeys(["name", "task", "task_sha256", "data", "items"], True),
+    **dict.fromkeys(["zero_shot", "probes", "probing"], True),
+}
+
+
+def task_key(plan: Plan) -> str:
+    """Equal for runs in which an id means the same row, with the same label."""
+    study, data = plan.study, plan.study.data
+    # Two lm-eval tasks can number different rows of one file.
+    task = sorted((study.task_sha256 or {}).values()) or study.task
+    reading = data.quotes, data.header is not False
+    return repr((data.digests(data.items), reading, data.id, data.label, task))
+
+
+def model_key(plan: Plan) -> str:
+    """Equal for the same weights in the same type, wherever they lie. A hosted model has its id."""
+    model = plan.study.model
+    pins = [
+        x for name, x in (model.sha256 or {}).items() if is_weights(name) or name == "config.json"
+    ]
+    return repr((sorted(pins), model.dtype) if pins else model.id)
+
+
+def common_items(first: Results, second: Results) -> tuple[list[int], list[int]] | None:
+    """Each run's columns of the items that both answered, or None if they drew different items.
+
+    An item that was drawn for both can be too long for one model, or fail in one run.
+    """
+    drawn = [{*each.plan.items, *each.plan.dropped} for each in (first, second)]
+    if task_key(first.plan) != task_key(second.plan) or drawn[0] != drawn[1]:
+        return None
+    columns = {item: column for column, item in enumerate(second.items)}
+    ours = [column for column, item in enumerate(first.items) if item in columns]
+    theirs = [columns[first.items[column]] for column in ours]
+    if first.has_scores and second.has_scores:
+        # Choices may be listed in another order, but must sort the items into the same classes.
+        labels = first.gold[ours].tolist(), second.gold[theirs].tolist()
+        if not len(set(labels[0])) == len(set(labels[1])) == len(set(zip(*labels, strict=True))):
+            return None
+    return (ours, theirs) if ours else None
+
+
+def settings_of(results: Results, manifest: Manifest) -> Settings:
+    """All that could make two runs on the same items answer differently."""
+    plan, study = results.plan, results.plan.study
+    conditions = [plan.conditions[row] for row in main_rows(results)]
+    shown = sorted({repr((each.examples, each.item_examples)) for each in conditions})
+    found = {
+        "model.id": study.model.id if study.model.hosted else None,
+        "model.files": study.model.sha256 and _digest(sorted(study.model.sha256.values())),
+        "examples.pool": study.data.pool and _digest(study.data.digests(study.data.pool)),
+        "examples.shown": _digest(shown),
+        "format": plan.format,
+        "engine": manifest.engine and manifest.engine.used,
+    }
+    document = study.model_dump(exclude=_IGNORED, exclude_none=True)
+    for section, value in document.items():
+        if isinstance(value, dict):
+            found |= {f"{section}.{key}": each for key, each in value.items()}
+        else:
+            found[section] = value
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _digest(value: Any) -> str:
+    return f"SHA-256 {sha256_text(json.dumps(value))[:12]}"
+
+
+def differences(first: Settings, second: Settings) -> dict[str, list[str]]:
+    """The keys whose values differ, by kind: model, prompt, examples, settings or engine."""
+    found: dict[str, list[str]] = {}
+    for kind, key in _by_kind(first | second):
+        if first.get(key) != second.get(key):
+            found.setdefault(kind, []).append(key)
+    return found
+
+
+def study_key(settings: Settings) -> str:
+    """Equal for runs that differ in nothing but the model and the engine."""
+    kept = {
+        key: settings[key] for kind, key in _by_kind(settings) if kind not in ("model", "engine")
+    }
+    return json.dumps(kept, sort_keys=True)
+
+
+def _by_kind(settings: Settings) -> Iterator[tuple[str, str]]:
+    for key in sorted(settings):
+        yield _KINDS.get(key.partition(".")[0], "settings"), key

@@ -1,0 +1,116 @@
+"""Figures of tasks by models, at the width of a paper's text."""
+
+import textwrap
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from shotorder.analysis.comparison import Cell, Comparison
+from shotorder.report.comparison import matrix
+from shotorder.report.names import factor_name
+from shotorder.report.numbers import counted
+from shotorder.report.plotting import COLOURS, GOOD, GREY, Picture, add_legend
+
+_WIDTH, _MOST_COLUMNS, _MOST_TICKS = 6.5, 4, 50
+# Shapes as well as colours, for a paper that is printed in grey.
+_MARKERS = "osD^vP<>X"
+
+
+def pictures(comparison: Comparison) -> Iterator[tuple[str, Picture]]:
+    yield "comparison", _accuracy(comparison)
+    if matrix.factors_of(comparison.runs):
+        yield "comparison-flips", _flip_rates(comparison)
+
+
+def _panels(
+    comparison: Comparison, line: float, label: str
+) -> tuple[Figure, list[tuple[Any, int, Cell]]]:
+    """A panel for each task, with a line for each model. Returns each run's axes and line."""
+    tasks, models = matrix.by_task(comparison.runs), matrix.models_of(comparison.runs)
+    names = [textwrap.fill(model, 28) for model in models]
+    line = max(line, 0.8 / len(models), 0.16 * max(name.count("\n") + 1 for name in names))
+    rows = -(-len(tasks) // _MOST_COLUMNS)
+    columns = -(-len(tasks) // rows)
+    figure = Figure(
+        figsize=(_WIDTH, 0.6 + rows * (0.65 + line * len(models))), layout="constrained"
+    )
+    grid = list(figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).flat)
+    unlike, found = matrix.unlike_rows(comparison), []
+    for axes, (task, row) in zip(grid, tasks.items(), strict=False):
+        sizes = sorted({cell.items for cell in row})
+        items = (f"{sizes[0]:,} to " if len(sizes) > 1 else "") + counted(sizes[-1], "item")
+        title = textwrap.fill(task + matrix.UNLIKE if task in unlike else task, 52 // columns)
+        axes.set_title(f"{title}\n{items}")
+        axes.set_yticks(range(len(models)), names)
+        axes.set_ylim(len(models) - 0.5, -0.5)
+        axes.xaxis.set_major_locator(MaxNLocator(12 // columns, steps=[1, 2, 5, 10]))
+        axes.tick_params(labelbottom=True)
+        axes.tick_params("y", length=0)
+        axes.grid(axis="x", color="#e4e7ea", lw=0.6)
+        axes.set_axisbelow(True)
+        found += [(axes, models.index(cell.model), cell) for cell in row]
+        for absent in set(models) - {cell.model for cell in row}:
+            _remark(axes, models.index(absent), "no run")
+    for unused in grid[len(tasks) :]:
+        unused.remove()
+    figure.supxlabel(label, fontsize="medium")
+    return figure, found
+
+
+def _remark(axes: Any, line: int, text: str) -> None:
+    where = axes.get_yaxis_transform()
+    axes.text(0.5, line, text, transform=where, ha="center", va="center", c=GREY, size="small")
+
+
+def _accuracy(comparison: Comparison) -> Picture:
+    figure, runs = _panels(comparison, 0.16, "accuracy (%)")
+    span: Any = {"c": GOOD, "alpha": 0.3, "lw": 5, "solid_capstyle": "butt"}
+    tick: Any = {"c": GOOD, "marker": "|", "ms": 7, "mew": 0.8, "ls": ""}
+    dot: Any = {"c": "black", "marker": "o", "ms": 4, "ls": ""}
+    for axes, line, cell in runs:
+        values = 100 * np.unique(cell.accuracies)
+        values = values if len(values) <= _MOST_TICKS else values[[0, -1]]
+        axes.plot(values[[0, -1]], [line, line], **span)
+        axes.plot(values, [line] * len(values), **tick)
+        axes.plot(
+            100 * cell.mean, line, mfc="white" if matrix.is_collapsed(cell) else "black", **dot
+        )
+    keys = [
+        Line2D([], [], label="mean", **dot),
+        Line2D([], [], label="worst to best", **span),
+        Line2D([], [], label="one condition", **tick),
+    ]
+    if any(map(matrix.is_collapsed, comparison.runs)):
+        keys.append(Line2D([], [], label="mostly predicts one class", mfc="white", **dot))
+    add_legend(figure, keys)
+    caption = ["Accuracy by task and model.", matrix.taken_over(comparison.runs)]
+    if any(len(set(cell.accuracies)) > _MOST_TICKS for cell in comparison.runs):
+        caption.append(f"A run with over {_MOST_TICKS} different accuracies shows only its ends.")
+    return Picture(figure, " ".join([*caption, *matrix.unlike_note(comparison)]))
+
+
+def _flip_rates(comparison: Comparison) -> Picture:
+    factors = matrix.factors_of(comparison.runs)
+    figure, runs = _panels(comparison, 0.09 * len(factors), "flip rate (%)")
+    keys = []
+    for n, (factor, colour, marker) in enumerate(zip(factors, cycle(COLOURS), cycle(_MARKERS))):
+        style: Any = {"c": colour, "marker": marker, "ms": 3.5, "ls": ""}
+        offset = 0.7 * ((n + 0.5) / len(factors) - 0.5)
+        for axes, line, cell in runs:
+            if factor in cell.flip_rates:
+                ends = 100 * np.array(cell.flip_rate_intervals[factor])
+                axes.plot(ends, [line + offset] * 2, c=colour, lw=0.9)
+                axes.plot(100 * cell.flip_rates[factor], line + offset, clip_on=False, **style)
+        keys.append(Line2D([], [], label=factor_name(factor), **style))
+    for axes, line, cell in runs:
+        axes.set_xlim(left=0, auto=None)
+        if not cell.flip_rates:
+            _remark(axes, line, "nothing varied")
+    add_legend(figure, [*keys, Line2D([], [], c=GREY, lw=0.9, label="95% interval")])
+    caption = [matrix.FLIP_RATE, *matrix.unlike_note(comparison)]
+    return Picture(figure, " ".join(caption))

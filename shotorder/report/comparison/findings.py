@@ -1,0 +1,149 @@
+"""What the pairs of runs show, in sentences and in tables."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from math import comb
+
+from shotorder.analysis.comparison import Cell, Comparison, Pair
+from shotorder.analysis.intervals import ALPHA
+from shotorder.analysis.likeness import Settings
+from shotorder.report import numbers
+from shotorder.report.comparison.matrix import design, factors_of
+from shotorder.report.names import factor_name
+from shotorder.report.numbers import count, counted, interval_clause, p_clause, percent
+from shotorder.report.table import INTERVAL, Columns, ReportTable
+
+MOST_SENTENCES = 6
+
+
+def sentences(comparison: Comparison) -> Iterator[str]:
+    pairs = comparison.pairs
+    if len(pairs) > MOST_SENTENCES:
+        clear = sum(each.p_holm < ALPHA for each in pairs)
+        yield (
+            f"Mean accuracy clearly differs in {clear:,} of {len(pairs):,} pairs of runs on the "
+            f"same items, allowing for their number; {sum(x.p < ALPHA for x in pairs):,} would "
+            "have p under 0.05 alone. The report's table of pairs has each."
+        )
+    else:
+        cells = {cell.name: cell for cell in comparison.runs}
+        yield from (_pair(each, cells[each.a], cells[each.b], len(pairs)) for each in pairs)
+    unpaired = comb(len(comparison.runs), 2) - len(pairs)
+    if unpaired:
+        subject = f"The other {counted(unpaired, 'pair')} of runs" if pairs else "These runs"
+        yield (
+            f"{subject} can't be tested against each other: that takes the same items of the same "
+            "file, with the same labels."
+        )
+
+
+def carried(transfers: Sequence[str]) -> list[str]:
+    """What to show of the sentences on whether good orders carry over."""
+    if not transfers:
+        return [
+            "Whether good orders carry over isn't known: no two runs score the same items with "
+            "one set of examples in two or more orders. For that, run one study with each model, "
+            "and name the sets' rows if `block_tokens` picks them."
+        ]
+    if len(transfers) > MOST_SENTENCES:
+        return [
+            f"For whether good orders carry over, see the report's {len(transfers):,} comparisons."
+        ]
+    return list(transfers)
+
+
+def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
+    evidence = f"{interval_clause(pair.interval)}, {p_clause(pair.p)}"
+    if pairs > 1:
+        evidence += f", Holm {p_clause(pair.p_holm)}"
+    if pair.p_holm < ALPHA:
+        verdict = "does better than" if pair.delta > 0 else "does worse than"
+    else:
+        verdict = "doesn't clearly differ from"
+    doubt = f", which among {pairs} pairs could be chance" if pair.p < ALPHA <= pair.p_holm else ""
+    kinds = " and ".join(pair.differences) or "no recorded setting"
+    claim = f"{b.name} {verdict} {a.name}"
+    if a.task == b.task:
+        claim = f"On {a.task}, {b.model} {verdict} {a.model}"
+    return (
+        f"{claim}: {numbers.points(pair.delta)} points of mean accuracy on "
+        f"{counted(pair.items, 'item')} ({evidence}){doubt}. They differ in {kinds}."
+    )
+
+
+def tables(comparison: Comparison, settings: Mapping[str, Settings]) -> dict[str, ReportTable]:
+    """By the name that the page and the CSV files use. `settings` is by run."""
+    found = {
+        "comparison": _runs(comparison),
+        "pairs": _pairs(comparison),
+        "differences": _differences(comparison, settings),
+    }
+    return {name: table for name, table in found.items() if table.rows}
+
+
+def _runs(comparison: Comparison) -> ReportTable:
+    rows = comparison.runs
+    columns: Columns = {
+        "run": (str, [x.name for x in rows]),
+        "task": (str, [x.task for x in rows]),
+        "model": (str, [x.model for x in rows]),
+        "items": (count, [x.items for x in rows]),
+        "conditions": (count, [x.conditions for x in rows]),
+        "mean accuracy": (percent, [x.mean for x in rows]),
+        INTERVAL: (percent, [x.interval for x in rows]),
+        "worst accuracy": (percent, [x.worst for x in rows]),
+        "best accuracy": (percent, [x.best for x in rows]),
+        **{
+            f"flip rate, {factor_name(factor)}": (percent, [x.flip_rates.get(factor) for x in rows])
+            for factor in factors_of(rows)
+        },
+        "collapsed conditions": (count, [x.collapsed_conditions for x in rows]),
+        "taken over": (str, list(map(design, rows))),
+    }
+    return ReportTable("Each run's figures", columns, "The interval is the mean's, over items.")
+
+
+def _pairs(comparison: Comparison) -> ReportTable:
+    rows = comparison.pairs
+    columns: Columns = {
+        "from": (str, [x.a for x in rows]),
+        "to": (str, [x.b for x in rows]),
+        "differ in": (str, [", ".join(x.differences) or "nothing recorded" for x in rows]),
+        "items": (count, [x.items for x in rows]),
+        "change": (numbers.points, [x.delta for x in rows]),
+        INTERVAL: (numbers.end_in_points, [x.interval for x in rows]),
+        "p": (numbers.p_value, [x.p for x in rows]),
+        "Holm p": (numbers.p_value, [x.p_holm for x in rows]),
+    }
+    note = (
+        "Changes are in points of mean accuracy. They hold for these runs' own conditions; other "
+        "sets of examples could give others. The interval and p take each pair alone, and Holm p "
+        "allows for the number of pairs."
+    )
+    return ReportTable("Pairs of runs on the same items", columns, note)
+
+
+def _differences(comparison: Comparison, settings: Mapping[str, Settings]) -> ReportTable:
+    models = {cell.name: cell.model for cell in comparison.runs}
+    rows = sorted(
+        {
+            (key, run)
+            for pair in comparison.pairs
+            for kind, keys in pair.differences.items()
+            # Two models have other files, of course.
+            if kind != "model" or models[pair.a] == models[pair.b]
+            for key in keys
+            for run in (pair.a, pair.b)
+        }
+    )
+    columns: Columns = {
+        "setting": (str, [key for key, _ in rows]),
+        "run": (str, [run for _, run in rows]),
+        "value": (str, [_value(settings[run].get(key)) for key, run in rows]),
+    }
+    note = "A hash stands for files, or for the examples that are shown and their orders."
+    return ReportTable("What differs within pairs, besides the model's name", columns, note)
+
+
+def _value(value: object) -> str:
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False)
