@@ -171,6 +171,8 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
         first.scale,
         first.is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], reason),
+        gold=first.gold,
+        is_nominal=first.is_nominal,
     )
 
 

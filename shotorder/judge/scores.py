@@ -1,13 +1,14 @@
 """What a check works on: one judge's scores for one criterion."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from shotorder.analysis.intervals import Array
+from shotorder.store.formats import Level
 from shotorder.store.grid import Grid
 from shotorder.study.schema import RowId
 
@@ -24,6 +25,8 @@ class Configuration:
     set: str | None
     ordering: str | None = None
     example_scores: tuple[float | None, ...] | None = None
+    # Of a run: the condition's level of each factor. A file's `swap` is here too.
+    levels: Mapping[str, Level] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Scores:
     lacking: dict[str, str] = field(default_factory=dict)
     # Sentences on what the whole input had that wasn't read as a score.
     unread: list[str] = field(default_factory=list)
+    # (item,): people's scores, and NaN where an item has none.
+    gold: Array | None = None
+    # Whether the grades are names in no order, so that any two are equally far apart.
+    is_nominal: bool = False
 
     @property
     def items(self) -> Sequence[RowId]:
