@@ -90,14 +90,14 @@ def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffe
     for rows in groups:
         by_size[len(rows)].append(rows)
     shares = flip_shares(results.predictions[np.transpose(alike)] for alike in by_size.values())
-    has_pairs, rows = ~np.isnan(shares), np.concatenate(groups)
+    has_pairs, matched = ~np.isnan(shares), np.concatenate(groups)
     if not has_pairs.any():
         return None
     return FactorEffect(
-        levels=len({results.plan.conditions[row].levels[factor] for row in rows}),
+        levels=len({results.plan.conditions[row].levels[factor] for row in matched}),
         flip_rate=float(shares[has_pairs].mean()),
         flip_rate_interval=bounded_mean(shares[has_pairs], 0, 1),
-        noise_floor=_noise_floor(results.grid.answers["prediction"][rows], shares),
+        noise_floor=_noise_floor(results.grid.answers["prediction"][matched], shares),
     )
 
 

@@ -11,7 +11,7 @@ from shotorder.store.grid import MISSING
 def pair_counts(answers: Array) -> tuple[Array, Array]:
     """Over the first axis: the pairs that differ, and all pairs. MISSING is in no pair."""
     ordered = np.sort(answers, 0)
-    place = np.indices(ordered.shape, sparse=True)[0]
+    place = np.arange(len(ordered)).reshape(-1, *[1] * (ordered.ndim - 1))
     starts_run = np.ones(ordered.shape, bool)
     starts_run[1:] = ordered[1:] != ordered[:-1]
     earlier_equals = place - np.maximum.accumulate(place * starts_run, 0)

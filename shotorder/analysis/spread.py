@@ -110,7 +110,7 @@ def _error_with_no_effect(found: Deviations, rng: Generator) -> float:
     probes = rng.choice([-1.0, 1.0], (n, _PROBES))
     products = centred.T @ (found.signs[:, None] * (centred @ probes))
     products -= (found.signs @ centred**2)[:, None] * probes
-    return float(np.sqrt(2 * np.sum(products**2) / _PROBES)) / (n * (n - 1))
+    return float(np.sqrt(2 * np.sum(products**2) / _PROBES) / (n * (n - 1)))
 
 
 def shares(spreads: Sequence[Spread]) -> list[tuple[float, list[float]]] | None:
