@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import jsonschema
 import numpy as np
@@ -243,6 +244,16 @@ def test_explaining_a_run_shows_no_example_and_writes_outside_it(judge, endpoint
     sent = json.dumps(endpoint.requests)
     assert "My reason." in sent and not [row for row in replies() if row["reply"] in sent]
     assert not (out / "consistency.json").exists()
+
+
+@pytest.mark.parametrize("damage", [{"text": None}, {"repeat": "0"}, {"call": "other"}])
+def test_explaining_refuses_a_damaged_reply(judge, endpoint, damage):
+    out = judge.run(model=HOSTED)
+    path = Path(f"{out}-private") / "replies.jsonl"
+    first, *rest = read_lines(path)
+    write_lines(path, [first | damage, *rest])
+    flags = ["--explain", "--model", "mock", "--private", path.parent]
+    assert "replies.jsonl, line 1" in shotorder("check", out, *flags, code=2).stderr
 
 
 @pytest.mark.figures

@@ -1,6 +1,5 @@
 """A judge run's records as scores."""
 
-import json
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -9,9 +8,11 @@ from shotorder.data.files import Access
 from shotorder.errors import InputError, UnavailableError
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
+from shotorder.store.documents import SavedReply
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
 from shotorder.store.results import read_full_grid
+from shotorder.store.versions import parse
 
 
 def _shown_names(plan: Plan, condition: Condition) -> tuple[str | None, str | None]:
@@ -70,13 +71,11 @@ def run_rationales(folder: RunFolder, private: Path) -> Rationales:
     for condition in plan.conditions:
         by_call.setdefault(condition.call or condition.name, []).append(condition)
     for place, line in RunFolder(private).lines(REPLIES):
-        try:
-            kept = json.loads(line)
-            if kept["repeat"] != 0:
-                continue
-            for each in by_call[kept["call"]]:
-                key = *_shown_names(plan, each), str(each.configuration), kept["item"]
-                found[key] = str(kept["text"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{private}: {place} is no reply of this run") from None
+        kept = parse(SavedReply, line, f"{private}: {place}")
+        if kept.call not in by_call:
+            raise InputError(f"{private}: {place} is no reply of this run")
+        if kept.repeat == 0:
+            for each in by_call[kept.call]:
+                key = *_shown_names(plan, each), str(each.configuration), kept.item
+                found[key] = kept.text
     return found
