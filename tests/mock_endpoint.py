@@ -16,9 +16,26 @@ class Response:
     location: str | None = None
 
 
-def completion(text, finish="stop", delay=0, **message):
+# The server closes the connection without a word.
+HANG_UP = Response(status=0)
+
+
+def completion(text, finish="stop", delay=0, usage=None, **message):
+    """`usage` is the tokens of the prompt and of the reply."""
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
-    return Response(json.dumps({"model": "mock", "choices": [choice]}), delay=delay)
+    document = {"model": "mock", "choices": [choice]}
+    if usage:
+        document["usage"] = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
+    return Response(json.dumps(document), delay=delay)
+
+
+def error(status, message, **fields):
+    return Response(json.dumps({"error": {"message": message, **fields}}), status)
+
+
+def tokens_of(messages):
+    """Four bytes to a token, and four tokens for each turn's marks."""
+    return sum(4 + len(each["content"].encode()) // 4 for each in messages)
 
 
 class MockEndpoint(ThreadingHTTPServer):
@@ -28,7 +45,7 @@ class MockEndpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer = lambda messages: "3"
-        self.requests, self.keys = [], set()
+        self.requests, self.keys, self.paths = [], set(), set()
         self.lock, self.busy, self.busiest = threading.Lock(), 0, 0
 
     def __enter__(self):
@@ -46,14 +63,19 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.requests.append(request)
-            server.keys.add(self.headers["Authorization"])
+            server.keys.update(filter(None, map(self.headers.get, ["Authorization", "api-key"])))
+            server.paths.add(self.path)
             server.busy += 1
             server.busiest = max(server.busiest, server.busy)
             response = server.answer(request["messages"])
-        response = completion(response) if isinstance(response, str) else response
+        if isinstance(response, str):
+            usage = tokens_of(request["messages"]), 1 + len(response) // 4
+            response = completion(response, usage=usage)
         time.sleep(response.delay)
         with server.lock:
             server.busy -= 1
+        if response is HANG_UP:
+            return
         with suppress(ConnectionError):  # The client may have given up.
             self.send_response(response.status)
             self.send_header("Content-Type", "application/json")

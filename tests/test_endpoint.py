@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import HELPFUL, HOSTED, POLITE, read_json, read_lines, reseal, shotorder, write_lines
-from mock_endpoint import Response, completion
+from mock_endpoint import HANG_UP, Response, completion, error, tokens_of
 
 KEY = "sk-test-0123456789abcdef"
 ONE_CONDITION = {"examples": {"sets": 1}, "orders": "forward", "zero_shot": False}
@@ -31,9 +31,6 @@ def first_prompt_gets(endpoint, *responses):
 @pytest.mark.parametrize(
     ("fault", "failure", "calls"),
     [
-        (Response(status=429), "http-429", 3),
-        (Response(status=503), "http-503", 3),
-        (Response(status=400), "http-400", 1),
         (completion(""), "empty", 3),
         (completion(None), "empty", 3),
         (completion("4", finish="length"), "cut-off", 3),
@@ -41,13 +38,22 @@ def first_prompt_gets(endpoint, *responses):
         (completion("9"), "unparseable", 3),
         (completion("4", finish="content_filter"), "refused", 1),
         (completion("4", refusal="I can't help with that."), "refused", 1),
-        (Response("<html>Bad gateway"), "malformed", 1),
-        (Response('{"choices": []}'), "malformed", 1),
-        (
-            Response('{"choices": [{"message": {"content": 4}, "finish_reason": "stop"}]}'),
-            "malformed",
-            1,
-        ),
+        (completion(None, reasoning="4"), "empty", 3),
+        (completion([{"type": "thinking", "thinking": "4"}]), "empty", 3),
+        (completion("", finish="length", reasoning_content="4"), "cut-off", 3),
+        (Response('{"choices": [{"message": {}, "finish_reason": "length"}]}'), "cut-off", 3),
+        (completion("4", finish=None, usage=(900, 128)), "cut-off", 3),
+        (completion([{"type": "refusal", "refusal": "No."}]), "refused", 1),
+        # After these, one harmless prompt shows that the set-up is sound.
+        (Response(status=400), "http-400", 2),
+        (error(403, "Your input was flagged"), "http-403", 2),
+        (error(200, "Your input was flagged", code=403), "http-403", 2),
+        (error(422, "Too many input tokens"), "http-422", 2),
+        (Response("<html>Bad gateway"), "malformed", 2),
+        (Response('{"choices": []}'), "malformed", 2),
+        (completion(4), "malformed", 2),
+        (completion("4", finish=None), "malformed", 2),
+        (completion("4", finish="tool_calls"), "malformed", 2),
     ],
 )
 def test_a_fault_is_never_a_score_and_loses_no_other(judge, endpoint, fault, failure, calls):
@@ -60,11 +66,177 @@ def test_a_fault_is_never_a_score_and_loses_no_other(judge, endpoint, fault, fai
     assert len(endpoint.requests) == 9 + calls
 
 
-def test_time_out(judge, endpoint):
-    first_prompt_gets(endpoint, completion("4", delay=3))
-    flags = ["--timeout", 1.5, "--retries", 0]
-    out = judge.run(*flags, model=HOSTED, items={"count": 10}, **ONE_CONDITION)
-    assert Counter(x["failure"] or x["score"] for x in answers(out)) == {3: 9, "time-out": 1}
+@pytest.mark.parametrize(
+    "form",
+    [
+        completion("4", finish="eos"),
+        completion("4", finish="eos_token"),
+        completion("4", finish=None, usage=(900, 2)),
+        completion([{"type": "thinking", "thinking": "1"}, {"type": "text", "text": "4"}]),
+        completion([{"type": "text", "text": "Grade"}, {"type": "text", "text": ": 4"}]),
+        completion("4", reasoning="1", reasoning_content="2", refusal=None),
+    ],
+)
+def test_each_form_of_a_finished_reply_is_read(judge, endpoint, form):
+    endpoint.answer = lambda _: form
+    out = judge.run(model=HOSTED, **ONE_CONDITION)
+    assert [each["score"] for each in answers(out)] == [4] * 3 and len(endpoint.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "failure", "calls", "words"),
+    [
+        (error(429, "Slow down"), "http-429", 2, "Slow down"),
+        (Response("upstream is gone", 503), "http-503", 2, "upstream is gone"),
+        (error(200, "Provider failed", code=429, metadata={"raw": "busy"}), "http-429", 2, "busy"),
+        (completion("4", finish="error"), "http-502", 2, "error"),
+        (HANG_UP, "disconnected", 2, "disconnected"),
+        (completion("4", delay=3), "time-out", 1, "--timeout"),
+    ],
+)
+def test_one_outage_leaves_the_run_incomplete(judge, endpoint, fault, failure, calls, words):
+    first_prompt_gets(endpoint, fault)
+    out = judge.new_out()
+    flags = ["--out", out, "--retries", calls - 1, "--timeout", 1.5 if fault.delay else 60]
+    study = judge.study(model=HOSTED, items={"count": 10}, **ONE_CONDITION)
+    said = shotorder("run", study, *flags, code=2).stderr
+    assert f"1 {failure}" in said and words in said and "--accept-outages" in said
+    assert read_json(out / "manifest.json")["status"] == "failed"
+    assert len(answers(out)) == 9 and len(endpoint.requests) == 9 + calls
+    shotorder("run", "--resume", *flags, "--accept-outages")
+    assert Counter(x["failure"] or x["score"] for x in answers(out)) == {3: 9, failure: 1}
+    assert len(endpoint.requests) == 9 + 2 * calls
+    shotorder("audit", "--out", out, "--private", f"{out}-private")
+
+
+def test_resuming_asks_again_for_only_what_an_outage_took(judge, endpoint):
+    both = "helpfulness: 3\npolite: MET"
+    # The outage hits the repair of one repeat, in a call that two criteria share.
+    endpoint.answer = lambda _: {2: "Hm.", 3: Response(status=500)}.get(
+        len(endpoint.requests), both
+    )
+    criteria = {"criteria": [HELPFUL, POLITE], "calls": "all-in-one"}
+    study = judge.study(model=HOSTED, judge=criteria, generation={"repeats": 2}, **ONE_CONDITION)
+    out = judge.new_out()
+    shotorder("run", study, "--out", out, "--retries", 0, "--concurrency", 1, code=2)
+    assert len(endpoint.requests) == 7 and len(answers(out)) == 8
+    shotorder("run", "--resume", "--out", out)
+    assert endpoint.requests[7:] == [endpoint.requests[2]]
+    assert [each["failure"] for each in answers(out)] == [None] * 12
+    shotorder("audit", "--out", out, "--private", f"{out}-private")
+
+
+def test_a_total_outage_stops_early(judge, endpoint):
+    endpoint.answer = lambda _: error(503, "Overloaded")
+    study, out = judge.study(model=HOSTED, items={"count": 20}), judge.new_out()
+    said = shotorder("run", study, "--out", out, "--retries", 0, "--concurrency", 1, code=2).stderr
+    assert "seems to be down" in said and "Overloaded" in said and len(endpoint.requests) == 5
+
+
+GEMINI = [{"error": {"code": 400, "message": f"API key not valid: {KEY}"}}]
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (Response(json.dumps(GEMINI), 400), "'API key not valid: [key]'. Check OPENAI_API_KEY."),
+        (error(403, "Region \x1b[2J blocked"), "403: 'Region \\x1b[2J blocked'"),
+        (error(200, "No credits", code=402), "402: 'No credits'"),
+        (error(429, "Pay up", code="insufficient_quota"), "429: 'Pay up'"),
+        (Response("<html>Sign in"), "no chat completion: '<html>Sign in'"),
+        (error(400, "`temperature` is deprecated"), "Set generation.temperature: null"),
+        (
+            error(400, "Unsupported parameter: 'max_tokens'", param="max_tokens"),
+            "Set generation.limit_field: max_completion_tokens",
+        ),
+        (error(400, "max_tokens is too large"), "Change generation.max_tokens"),
+        (error(400, "Unrecognized argument: top_k"), "Change generation.request.top_k"),
+    ],
+)
+def test_what_every_prompt_gets_is_a_set_up_error(judge, endpoint, monkeypatch, fault, expected):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    endpoint.answer = lambda _: fault
+    study = judge.study(model=HOSTED, generation={"request": {"top_k": 1}}, **ONE_CONDITION)
+    out = judge.new_out()
+    said = shotorder("run", study, "--out", out, "--concurrency", 1, "--retries", 0, code=2).stderr
+    assert expected in said and KEY not in said and len(endpoint.requests) <= 2
+    endpoint.answer = lambda _: "3"
+    shotorder("run", "--resume", "--out", out)
+    assert [each["score"] for each in answers(out)] == [3] * 3
+
+
+def test_the_servers_words_are_shown_and_stay_out_of_the_run_folder(judge, endpoint):
+    first_prompt_gets(endpoint, error(403, "Flagged: quoted data"))
+    study, out = judge.study(model=HOSTED, items={"count": 10}, **ONE_CONDITION), judge.new_out()
+    assert "http-403: 'Flagged: quoted data'" in shotorder("run", study, "--out", out).stderr
+    assert "quoted data" not in "".join(path.read_text() for path in out.iterdir())
+
+
+def test_the_request_holds_what_the_study_says_and_no_more(judge, endpoint):
+    study = judge.study(model=HOSTED, prompt={"chat_options": {"enable_thinking": False}})
+    generation = "{temperature: null, limit_field: max_completion_tokens, request: {timeout: 7}}"
+    study.write_text(f"{study.read_text()}generation: {generation}")
+    shotorder("run", study, "--out", judge.new_out())
+    assert endpoint.requests[0] | {"messages": None} == {
+        "model": "mock",
+        "messages": None,
+        "max_completion_tokens": 128,
+        "timeout": 7,
+        "chat_template_kwargs": {"enable_thinking": False},
+    }
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"api_key": "hunter2"},
+        {"extra_headers": {"Authorization": "hunter2"}},
+        {"sources": [{"note": "Bearer hunter2hunter2hunter2"}]},
+        {"user": "my-hunter2-key"},
+    ],
+)
+def test_a_secret_in_the_request_is_refused_and_not_repeated(judge, endpoint, monkeypatch, fields):
+    monkeypatch.setenv("OPENAI_API_KEY", "my-hunter2-key")
+    said = judge.refusal("--plan-only", model=HOSTED, generation={"request": fields})
+    assert "looks like a secret" in said and "hunter2" not in said
+    harmless = {"stop_token": "x", "response_format": {"password": {"type": "string"}}}
+    judge.plan(model=HOSTED, generation={"request": harmless})
+
+
+@pytest.mark.parametrize("path", ["", "/chat/completions"])
+def test_azures_query_stays_after_the_path(judge, endpoint, monkeypatch, path):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    address = f"{endpoint.address}{path}?api-version=2024-10-21"
+    judge.run("--endpoint", address, model=HOSTED, **ONE_CONDITION)
+    assert endpoint.paths == {"/v1/chat/completions?api-version=2024-10-21"}
+    assert endpoint.keys == {f"Bearer {KEY}", KEY}
+
+
+def test_an_ignored_token_limit_is_told_once(judge, endpoint):
+    endpoint.answer = lambda _: "4\n" + "Because. " * 40
+    generation = {"max_tokens": 16, "limit_field": "max_completion_tokens"}
+    study, out = judge.study(model=HOSTED, generation=generation), judge.new_out()
+    said = shotorder("run", study, "--out", out).stderr
+    assert said.count("generation.limit_field: max_tokens") == 1
+    assert {each["score"] for each in answers(out)} == {4}
+
+
+def test_tokens_are_totalled_over_attempts_and_audited(judge, endpoint):
+    endpoint.answer = lambda _: Response(status=500) if len(endpoint.requests) == 4 else "3"
+    out = judge.new_out()
+    shotorder("run", judge.study(model=HOSTED), "--out", out, "--retries", 0, code=2)
+    said = shotorder("run", "--resume", "--out", out).stdout
+    tokens = sum(tokens_of(x["messages"]) for x in endpoint.requests[:3] + endpoint.requests[4:])
+    assert f"15 replies: {tokens:,} in prompts, 15 written" in said
+    shotorder("report", out)
+    assert f"{tokens:,} in prompts and 15 written" in (out / "report.html").read_text()
+    manifest = read_json(out / "manifest.json")
+    audit = ["--out", out, "--private", f"{out}-private"]
+    assert manifest["calls"]["usage"]["prompt_tokens"] == tokens
+    shotorder("audit", *audit)
+    manifest["calls"]["usage"]["prompt_tokens"] -= 1
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    assert "calls.usage" in shotorder("audit", *audit, code=1).stdout
 
 
 def test_backing_off_and_repairing_recover(judge, endpoint):

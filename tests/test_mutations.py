@@ -35,6 +35,7 @@ EXCEPTIONS = {
     ("manifest.json", "scoring_seconds"): None,
     ("manifest.json", "noise.changed_predictions"): None,
     ("manifest.json", "reserved_uses"): None,
+    ("manifest.json", "calls.usage"): "--private",
     ("plan.json", "study.name"): None,
     ("plan.json", "study.data.credit"): None,
     ("plan.json", "study.model.id"): None,

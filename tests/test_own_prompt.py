@@ -8,6 +8,7 @@ from helpers import (
     HELPFUL,
     HOSTED,
     ROOT,
+    SMOL,
     TEAMS,
     prompts_of,
     read_json,
@@ -83,6 +84,24 @@ def test_a_judge_prompt_reaches_the_endpoint_byte_for_byte(judge, endpoint):
     records = read_lines(out / "records.jsonl")
     assert all(each["answers"][0]["score"] == each["item"] + 1 for each in records)
     assert "PASS" in shotorder("check", out, "--min-items", 5).stdout
+
+
+def test_a_real_server_gets_the_prompt_and_the_request(judge, real_server):
+    from transformers import AutoTokenizer
+
+    # The model would never give this grade unless the schema reached the server.
+    schema = {"type": "object", "properties": {"score": {"const": 2}}, "required": ["score"]}
+    form = {"type": "json_schema", "json_schema": {"schema": schema}}
+    generation = {"extract": {"json": "score"}, "request": {"response_format": form}}
+    study = own_judge(judge, model=HOSTED | {"id": SMOL}, generation=generation)
+    out = judge.run("--endpoint", real_server, **study | {"items": {"count": 2}})
+    assert [each["score"] for each in answers(out)] == [2] * 6
+    template = AutoTokenizer.from_pretrained(SMOL).apply_chat_template
+    tokens = sum(
+        len(template(json.loads(each), add_generation_prompt=True, return_dict=False))
+        for each in prompts_of(out).values()
+    )
+    assert read_json(out / "manifest.json")["calls"]["usage"]["prompt_tokens"] == tokens
 
 
 def test_examples_and_columns_inside_a_message(judge, endpoint):
@@ -295,6 +314,7 @@ def user(content):
         ({"generation": {"extract": {"regex": "a", "json": "b"}}}, "one of"),
         ({"generation": {"match": "number"}}, "question answering"),
         ({"generation": {"request": {"model": "other"}}}, "model"),
+        ({"generation": {"request": {"messages": []}}}, "prompt.messages"),
         ({"generation": {"request": {"n": 3}}}, "repeats"),
         ({"generation": None, "model": {"id": "gpt2"}}, "generation"),
     ],

@@ -22,6 +22,7 @@ class WrittenChecker:
     def __init__(self, derived: Derivation, private: Path | None, log: AuditLog) -> None:
         self._derived, self._log = derived, log
         self._repeats = (derived.resources.study.generation or Generation()).repeats
+        self._usage: Counter[str] = Counter()
         self._saved = self._read(private) if private else None
         self._used: set[Any] = set()
         self._outcomes: dict[str, Counter[str | None]] = {}
@@ -37,6 +38,8 @@ class WrittenChecker:
             if key in saved:
                 self._log.add(place, "the same call was made twice")
             saved[key] = kept.failure, kept.text
+            if kept.usage:
+                self._usage.update(kept.usage.model_dump(), replies=1)
         return saved
 
     def check(self, place: str, record: WrittenRecord, condition: Condition) -> None:
@@ -82,11 +85,14 @@ class WrittenChecker:
                 self._log.add(f"{RECORDS}, condition {name}", problem)
         total = sum(self._outcomes.values(), Counter[str | None]())
         counted = {"answers": total.total(), "failures": {k: n for k, n in total.items() if k}}
-        stored = manifest.calls.model_dump() if manifest.calls else None
+        stored = manifest.calls.model_dump(exclude={"usage"}) if manifest.calls else None
         self._log.compare(MANIFEST, "calls", stored, counted)
         if self._saved is None:
             self._log.notes.append("The replies went unchecked; --private DIR has them.")
             return
+        usage = manifest.calls.usage if manifest.calls else None
+        stated = usage.model_dump() if usage else None
+        self._log.compare(MANIFEST, "calls.usage", stated, dict(self._usage) or None)
         if unused := len(self._saved.keys() - self._used):
             self._log.add(REPLIES, f"{unused:,} replies belong to no record")
         self._log.notes.append(f"Parsed {len(self._used):,} saved replies again.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from shotorder.backends.chat_request import refuse_secrets, settings_of
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.interface import (
     Backend,
@@ -25,7 +26,7 @@ class ChatBackend(Backend):
     loads_weights = False
 
     def __init__(self, settings: Generation) -> None:
-        self._settings = settings
+        refuse_secrets(settings)
 
     def pin(self, model: Model, base: Path, access: Access) -> Model:
         return model
@@ -37,7 +38,7 @@ class ChatBackend(Backend):
         Endpoint(runtime.connection).close()
 
     def load(self, config: RunnerConfig) -> ModelRunner:
-        return _ChatRunner(config, self._settings)
+        return _ChatRunner(config, settings_of(config.plan.study))
 
 
 class _ChatRunner(ModelRunner):

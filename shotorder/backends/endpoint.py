@@ -1,81 +1,152 @@
 """Replies from an OpenAI-compatible chat endpoint. Its address and key are never stored."""
 
-import json
 import os
+import re
+from dataclasses import replace
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
-from shotorder.backends.interface import Connection, Reply
+from shotorder.backends.chat_request import SHORTEST_SECRET, fields_of
+from shotorder.backends.chat_response import error_words, read_reply, status_inside
+from shotorder.backends.interface import Connection, OutageError, Reply
 from shotorder.errors import InputError, brief, needs_extra
+from shotorder.prompts.prompt import Messages
 from shotorder.study.schema import Generation
 
-_ENDINGS = {"stop": None, "length": "cut-off", "content_filter": "refused"}
 # These say that the set-up is wrong, so every other call would fail too.
-_FATAL = (401, 402, 403, 404, 405, 422)
-# Shorter keys are placeholders for local servers, and could be words of a reply.
-_SHORTEST_SECRET = 8
+_FATAL = (401, 402, 404, 405)
+_OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
+# A prompt can cause these, and so can the set-up.
+_REJECTION = re.compile(r"malformed|http-4\d\d")
+# No filter or context refuses this. JSON mode demands the word.
+_HARMLESS = "Reply with {} in JSON."
+_MOST_ERROR_CHARACTERS = 500
 
 
 class Endpoint:
     def __init__(self, connection: Connection) -> None:
-        address = connection.address or os.environ.get("OPENAI_BASE_URL") or ""
-        if not address.lower().startswith(("http://", "https://")):
-            raise InputError(
-                "A hosted model needs an address that starts with http:// or https://. "
-                "Give --endpoint URL or set OPENAI_BASE_URL."
-            )
+        address, query = _address(connection.address or os.environ.get("OPENAI_BASE_URL") or "")
         with needs_extra("openai", "A hosted model"):
             import openai
-        self._openai, self._key = openai, os.environ.get("OPENAI_API_KEY", "").strip() or "none"
-        if not (self._key.isascii() and self._key.isprintable()):
+        self._openai, key = openai, os.environ.get("OPENAI_API_KEY", "").strip() or "none"
+        if not (key.isascii() and key.isprintable()):
             raise InputError("OPENAI_API_KEY has a character that no key has; set it again")
+        hidden = [key, *(value for name, value in query.items() if name != "api-version")]
+        self._secrets = [each for each in hidden if len(each) >= SHORTEST_SECRET]
+        self._accepts_outages = connection.accept_outages
         # The client backs off on time-outs, 429 and 5xx, and heeds Retry-After.
         self._client = openai.OpenAI(
             base_url=address,
-            api_key=self._key,
+            api_key=key,
+            default_query=query,
+            # Azure's own header for a key.
+            default_headers={"api-key": key} if "api-version" in query else None,
             timeout=connection.timeout,
             max_retries=connection.retries,
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, event_hooks={"response": [_reveal_error]}
+            ),
         )
 
     def close(self) -> None:
         self._client.close()
 
-    def _safe(self, text: str) -> str:
-        text = text.encode(errors="replace").decode()
-        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
+    def reply(self, model: str, messages: Messages, settings: Generation) -> Reply:
+        """A reply, or a failure that this prompt caused, with the server's words as its text.
 
-    def reply(self, model: str, messages: list[dict[str, str]], settings: Generation) -> Reply:
-        fields: dict[str, Any] = {settings.limit_field: settings.max_tokens}
-        fields |= {"model": model, "temperature": settings.temperature}
+        It raises `OutageError` if asking later may help, and `InputError` if the set-up is wrong.
+        """
+        try:
+            reply = self._call(model, messages, settings)
+            if _REJECTION.fullmatch(reply.failure or ""):
+                harmless = [each | {"content": _HARMLESS} for each in messages]
+                control = self._call(model, harmless, settings)
+                if control.failure == reply.failure:
+                    raise _set_up_error(control, settings)
+        except OutageError as outage:
+            if not self._accepts_outages:
+                raise
+            return outage.reply
+        return reply
+
+    def _call(self, model: str, messages: Messages, settings: Generation) -> Reply:
         try:
             raw = self._client.chat.completions.with_raw_response.create(
-                messages=messages, **fields
+                model=model, messages=messages, extra_body=fields_of(settings)
             )
+            reply = self._safe(read_reply(raw.http_response.text, settings.max_tokens))
         except self._openai.APITimeoutError:
-            return Reply("", "time-out")
+            reply = Reply("", "time-out")
         except self._openai.APIStatusError as error:
-            status, said = error.status_code, self._safe(str(error))
-            is_unpaid = error.code == "insufficient_quota"
-            if status < 400 or status in _FATAL or error.param in [*fields] or is_unpaid:
-                reason = brief(said.removeprefix(f"Error code: {status} - "), 200)
-                raise InputError(
-                    f"The endpoint answers {status}: {reason}. "
-                    "Check its address, OPENAI_API_KEY, model.id and `generation`."
-                ) from None
-            return Reply(said[:500], f"http-{status}")
+            status = error.status_code
+            reply = self._safe(Reply(error_words(error.response.text), f"http-{status}"))
+            if status < 400 or status in _FATAL or error.code == "insufficient_quota":
+                raise _set_up_error(reply, settings) from None
         except self._openai.APIConnectionError as error:
             cause = type(error.__cause__).__name__
-            raise InputError(f"The endpoint can't be reached ({cause}); check it.") from None
-        return self._read(raw.http_response.text)
+            if cause not in ("ReadError", "RemoteProtocolError"):
+                raise InputError(f"The endpoint can't be reached ({cause}); check it.") from None
+            reply = Reply("", "disconnected")
+        if _OUTAGE.fullmatch(reply.failure or ""):
+            raise OutageError(reply)
+        return reply
 
-    def _read(self, body: str) -> Reply:
-        """A server can ignore or omit any field, and a missing one is never an answer."""
-        try:
-            document = json.loads(body)
-            (choice,) = document["choices"]
-            message, failure = choice["message"], _ENDINGS[choice["finish_reason"]]
-            text = message.get("refusal") or message["content"] or ""
-            failure = "refused" if message.get("refusal") else failure
-            return Reply(self._safe(text), failure, self._safe(str(document.get("model"))))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            return Reply(self._safe(body)[:500], "malformed")
+    def _safe(self, reply: Reply) -> Reply:
+        text, model = self._hide(reply.text), reply.model and self._hide(reply.model)
+        if reply.failure not in (None, "cut-off", "refused"):
+            text = text[:_MOST_ERROR_CHARACTERS]
+        return replace(reply, text=text, model=model)
+
+    def _hide(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text.encode(errors="replace").decode()
+
+
+def _address(given: str) -> tuple[str, dict[str, str]]:
+    """The base address, and the query that goes after each path."""
+    try:
+        parts = urlsplit(given.strip())
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound:
+        raise InputError(
+            "A hosted model needs an address that starts with http:// or https://. "
+            "Give --endpoint URL or set OPENAI_BASE_URL."
+        )
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return f"{parts.scheme}://{parts.netloc}{path}", dict(parse_qsl(parts.query))
+
+
+def _reveal_error(response: Any) -> None:
+    """Give an error inside a 200 its own status, so that it is retried and told like any other."""
+    if response.status_code == 200:
+        response.read()
+        response.status_code = status_inside(response.text) or 200
+
+
+def _set_up_error(reply: Reply, settings: Generation) -> InputError:
+    said, fields = reply.text.lower(), fields_of(settings)
+    named = [name for name in fields if re.search(rf"\b{re.escape(name.lower())}\b", said)]
+    if re.search(r"api.?key", said):
+        remedy = "Check OPENAI_API_KEY."
+    elif not named or reply.failure not in ("http-400", "http-422"):
+        remedy = "Check its address, OPENAI_API_KEY, model.id and `generation`."
+    else:
+        remedy = f"{_mend(named[0], said)}, and run the study into a new folder."
+    what = str(reply.failure).removeprefix("http-").replace("malformed", "with no chat completion")
+    return InputError(f"The endpoint answers {what}: {brief(reply.text, 300)}. {remedy}")
+
+
+def _mend(field: str, said: str) -> str:
+    """The change to the study after the server has rejected `field` with the words `said`."""
+    limits = ["max_tokens", "max_completion_tokens"]
+    if field == "temperature":
+        return "Set generation.temperature: null"
+    if field not in limits:
+        is_options = field == "chat_template_kwargs"
+        return f"Change {'prompt.chat_options' if is_options else f'generation.request.{field}'}"
+    if re.search("unsupported|not supported|unknown|unrecognized|not permitted", said):
+        return f"Set generation.limit_field: {limits[1 - limits.index(field)]}"
+    return "Change generation.max_tokens"

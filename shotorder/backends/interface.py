@@ -10,10 +10,11 @@ from shotorder.data.files import Access
 from shotorder.data.pins import pin_model
 from shotorder.data.resources import Resources
 from shotorder.design.cases import Case
+from shotorder.errors import InputError, brief
 from shotorder.prompts.request import Candidate as Candidate
 from shotorder.prompts.request import Request
 from shotorder.prompts.tokenizer import Tokenizer
-from shotorder.store.formats import EngineInfo, Plan, RoundingNoise
+from shotorder.store.formats import EngineInfo, Plan, RoundingNoise, Usage
 from shotorder.study.schema import Model
 
 # In float32, per candidate token.
@@ -96,6 +97,17 @@ class Reply:
     failure: str | None = None
     # What an endpoint calls the model that answered.
     model: str | None = None
+    usage: Usage | None = None
+
+
+class OutageError(InputError):
+    """A call that outlasted its retries. Its prompt can be asked again later."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(
+            f"{reply.failure}: {brief(reply.text, 300)}" if reply.text else reply.failure
+        )
+        self.reply = reply
 
 
 @dataclass(frozen=True)

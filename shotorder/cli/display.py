@@ -139,6 +139,11 @@ def _show_checks(manifest: Manifest) -> None:
             f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. Failed, and "
             f"never counted as scores: {failed or 'none'}."
         )
+        if usage := manifest.calls.usage:
+            say(
+                f"Tokens, as the endpoint counted them for {usage.replies:,} replies: "
+                f"{usage.prompt_tokens:,} in prompts, {usage.completion_tokens:,} written."
+            )
     elif engine:
         say(
             f"Engine {engine.used} ({engine.path} path): {manifest.tokens_computed:,} tokens in "

@@ -58,6 +58,12 @@ def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
     if manifest.calls:
         failed = ", ".join(f"{n:,} {why}" for why, n in manifest.calls.failures.items())
         yield "Answers", f"{manifest.calls.answers:,} written; failed: {failed or 'none'}"
+        if usage := manifest.calls.usage:
+            yield (
+                "Tokens (as stated)",
+                f"{usage.prompt_tokens:,} in prompts and {usage.completion_tokens:,} written, as "
+                f"the endpoint counted them for {usage.replies:,} replies",
+            )
     elif engine := manifest.engine:
         yield (
             "Engine (as stated)",

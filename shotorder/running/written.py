@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from shotorder.backends.interface import RunnerInfo
+from shotorder.backends.interface import OutageError, Reply, RunnerInfo
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells, full_grid
@@ -14,16 +14,21 @@ from shotorder.hashing import sha256_text
 from shotorder.prompts.encoders import Encoder, ReplyEncoder
 from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
+from shotorder.running import first_replies
 from shotorder.running.batches import BatchResult
 from shotorder.running.method import Job, Method
+from shotorder.running.outages import Outages
 from shotorder.running.records import make_written_record
 from shotorder.running.reply_log import CallKey
+from shotorder.running.reply_notes import ReplyNotes
 from shotorder.running.reply_source import Repairs, ReplySource
 from shotorder.store.formats import Answer, Calls, Manifest, Plan
 from shotorder.store.results import MOST_FAILED
 from shotorder.study.schema import Generation
 
 SKIPPED = "skipped"
+# Of an answer that an outage took. No record has it.
+_LOST = "lost"
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Written(Method):
         repairs = self.settings.attempts - 1
         more = f", and up to {repairs} more to repair each bad reply" if repairs else ""
         job.observer.note(f"Calls to make: {calls:,}{more}.")
-        yield from _Caller(job, self.settings).answer(cells, missing)
+        yield from _Caller(job, self.settings, cells, missing).answer()
 
     def project(
         self, experiment: Experiment, smoke: Manifest, info: RunnerInfo, verified_tokens: int
@@ -71,57 +76,72 @@ class _Pending:
     answers: list[Answer]
     waiting: int = 0
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether an outage left a repeat unanswered, so that the cell gets no record yet."""
+        return any(each.failure == _LOST for each in self.answers)
+
 
 class _Caller:
-    def __init__(self, job: Job, settings: Generation) -> None:
-        self._experiment, self._settings = job.experiment, settings
-        self._replies = ReplySource(job, settings)
+    def __init__(self, job: Job, settings: Generation, cells: Cells, missing: Cells) -> None:
+        self._job, self._experiment, self._settings = job, job.experiment, settings
+        self._cells, self._missing = cells, missing
+        self._replies, self._outages = ReplySource(job, settings), Outages()
         self._concurrency, self._is_over = job.executor.info.concurrency, False
+        self._pool = ThreadPoolExecutor(self._concurrency)
+        self._running: dict[Future[Answer], tuple[_Pending, int]] = {}
+        self._notes = ReplyNotes(job.observer, settings)
 
-    def answer(self, cells: Cells, missing: Cells) -> Iterator[BatchResult]:
-        # Leaving the pool waits for calls in flight, so that their replies are saved too.
-        with ThreadPoolExecutor(self._concurrency) as pool:
-            try:
-                for name in filter(missing.get, cells):
-                    # Earlier failures decide whether a condition stops, so saved cells are reread.
-                    cases = [self._experiment.case(name, item) for item in cells[name]]
-                    unsaved, started = set(missing[name]), time.perf_counter()
-                    for done in self._condition(cases, pool):
-                        result = BatchResult(scoring_seconds=time.perf_counter() - started)
-                        started += result.scoring_seconds
-                        if done.case.item.id in unsaved:
-                            plan, case = self._experiment.plan, done.case
-                            result.add(case, make_written_record(plan, case, done.answers))
-                        yield result
-            finally:
-                self._is_over = True
+    def answer(self) -> Iterator[BatchResult]:
+        try:
+            for name in filter(self._missing.get, self._cells):
+                # Earlier failures decide whether a condition stops, so saved cells are reread.
+                cases = [self._experiment.case(name, item) for item in self._cells[name]]
+                unsaved, started = set(self._missing[name]), time.perf_counter()
+                for done in self._condition(cases):
+                    result = BatchResult(scoring_seconds=time.perf_counter() - started)
+                    started += result.scoring_seconds
+                    if done.case.item.id in unsaved and not done.is_lost:
+                        plan, case = self._experiment.plan, done.case
+                        result.add(case, make_written_record(plan, case, done.answers))
+                    yield result
+        finally:
+            self._is_over = True
+            # This waits for calls in flight, so that their replies are saved too.
+            self._pool.shutdown()
+            if calls := self._job.attempt.manifest.calls:
+                calls.usage = self._replies.log.usage
+        self._outages.refuse_any()
 
-    def _condition(self, cases: list[Case], pool: ThreadPoolExecutor) -> Iterator[_Pending]:
+    def _condition(self, cases: list[Case]) -> Iterator[_Pending]:
         """Yield each case once its repeats are answered, or once too many answers have failed."""
-        repeats = range(self._settings.repeats)
+        repeats, running = range(self._settings.repeats), self._running
         queue: deque[tuple[_Pending, int]] = deque()
         failed, allowed = 0, MOST_FAILED * len(cases) * len(repeats)
         for case in cases:
             pending = _Pending(case, [self._settle(case, n, may_call=False) for n in repeats])
             unsettled = [n for n in repeats if pending.answers[n].failure == SKIPPED]
-            failed += sum(bool(each.failure) for each in pending.answers) - len(unsettled)
+            failed += sum(map(self._has_failed, pending.answers))
             pending.waiting = len(unsettled)
             queue.extend((pending, n) for n in unsettled)
             if not unsettled:
                 yield pending
-        running: dict[Future[Answer], tuple[_Pending, int]] = {}
         while running or (queue and failed <= allowed):
+            self._outages.refuse_total(self._concurrency)
             while queue and failed <= allowed and len(running) < self._concurrency:
                 pending, repeat = queue.popleft()
-                running[pool.submit(self._settle, pending.case, repeat)] = pending, repeat
+                running[self._pool.submit(self._settle, pending.case, repeat)] = pending, repeat
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 pending, repeat = running.pop(future)
                 pending.answers[repeat] = future.result()
-                failed += bool(pending.answers[repeat].failure)
+                failed += self._has_failed(pending.answers[repeat])
                 pending.waiting -= 1
                 if not pending.waiting:
                     yield pending
         yield from {id(pending): pending for pending, _ in queue}.values()
+
+    def _has_failed(self, answer: Answer) -> bool:
+        return answer.failure not in (None, SKIPPED, _LOST)
 
     def _settle(self, case: Case, repeat: int, may_call: bool = True) -> Answer:
         """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
@@ -130,17 +150,28 @@ class _Caller:
         repairs: Repairs = []
         for attempt in range(self._settings.attempts):
             key = CallKey(condition.call or condition.name, case.item.id, repeat, attempt)
-            reply = self._replies.get(case, key, repairs, may_call and not self._is_over)
+            reply = self._get(case, key, repairs, may_call)
             if reply is None:
-                return Answer(failure=SKIPPED, reply_sha256=hashes)
+                return Answer(
+                    failure=_LOST if key in self._outages else SKIPPED, reply_sha256=hashes
+                )
             hashes.append(sha256_text(f"{reply.failure or ''}\n{reply.text}"))
-            if reply.failure:
-                answer = Answer(failure=reply.failure)
-            else:
-                answer = reader.read(reply.text, case.item, condition.criterion)
+            answer = first_replies.read(self._experiment, case, reply)
             repair = answer.failure and reader.repair_prompt(answer.failure, condition.criterion)
             if not repair:
                 break
             repairs.append((reply.text, repair))
         answer.reply_sha256 = hashes
         return answer
+
+    def _get(self, case: Case, key: CallKey, repairs: Repairs, may_call: bool) -> Reply | None:
+        may_call = may_call and not self._is_over and key not in self._outages
+        try:
+            reply = self._replies.get(case, key, repairs, may_call)
+        except OutageError as outage:
+            self._outages.add(key, outage)
+            return None
+        if reply and may_call:
+            self._outages.end_streak()
+            self._notes.hear(case, reply)
+        return reply

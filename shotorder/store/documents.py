@@ -1,13 +1,13 @@
 """What a run's other files hold: the summary, generated probes, and the private folder.
 
-They are the same in every format so far.
+They are the same in every format so far, but for a reply's `usage`.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
-from shotorder.store.formats import Stored
+from shotorder.store.formats import Stored, Usage
 from shotorder.study.schema import RowId
 
 
@@ -88,6 +88,13 @@ class SavedReply(Document):
     text: str
     failure: str | None
     model: str | None
+    usage: Usage | None = None
+
+    @model_validator(mode="after")
+    def _usage_is_of_its_format(self) -> Self:
+        if "usage" in self.model_fields_set and (self.format == 1 or not self.usage):
+            raise ValueError("shotorder writes no such `usage`")
+        return self
 
 
 class SavedPrompt(Document):

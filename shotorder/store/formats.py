@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
 from shotorder.study.schema import RUN_SETTINGS, RowId, StudyConfig
 from shotorder.version import FORMAT
@@ -235,9 +235,22 @@ class RoundingNoise(Stored):
     changed_predictions: int
 
 
+class Usage(Stored):
+    """Tokens, as an endpoint counted them."""
+
+    prompt_tokens: NonNegativeInt
+    completion_tokens: NonNegativeInt
+
+
+class TotalUsage(Usage):
+    # How many replies came with a count.
+    replies: NonNegativeInt
+
+
 class Calls(Stored):
     answers: int = 0
     failures: dict[str, int] = {}
+    usage: TotalUsage | None = None
 
 
 class ReservedUse(Stored):
@@ -280,7 +293,10 @@ class Manifest(Stored):
     reserved_uses: list[ReservedUse] = []
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump()
+        document = self.model_dump()
+        if self.calls:
+            document["calls"] = self.calls.model_dump(exclude_none=True)
+        return document
 
 
 def json_text(value: Any) -> str:
