@@ -38,6 +38,15 @@ def tokens_of(messages):
     return sum(4 + len(each["content"].encode()) // 4 for each in messages)
 
 
+def tokens_after_truncating(messages, context):
+    """As Ollama: drop the oldest messages but the system's and the last, then tokens."""
+    kept = list(messages)
+    for message in messages[:-1]:
+        if tokens_of(kept) > context and message["role"] != "system":
+            kept.remove(message)
+    return min(tokens_of(kept), context)
+
+
 class MockEndpoint(ThreadingHTTPServer):
     """`answer` maps a request's messages to a reply's text, or to a `Response`."""
 

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from shotorder.backends.chat_request import SHORTEST_SECRET, fields_of
 from shotorder.backends.chat_response import error_words, read_reply, status_inside
 from shotorder.backends.interface import Connection, OutageError, Reply
+from shotorder.backends.truncation import TruncationCheck
 from shotorder.errors import InputError, brief, needs_extra
 from shotorder.prompts.prompt import Messages
 from shotorder.study.schema import Generation
@@ -20,6 +21,7 @@ _OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 _REJECTION = re.compile(r"malformed|http-4\d\d")
 # No filter or context refuses this. JSON mode demands the word.
 _HARMLESS = "Reply with {} in JSON."
+_COUNTING_TOKENS = 16
 _MOST_ERROR_CHARACTERS = 500
 
 
@@ -34,6 +36,7 @@ class Endpoint:
         hidden = [key, *(value for name, value in query.items() if name != "api-version")]
         self._secrets = [each for each in hidden if len(each) >= SHORTEST_SECRET]
         self._accepts_outages = connection.accept_outages
+        self._truncation: dict[str, TruncationCheck] = {}
         # The client backs off on time-outs, 429 and 5xx, and heeds Retry-After.
         self._client = openai.OpenAI(
             base_url=address,
@@ -63,11 +66,20 @@ class Endpoint:
                 control = self._call(model, harmless, settings)
                 if control.failure == reply.failure:
                     raise _set_up_error(control, settings)
+            elif reply.usage:
+                self._truncation.setdefault(model, TruncationCheck()).check(
+                    messages, reply.usage.prompt_tokens, lambda x: self._count(model, x, settings)
+                )
         except OutageError as outage:
             if not self._accepts_outages:
                 raise
             return outage.reply
         return reply
+
+    def _count(self, model: str, messages: Messages, settings: Generation) -> int | None:
+        short = settings.model_copy(update={"max_tokens": _COUNTING_TOKENS})
+        usage = self._call(model, messages, short).usage
+        return usage.prompt_tokens if usage else None
 
     def _call(self, model: str, messages: Messages, settings: Generation) -> Reply:
         try:
