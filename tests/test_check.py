@@ -8,6 +8,7 @@ import jsonschema
 import numpy as np
 import pytest
 from helpers import HOSTED, ROOT, open_page, read_json, read_lines, replies, shotorder, write_lines
+from mock_endpoint import error
 
 from shotorder.judge.schema import Report
 
@@ -244,6 +245,33 @@ def test_explaining_a_run_shows_no_example_and_writes_outside_it(judge, endpoint
     sent = json.dumps(endpoint.requests)
     assert "My reason." in sent and not [row for row in replies() if row["reply"] in sent]
     assert not (out / "consistency.json").exists()
+
+
+def test_explaining_sends_the_runs_request_without_the_judges_form(judge, endpoint):
+    endpoint.answer = lambda _: f"{1 + len(endpoint.requests) % 2}\nMy reason."
+    study = judge.study(model=HOSTED, prompt={"chat_options": {"enable_thinking": False}})
+    request = "{top_k: 1, stop: ['}'], response_format: {type: text}}"
+    generation = f"{{temperature: null, limit_field: max_completion_tokens, request: {request}}}"
+    study.write_text(f"{study.read_text()}generation: {generation}")
+    out = judge.new_out()
+    shotorder("run", study, "--out", out, "--concurrency", 1)
+    endpoint.answer = lambda _: "<think>{Hm}</think>" + causes(["A_forward"])
+    flags = ["--explain", "--model", "other", "--min-items", 3, "--private", f"{out}-private"]
+    assert "Tone." in shotorder("check", out, *flags, code=1).stdout
+    assert endpoint.requests[-1] | {"messages": None} == {
+        "model": "other",
+        "messages": None,
+        "max_completion_tokens": 2000,
+        "top_k": 1,
+        "chat_template_kwargs": {"enable_thinking": False},
+    }
+
+
+def test_a_failed_explanation_gives_the_servers_words(check, endpoint):
+    endpoint.answer = lambda _: error(404, "No model of that name")
+    found = check(moved(1), "--explain", "--model", "mock")["explanation"]
+    assert "No model of that name" in found["failure"]
+    assert endpoint.requests[0].keys() == {"model", "messages", "max_tokens"}
 
 
 @pytest.mark.parametrize("damage", [{"text": None}, {"repeat": "0"}, {"call": "other"}])

@@ -1,15 +1,12 @@
 """One use of the gate: read a run or a score file, write the report, and log what happened."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
-from shotorder.backends.endpoint import Endpoint
-from shotorder.backends.interface import Connection
 from shotorder.data.files import Access
 from shotorder.data.pins import pin_data
 from shotorder.data.resources import Resources
@@ -24,15 +21,15 @@ from shotorder.judge.scores import Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.report.consistency import write_page
 from shotorder.report.provenance import provenance
+from shotorder.running.explaining import asking
 from shotorder.running.places import is_private_file, refuse_other_run
 from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, REPORT, RunFolder
 from shotorder.store.formats import json_text
 from shotorder.store.line_file import LineFile
 from shotorder.study.load import parse_section, read_study
-from shotorder.study.schema import Generation
+from shotorder.study.schema import StudyConfig
 
 JSON, PAGE, LOG = "consistency.json", "consistency.html", "check-log.jsonl"
-_EXPLAINING = Generation(max_tokens=2_000)
 
 
 @dataclass(frozen=True)
@@ -160,10 +157,10 @@ def _explained(
     request: CheckOptions, report: Report, parts: list[Scores], said: Rationales
 ) -> Explanation:
     model = str(request.explainer)
-    with closing(Endpoint(Connection(request.endpoint))) as endpoint:
-
-        def ask(messages: list[dict[str, str]]) -> str:
-            reply = endpoint.reply(model, messages, _EXPLAINING)
-            return "" if reply.failure else reply.text
-
+    study: StudyConfig | None
+    if request.source.is_dir():
+        study = RunFolder.open(request.source).plan().study
+    else:
+        study = read_study(request.study) if request.study else None
+    with asking(model, request.endpoint, study) as ask:
         return explain(report, parts, said, model, ask)

@@ -1,13 +1,14 @@
 """Choose a study's backend and method. Nothing after this asks what kind of study it is."""
 
 from shotorder.backends.chat import ChatBackend
+from shotorder.backends.chat_request import settings_of
 from shotorder.backends.interface import Backend
 from shotorder.backends.local.backend import LocalBackend
 from shotorder.errors import InputError, brief
 from shotorder.running.likelihood import Likelihood
 from shotorder.running.method import Method
 from shotorder.running.written import Written
-from shotorder.study.schema import StudyConfig
+from shotorder.study.schema import Generation, StudyConfig
 
 # By the name that `--engine` and `scoring.engine` take.
 ENGINES: dict[str, Backend] = {"shared": LocalBackend(), "plain": LocalBackend()}
@@ -24,3 +25,8 @@ def choose(study: StudyConfig, engine: str, place: str = "--engine") -> tuple[Ba
     if method.needs not in backend.abilities:
         raise InputError(f"This study needs an engine that can {method.needs}, and {engine} can't")
     return backend, method
+
+
+def endpoint_settings(study: StudyConfig) -> Generation | None:
+    """What the study sends with each request, if its model is hosted."""
+    return settings_of(study) if study.model.hosted else None
