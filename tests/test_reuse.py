@@ -205,7 +205,7 @@ def test_a_run_whose_replies_were_unreadable_is_read_again(judge, hosted, endpoi
     endpoint.answer = lambda messages: '{"grade": 4}'
     failed, wrong = judge.new_out(), {"extract": {"json": "mark"}, "repairs": 0}
     study = judge.study(model=HOSTED, generation=wrong, **ONE_SET)
-    shotorder("run", study, "--out", failed, "--concurrency", 1)
+    shotorder("run", study, "--out", failed, "--concurrency", 1, code=2)
     paid = len(endpoint.requests)
     _, calls = hosted("--reuse", failed, generation={"extract": JSON_PATH})
     assert 0 < paid == 6 - calls
@@ -267,10 +267,12 @@ def test_repeats_and_identical_prompts_never_share_a_reply(bench, endpoint):
 
 def test_a_repair_is_reused_only_after_the_same_repair_prompt(hosted, endpoint):
     endpoint.answer = lambda messages: "4" if "can't be read" in str(messages) else "Hm."
-    pilot, calls = hosted()
-    assert (calls, hosted("--reuse", pilot)[1]) == (12, 0)
-    out, more = hosted("--reuse", pilot, generation={"extract": {"regex": r"(\d)"}})
-    assert more == 6 and {x["attempt"] for x in reused(out)} == {0}
+    # Too few for their unreadable first replies to stop the run.
+    few = {"items": {"count": 2}}
+    pilot, calls = hosted(**few)
+    assert (calls, hosted("--reuse", pilot, **few)[1]) == (8, 0)
+    out, more = hosted("--reuse", pilot, generation={"extract": {"regex": r"(\d)"}}, **few)
+    assert more == 4 and {x["attempt"] for x in reused(out)} == {0}
 
 
 def test_an_outage_is_asked_again_and_a_refusal_is_not(hosted, endpoint):

@@ -51,7 +51,12 @@ def test_a_local_model_answers_questions(bench):
 
 def test_local_sampling_is_seeded_and_a_cut_off_reply_is_no_score(judge):
     settings = {"generation": {"max_tokens": 4, "temperature": 1}, "prompt": {"chat": True}}
-    outs = [judge.run(**settings) for _ in range(2)]
+    outs = [judge.new_out() for _ in range(2)]
+    for out in outs:
+        said = shotorder("run", judge.study(**settings), "--out", out, code=2).stderr
+        assert "Raise generation.max_tokens from 4" in said
+        shotorder("run", "--resume", "--out", out)
+        shotorder("audit", "--out", out, "--private", f"{out}-private")
     first, second = (read_lines(Path(f"{out}-private") / "replies.jsonl") for out in outs)
     assert first == second and len({each["text"] for each in first}) > 5
     assert {x["score"] for r in read_lines(outs[0] / "records.jsonl") for x in r["answers"]} == {

@@ -47,7 +47,7 @@ def _by_regex(reply: str, pattern: str) -> str | None:
 
 def _by_json(reply: str, path: str) -> str | None:
     """The value at `path`, if all the reply's objects that have one agree."""
-    values = [_at(document, path) for document in _objects(reply)]
+    values = [_at(document, path) for document in json_objects(reply)]
     given = [value for value in values if value is not None]
     if not given or any(value != given[0] for value in given):
         return None
@@ -56,7 +56,7 @@ def _by_json(reply: str, path: str) -> str | None:
     return given[0] if isinstance(given[0], str) else None
 
 
-def _objects(reply: str) -> Iterator[Any]:
+def json_objects(reply: str) -> Iterator[Any]:
     """The outermost JSON objects, with each number as the text that spells it."""
     decoder = json.JSONDecoder(
         parse_int=str, parse_float=str, strict=False, object_pairs_hook=_without_conflicts

@@ -10,6 +10,7 @@ from shotorder.backends.interface import OutageError, Reply, RunnerInfo
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells, full_grid
+from shotorder.errors import InputError
 from shotorder.hashing import sha256_text
 from shotorder.prompts.encoders import Encoder, ReplyEncoder
 from shotorder.prompts.rules import Rules
@@ -91,6 +92,11 @@ class _Caller:
         self._pool = ThreadPoolExecutor(self._concurrency)
         self._running: dict[Future[Answer], tuple[_Pending, int]] = {}
         self._notes = ReplyNotes(job.observer, settings)
+        self._sample = first_replies.sample_cells(job.experiment.plan, cells)
+        # To resume once these replies have been judged is to go on whatever they were like.
+        is_seen = all(CallKey(*cell, 0, 0) in self._replies.log.saved for cell in self._sample)
+        manifest = job.attempt.manifest
+        self._is_judged = manifest.format == 1 or (manifest.resumes > 0 and is_seen)
 
     def answer(self) -> Iterator[BatchResult]:
         try:
@@ -138,10 +144,37 @@ class _Caller:
                 pending.waiting -= 1
                 if not pending.waiting:
                     yield pending
+        for pending, repeat in queue:
+            # Judging the first replies may have fetched this one meanwhile.
+            pending.answers[repeat] = self._settle(pending.case, repeat, may_call=False)
         yield from {id(pending): pending for pending, _ in queue}.values()
 
     def _has_failed(self, answer: Answer) -> bool:
-        return answer.failure not in (None, SKIPPED, _LOST)
+        """The first answer that failed or needed a repair also has the first replies judged."""
+        has_failed = answer.failure not in (None, SKIPPED, _LOST)
+        needed_repair = len(answer.reply_sha256) > (0 if answer.failure else 1)
+        if (has_failed or needed_repair) and not self._is_judged:
+            self._is_judged = True
+            self._judge_first_replies()
+        return has_failed
+
+    def _judge_first_replies(self) -> None:
+        def first_reply(case: Case) -> Reply | None:
+            name, item = case.condition.name, case.item.id
+            return self._get(
+                case, CallKey(name, item, 0, 0), [], item in self._missing.get(name, ())
+            )
+
+        # A call in flight could be one of these.
+        wait(self._running)
+        cases = [self._experiment.case(*cell) for cell in self._sample]
+        replies = zip(cases, self._pool.map(first_reply, cases), strict=True)
+        sample, attempt = [(case, reply) for case, reply in replies if reply], self._job.attempt
+        problem = first_replies.diagnosis(self._experiment, sample, str(attempt.folder.path))
+        if problem and (attempt.manifest.smoke or len(sample) < first_replies.LEAST_REPLIES):
+            self._job.observer.note(f"Warning: {problem}")
+        elif problem:
+            raise InputError(f"{problem}\nOr resume, which goes on with the study as it is.")
 
     def _settle(self, case: Case, repeat: int, may_call: bool = True) -> Answer:
         """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
