@@ -98,3 +98,23 @@ def test_a_sampled_reply_counts_in_a_condition_that_then_stops(judge, endpoint):
     endpoint.answer = lambda _: "Hm." if len(endpoint.requests) <= 3 else "4"
     out = judge.run("--concurrency", 1, model=HOSTED, zero_shot=False)
     assert read_json(out / "manifest.json")["calls"]["failures"] == {"unparseable": 1}
+
+
+def test_smoke_shows_replies_beside_what_was_read(judge, endpoint):
+    replies = {1: "4\nFine \x1b[2J\u202e", 2: "Hm."}
+    endpoint.answer = lambda _: replies.get(len(endpoint.requests), "Grade: 2")
+    flags = ["--smoke", "--concurrency", 1, "--out", judge.new_out()]
+    said = shotorder("run", judge.study(model=HOSTED), *flags).stdout
+    assert "reply: '4\\nFine \\x1b[2J\\u202e'\n  read:  4 (" in said
+    assert "reply: 'Hm.'\n  read:  no answer" in said
+    assert "repair 1\n  reply: 'Grade: 2'\n  read:  2 (" in said
+
+
+@pytest.mark.parametrize(
+    ("generation", "expected"),
+    [({"extract": "last-line"}, "read:  'tokyo' (right)"), ({"repairs": 0}, "extract: last-line")],
+)
+def test_smoke_shows_a_free_answer_or_warns(bench, endpoint, generation, expected):
+    endpoint.answer = lambda messages: f"Let me see\n**{capital_asked(messages)}**"
+    study = bench.study(**capitals(bench, model=HOSTED, generation=generation))
+    assert expected in shotorder("run", study, "--smoke", "--out", bench.new_out()).output

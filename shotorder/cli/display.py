@@ -10,6 +10,7 @@ from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
 from shotorder.design.experiment import Experiment
+from shotorder.running.smoke_replies import smoke_replies
 from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json
 from shotorder.store.formats import Condition, Manifest, Plan
 
@@ -119,7 +120,10 @@ def show_run(folder: RunFolder) -> None:
         ]
         table(["from", "to", *keys[2:], "change"], pairs, SUMMARY)
     say()
-    if not manifest.smoke:
+    if manifest.smoke:
+        for each in smoke_replies(folder):
+            say(f"{each.place}\n  reply: {each.text}\n  read:  {each.reading}\n")
+    else:
         say_findings(read_json(folder.path / ANALYSIS)["findings"])
     _show_checks(manifest)
     if manifest.smoke and plan.generates_probes:
