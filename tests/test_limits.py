@@ -7,7 +7,8 @@ from helpers import HELPFUL, HOSTED, ROOT, shotorder, tickets, write_lines
 
 from shotorder import limits
 
-NAMES = [name for name in vars(limits) if name.isupper() and name != "DEFAULT_MAX_TOKENS"]
+NOT_SIZES = ("DEFAULT_MAX_TOKENS", "PATTERN_SECONDS")
+NAMES = [name for name in vars(limits) if name.isupper() and name not in NOT_SIZES]
 
 
 def sparse(path, size):
@@ -53,6 +54,10 @@ def judged(bench, **judge):
     return bench.refusal(judge={"criteria": [HELPFUL]} | judge)
 
 
+def extracting(bench, pattern):
+    return bench.refusal(model=HOSTED, generation={"extract": {"regex": pattern}})
+
+
 # Each takes the first size that is too large.
 BEYOND = {
     "STUDY_BYTES": lambda b, n: b.refusal_of(sparse(b.folder / "big.yaml", n)),
@@ -74,6 +79,8 @@ BEYOND = {
     "PROBES": lambda b, n: b.refusal(probes="pool", probing={"pool_rows": n}),
     "GENERATED_TOKENS": lambda b, n: b.refusal(model=HOSTED, generation={"max_tokens": n}),
     "REPEATS": lambda b, n: b.refusal(model=HOSTED, generation={"repeats": n}),
+    "PATTERN_CHARACTERS": lambda b, n: extracting(b, "a" * n),
+    "PATTERN_REPEATS": lambda b, n: extracting(b, f"a{{{n}}}"),
     "CRITERIA": lambda b, n: judged(b, criteria=[HELPFUL | {"name": f"c{k}"} for k in range(n)]),
     "JUDGES": lambda b, n: judged(b, panel=[f"j{k}" for k in range(n)]),
     "CONCURRENCY": lambda b, n: flag(b, "--concurrency", n),
@@ -91,3 +98,7 @@ def test_limit_is_documented_and_refused_with_its_value(bench, name):
     said = BEYOND[name](bench, limit + 1)
     assert stated.replace(",", "") in said.replace(",", "").replace(str(bench.folder), "")
     assert f"| {stated} |" in (ROOT / "docs" / "limits.md").read_text()
+
+
+def test_the_time_limit_of_a_regex_is_documented():
+    assert f"over {limits.PATTERN_SECONDS} seconds" in (ROOT / "docs" / "limits.md").read_text()
