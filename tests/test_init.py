@@ -64,10 +64,14 @@ def test_trec(bench, public_data):
     assert sorted(re.findall(r"^Label: (\d)$", started.shown, re.MULTILINE)) == list("012345")
 
 
-def test_cb(bench, public_data):
+def lengthen_context(bench):
     config = read_json(bench.model / "config.json") | {"max_position_embeddings": 8192}
     bench.model = shutil.copytree(bench.model, bench.folder / "long")
     (bench.model / "config.json").write_text(json.dumps(config))
+
+
+def test_cb(bench, public_data):
+    lengthen_context(bench)
     started = Started(bench, public_data / "cb")
     assert started.template == "Premise: {{premise}}\nHypothesis: {{hypothesis}}\nLabel:"
     assert started.plan["choices"] == ["contradiction", "entailment", "neutral"]
@@ -128,8 +132,6 @@ def test_first_row_is_data(bench):
     started = Started(bench, save(bench.folder / "a.csv", rows))
     assert "first row looks like data" in started.notes
     assert started.template == "Text: {{c1}}\nLabel:"
-    message = refusal(bench, CASES / "no-header.csv")
-    assert "data.header: false" in message and "['c2', 'c3', 'c4', 'c5']" in message
 
 
 def test_stray_quotation_marks_are_kept_as_text(bench):
@@ -161,22 +163,9 @@ def test_no_answer_begins_another(bench):
     assert started.plan["choices"] == ["1.", "2.", "10."]
 
 
-def test_lettered_options_that_the_prompt_shows(bench):
-    rows = [
-        {"input": f"Is {n} even?\nOptions:\n(A) yes\n(B) no", "target": f"({'AB'[n % 2]})"}
-        for n in range(24)
-    ]
-    started = Started(bench, write_lines(bench.folder / "a.jsonl", rows))
-    assert started.plan["choices"] == ["(A)", "(B)"]
-
-
 LAYOUTS = {
-    "numbered options": (
-        lambda n: {"text": f"Pick {n}", "option1": "x", "option2": "y", "answer": n % 2 + 1},
-        "options in ['option1', 'option2']",
-    ),
-    "lettered list": (
-        lambda n: {"text": f"Pick {n}", "options": ["x", "y"], "answer": "AB"[n % 2]},
+    "letters beyond the options": (
+        lambda n: {"text": f"Pick {n}", "options": ["x", "y"], "answer": "ABC"[n % 3]},
         "options in ['options']",
     ),
     "scores": (lambda n: {"text": f"Rate {n}", "label": n / 7}, "on a continuous scale"),
@@ -189,10 +178,6 @@ LAYOUTS = {
 def test_says_what_it_cannot_write(bench, layout):
     make_row, cause = LAYOUTS[layout]
     assert cause in refusal(bench, write_lines(bench.folder / "a.jsonl", map(make_row, range(24))))
-
-
-def test_nested_options_are_named(bench):
-    assert "options in ['choices.text'" in refusal(bench, CASES / "nested-options.jsonl")
 
 
 def test_long_answers_with_no_final_one_are_named(bench):

@@ -32,6 +32,14 @@ def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
+def expression_of(column: str) -> str:
+    """How a template names the column."""
+    is_word = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", column) and column.lower() not in (
+        *("true", "false", "none", "not", "self", "row"),
+    )
+    return column if is_word else f"row[{column!r}]"
+
+
 def distinct(cells: list[Any]) -> int:
     return len(set(map(str, cells[:SAMPLE])))
 

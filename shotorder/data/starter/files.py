@@ -14,6 +14,7 @@ from shotorder.errors import InputError, brief, first_line
 
 # In order of preference. A public test split often has no labels, so it comes last.
 _ITEMS = ("validation", "valid", "val", "dev", "test")
+_OTHER_SPLITS = ("train", "training", "pool", "examples", "items", "eval", "testing")
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class Splits:
 
 def read_splits(data: Path, items: Path | None, columns: list[str], header: bool | None) -> Splits:
     """`data` is a file or a folder. Without `header`, the first row decides whether it is one."""
-    pool, found = _in_folder(data, has_items=bool(items)) if data.is_dir() else (data, data)
+    notes: list[str] = []
+    pool, found = _in_folder(data, notes, has_items=bool(items)) if data.is_dir() else (data, data)
     items, dialect = items or found, Dialect(header=header is not False)
-    notes = [] if pool == items else [f"Examples come from {pool}, and {items} is scored."]
+    notes += [] if pool == items else [f"Examples come from {pool}, and {items} is scored."]
     if header is None and kind_of(pool.name) in DELIMITED and _starts_with_data(pool, columns):
         dialect = Dialect(header=False)
         notes.append(
@@ -49,7 +51,7 @@ def read_splits(data: Path, items: Path | None, columns: list[str], header: bool
     return Splits(pool, items, replace(dialect, quotes=quotes), tables, notes)
 
 
-def _in_folder(folder: Path, *, has_items: bool) -> tuple[Path, Path]:
+def _in_folder(folder: Path, notes: list[str], *, has_items: bool) -> tuple[Path, Path]:
     """The pool's file and the items'. A file is known by a word of its path, such as `train`."""
     files = [path for depth in ("*", "*/*", "*/*/*") for path in sorted(folder.glob(depth))]
     names = [x.relative_to(folder).as_posix() for x in files if x.is_file()]
@@ -58,6 +60,12 @@ def _in_folder(folder: Path, *, has_items: bool) -> tuple[Path, Path]:
     def named(word: str) -> list[str]:
         return [name for name in names if word in re.split("[^a-z]+", name.lower())]
 
+    if len(names) > 1 and not has_items and not any(map(named, (*_ITEMS, *_OTHER_SPLITS))):
+        notes.append(
+            f"Warning: {folder} has {len(names):,} files and none is named for a split, so each is "
+            f"taken as a task. This study is of {names[0]} alone; for another, name its file."
+        )
+        names = names[:1]
     pools = names if len(names) == 1 else named("train")
     scored = next(filter(None, map(named, _ITEMS)), pools)
     if len(pools) != 1 or (len(scored) != 1 and not has_items):

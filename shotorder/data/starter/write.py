@@ -12,12 +12,14 @@ from pathlib import Path
 from shotorder.data.delimited import fold_name
 from shotorder.data.starter.answers import (
     Answers,
+    Columns,
     guess_answers,
     unlabelled,
     unlisted_options,
 )
-from shotorder.data.starter.columns import columns_of, guess_id, guess_label
+from shotorder.data.starter.columns import columns_of, expression_of, guess_id, guess_label
 from shotorder.data.starter.files import Splits, read_splits
+from shotorder.data.starter.lettered import Lettered, find_lettered
 from shotorder.data.starter.shown import choose_shown
 from shotorder.data.text_files import GZIP
 from shotorder.errors import InputError, brief, suggest
@@ -43,6 +45,11 @@ examples:
 orders: [forward, reverse]  # or all, latin, swap-middle, move-last, or a number
 zero_shot: true
 """
+_OPTIONS = """\
+  options:  # listed by {{{{options}}}}; the model answers with a mark
+    from: {source}
+    marks: {marks}
+# vary: {{option_order: cyclic}}  # to study the order of the options too"""
 _WORKED = """\
   reply: {reply}  # how an example is answered
 generation:  # the model reasons, and then gives its answer
@@ -104,26 +111,26 @@ class _Starter:
                 raise InputError(f"no row{where} has a label in {self._label!r}")
         columns = {name: list(compress(x, self._has_label)) for name, x in columns.items()}
         rows = list(compress(splits.rows, self._has_label))
-        self.answers = guess_answers(rows, columns, self._label, names)
+        self._lettered = lettered = find_lettered(columns, self._label, shown)
+        if lettered:
+            self.answers = _lettered_answers(lettered)
+            self._keep([pick is not None for pick in lettered.picks])
+        else:
+            self.answers = guess_answers(rows, columns, self._label, names)
         if worked := self.answers.worked:
-            marks = iter(worked.is_marked)
-            self._has_label = [has_one and next(marks) for has_one in self._has_label]
+            self._keep(worked.is_marked)
         taken = [self._label, *filter(None, [self.answers.options])]
+        taken += lettered.layout.columns if lettered else []
         if fold_name(self._label) in map(fold_name, shown):
             raise InputError(f"{self._label!r} is the label, so --text can't show it")
         chosen = choose_shown(columns, self._label, self.answers, shown, taken)
         self._shown, self._shown_notes = chosen.names, chosen.notes
-        if options := unlisted_options(columns, self._label, self.answers, self._shown):
-            problem = (
-                f"{self._label!r} seems to pick among the options in {brief(options, 90)}, which "
-                "the prompt must list."
-            )
-            if not shown:
-                raise InputError(
-                    f"{problem}\n`init` can't write lettered or numbered options yet. Name the "
-                    "question's column with --text, then add them to prompt.template yourself."
-                )
-            self._label_notes.append(f"Warning: {problem} Add them to prompt.template.")
+        if not lettered:
+            self._check_unlisted(columns, is_own_choice=bool(shown))
+        elif lettered.layout.question:
+            # It ends in the options, so it comes last.
+            last = lettered.layout.columns
+            self._shown = [*(name for name in self._shown if name not in last), *last]
         if not self._shown:
             raise InputError(
                 f"name the column to show the model with --text. {suggest('', columns)}"
@@ -131,6 +138,24 @@ class _Starter:
         self._id = guess_id(list(splits.tables.values()))
         used = {fold_name(name) for name in (*taken, *self._shown, self._id or "")}
         self._unused = [name for name in columns if fold_name(name) not in used]
+
+    def _keep(self, are_usable: list[bool]) -> None:
+        """`are_usable` has a flag for each row with a label."""
+        flags = iter(are_usable)
+        self._has_label = [has_one and next(flags) for has_one in self._has_label]
+
+    def _check_unlisted(self, columns: Columns, *, is_own_choice: bool) -> None:
+        if options := unlisted_options(columns, self._label, self.answers, self._shown):
+            problem = (
+                f"{self._label!r} seems to pick among the options in {brief(options, 90)}, but "
+                "`init` can't tell how."
+            )
+            if not is_own_choice:
+                raise InputError(
+                    f"{problem}\nName the question's column with --text, then set prompt.options "
+                    "yourself."
+                )
+            self._label_notes.append(f"Warning: {problem} List them with prompt.options.")
 
     def _class_names(self) -> list[str] | None:
         for table in self._splits.tables.values():
@@ -174,6 +199,8 @@ class _Starter:
         if worked := self.answers.worked:
             worked = replace(worked, is_marked=self._has_label)
             yield f"label: {_quoted(worked.label(_cell(self._label)))}  # the final answer"
+        elif self._lettered and self._lettered.layout.label:
+            yield f"label: {_quoted(self._lettered.layout.label)}  # the right option's letter"
         else:
             yield f"label: {_quoted(self._label)}"
         if self._id:
@@ -193,7 +220,10 @@ class _Starter:
         return '# instruction: "Say what the task is."'
 
     def answer_lines(self) -> str:
-        worked = self.answers.worked
+        worked, lettered = self.answers.worked, self._lettered
+        if lettered:
+            marks = json.dumps(lettered.marks)
+            return _OPTIONS.format(source=_quoted(lettered.layout.source), marks=marks)
         if not worked:
             return _answer_lines(self.answers)
         return _WORKED.format(
@@ -206,7 +236,11 @@ class _Starter:
     def template(self) -> str:
         texts = [_title(name, "Text") for name in self._shown]
         answer = _title(self._label, "Label") if self.answers.classes else "Answer"
-        lines = [f"{x}: {_placeholder(name)}" for x, name in zip(texts, self._shown, strict=True)]
+        cells = [expression_of(name) for name in self._shown]
+        if self._lettered and self._lettered.layout.question:
+            cells[-1] = self._lettered.layout.question
+        lines = [f"{x}: {{{{{cell}}}}}" for x, cell in zip(texts, cells, strict=True)]
+        lines += ["{{options}}"] if self._lettered else []
         return "\n".join([*lines, f"{answer}:"])
 
     def notes(self) -> Iterator[str]:
@@ -223,6 +257,20 @@ class _Starter:
         yield from answers.notes
 
 
+def _lettered_answers(lettered: Lettered) -> Answers:
+    picks = [pick for pick in lettered.picks if pick is not None]
+    notes = [
+        f"The prompt lists the options in {lettered.layout.columns} under "
+        f"{', '.join(lettered.marks)}. A label names the right one by {lettered.how}."
+    ]
+    if unusable := len(lettered.picks) - len(picks):
+        notes.append(
+            f"In {unusable:,} rows an option is blank or the label names none, so "
+            "data.skip_unusable: true leaves them out."
+        )
+    return Answers(picks, notes=notes)
+
+
 def _answer_lines(answers: Answers) -> str:
     if answers.options:
         return f"  choices: {_quoted(answers.options)}  # the column with each row's own answers"
@@ -237,13 +285,6 @@ def _answer_lines(answers: Answers) -> str:
 def _title(column: str, unnamed: str) -> str:
     words = re.sub(r"[\W_]+", " ", column.rpartition(".")[2]).strip()
     return unnamed if re.fullmatch("c?[0-9]*", words) else words.capitalize()
-
-
-def _placeholder(column: str) -> str:
-    is_word = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", column) and column.lower() not in (
-        *("true", "false", "none", "not", "self", "row"),
-    )
-    return f"{{{{{column}}}}}" if is_word else f"{{{{row[{column!r}]}}}}"
 
 
 def _cell(column: str) -> str:
