@@ -197,6 +197,29 @@ def test_other_designs_and_settings_are_marked(hosted, tmp_path):
     assert "Whether good orders carry over isn't known" in said
 
 
+def test_each_factor_gets_a_flip_rate_under_its_own_name(bench, endpoint, tmp_path):
+    def answer(messages):
+        text = "\n".join(each["content"] for each in messages)
+        n, row = next((n, row) for n, row in enumerate(ROWS) if row["ticket"] in text)
+        is_wrong = ("Mail:" in text and n < 6) or ("Please" in text and n >= 9)
+        return TEAMS[(TEAMS.index(row["team"]) + is_wrong) % 3]
+
+    endpoint.answer = answer
+    study = {"name": "tickets", "items": {"count": 12, "reserve": 0}, "scoring": None}
+    template = {"template": {"plain": "Ticket: {{ticket}}", "mail": "Mail: {{ticket}}"}}
+    instruction = {"instruction": {"curt": "Name the team.", "polite": "Please name the team."}}
+    runs = [
+        bench.run(model={"id": name, "hosted": True}, vary=vary, prompt={"template": None}, **study)
+        for name, vary in (("a", template | instruction), ("b", template))
+    ]
+    found, said = reported(tmp_path / "out", *runs)
+    assert "| tickets† | mean | 62.5 | 75.0 | | | worst | 25.0 | 50.0 |" in said
+    assert "| flip rate, template | 50.0 | 50.0 |" in said
+    assert "| flip rate, instruction | 25.0 | \N{EN DASH} |" in said
+    assert "| flip rate, example order | 0.0 | 0.0 |" in said
+    assert "vary.instruction" in found["pairs"][0]["differences"]["prompt"]
+
+
 def test_the_same_ids_with_other_labels_or_other_items_are_not_paired(bench, hosted, tmp_path):
     for name, rows in (("items", ROWS), ("pool", tickets("pool"))):
         write_lines(
