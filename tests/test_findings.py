@@ -11,13 +11,15 @@ REFERENCE = ROOT / "tests" / "stored" / "format-1" / "reference"
 HOSTILE = "<script>alert(1)</script>"
 
 
-def planned_run(bench, endpoint, is_right, count=30, reserve=30, sets="A", **changes):
+def planned_run(
+    bench, endpoint, is_right, count=30, reserve=30, sets="A", labels=("yes",), **changes
+):
     """A run in which `is_right(condition, n)` decides each answer, or gives its text.
 
     The scored items are numbered from 0, and the reserved ones after them.
     """
     write_lines(bench.folder / "pool.jsonl", [{"q": f"example {n}", "a": "yes"} for n in range(8)])
-    items = [{"q": f"item {n}", "a": "yes"} for n in range(count + reserve)]
+    items = [{"q": f"item {n}", "a": labels[n % len(labels)]} for n in range(count + reserve)]
     write_lines(bench.folder / "items.jsonl", items)
     members = {name: list(range(4 * n, 4 * n + 4)) for n, name in enumerate(sets)}
     study = {
@@ -175,6 +177,17 @@ def test_the_largest_effect_comes_first(bench, endpoint, right, changes, opening
     out = planned_run(bench, endpoint, lambda name, n: n < right.get(name, 60), 60, 0, **changes)
     assert first_sentence(out).startswith(opening)
     assert "Order matters here" in said("report", out)
+
+
+def test_a_hosted_model_that_gives_one_answer_is_called_collapsed(bench, endpoint):
+    prompt = {"template": "Q: {{q}}\nA:", "choices": ["no", "yes", "maybe"]}
+    out = planned_run(bench, endpoint, lambda *_: "yes", 30, 0, labels=["yes", "no"], prompt=prompt)
+    assert first_sentence(out).startswith("In 3 of 3 conditions (zero, A_forward, A_reverse) the")
+    assert "will do" not in said("report", out)
+    analysis = read_json(out / "analysis.json")
+    assert analysis["gold"] == [15, 15, 0]
+    assert analysis["conditions"]["zero"]["predicted"] == [0, 30, 0]
+    assert analysis["conditions"]["zero"]["macro_f1"] == pytest.approx((0 + 2 / 3) / 2)
 
 
 def test_advice_names_no_design_that_the_study_has(bench):

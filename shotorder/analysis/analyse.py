@@ -82,8 +82,8 @@ def analyse(
     return Analysis(
         format=plan.format,
         items=len(results.items),
-        choices=plan.choices,
-        gold=np.bincount(results.gold, minlength=results.scores.shape[2]).tolist(),
+        choices=effects.class_names(results),
+        gold=np.bincount(results.gold, minlength=results.choice_count).tolist(),
         conditions=effects.outcomes(results),
         contrasts=effects.contrasts(results),
         examples_effect=examples_effect(results),

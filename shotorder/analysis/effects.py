@@ -107,6 +107,12 @@ def macro_f1(predictions: Array, gold: Array, choices: int) -> float:
     return float(np.mean(2 * hits[is_seen] / (predicted + due)[is_seen]))
 
 
+def class_names(results: Results) -> list[str] | None:
+    """The choices that all items share, whether they were scored or written."""
+    is_written = results.choice_count and not results.has_scores
+    return results.plan.study.prompt.answers if is_written else results.plan.choices
+
+
 def labelled(results: Results) -> Array:
     """(item,): whether it has a label. Only a judge's items can lack one."""
     return np.asarray(np.all(results.grid.answers["correct"][:, :, 0] != MISSING, 0))
@@ -132,16 +138,16 @@ def outcomes(results: Results) -> dict[str, Outcome]:
 
 def outcome(results: Results, predictions: Array, correct: Array | None = None) -> Outcome:
     """How one row of predictions did. Free text has no choices, and needs `correct`."""
-    choices, n = results.scores.shape[2], len(results.items)
+    choices, n = results.choice_count, len(results.items)
     predicted, gold = (np.bincount(x, minlength=choices) for x in (predictions, results.gold))
     correct = predictions == results.gold if correct is None else correct
-    classes = results.plan.choices
+    classes = class_names(results)
     return Outcome(
         correct=int(correct.sum()),
         accuracy=float(correct.mean()),
         interval=intervals.wilson(correct.sum(), n).tolist(),
-        predicted=predicted.tolist() if results.has_scores else [],
-        collapsed=results.has_scores and is_collapsed(predicted, gold),
+        predicted=predicted.tolist() if choices else [],
+        collapsed=bool(choices) and is_collapsed(predicted, gold),
         macro_f1=macro_f1(predictions, results.gold, len(classes)) if classes else None,
     )
 

@@ -49,9 +49,10 @@ class WrittenChecker:
             return
         rebuilt = derived.rebuild(condition, record.item)
         asked = derived.asked(condition, record.item)
+        is_choice = derived.resources.format > 1 and not derived.resources.study.is_free_text
         expected = {
             "examples": condition.examples_of(record.item),
-            "gold": asked.gold if condition.criterion else None,
+            "gold": asked.gold if condition.criterion or is_choice else None,
             "prediction": answers[0].prediction,
             "context_sha256": digest(rebuilt.contexts[0]),
             "context_tokens": rebuilt.length,

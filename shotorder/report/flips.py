@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import mode
 
+from shotorder.analysis.effects import class_names
 from shotorder.report.numbers import percent
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.results import Results
@@ -18,7 +19,7 @@ def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> Repor
         dissent += len(own) - mode(results.predictions[own], 0).count
         rows += own
     right = results.correct[rows].mean(0) if rows else dissent
-    answers: Sequence[Any] = results.plan.choices or range(results.scores.shape[2]) or [None]
+    answers: Sequence[Any] = class_names(results) or range(results.choice_count) or [None]
     flipping = np.argsort(-dissent, kind="stable")[: np.count_nonzero(dissent)].tolist()
     columns: Columns = {
         "item": (str, [results.items[n] for n in flipping]),

@@ -87,7 +87,7 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
     for method, found in analysis.calibration.items():
         columns[f"correct after {method} calibration"] = count, [x.correct for x in found.values()]
     note = (
-        f"Predictions are counted for {' / '.join(plan.choices or ['each position'])}; the "
+        f"Predictions are counted for {' / '.join(analysis.choices or ['each position'])}; the "
         f"labels have {' / '.join(map(str, analysis.gold))}."
     )
     is_counted = any(x.predicted for x in rows)

@@ -8,6 +8,7 @@ from shotorder.backends.interface import SHARED_TOLERANCE
 from shotorder.design.cases import Case
 from shotorder.hashing import sha256_text
 from shotorder.store.formats import Answer, Plan, ScoredRecord, WrittenRecord
+from shotorder.store.results import has_positions
 
 
 def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float) -> bool:
@@ -54,7 +55,7 @@ def make_written_record(plan: Plan, case: Case, answers: list[Answer]) -> Writte
         condition=case.condition.name,
         item=case.item.id,
         examples=[example.id for example in case.examples],
-        gold=case.item.gold if case.condition.criterion else None,
+        gold=case.item.gold if has_positions(plan) else None,
         prediction=answers[0].prediction,
         context_sha256=sha256_text(case.request.text),
         context_tokens=case.request.context_tokens,

@@ -43,6 +43,15 @@ class Results:
         return bool(self.scores.shape[2])
 
     @cached_property
+    def choice_count(self) -> int:
+        """The most choices that an item is known to have. 0 if answers aren't among choices."""
+        plan = self.plan
+        if self.has_scores or not has_positions(plan):
+            return int(self.scores.shape[2])
+        seen = max(self.gold.max(initial=0), self.predictions.max(initial=0)) + 1
+        return max(len(plan.study.prompt.answers or []), int(seen))
+
+    @cached_property
     def predictions(self) -> NDArray[Any]:
         """(condition, item), of the first repeat. MISSING where there is no answer."""
         return np.ascontiguousarray(self.grid.answers["prediction"][:, :, 0])
@@ -82,6 +91,11 @@ class Results:
         )
 
 
+def has_positions(plan: Plan) -> bool:
+    """Whether written records give prediction and label as positions among the choices."""
+    return bool(plan.criteria) or (plan.format > 1 and not plan.study.is_free_text)
+
+
 def read_full_grid(folder: RunFolder) -> Results:
     """With the probes, for statistics that need every item in every condition."""
     results = read_results(folder)
@@ -116,10 +130,15 @@ def _fits(record: Record, plan: Plan, choices: int) -> bool:
     if record.format != plan.format:
         return False
     if isinstance(record, WrittenRecord):
-        return len(record.answers) == plan.study.repeats and all(
-            each.failure or each.answer_sha256 or each.prediction in range(choices)
-            for each in record.answers
-        )
+        given = [each for each in record.answers if not each.failure]
+        if has_positions(plan):
+            found = [record.gold or 0, *(each.prediction for each in given)]
+            is_known = all(each in range(choices or limits.CHOICES) for each in found)
+        else:
+            is_known = record.gold is None and all(
+                each.answer_sha256 and each.prediction is None for each in given
+            )
+        return len(record.answers) == plan.study.repeats and is_known
     size = len(record.scores)
     return choices in (0, size) and 0 <= record.prediction < size and 0 <= (record.gold or 0) < size
 
@@ -140,6 +159,7 @@ def read_results(folder: RunFolder) -> Results:
     scores = np.empty((len(plan.conditions), len(plan.items), 0))
     texts: dict[int, dict[str, int]] = defaultdict(dict)
     for (row, column), record in planned_records(folder, plan):
+        gold[column] = record.gold or 0
         if isinstance(record, WrittenRecord):
             grid.observed[row, column] = True
             grid.answers[row, column] = [_written(each, texts[column]) for each in record.answers]
@@ -149,7 +169,6 @@ def read_results(folder: RunFolder) -> Results:
         scores[row, column, : len(record.scores)] = record.scores
         grid.observed[row, column, 0] = True
         grid.answers[row, column, 0] = _scored(record)
-        gold[column] = record.gold or 0
     return Results(plan, grid, gold, scores, {})
 
 
@@ -189,7 +208,7 @@ def _written(answer: Answer, texts: dict[str, int]) -> Any:
     if answer.failure:
         return FAILED.item()
     prediction = answer.prediction
-    if answer.answer_sha256:
+    if prediction is None and answer.answer_sha256:
         prediction = texts.setdefault(answer.answer_sha256, len(texts))
     correct = MISSING if answer.correct is None else answer.correct
     return prediction, correct, _grade(answer.score), len(answer.reply_sha256) > 1
