@@ -1,6 +1,7 @@
 """Plans and results as text."""
 
 import os
+import textwrap
 from collections.abc import Sequence
 
 from rich import box
@@ -10,6 +11,7 @@ from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
 from shotorder.design.experiment import Experiment
+from shotorder.report.size_finding import planned_size
 from shotorder.running.smoke_replies import smoke_replies
 from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json
 from shotorder.store.formats import Condition, Manifest, Plan
@@ -74,6 +76,8 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     if plan.probes or plan.generates_probes:
         later = ", but not those that the model will generate" if plan.generates_probes else ""
         say(f"That includes {len(plan.probes):,} probes in each condition{later}.")
+    if len(plan.conditions) > 1 and not plan.criteria:
+        say(textwrap.fill(planned_size(plan), 100))
     start = plan.tokenization.start_tokens
     if has_tokens:
         say(f"Added before each prompt (BOS): {f'token ids {start}' if start else 'nothing'}.")
