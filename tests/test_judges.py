@@ -108,7 +108,7 @@ def test_autorubric_data_is_read_as_it_is(judge):
         "prompt": "Answer the customer.",
         "rubric": [
             {"weight": 10, "requirement": "It is polite.", "name": "polite"},
-            {"weight": 5, "requirement": "Tone?", "options": options, "scale_type": "ordinal"},
+            {"weight": 5, "requirement": "Tone?", "options": options, "scale_type": "nominal"},
         ],
         "items": [
             {
@@ -128,6 +128,7 @@ def test_autorubric_data_is_read_as_it_is(judge):
         examples={"shots": 2},
     )
     assert list(read_json(out / "plan.json")["criteria"]) == ["polite", "criterion-2"]
+    assert read_json(out / "plan.json")["criteria"]["criterion-2"]["ordered"] is False
     prompt = first_prompt(out, "polite/A_forward")
     assert "Task: Answer the customer.\nSubmission: " in prompt
     assert "Grade: UNMET\nReason: It is rude" in prompt

@@ -4,11 +4,12 @@ import json
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
+from typing import Any
 
 from shotorder.audit import examples
 from shotorder.audit.examples import ExampleSupply, SelectionInputs
 from shotorder.audit.levels import ConditionSettings
-from shotorder.audit.rows import ShownExample, Source, find, is_blank
+from shotorder.audit.rows import ShownExample, Source, find, is_blank, meaning
 from shotorder.data.resources import Resources
 from shotorder.store.formats import Condition
 from shotorder.study import wording
@@ -84,6 +85,26 @@ def graded_criteria(study: StudyConfig, judge: Judge) -> dict[str, GradedCriteri
     }
 
 
+def _rating(cell: str, criterion: Criterion) -> float | None:
+    """The cell's number, if that is within the criterion's scale."""
+    number, scale = meaning(cell), criterion.scale
+    if not scale or isinstance(number, str):
+        return None
+    return float(number) if scale.min <= float(number) <= scale.max else None
+
+
+def _rounded(rating: float, graded: GradedCriterion) -> int | None:
+    """The position of the grade that the criterion's `round` makes of a rating."""
+    scale, how = graded.criterion.scale, graded.criterion.round
+    if not (scale and how):
+        return None
+    grades = [x for x in graded.values if x is not None]
+    above = [round((rating - x) / scale.step, 9) for x in grades]
+    if how == "up":
+        return min(n for n, steps in enumerate(above) if steps <= 0)
+    return max(n for n, steps in enumerate(above) if steps >= (0 if how == "down" else -0.5))
+
+
 class JudgeRules:
     """A judge study's criteria, the ids that may be items, and what each judge is shown."""
 
@@ -92,6 +113,8 @@ class JudgeRules:
         self.judge = resources.judge or Judge()
         self.is_one_call = self.judge.calls == "all-in-one"
         self.criteria = graded_criteria(self._study, self.judge)
+        self._ratings: dict[str, dict[RowId, float]] = {name: {} for name in self.criteria}
+        self._items = items
         self._gold, self._labels = self._read(items), self._read(pool)
         items.gold = self._gold[self.judge.criteria[0].name]
         self.item_ids, self._pool_ids = examples.sides(self._study, items, pool)
@@ -113,14 +136,35 @@ class JudgeRules:
             for row_id, row in source.rows.items():
                 if not is_blank(cell := field.read(row)):
                     place = find(str(cell), [text for text, _ in pairs])
-                    if place is None:
+                    if place is not None:
+                        found[name][row_id] = pairs[place][1]
+                    elif (rating := _rating(str(cell), graded.criterion)) is None:
                         unknown[row_id] = None
                     else:
-                        found[name][row_id] = pairs[place][1]
+                        found[name][row_id] = _rounded(rating, graded)
+                        if source is self._pool and not graded.criterion.round:
+                            raise ValueError(f"the row {row_id!r} is between two grades")
+                        if source is self._items:
+                            self._ratings[name][row_id] = rating
         if unknown and not self._study.data.skip_unusable:
             raise ValueError(f"the row {next(iter(unknown))!r} has an unknown grade")
         source.skip(list(unknown))
         return {name: {x: own[x] for x in source.rows} for name, own in found.items()}
+
+    def planned(self, items: list[RowId]) -> dict[str, dict[str, Any]]:
+        """The `criteria` of a plan with these items."""
+        found: dict[str, dict[str, Any]] = {}
+        for name, graded in self.criteria.items():
+            own, gold = self._ratings[name], self._gold[name]
+            whole = {x: None if gold[x] is None else graded.values[gold[x] or 0] for x in items}
+            has_ratings = any(item in own for item in items)
+            found[name] = {
+                "answers": graded.answers,
+                "values": graded.values,
+                "ordered": graded.criterion.ordered,
+                "ratings": [own.get(x, whole[x]) for x in items] if has_ratings else None,
+            }
+        return found
 
     def supply(self, judge: str, name: str) -> ExampleSupply:
         """What the panellist `judge` is shown for the criterion `name`."""

@@ -15,8 +15,7 @@ from shotorder.store.formats import Condition, Plan
 def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
     """Log each key of `plan` that differs from `derived`, and each prompt that is unsound."""
     tokens, rebuilder = plan.tokenization, derived.rebuilder
-    graded = derived.rules.criteria if derived.rules else {}
-    criteria = {k: {"answers": x.answers, "values": x.values} for k, x in graded.items()}
+    criteria = derived.rules.planned(derived.items) if derived.rules else None
     due = set(factors.EXAMPLE_FACTORS).union(*(x.levels for x in derived.conditions))
     for what, stored, expected in (
         ("items", plan.items, derived.items),
@@ -26,7 +25,7 @@ def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
         ("skipped", plan.skipped, derived.skipped),
         ("probes", plan.probes, list(derived.probes)),
         ("choices", plan.choices, derived.answers),
-        ("criteria", plan.model_dump(include={"criteria"})["criteria"], criteria or None),
+        ("criteria", plan.model_dump(include={"criteria"})["criteria"], criteria),
         ("factors", plan.factors, [x.name for x in factors.FACTORS if x.name in due]),
         ("contrasts", plan.contrasts, derived.contrasts),
         ("conditions", [x.name for x in plan.conditions], [x.name for x in derived.conditions]),

@@ -35,7 +35,11 @@ def _entries(rubric: Any, depth: int = 0) -> Iterator[Any]:
             yield from _entries(each, depth + 1)
 
 
-def _rubric(name: str, document: dict[str, Any], reasons: bool) -> Judge:
+def _is_nominal(entry: dict[str, Any]) -> bool:
+    return bool(entry.get("options")) and entry.get("scale_type") == "nominal"
+
+
+def _rubric(name: str, document: dict[str, Any], reasons: bool, format: int) -> Judge:
     rubric, criteria = document.get("rubric"), []
     for number, entry in enumerate(_entries(rubric)):
         if not isinstance(entry, dict):
@@ -43,6 +47,7 @@ def _rubric(name: str, document: dict[str, Any], reasons: bool) -> Judge:
         criteria.append(
             {key: entry[key] for key in ("requirement", "options") if entry.get(key)}
             | {"name": entry.get("name") or f"criterion-{number + 1}"}
+            | ({"ordered": False} if format != 1 and _is_nominal(entry) else {})
             | {"label": f"ground_truth.{number}"}
             | {"reason": f"ground_truth_reasons.{number}" if reasons else None}
         )
@@ -50,9 +55,11 @@ def _rubric(name: str, document: dict[str, Any], reasons: bool) -> Judge:
     return parse_section(Judge, {"criteria": criteria, "guidelines": guidelines}, f"{name}, rubric")
 
 
-def read_rubric(files: Mapping[str, Any], reasons: bool) -> Judge:
+def read_rubric(files: Mapping[str, Any], reasons: bool, format: int) -> Judge:
     """`files` has each file's JSON by its name."""
-    first, *others = (_rubric(name, _data_set(name, x), reasons) for name, x in files.items())
+    first, *others = (
+        _rubric(name, _data_set(name, x), reasons, format) for name, x in files.items()
+    )
     if any(each != first for each in others):
         raise InputError(f"{' and '.join(files)} have different rubrics; a study needs one")
     return first

@@ -119,7 +119,7 @@ class Resources:
         if not (judge and judge.autorubric):
             return judge
         files = self.data_files(data.items) | self.data_files(data.pool)
-        read = autorubric.read_rubric(self._documents(files), judge.reasons)
+        read = autorubric.read_rubric(self._documents(files), judge.reasons, self.format)
         return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
 
     @cached_property

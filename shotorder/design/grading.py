@@ -2,6 +2,7 @@
 
 from shotorder.data import labels
 from shotorder.data.golds import read_rows
+from shotorder.data.ratings import rating_of, rounded
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
 from shotorder.design import selection
@@ -11,6 +12,8 @@ from shotorder.design.factor import Answers, ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.rubric import Choices, Part, Rubric
+from shotorder.store.formats import Grades
+from shotorder.study.schema import RowId
 
 # By criterion, each row's position among the choices.
 Labels = dict[str, list[int | None]]
@@ -27,6 +30,8 @@ class Grading:
         self._study = with_defaults(resources).model_copy(update={"judge": self.rubric.judge})
         self.rows, pool = read_rows(resources)
         self.pool = pool or self.rows
+        # By criterion and id, the items' ratings that lie between two grades.
+        self._between: dict[str, dict[RowId, float]] = {name: {} for name in self.rubric.criteria}
         self._item_labels = self._labels(self.rows)
         self.labels = self._item_labels if self.pool is self.rows else self._labels(self.pool)
         self._named = named_rows(self._study, self.pool)
@@ -48,20 +53,63 @@ class Grading:
         for field, (name, choices) in zip(
             rows.resources.grades, self.rubric.criteria.items(), strict=True
         ):
-            names, found[name] = tuple(choices.labels), []
+            found[name] = []
             for index in range(len(rows)):
                 with rows.at(index) as row:
                     label = labels.label_text(field.read(row))
-                    place = None if label is None else labels.match(label, names)
-                if label is not None and place is None and index not in problems:
-                    hint = suggest(label, names)
+                    grade, rating = self._grade(label, choices, is_pool=rows is self.pool)
+                if rating is not None and rows is self.rows:
+                    self._between[name][rows.ids[index]] = rating
+                if label and grade is None and rating is None and index not in problems:
+                    hint = suggest(label, tuple(choices.labels))
                     problems[index] = f"{brief(label)} is no grade of {brief(name)}. {hint}"
-                found[name].append(None if place is None else choices.labels[names[place]])
+                found[name].append(grade)
         rows.leave_out(problems)
         return {
             name: [grade for index, grade in enumerate(grades) if index not in problems]
             for name, grades in found.items()
         }
+
+    @staticmethod
+    def _grade(
+        label: str | None, choices: Choices, is_pool: bool
+    ) -> tuple[int | None, float | None]:
+        """The label's position among the choices, and its number if it lies between two."""
+        names, criterion = tuple(choices.labels), choices.criterion
+        if label is None:
+            return None, None
+        if (place := labels.match(label, names)) is not None:
+            return choices.labels[names[place]], None
+        rating = rating_of(label, criterion.scale)
+        if rating is not None and criterion.scale and criterion.round:
+            return rounded(rating, criterion.scale, criterion.round), rating
+        if rating is not None and is_pool:
+            raise InputError(
+                f"{brief(label)} lies between two grades of {brief(criterion.name)}, and an "
+                "example must show a grade.\nGive the criterion `round: nearest` (or down, or "
+                "up). Agreement with people still uses the unrounded rating."
+            )
+        return None, rating
+
+    def stored(self, items: list[RowId]) -> dict[str, Grades]:
+        """What a plan of these items keeps of each criterion."""
+        return {
+            name: Grades(
+                answers=list(each.answers),
+                values=list(each.values),
+                ordered=each.criterion.ordered,
+                ratings=self._ratings(name, items),
+            )
+            for name, each in self.rubric.criteria.items()
+        }
+
+    def _ratings(self, name: str, items: list[RowId]) -> list[float | None] | None:
+        between, values = self._between[name], self.rubric.criteria[name].values
+        if between.keys().isdisjoint(items):
+            return None
+        graded = zip(self.rows.ids, self._item_labels[name], strict=True)
+        known = {row: values[grade] for row, grade in graded if grade is not None} | between
+        return [known.get(item) for item in items]
 
     def draws(self) -> dict[Part, Draw]:
         sides = choose_items(self.rows, self._item_side, self._study.items)

@@ -43,6 +43,7 @@ class _Planner:
         self._study, self._style = with_defaults(resources), style_of(resources)
         self._choices = encoder.scored_choices(fixed_answers(resources))
         self._rubric = Rubric(resources, encoder.rubric_wording) if self._study.judge else None
+        self._grading = Grading(resources, self._rubric) if self._rubric else None
 
     def experiment(self) -> Experiment:
         draws = self._draws()
@@ -83,8 +84,8 @@ class _Planner:
 
     def _draws(self) -> dict[Part, Draw]:
         """By judge and criterion. All have the same items, and an ordinary study has just one."""
-        if self._rubric:
-            draws = Grading(self._resources, self._rubric).draws()
+        if self._grading:
+            draws = self._grading.draws()
         else:
             draws = {(None, None): draw(self._resources, self._block_tokens)}
         # Format 1 compared a label's first line, and its runs go on doing so.
@@ -172,7 +173,7 @@ class _Planner:
             tokenization=self._encoder.tokenization,
             record_kind=self._encoder.record_kind,
             choices=self._choices,
-            criteria=self._rubric.stored() if self._rubric else None,
+            criteria=self._grading.stored(items) if self._grading else None,
             items=items,
             reserved=list(drawn.reserved),
             dropped=dropped,

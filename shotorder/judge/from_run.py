@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shotorder.data.files import Access
 from shotorder.errors import InputError, UnavailableError
+from shotorder.judge.gold import as_gold, gold_grades
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.store.documents import SavedReply
@@ -27,6 +28,7 @@ def _configuration(condition: Condition, values: list[float | None]) -> Configur
         condition.group,
         None if order is None else str(order),
         tuple(values[label] for label in condition.labels or []),
+        condition.levels,
     )
 
 
@@ -42,9 +44,11 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
         lacking = dict.fromkeys(NEED_TEXTS, reason)
+    golds = gold_grades(folder, plan)
     for names, numbered in groupby(enumerate(plan.conditions), lambda x: _shown_names(plan, x[1])):
         conditions = dict(numbered)
-        values = plan.criteria[str(names[1])].values
+        grades = plan.criteria[str(names[1])]
+        values = grades.values
         numbers = [each for each in values if each is not None]
         sets = {
             each.group: [texts.pool_index[row] for row in each.examples]
@@ -59,6 +63,8 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
             is_exact=results.has_scores,
             texts=texts.of(str(names[1]), results.items, sets) if texts else None,
             lacking=lacking,
+            gold=as_gold(golds[str(names[1])]),
+            is_nominal=grades.ordered is False,
         )
 
 

@@ -10,7 +10,7 @@ from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
 from shotorder.prompts.option_orders import OptionOrder
 from shotorder.prompts.prompt import PromptStyle
-from shotorder.store.formats import Condition, Grades
+from shotorder.store.formats import Condition
 from shotorder.study import wording
 from shotorder.study.schema import Criterion, Judge, Scale
 
@@ -43,12 +43,6 @@ class Rubric:
         # Without our text, the judge has heard of no option's number and no way to abstain.
         self.is_shown = self._study.prompt.shows_rubric
         self.criteria = {each.name: self._choices(each) for each in self.judge.criteria}
-
-    def stored(self) -> dict[str, Grades]:
-        return {
-            name: Grades(answers=list(each.answers), values=list(each.values))
-            for name, each in self.criteria.items()
-        }
 
     def graded_with(self, name: str) -> list[Choices]:
         """The criteria that share a prompt with this one, itself included."""

@@ -76,6 +76,10 @@ class Grades(Stored):
 
     answers: list[str]
     values: list[float | None]
+    # False for options that are names in no order.
+    ordered: bool | None = None
+    # Each item's rating as the data has it, if any lies between two grades.
+    ratings: list[float | None] | None = None
 
 
 class Confirmation(Stored):

@@ -421,6 +421,8 @@ class Criterion(Section):
         | None
     ) = None
     not_applicable: bool | None = None
+    ordered: bool | None = None
+    round: Annotated[Literal["nearest", "down", "up"], Keyword] | None = None
     label: str | None = None
     reason: str | None = None
     extract: Extract | None = None
@@ -429,6 +431,10 @@ class Criterion(Section):
     def _one_kind(self) -> Self:
         if self.scale and self.options:
             raise ValueError("a criterion has a scale or options, not both")
+        if self.ordered is not None and not self.options:
+            raise ValueError("`ordered` is for a criterion with options")
+        if self.round and not self.scale:
+            raise ValueError("`round` is for a criterion with a scale")
         _distinct_names([each.label for each in self.options or []], "options")
         if self.options and sum(not each.na for each in self.options) < 2:
             raise ValueError("a criterion needs two or more options with a value")
