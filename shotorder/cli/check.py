@@ -42,6 +42,18 @@ def check(
         tuple[float, float, float] | None,
         typer.Option(metavar="A B C", help="Where the classes begin. Default: 0.9 0.75 0.5."),
     ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS,...", help="A score file's own names, as score=grade."),
+    ] = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WORD=NUMBER,...", help="A score file's words, as good=1,bad=0."),
+    ] = None,
+    sides: Annotated[
+        str | None,
+        typer.Option(metavar="data|shown", help="The order that a swapped row's score counts in."),
+    ] = None,
     study: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The texts and pool of a score file.")
     ] = None,
@@ -60,6 +72,7 @@ def check(
 ) -> None:
     """Check a few-shot judge for consistency. Exits with 1 if the gate fails."""
     from shotorder.data.files import Access
+    from shotorder.judge.file_options import FileOptions
     from shotorder.report.consistency import all_effects
     from shotorder.running.checking import JSON, PAGE, CheckOptions, check_judge
 
@@ -82,6 +95,7 @@ def check(
         private,
         explainer,
         endpoint,
+        FileOptions.parse(columns or [], values or [], sides),
     )
     report = check_judge(request)
     _list("", report.verdict)

@@ -3,27 +3,28 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from shotorder import limits
 from shotorder.analysis.intervals import Array
-from shotorder.data.delimited import fold_name
 from shotorder.data.labels import label_text
-from shotorder.data.tables import Row, Table, read_table
-from shotorder.errors import InputError, brief, suggest
+from shotorder.data.tables import Row
+from shotorder.errors import InputError, brief
+from shotorder.judge import file_swap
+from shotorder.judge.file_gold import Scale, gold_doubts, read_gold
+from shotorder.judge.file_options import CONFIGURATION, ITEM, FileOptions
+from shotorder.judge.file_rows import ScoreRows, name_in
 from shotorder.judge.score_cells import ScoreCells
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
-from shotorder.judge.study_texts import StudyTexts
+from shotorder.judge.study_texts import StudyTexts, with_texts
 from shotorder.store.grid import Grid
 from shotorder.study.schema import RowId, row_id
 
-_IDS = ["example_config_id", "test_item_id"]
-_SPARE = ["example_set_id", "ordering_id", "repeat", "rationale", "example_scores"]
-_PARTS = ["judge", "criterion"]
+# The configuration of a file that names none.
+ONLY = "(all rows)"
 _ZERO_SHOT = re.compile(r"(zero|0)[-_ ]?shot|zero|none", re.IGNORECASE)
 _MOST_QUOTED = 5
 
@@ -31,32 +32,35 @@ _MOST_QUOTED = 5
 @dataclass
 class _PartRows:
     configurations: dict[str, Configuration] = field(default_factory=dict)
-    # By configuration and item: the table's row for each repeat.
+    # By configuration and item: the file's row for each repeat.
     rows: dict[tuple[str, RowId], dict[RowId, int]] = field(
         default_factory=lambda: defaultdict(dict)
     )
 
 
-def _name(row: Row, column: str) -> str | None:
-    return None if label_text(row.get(column)) is None else str(row_id(row[column]))
-
-
 class ScoreFile:
-    def __init__(self, path: Path) -> None:
-        spare = [*_SPARE, *_PARTS]
-        self._table: Table = read_table({str(path): path}, _IDS, ["score"], spare=spare)
-        self._cells = ScoreCells(row.get("score") for row in self._table.rows)
+    def __init__(self, path: Path, options: FileOptions) -> None:
+        self._options, self._file = options, ScoreRows(path, options)
+        rows = self._file.rows
+        self._cells = ScoreCells((row["score"] for row in rows), options.values)
+        self._gold_cells = ScoreCells((row.get("gold") for row in rows), options.values)
         self._parts: dict[tuple[str | None, str | None], _PartRows] = defaultdict(_PartRows)
         self._items: dict[RowId, None] = {}
+        self._is_swapped = np.zeros(len(rows), bool)
         self.rationales: Rationales = {}
         # By configuration: why it is taken as zero-shot, and whether it names its set.
         self._baselines: dict[str, str] = {}
         self._names_set: dict[str, bool] = {}
-        for index, row in enumerate(self._table.rows):
+        for index, row in enumerate(rows):
             try:
                 self._take(index, row)
             except InputError as error:
-                raise InputError(f"{self._table.where(index)}: {error}") from None
+                raise InputError(f"{self._file.where(index)}: {error}") from None
+        if self._file.has("swap"):
+            for part in self._parts.values():
+                file_swap.refuse_unpaired(part.configurations.values())
+        elif options.sides:
+            raise InputError(f"--sides is for a file with a `swap` column, and {path} has none")
         self._repeats = max(len(x) for part in self._parts.values() for x in part.rows.values())
         configurations = sum(len(part.configurations) for part in self._parts.values())
         for size, what, limit in (
@@ -70,47 +74,52 @@ class ScoreFile:
                     "must score the same items, under the same ids."
                 )
 
-    def _take(self, index: int, row: Row) -> None:
-        for column in _IDS:
-            if _name(row, column) is None:
-                raise InputError(f"{column} is empty")
-        name, item = str(_name(row, _IDS[0])), row_id(row[_IDS[1]])
-        names = _name(row, "judge"), _name(row, "criterion")
-        part, shown = self._parts[names], self._cells.example_scores(row.get("example_scores"))
-        example_set = _name(row, "example_set_id") or name
+    def _configuration(self, row: Row) -> Configuration:
+        named_set, ordering = name_in(row, "example_set_id"), name_in(row, "ordering_id")
+        name = "/".join(filter(None, [named_set, ordering])) or ONLY
+        if self._file.has(CONFIGURATION):
+            name = _required(row, CONFIGURATION)
+        shown = self._cells.example_scores(row.get("example_scores"))
+        example_set = named_set or name
         is_zero = shown == () or _ZERO_SHOT.fullmatch(example_set)
-        self._names_set[name] = _name(row, "example_set_id") is not None
+        self._names_set[name] = named_set is not None
         if is_zero and name not in self._baselines:
             self._baselines[name] = (
                 "no example_scores" if shown == () else f"the name {brief(example_set, 30)}"
             )
-        given = Configuration(
-            name, None if is_zero else example_set, _name(row, "ordering_id"), shown
-        )
-        if part.configurations.setdefault(name, given) != given:
+        levels = {"swap": file_swap.swap_level(row["swap"])} if self._file.has("swap") else {}
+        name = "/".join([name, *levels.values()])
+        return Configuration(name, None if is_zero else example_set, ordering, shown, levels)
+
+    def _take(self, index: int, row: Row) -> None:
+        given, item = self._configuration(row), row_id(_required(row, ITEM))
+        names = name_in(row, "judge"), name_in(row, "criterion")
+        part = self._parts[names]
+        if part.configurations.setdefault(given.id, given) != given:
             raise InputError(
-                f"{brief(name)} has another example_set_id, ordering_id or example_scores than "
+                f"{brief(given.id)} has another example_set_id, ordering_id or example_scores than "
                 "on its earlier rows. Give each set in each order its own example_config_id."
             )
-        repeats, repeat = part.rows[name, item], _name(row, "repeat") or "0"
+        repeats, repeat = part.rows[given.id, item], name_in(row, "repeat") or "0"
         if repeats.setdefault(repeat, index) != index:
-            raise InputError(
-                f"this repeats {self._table.where(repeats[repeat])}. If the prompt was asked "
-                "again, number the rows in a `repeat` column."
-            )
+            advice = "If the prompt was asked again, number the rows in a `repeat` column."
+            if not self._file.has(CONFIGURATION):
+                advice += f" If it is another configuration, pass --columns {CONFIGURATION}=NAME."
+            raise InputError(f"this repeats {self._file.where(repeats[repeat])}. {advice}")
         self._items[item] = None
+        self._is_swapped[index] = given.levels.get("swap") == file_swap.SWAPPED
         if rationale := label_text(row.get("rationale")):
-            self.rationales.setdefault((*names, name, item), rationale)
+            self.rationales.setdefault((*names, given.id, item), rationale)
 
-    def _score(self, index: int, scale: tuple[float, float] | None) -> float:
+    def _score(self, index: int, scale: Scale | None) -> float:
         try:
-            return self._cells.score(self._table.rows[index].get("score"), scale)
+            return self._cells.score(self._file.rows[index]["score"], scale)
         except InputError as error:
-            raise InputError(f"{self._table.where(index)}: {error}") from None
+            raise InputError(f"{self._file.where(index)}: {error}") from None
 
     def _no_scores(self, given: Array) -> Iterator[str]:
         """A sentence that quotes the cells of `given` that were no score, if there are any."""
-        cells = [self._table.rows[index].get("score") for index in np.flatnonzero(np.isnan(given))]
+        cells = [self._file.rows[index]["score"] for index in np.flatnonzero(np.isnan(given))]
         counts = Counter(
             "blank" if cell is None or not str(cell).strip() else brief(str(cell), 30)
             for cell in cells
@@ -123,24 +132,8 @@ class ScoreFile:
                 f"{len(cells):,} of {len(given):,} cells are no score, and count as failures: "
                 f"{', '.join(quoted)}."
             )
-
-    def _ignored(self) -> Iterator[str]:
-        """Sentences on the columns that weren't read, since one may be a misspelt one."""
-        known = [*_IDS, "score", *_SPARE, *_PARTS]
-        present = {fold_name(name) for name in self._table.columns}
-        ignored = [x for x in self._table.columns if x.strip() and fold_name(x) not in known]
-        if not ignored:
-            return
-        yield f"Columns that were ignored: {brief(ignored, 200)}."
-        for name in ignored[:_MOST_QUOTED]:
-            alike = get_close_matches(fold_name(name), known, cutoff=0.65)
-            if alike and alike[0] not in present:
-                yield f"If {brief(name)} means {alike[0]}, rename it."
-        if "example_set_id" not in present:
-            yield (
-                "With no example_set_id each configuration is its own set, so an effect of order "
-                "would be reported as one of sets."
-            )
+        if len(cells) == len(given):
+            yield "Give words their numbers with --values, or name another column with --columns."
 
     def _assumed(self) -> Iterator[str]:
         """Sentences on the configurations whose role was inferred."""
@@ -154,66 +147,60 @@ class ScoreFile:
         if alone and any(self._names_set.values()):
             yield f"Each taken as its own set, for a blank example_set_id: {brief(alone, 90)}."
 
-    def scores(
-        self, scale: tuple[float, float] | None, study: StudyTexts | None
-    ) -> Iterator[Scores]:
+    def _grid(self, part: _PartRows, given: Array) -> Grid:
         columns = {item: column for column, item in enumerate(self._items)}
-        given = np.array([self._score(index, scale) for index in range(len(self._table.rows))])
-        unread = [
-            *self._no_scores(given),
-            *self._ignored(),
-            *self._assumed(),
-            *self._table.warnings,
-        ]
+        rows = {name: row for row, name in enumerate(part.configurations)}
+        values = np.full((len(rows), len(columns), self._repeats), np.nan)
+        # Each item is due once, and as often again as the file asks it.
+        due = np.broadcast_to(np.arange(self._repeats) == 0, values.shape).copy()
+        for (name, item), own in part.rows.items():
+            cell = rows[name], columns[item], slice(len(own))
+            values[cell], due[cell] = given[list(own.values())], True
+        return Grid.of_grades(list(columns), values, due)
+
+    def _gold(self, indices: list[int], scale: Scale | None, seen: Scale) -> Array | None:
+        if not self._file.has("gold"):
+            return None
+        gold = read_gold(self._file, indices, self._gold_cells, scale, seen)
+        return np.array([gold.get(item, np.nan) for item in self._items]) if gold else None
+
+    def scores(self, scale: Scale | None, study: StudyTexts | None) -> Iterator[Scores]:
+        given = np.array([self._score(index, scale) for index in range(len(self._file.rows))])
+        unread = [*self._no_scores(given), *self._file.notes(), *self._assumed()]
+        if self._file.has("swap"):
+            given = file_swap.in_data_order(given, self._is_swapped, self._options, scale)
+            unread += file_swap.swap_notes(self._options)
         by_criterion: dict[str | None, list[int]] = defaultdict(list)
         for (_, criterion), part in self._parts.items():
             by_criterion[criterion] += [n for own in part.rows.values() for n in own.values()]
         for (judge, criterion), part in self._parts.items():
-            rows = {name: row for row, name in enumerate(part.configurations)}
-            values = np.full((len(rows), len(columns), self._repeats), np.nan)
-            # Each item is due once, and as often again as the file asks it.
-            due = np.broadcast_to(np.arange(self._repeats) == 0, values.shape).copy()
-            for (name, item), own in part.rows.items():
-                cell = rows[name], columns[item], slice(len(own))
-                values[cell], due[cell] = given[list(own.values())], True
-            numbers = given[by_criterion[criterion]]
-            numbers = numbers[np.isfinite(numbers)]
-            seen = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
+            seen = _range(given[by_criterion[criterion]])
+            gold = self._gold(by_criterion[criterion], scale, seen)
+            doubts = [] if gold is None or scale else list(gold_doubts(gold, seen))
             configurations = list(part.configurations.values())
-            grid = Grid.of_grades(list(columns), values, due)
-            found = Scores(judge, criterion, configurations, grid, scale or seen, unread=unread)
-            if any(x.ordering and x.set == x.id for x in configurations) and all(
-                len(own) == 1 for own in found.sets.values()
-            ):
+            found = Scores(
+                judge,
+                criterion,
+                configurations,
+                self._grid(part, given),
+                scale or seen,
+                unread=unread + doubts,
+                gold=gold,
+            )
+            if any(x.ordering for x in configurations) and not any(self._names_set.values()):
                 found.lacking["ordering_effects"] = "They need `example_set_id`, to group orders."
             if not study:
                 reason = "They need the texts and the pool; pass --study FILE."
                 found.lacking.update(dict.fromkeys(NEED_TEXTS, reason))
-            yield _with_texts(found, study) if study else found
+            yield with_texts(found, study) if study else found
 
 
-def _one_of(name: str | None, known: list[str], column: str) -> str:
-    if name is None and len(known) > 1:
-        raise InputError(f"The study has several of them, so the score file needs a `{column}`")
-    if name is not None and name not in known:
-        raise InputError(f"The study has no {column} {brief(name)}. {suggest(name, known)}")
-    return name or known[0]
+def _required(row: Row, column: str) -> str:
+    if (name := name_in(row, column)) is None:
+        raise InputError(f"{column} is empty")
+    return name
 
 
-def _with_texts(scores: Scores, study: StudyTexts) -> Scores:
-    rubric = study.grading.rubric
-    criterion = _one_of(scores.criterion, list(rubric.criteria), "criterion")
-    judge = _one_of(scores.judge, [each.id for each in rubric.judge.panel], "judge")
-    drawn = study.grading.sets(judge, criterion)
-    sized = {f"{name}_{len(rows)}shot": rows for name, rows in drawn}
-    known = sized if len(dict(drawn)) < len(drawn) else dict(drawn)
-    sets = {name: known[_one_of(name, list(known), "example_set_id")] for name in scores.sets}
-    texts = study.of(criterion, scores.items, sets)
-    for each in scores.configurations:
-        theirs = [x.score for x in texts.sets.get(each.set or "", [])]
-        if each.example_scores and Counter(each.example_scores) != Counter(theirs):
-            raise InputError(
-                f"{brief(each.id)} has the example_scores {list(each.example_scores)}, but the "
-                f"study's set has {theirs}. Name the rows that were shown in examples.sets."
-            )
-    return replace(scores, texts=texts)
+def _range(scores: Array) -> Scale:
+    numbers = scores[np.isfinite(scores)]
+    return (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)

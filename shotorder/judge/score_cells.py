@@ -1,7 +1,7 @@
 """Read a score file's cells as numbers, whichever decimal mark they have."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +16,7 @@ from shotorder.study import wording
 
 _VERDICTS = {"met": 1.0, "unmet": 0.0, "not met": 0.0, "true": 1.0, "false": 0.0}
 _VERDICTS |= dict.fromkeys(wording.SPELLINGS[2], NO_NUMBER)
+_PASS_FAIL: dict[str | Decimal, float] = {"pass": 1.0, "fail": 0.0}
 _LARGEST = 1e12
 # By decimal mark. Thousands are set off by the other mark, a space or an apostrophe.
 _NUMBERS = {
@@ -48,9 +49,20 @@ def _readings(cell: Any) -> dict[str, float]:
 class ScoreCells:
     """Reads the cells of one file. `column` is all its scores, which show its decimal mark."""
 
-    def __init__(self, column: Iterable[Any]) -> None:
-        texts = {cell for cell in column if isinstance(cell, str)}
+    def __init__(
+        self, column: Iterable[Any], values: Mapping[str | Decimal, float] | None = None
+    ) -> None:
+        """`values` has the score of each cell, folded, that the user has given one."""
+        texts, has_numbers = set(), False
+        for cell in column:
+            if isinstance(cell, str):
+                texts.add(cell)
+            has_numbers |= isinstance(cell, int | float)
         self._known = {text: _readings(text) for text in texts}
+        has_numbers |= any(self._known.values())
+        # Among numbers, and with no PASS, FAIL says that the call failed.
+        are_verdicts = "pass" in map(folded, texts) or not has_numbers
+        self._values = (_PASS_FAIL if are_verdicts else {}) | dict(values or {})
         # The cells that only one mark can read.
         self._plain: dict[str, list[str]] = {mark: [] for mark in _NUMBERS}
         for text, readings in self._known.items():
@@ -59,6 +71,8 @@ class ScoreCells:
 
     def score(self, cell: Any, scale: tuple[float, float] | None = None) -> float:
         """NaN for what is no score. That includes N/A, which most tools write for a missing one."""
+        if self._values and (value := self._values.get(folded(str(cell)))) is not None:
+            return value
         readings = self._known.get(cell) if isinstance(cell, str) else None
         readings = readings or _readings(cell)
         values = {value for value in readings.values() if not np.isnan(value)}
@@ -74,6 +88,13 @@ class ScoreCells:
             "scores don't settle it.\nPass --scale MIN MAX, or save the file with decimal points "
             "and no thousands separator."
         )
+
+    def any_score(self, cell: Any) -> float:
+        """As `score`, but the smaller reading of a cell such as 1,234. For finding columns."""
+        try:
+            return self.score(cell)
+        except InputError:
+            return min(_readings(cell).values(), key=abs)
 
     def _mark_for(self, cell: str) -> str | None:
         """The decimal mark of a cell such as 1,234 or 1.234, if the other cells leave no doubt."""

@@ -1,6 +1,8 @@
 """The texts and the pool behind a judge's scores, read from the study's data."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from shotorder.data.resources import Resources
 from shotorder.data.rows import Rows
 from shotorder.design.grading import Grading
 from shotorder.errors import InputError, brief, suggest
-from shotorder.judge.scores import GradedExample, Texts
+from shotorder.judge.scores import GradedExample, Scores, Texts
 from shotorder.study.schema import RowId
 
 
@@ -43,3 +45,30 @@ class StudyTexts:
             np.array([each.score for each in graded]),
             np.array([len(each.text.split()) for each in graded]),
         )
+
+
+def _one_of(name: str | None, known: list[str], column: str) -> str:
+    if name is None and len(known) > 1:
+        raise InputError(f"The study has several of them, so the score file needs a `{column}`")
+    if name is not None and name not in known:
+        raise InputError(f"The study has no {column} {brief(name)}. {suggest(name, known)}")
+    return name or known[0]
+
+
+def with_texts(scores: Scores, study: StudyTexts) -> Scores:
+    rubric = study.grading.rubric
+    criterion = _one_of(scores.criterion, list(rubric.criteria), "criterion")
+    judge = _one_of(scores.judge, [each.id for each in rubric.judge.panel], "judge")
+    drawn = study.grading.sets(judge, criterion)
+    sized = {f"{name}_{len(rows)}shot": rows for name, rows in drawn}
+    known = sized if len(dict(drawn)) < len(drawn) else dict(drawn)
+    sets = {name: known[_one_of(name, list(known), "example_set_id")] for name in scores.sets}
+    texts = study.of(criterion, scores.items, sets)
+    for each in scores.configurations:
+        theirs = [x.score for x in texts.sets.get(each.set or "", [])]
+        if each.example_scores and Counter(each.example_scores) != Counter(theirs):
+            raise InputError(
+                f"{brief(each.id)} has the example_scores {list(each.example_scores)}, but the "
+                f"study's set has {theirs}. Name the rows that were shown in examples.sets."
+            )
+    return replace(scores, texts=texts)

@@ -1,7 +1,7 @@
 """One use of the gate: read a run or a score file, write the report, and log what happened."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from shotorder.errors import InputError, ShotorderError
 from shotorder.hashing import sha256_file
 from shotorder.judge.assess import check, with_majorities
 from shotorder.judge.explain import explain
+from shotorder.judge.file_options import FileOptions
 from shotorder.judge.from_file import ScoreFile
 from shotorder.judge.from_run import run_rationales, run_scores
 from shotorder.judge.schema import Explanation, Report, Settings
@@ -45,6 +46,7 @@ class CheckOptions:
     # The model that explains, if one is to.
     explainer: str | None = None
     endpoint: str | None = None
+    file: FileOptions = field(default_factory=FileOptions)
 
     @property
     def folder(self) -> Path:
@@ -70,7 +72,8 @@ def check_judge(request: CheckOptions) -> Report:
         log.append([{"format": 1, "time": now, "event": event, event: content}])
 
     inputs = dict(_inputs(request))
-    record("inputs", {"sha256": inputs, "settings": request.settings, "scale": request.scale})
+    given = {"sha256": inputs, "settings": request.settings, "scale": request.scale}
+    record("inputs", given | request.file.as_json())
     try:
         report = _check(request, inputs)
     except ShotorderError as error:
@@ -132,6 +135,8 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
 def _read_run(folder: RunFolder, request: CheckOptions) -> tuple[list[Scores], Rationales]:
     if request.study:
         raise InputError("--study is for a score file; a run names its own")
+    if request.file.is_given:
+        raise InputError("--columns, --values and --sides are for a score file, not a run")
     parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, request.access)]
     if not (request.explainer and folder.plan().record_kind == "written"):
         return parts, {}
@@ -143,7 +148,7 @@ def _read_run(folder: RunFolder, request: CheckOptions) -> tuple[list[Scores], R
 def _read_file(request: CheckOptions) -> tuple[list[Scores], Rationales]:
     if request.private:
         raise InputError("--private is for a run; a score file has a `rationale` column")
-    file, texts = ScoreFile(request.source), None
+    file, texts = ScoreFile(request.source, request.file), None
     if request.study:
         study, base = read_study(request.study), request.study.parent
         if not study.judge:
