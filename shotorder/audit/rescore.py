@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shotorder.analysis.intervals import Array
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
 from shotorder.audit.records import NOISE_FACTOR, SHARED_TOLERANCE, place_of
+from shotorder.backends.interface import Candidate
 from shotorder.errors import InputError
-from shotorder.prompts.request import Candidate
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Manifest
 
+Array = NDArray[np.float64]
 # Per token. No measured noise earns a record more than this.
 _WIDEST_TOLERANCE = 1.0
 _FEWEST_FOR_NOISE = 32
