@@ -1,5 +1,6 @@
 """The public Python API. Everything else in the package may change."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -117,7 +118,7 @@ class Study:
         threads: int | None = None,
         device: str = "cpu",
         resume: bool = False,
-        endpoint: str | None = None,
+        endpoint: str | Sequence[str] | None = None,
         reuse: str | Path | None = None,
     ) -> Run:
         options = Options(
@@ -128,7 +129,9 @@ class Study:
             threads=threads,
             device=device,
             resume=resume,
-            connection=Connection(endpoint),
+            connection=Connection(
+                (endpoint,) if isinstance(endpoint, str) else tuple(endpoint or ())
+            ),
             reuse=_path(reuse),
         )
         return Run(run_study(self._pinned, options, Observer()))

@@ -55,6 +55,7 @@ class MockEndpoint(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer = lambda messages: "3"
         self.requests, self.keys, self.paths = [], set(), set()
+        self.header_values = set()
         self.lock, self.busy, self.busiest = threading.Lock(), 0, 0
 
     def __enter__(self):
@@ -74,6 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.requests.append(request)
             server.keys.update(filter(None, map(self.headers.get, ["Authorization", "api-key"])))
             server.paths.add(self.path)
+            server.header_values.update(self.headers.values())
             server.busy += 1
             server.busiest = max(server.busiest, server.busy)
             response = server.answer(request["messages"])

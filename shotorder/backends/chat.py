@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from shotorder.backends.addresses import addresses
 from shotorder.backends.chat_request import refuse_secrets, settings_of
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.interface import (
     Backend,
+    Connection,
     ModelRunner,
     Reply,
     RunnerConfig,
@@ -18,7 +20,7 @@ from shotorder.data.files import Access
 from shotorder.data.resources import Resources
 from shotorder.prompts.request import Request
 from shotorder.store.formats import EngineInfo
-from shotorder.study.schema import Generation, Model
+from shotorder.study.schema import Generation, Model, StudyConfig
 
 
 class ChatBackend(Backend):
@@ -35,16 +37,22 @@ class ChatBackend(Backend):
         return None
 
     def check(self, resources: Resources, runtime: Runtime) -> None:
-        Endpoint(runtime.connection).close()
+        for endpoint in _endpoints(runtime.connection, resources.study).values():
+            endpoint.close()
 
     def load(self, config: RunnerConfig) -> ModelRunner:
         return _ChatRunner(config, settings_of(config.plan.study))
 
 
+def _endpoints(connection: Connection, study: StudyConfig) -> dict[str | None, Endpoint]:
+    found = addresses(connection, study)
+    return {judge: Endpoint(connection, address, judge) for judge, address in found.items()}
+
+
 class _ChatRunner(ModelRunner):
     def __init__(self, config: RunnerConfig, settings: Generation) -> None:
         connection = config.runtime.connection
-        self._endpoint, self._settings = Endpoint(connection), settings
+        self._endpoints, self._settings = _endpoints(connection, config.plan.study), settings
         self._model = config.plan.study.model.id
         engine = EngineInfo(
             requested="generation",
@@ -58,7 +66,9 @@ class _ChatRunner(ModelRunner):
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         model = sampling.model or self._model
-        return [self._endpoint.reply(model, x.messages or [], self._settings) for x in requests]
+        endpoint = self._endpoints.get(sampling.judge) or self._endpoints[None]
+        return [endpoint.reply(model, x.messages or [], self._settings) for x in requests]
 
     def close(self) -> None:
-        self._endpoint.close()
+        for endpoint in self._endpoints.values():
+            endpoint.close()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shotorder.backends.addresses import KEY_VARIABLE
 from shotorder.errors import InputError
 from shotorder.study.schema import Generation, StudyConfig
 
@@ -36,9 +37,9 @@ def fields_of(settings: Generation) -> dict[str, Any]:
 
 def refuse_secrets(settings: Generation) -> None:
     """The request is frozen in the plan, which is meant to be published."""
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    keys = [key.strip() for name, key in os.environ.items() if name.startswith(KEY_VARIABLE)]
     for name, text in _texts(settings.request, ""):
-        has_key = len(key) >= SHORTEST_SECRET and key in text
+        has_key = any(len(key) >= SHORTEST_SECRET and key in text for key in keys)
         if has_key or _SECRET_NAME.fullmatch(name) or _SECRET_VALUE.search(text):
             raise InputError(
                 f"{name[:40]!r} in the request looks like a secret, "

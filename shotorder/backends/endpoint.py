@@ -3,9 +3,11 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from shotorder.backends.addresses import key_variable
 from shotorder.backends.chat_request import SHORTEST_SECRET, fields_of
 from shotorder.backends.chat_response import error_words, read_reply, status_inside
 from shotorder.backends.interface import Connection, OutageError, Reply
@@ -21,33 +23,40 @@ _OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 _REJECTION = re.compile(r"malformed|http-4\d\d")
 # No filter or context refuses this. JSON mode demands the word.
 _HARMLESS = "Reply with {} in JSON."
+_PLAIN_HEADER = re.compile("host|accept|content-(type|length)|user-agent|x-stainless-.*")
 _COUNTING_TOKENS = 16
 _MOST_ERROR_CHARACTERS = 500
 
 
 class Endpoint:
-    def __init__(self, connection: Connection) -> None:
-        address, query = _address(connection.address or os.environ.get("OPENAI_BASE_URL") or "")
+    def __init__(self, connection: Connection, given: str | None, judge: str | None = None) -> None:
+        """With a `judge`, the address is that judge's own, and gets nothing meant for another."""
+        self._name = f"The endpoint of {judge}" if judge else "The endpoint"
+        self._variable = key_variable(judge)
+        usual = "" if judge else os.environ.get("OPENAI_BASE_URL", "")
+        address, query = _address(given or usual, judge)
         with needs_extra("openai", "A hosted model"):
             import openai
-        self._openai, key = openai, os.environ.get("OPENAI_API_KEY", "").strip() or "none"
+        self._openai, key = openai, os.environ.get(self._variable, "").strip() or "none"
         if not (key.isascii() and key.isprintable()):
-            raise InputError("OPENAI_API_KEY has a character that no key has; set it again")
+            raise InputError(f"{self._variable} has a character that no key has; set it again")
         hidden = [key, *(value for name, value in query.items() if name != "api-version")]
         self._secrets = [each for each in hidden if len(each) >= SHORTEST_SECRET]
         self._accepts_outages = connection.accept_outages
         self._truncation: dict[str, TruncationCheck] = {}
+        # Azure's own header for a key.
+        headers = {"api-key": key} if "api-version" in query else {}
+        own = [partial(_only_own_headers, key=key, headers=headers)] if judge else []
         # The client backs off on time-outs, 429 and 5xx, and heeds Retry-After.
         self._client = openai.OpenAI(
             base_url=address,
             api_key=key,
             default_query=query,
-            # Azure's own header for a key.
-            default_headers={"api-key": key} if "api-version" in query else None,
+            default_headers=headers,
             timeout=connection.timeout,
             max_retries=connection.retries,
             http_client=openai.DefaultHttpxClient(
-                follow_redirects=False, event_hooks={"response": [_reveal_error]}
+                follow_redirects=False, event_hooks={"request": own, "response": [_reveal_error]}
             ),
         )
 
@@ -65,7 +74,7 @@ class Endpoint:
                 harmless = [each | {"content": _HARMLESS} for each in messages]
                 control = self._call(model, harmless, settings)
                 if control.failure == reply.failure:
-                    raise _set_up_error(control, settings)
+                    raise self._set_up_error(control, settings)
             elif reply.usage:
                 self._truncation.setdefault(model, TruncationCheck()).check(
                     messages, reply.usage.prompt_tokens, lambda x: self._count(model, x, settings)
@@ -93,15 +102,29 @@ class Endpoint:
             status = error.status_code
             reply = self._safe(Reply(error_words(error.response.text), f"http-{status}"))
             if status < 400 or status in _FATAL or error.code == "insufficient_quota":
-                raise _set_up_error(reply, settings) from None
+                raise self._set_up_error(reply, settings) from None
         except self._openai.APIConnectionError as error:
             cause = type(error.__cause__).__name__
             if cause not in ("ReadError", "RemoteProtocolError"):
-                raise InputError(f"The endpoint can't be reached ({cause}); check it.") from None
+                raise InputError(f"{self._name} can't be reached ({cause}); check it.") from None
             reply = Reply("", "disconnected")
         if _OUTAGE.fullmatch(reply.failure or ""):
             raise OutageError(reply)
         return reply
+
+    def _set_up_error(self, reply: Reply, settings: Generation) -> InputError:
+        said, fields = reply.text.lower(), fields_of(settings)
+        named = [name for name in fields if re.search(rf"\b{re.escape(name.lower())}\b", said)]
+        if re.search(r"api.?key", said):
+            remedy = f"Check {self._variable}."
+        elif not named or reply.failure not in ("http-400", "http-422"):
+            remedy = f"Check its address, {self._variable}, model.id and `generation`."
+        else:
+            remedy = f"{_mend(named[0], said)}, and run the study into a new folder."
+        what = (
+            str(reply.failure).removeprefix("http-").replace("malformed", "with no chat completion")
+        )
+        return InputError(f"{self._name} answers {what}: {brief(reply.text, 300)}. {remedy}")
 
     def _safe(self, reply: Reply) -> Reply:
         text, model = self._hide(reply.text), reply.model and self._hide(reply.model)
@@ -115,7 +138,7 @@ class Endpoint:
         return text.encode(errors="replace").decode()
 
 
-def _address(given: str) -> tuple[str, dict[str, str]]:
+def _address(given: str, judge: str | None) -> tuple[str, dict[str, str]]:
     """The base address, and the query that goes after each path."""
     try:
         parts = urlsplit(given.strip())
@@ -123,12 +146,20 @@ def _address(given: str) -> tuple[str, dict[str, str]]:
     except ValueError:
         is_sound = False
     if not is_sound:
+        how = f"--endpoint {judge}=URL" if judge else "--endpoint URL or set OPENAI_BASE_URL"
         raise InputError(
-            "A hosted model needs an address that starts with http:// or https://. "
-            "Give --endpoint URL or set OPENAI_BASE_URL."
+            f"A hosted model needs an address that starts with http:// or https://. Give {how}."
         )
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
     return f"{parts.scheme}://{parts.netloc}{path}", dict(parse_qsl(parts.query))
+
+
+def _only_own_headers(request: Any, key: str, headers: dict[str, str]) -> None:
+    """The client adds headers from the environment, which are meant for the common address."""
+    for name in list(request.headers):
+        if not _PLAIN_HEADER.fullmatch(name):
+            del request.headers[name]
+    request.headers.update({"authorization": f"Bearer {key}", **headers})
 
 
 def _reveal_error(response: Any) -> None:
@@ -136,19 +167,6 @@ def _reveal_error(response: Any) -> None:
     if response.status_code == 200:
         response.read()
         response.status_code = status_inside(response.text) or 200
-
-
-def _set_up_error(reply: Reply, settings: Generation) -> InputError:
-    said, fields = reply.text.lower(), fields_of(settings)
-    named = [name for name in fields if re.search(rf"\b{re.escape(name.lower())}\b", said)]
-    if re.search(r"api.?key", said):
-        remedy = "Check OPENAI_API_KEY."
-    elif not named or reply.failure not in ("http-400", "http-422"):
-        remedy = "Check its address, OPENAI_API_KEY, model.id and `generation`."
-    else:
-        remedy = f"{_mend(named[0], said)}, and run the study into a new folder."
-    what = str(reply.failure).removeprefix("http-").replace("malformed", "with no chat completion")
-    return InputError(f"The endpoint answers {what}: {brief(reply.text, 300)}. {remedy}")
 
 
 def _mend(field: str, said: str) -> str:

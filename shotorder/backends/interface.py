@@ -30,7 +30,8 @@ Scored = Iterator[tuple[int, list[float]]]
 class Connection:
     """From the command line or the environment, never from a study or plan."""
 
-    address: str | None = None
+    # Each is URL, or JUDGE=URL for one judge of a panel.
+    addresses: tuple[str, ...] = ()
     concurrency: int = 4
     timeout: float = 120
     retries: int = 6
@@ -88,6 +89,7 @@ class Sampling:
     repeatable: Collection[int] | None = None
     # A panellist's own model, in place of the study's.
     model: str | None = None
+    judge: str | None = None
 
 
 @dataclass(frozen=True)

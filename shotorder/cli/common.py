@@ -48,6 +48,13 @@ EndpointOption = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Where a hosted model is. Default: $OPENAI_BASE_URL."),
 ]
+Endpoints = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[JUDGE=]URL",
+        help="Where a hosted model is, or one judge of a panel. Default: $OPENAI_BASE_URL.",
+    ),
+]
 
 
 def printable(text: object) -> str:

@@ -30,7 +30,7 @@ def confirm(
     verify: common.Verify = None,
     threads: common.Threads = None,
     device: common.Device = "cpu",
-    endpoint: common.EndpointOption = None,
+    endpoint: common.Endpoints = None,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
@@ -54,7 +54,7 @@ def confirm(
         verify=verify,
         threads=threads,
         device=device,
-        connection=Connection(endpoint),
+        connection=Connection(tuple(endpoint or ())),
     )
     with ProgressBars() as progress:
         confirmed = confirm_run(

@@ -46,7 +46,7 @@ def run(
         int | None,
         typer.Option(min=1, max=limits.WORKERS, metavar="N", help="Default: all that fit."),
     ] = None,
-    endpoint: common.EndpointOption = None,
+    endpoint: common.Endpoints = None,
     concurrency: Annotated[
         int, typer.Option(min=1, max=limits.CONCURRENCY, metavar="N", help="Calls at a time.")
     ] = 4,
@@ -82,7 +82,7 @@ def run(
             raise InputError("--resume needs --out DIR with a plan in it, or the study's file")
         study = str(out / PLAN)
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
-    connection = Connection(endpoint, concurrency, timeout, retries, accept_outages)
+    connection = Connection(tuple(endpoint or ()), concurrency, timeout, retries, accept_outages)
     options = Options(
         out,
         private,

@@ -25,7 +25,7 @@ def asking(model: str, address: str | None, study: StudyConfig | None) -> Iterat
     request = {k: v for k, v in (settings.request or {}).items() if not k.startswith(dropped)}
     limit = max(settings.max_tokens, _LEAST_TOKENS)
     settings = settings.model_copy(update={"max_tokens": limit, "request": request})
-    with closing(Endpoint(Connection(address))) as endpoint:
+    with closing(Endpoint(Connection(), address)) as endpoint:
 
         def ask(messages: list[dict[str, str]]) -> str:
             reply = endpoint.reply(model, messages, settings)

@@ -72,6 +72,7 @@ class ReplySource:
             int.from_bytes(hash_rank(self._settings.seed, json.dumps(key))[:4]),
             *self._encoder.rules.stops(self._encoder.tokenizer, case.style),
             model=self._models.get(case.condition.judge),
+            judge=case.condition.judge,
         )
 
     def _identity(self, case: Case, key: CallKey, request: Request, sampling: Sampling) -> str:
