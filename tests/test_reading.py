@@ -47,7 +47,10 @@ class Readers:
             choices, values = self.graded[criterion].answers, self.graded[criterion].values
         accepted = choices if self.study.is_free_text else choices[gold : gold + 1]
         answer = self.run.read(reply, Item(0, {}, question, choices, gold, accepted), criterion)
-        asked = Asked(question, list(choices), gold, criterion, values)
+        names = self.graded[criterion].said if criterion else {}
+        asked = Asked(
+            question, list(choices), gold, criterion, values, meanings=list(choices), names=names
+        )
         found = self.audit.mark(self.audit.read([(None, reply)] * 3, asked), asked)
         assert found.model_dump(exclude={"reply_sha256"}) == answer.model_dump(
             exclude={"reply_sha256"}
