@@ -181,6 +181,60 @@ def test_extract_takes_a_whole_grade_or_nothing(extract, reply, expected):
     assert grade(reply, extract=extract) == expected
 
 
+@pytest.mark.parametrize(
+    ("pattern", "reply", "expected"),
+    [
+        (r"Score: (\d+)\.", "Score: 4.5", "unparseable"),
+        (r"Score: (\d).*", "Score: 10", "unparseable"),
+        (r"Score:.*(\d)", "Score: 4.5", "unparseable"),
+        (r"Score:.*(\d)", "Score: 4/5", 4),
+        (r"Score:\D*(\d)", "Score: -2", "unparseable"),
+        (r"(\d+)", "Score: 4 (out of 5)", 4),
+        (r"Score: (\d)", "Score: 4 (out of 10)", "unparseable"),
+        (r"Score: (\d)", "Score: 3 and a half", "unparseable"),
+        (r"Score: \**(\d)", "Score: **4**/10", "unparseable"),
+        (r"Score: \**(\d)", "Score: **4**/5", 4),
+        (r"\[\[(\d)\]\]", "[[4]]/10", "unparseable"),
+        (r"Scores: (\d),\d", "Scores: 4,2", 4),
+        (r"Scores: \d/(\d)", "Scores: 2/4", 4),
+    ],
+)
+def test_a_regex_cuts_a_grade_only_where_it_says_so(pattern, reply, expected):
+    assert grade(reply, extract={"regex": pattern}) == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reply", "gold", "expected"),
+    [
+        (r"answer is (.+?)\.", "The answer is 18.5.", "18", "wrong"),
+        (r"answer is ([^.]+)", "The answer is 18.5.", "18.5", "right"),
+        (r"answer is\D*(\d+)", "The answer is -5", "5", "wrong"),
+        (r"(\d+)\D*$", "It is 1,200 eggs.", "1200", "right"),
+        (r"(\d+)", r"\boxed{1{,}200}", "1200", "right"),
+        (r"(\d+)", r"\boxed{\frac{1}{2}}", "2", "unreadable"),
+        (r"(\d+)", "Step 1.\n18", "18", "right"),
+        (r"#### (\d+)", "#### 5 million", "5", "unreadable"),
+        (r"#### (\d+)", "#### 3 1/2", "3", "unreadable"),
+        (r"#### (\d+)", "#### 18 of them", "18", "right"),
+    ],
+)
+def test_a_regex_takes_a_whole_number(pattern, reply, gold, expected):
+    assert outcome(reply, gold, match="number", extract={"regex": pattern}) == expected
+
+
+def test_a_regex_takes_a_whole_word():
+    said = ["Verdict: UNMET", "It is not met", "MET", "See the method"]
+    found = [grade(each, POLITE, extract={"regex": "(?i)(met)"}) for each in said]
+    assert found == [0, 0, 1, "unparseable"]
+    said = ["Both B and C", "Cannot tell", "A or B", "B and I am sure", "B, surely"]
+    extract = {"regex": "Answer: ([A-D])"}
+    found = [choice(f"Answer: {each}", tuple("ABCD"), extract=extract) for each in said]
+    assert found == [None, None, None, "B", "B"]
+    assert choice("Yes, I know", ("yes", "no"), extract={"regex": "(?i)yes|no"}) is None
+    assert choice("optionB", tuple("AB"), extract={"regex": "option([AB])"}) == "B"
+    assert choice("\u7b54\u6848\u662fB", tuple("AB"), extract={"regex": "[AB]"}) == "B"
+
+
 def test_fixed_choices_are_read_or_unreadable():
     read = ["Positive.", "Sentiment: positive", "<think>negative?</think>positive", '"positive"']
     assert {choice(each) for each in read} == {"positive"}
@@ -269,6 +323,7 @@ PIECES = [*'1245.,:/-)(*\n a!#$%`"B', " or ", "met", "UN", "not ", "Grade: ", " 
 PIECES += ["The ", "<think>", "</think>", '{"score": ', "}", "positive", "1. ", "000", " is "]
 PIECES += ["helpfulness: 4\n", "polite: ", "\nReason: ", "```", "**", " step "]
 EXTRACTS = [None, "last-line", "first-line", {"json": "score"}, {"regex": r"(\d|met|B)"}]
+EXTRACTS += [{"regex": r".(\d|met|B)."}, {"regex": r"[-N](\d|met)[/ ]?"}]
 
 
 @settings(max_examples=700)

@@ -35,15 +35,33 @@ def take(text: str, extract: Extract) -> str:
         return lines[-1] if extract == "last-line" else lines[0]
     if extract.path is not None:
         return _json_value(text, extract.path.split("."))
-    match = last_match(str(extract.regex), text)
-    if not match or not (taken := match[min(1, match.re.groups)]):
+    return _matched(text, str(extract.regex))
+
+
+def _matched(text: str, pattern: str) -> str:
+    match = last_match(pattern, text)
+    if not match or not (taken := match[group := min(1, match.re.groups)]):
         return ""
-    start, end = match.span(min(1, match.re.groups))
-    before = forms.NUMBER_STARTS.search(text[:start][-forms.NUMBER_REACH :])
-    after = forms.NUMBER_GOES_ON.match(text[end:])
-    opening = before[0] if before and taken[0].isdigit() and start == match.start() else ""
-    ending = after[0] if after and taken[-1].isdigit() and end == match.end() else ""
-    return f"{opening}{taken}{ending}"
+    start, end = match.span(group)
+    opening = ending = ""
+    for is_kind, starts, goes_on in (
+        (str.isdigit, forms.NUMBER_STARTS, forms.NUMBER_GOES_ON),
+        (forms.LETTER.match, forms.WORD_STARTS, forms.WORD_GOES_ON),
+    ):
+        if is_kind(taken[0]) and (before := starts.search(text[:start][-forms.REACH :])):
+            opening = before[0]
+        if is_kind(taken[-1]) and (after := goes_on.match(text, end)):
+            ending = after[0]
+
+    def kept(piece: str, place: int, edge: int) -> str:
+        """Nothing, if the pattern names `piece`: it matches otherwise once that is blanked."""
+        if not piece or edge in match.span() or forms.INSIDE_NUMBER.match(text, edge):
+            return piece
+        blanks = forms.BLANK.join(forms.JOINING.split(piece))
+        again = last_match(pattern, text[:place] + blanks + text[place + len(piece) :])
+        return piece if again and again.span(group) == (start, end) else ""
+
+    return f"{kept(opening, start - len(opening), start)}{taken}{kept(ending, end, end)}"
 
 
 def _json_value(text: str, path: list[str]) -> str:
@@ -90,7 +108,7 @@ def _closing_brace(text: str) -> int:
 def plain(text: str) -> str:
     """One line with no decoration."""
     line = " ".join(unicodedata.normalize("NFC", text).translate(forms.SAME_MARKS).split())
-    line = forms.BOLD.sub(lambda match: match[2], line)
+    line = ",".join(forms.TEX_THOUSANDS.split(forms.BOLD.sub(lambda match: match[2], line)))
     for _ in range(forms.MOST_WRAPPERS):
         line = forms.FULL_STOP.sub("", line)
         for left, right in forms.WRAPPERS:

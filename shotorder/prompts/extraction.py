@@ -27,22 +27,44 @@ def lines_of(reply: str) -> list[str]:
 
 
 def _by_regex(reply: str, pattern: str) -> str | None:
-    """The first group of the last match. `(\\d)` on 4.5 gives 4.5, since 4 wasn't said."""
+    """The first group of the last match, made whole: `(\\d)` on 4.5 gives 4.5, as 4 wasn't said."""
     found = last_match(pattern, reply)
     group = 1 if found and found.re.groups else 0
     if not found or not found[group]:
         return None
-    text, (start, end) = found[group], found.span(group)
-    if (
-        text[-1].isdigit()
-        and end == found.end()
-        and (after := forms.NUMBER_GOES_ON.match(reply, end))
-    ):
-        text += after[0]
-    if text[0].isdigit() and start == found.start():
-        before = forms.NUMBER_STARTS.search(reply[max(0, start - forms.NUMBER_REACH) : start])
-        text = before[0] + text if before else text
-    return str(text)
+    start, end = found.span(group)
+
+    def is_spelt_out(left: int, right: int) -> bool:
+        """Whether the pattern itself asks for this text, as `(\\d)/5` does and `.*` doesn't."""
+        blanked = forms.JOINING.sub(forms.BLANK, reply[left:right])
+        other = last_match(pattern, reply[:left] + blanked + reply[right:])
+        return not other or other.span(group) != (start, end)
+
+    left, right = _whole(reply, start, end)
+    may_cut_start = found.start() < start and not forms.INSIDE_NUMBER.match(reply, start)
+    may_cut_end = end < found.end() and not forms.INSIDE_NUMBER.match(reply, end)
+    if left < start and may_cut_start and is_spelt_out(left, start):
+        left = start
+    if end < right and may_cut_end and is_spelt_out(end, right):
+        right = end
+    return reply[left:right]
+
+
+def _whole(reply: str, start: int, end: int) -> tuple[int, int]:
+    """The span, with the rest of any number or word that its ends cut."""
+
+    def is_letter(position: int) -> bool:
+        return bool(forms.LETTER.match(reply, position))
+
+    if reply[start].isdigit() or is_letter(start):
+        starts = forms.WORD_STARTS if is_letter(start) else forms.NUMBER_STARTS
+        before = starts.search(reply[max(0, start - forms.REACH) : start])
+        start -= len(before[0]) if before else 0
+    if reply[end - 1].isdigit() or is_letter(end - 1):
+        goes_on = forms.WORD_GOES_ON if is_letter(end - 1) else forms.NUMBER_GOES_ON
+        after = goes_on.match(reply, end)
+        end += len(after[0]) if after else 0
+    return start, end
 
 
 def _by_json(reply: str, path: str) -> str | None:

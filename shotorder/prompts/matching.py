@@ -9,7 +9,7 @@ from shotorder.study import reply_forms as forms
 def undecorated(text: str) -> str:
     """On one line, without Markdown, quotation marks or TeX around it, or a closing full stop."""
     text = unicodedata.normalize("NFC", text).translate(forms.SAME_MARKS)
-    text = forms.BOLD.sub(r"\2", " ".join(text.split()))
+    text = forms.TEX_THOUSANDS.sub(",", forms.BOLD.sub(r"\2", " ".join(text.split())))
     for _ in range(forms.MOST_WRAPPERS):
         text = _unwrapped(forms.FULL_STOP.sub("", text))
     return text

@@ -12,21 +12,33 @@ THINKING = [
     ("<|channel>thought", "<channel|>"),
 ]
 
-# Extracting: how a number goes on after, and starts before, the part of it that a regex took.
+# Extracting: how a number or a word goes on after, and starts before, the part that a regex took.
+_JOINS = r"[.,/:\u2013-]|\{,\}|\\,|\}\{|[*\]]* ?(?:/|\(?(?i:out of)) ?| ?(?:or|to) ?| of "
 NUMBER_GOES_ON = re.compile(
-    r"(?:[.,/:eE^\u2013-]?\d|[\u00b2\u00b3\u00b9%]| ?(?:/|out of|or|to) ?\d)*"
+    rf"(?:(?:{_JOINS}|[eE^])?\d|[\u00b2\u00b3\u00b9\u00bc-\u00be%]|[ \u00a0\u202f]\d(?:\d\d\b|/\d)"
+    r"|[kKM]\b| (?:and a half|hundred|thousand|[a-z]+illion)\b)*"
 )
 NUMBER_STARTS = re.compile(
     r"(?:(?<![\w-])[-\u2212\u2013][$\u20ac\u00a3]?)?"
-    r"(?:(?<![\w.])\.)?(?:\d(?:[.,/:\u2013-]| (?:out of|or|to) )?)*$"
+    rf"(?:(?<![\w.])\.)?(?:\d(?:{_JOINS})?)*\Z"
 )
-NUMBER_REACH = 60
+# Latin letters only: other scripts may have no spaces between their words.
+_LETTER = r"[A-Za-z\u00c0-\u024f]"
+LETTER = re.compile(_LETTER)
+WORD_GOES_ON = re.compile(rf"(?:(?<=\b[A-Z])(?:/| or | and )[A-HJ-Z]\b)+|{_LETTER}*")
+WORD_STARTS = re.compile(rf"(?i:\bnot |\bnon-)?{_LETTER}*\Z")
+REACH = 60
+# Blanked, to see whether a regex asks for them. The others only close what the regex opened.
+JOINING, BLANK = re.compile(r"[^*\]]"), "~"
+# A place that no regex can mean to cut a number at.
+INSIDE_NUMBER = re.compile(r"(?<=\d)(?:\d|\.\d|,\d{3})|(?<=\d\.)\d|(?<=\d,)\d{3}")
 OBJECT_START = re.compile(r"""\{\s*["'\w]""")
 FENCE = "```"
 
 # Decoration. Full-width forms are folded, but not all of NFKC: it turns 10 squared into 102.
 SAME_MARKS = str.maketrans("\u2212\u2013\u2018\u2019\u201c\u201d\u3002", "--''\"\".")
 SAME_MARKS |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+TEX_THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|\\,|,\\!)(?=\d{3}(?!\d))")
 BOLD = re.compile(r"(?<![\w*)])(\*\*|__|`)(?=\S)(.{1,200}?)(?<=\S)\1(?![\w*(])")
 WRAPPERS = [(mark, mark) for mark in ("**", "*", "`", '"', "'", "$$", "$")]
 WRAPPERS += [("\\(", "\\)"), ("\\[", "\\]"), ("\\boxed{", "}"), ("\\text{", "}")]
@@ -64,7 +76,9 @@ NUMBER = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
 LABELLED = re.compile(r"(?:[-*] )?([^\W\d][^:]{0,99}): ?(.+)")
 _ANSWER = "grade|score|rating|verdict|answer|result|label|overall"
 ANSWER_LABEL = re.compile(rf"(?:(?:my|final|overall|correct) )*(?:{_ANSWER})")
-OUT_OF = re.compile(rf"({NUMBER.pattern}) ?(?:/|out of) ?({NUMBER.pattern})", re.IGNORECASE)
+OUT_OF = re.compile(
+    rf"({NUMBER.pattern})[*\]]* ?(?:/|\(?out of|of) ?({NUMBER.pattern})\)?", re.IGNORECASE
+)
 BRACKETS = "()[]!"
 BREAK = re.compile(r"[.):!] | [-\u2014] ")
 MOST_BREAKS = 3
