@@ -79,10 +79,11 @@ class Derivation:
 
     def _choose_items(self, ids: list[RowId]) -> None:
         wanted = self._study.items
-        ordered = examples.shuffled(ids, wanted.seed)
+        rows = self.rules.submissions(ids) if self.rules else {each: [each] for each in ids}
+        ordered = [rows[first] for first in examples.shuffled(rows, wanted.seed)]
         count = wanted.count or len(ordered) - wanted.reserve
-        self.items: list[RowId] = ordered[:count]
-        self.reserved: list[RowId] = ordered[count:][: wanted.reserve]
+        self.items: list[RowId] = [x for own in ordered[:count] for x in own]
+        self.reserved: list[RowId] = [x for own in ordered[count:][: wanted.reserve] for x in own]
         self._drawn_items = self.items + self.reserved
         if self._confirmed:
             self.items, self.reserved = self.reserved, []

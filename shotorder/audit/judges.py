@@ -1,6 +1,9 @@
 """The audit's own rubrics, grades and examples for a judge study."""
 
 import json
+import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
@@ -118,11 +121,35 @@ class JudgeRules:
         self._gold, self._labels = self._read(items), self._read(pool)
         items.gold = self._gold[self.judge.criteria[0].name]
         self.item_ids, self._pool_ids = examples.sides(self._study, items, pool)
-        if pool is items:
+        if pool is items and resources.has_own_rubrics:
+            self._split_submissions()
+        elif pool is items:
             usable = {x for _, ids in examples.named_sets(self._study, pool) for x in ids}
             usable |= {x for own in self._gold.values() for x in own if own[x] is not None}
             self.item_ids += [each for each in self._pool_ids if each not in usable]
         self._leaks = set(map(items.text, self.item_ids))
+
+    def submissions(self, ids: Iterable[RowId]) -> dict[RowId, list[RowId]]:
+        """The rows `ids` that are graded as one submission, under the id of its first."""
+        found: dict[RowId, list[RowId]] = {}
+        for each in ids:
+            found.setdefault(self._first_row(each), []).append(each)
+        return found
+
+    def _first_row(self, row_id: RowId) -> RowId:
+        return re.sub(r"\d+$", "1", str(row_id)) if self._resources.has_own_rubrics else row_id
+
+    def _split_submissions(self) -> None:
+        """One file whose items have their own rubrics: no submission is on both sides."""
+        study, rows, (gold,) = self._study, self._pool.rows, self._gold.values()
+        named = self.submissions(
+            x for _, ids in examples.named_sets(study, self._pool) for x in ids
+        )
+        graded = self.submissions(x for x in rows if gold[x] is not None)
+        free = examples.shuffled(graded.keys() - named.keys(), study.data.split.seed)
+        in_pool = {*named, *free[math.floor(len(free) * study.data.split.items + 0.5) :]}
+        self.item_ids = [x for x in rows if self._first_row(x) not in in_pool]
+        self._pool_ids = [x for x in rows if self._first_row(x) in in_pool]
 
     def _read(self, source: Source) -> dict[str, dict[RowId, int | None]]:
         """By criterion and id, the position of the row's grade; None where it has none."""
@@ -148,7 +175,8 @@ class JudgeRules:
                             self._ratings[name][row_id] = rating
         if unknown and not self._study.data.skip_unusable:
             raise ValueError(f"the row {next(iter(unknown))!r} has an unknown grade")
-        source.skip(list(unknown))
+        spoilt = self.submissions(unknown)
+        source.skip([x for x in source.rows if self._first_row(x) in spoilt])
         return {name: {x: own[x] for x in source.rows} for name, own in found.items()}
 
     def planned(self, items: list[RowId]) -> dict[str, dict[str, Any]]:
@@ -163,7 +191,11 @@ class JudgeRules:
                 "values": graded.values,
                 "ordered": graded.criterion.ordered,
                 "ratings": [own.get(x, whole[x]) for x in items] if has_ratings else None,
+                "weight": graded.criterion.weight,
+                "item_weights": None,
             }
+            if self._resources.has_own_rubrics:
+                found[name]["item_weights"] = [self._items.rows[x]["weight"] for x in items]
         return found
 
     def supply(self, judge: str, name: str) -> ExampleSupply:

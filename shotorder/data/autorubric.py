@@ -1,26 +1,60 @@
-"""Read an AutoRubric data set: one JSON object with a `rubric` and its `items`."""
+"""Read an AutoRubric data set: one JSON object with `items`, and a `rubric` for all or for each."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shotorder import limits
-from shotorder.data.tables import Table
+from shotorder.data import labels
+from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError
+from shotorder.study import wording
 from shotorder.study.load import parse_section
-from shotorder.study.schema import Judge
+from shotorder.study.schema import Judge, RowId, row_id
 
-TEMPLATE = (
+_OPENING = (
     "{% if prompt %}Task: {{prompt}}\n{% endif %}"
     "{% if reference_submission %}Reference: {{reference_submission}}\n{% endif %}"
-    "Submission: {{submission}}\nGrade:"
+    "Submission: {{submission}}\n"
 )
+TEMPLATE = _OPENING + "Grade:"
+OWN_TEMPLATE = (
+    _OPENING + "{% if guidelines %}Guidelines: {{guidelines}}\n{% endif %}"
+    "Requirement: {{requirement}}\nGrade:"
+)
+# Columns of a row that is one requirement of a submission's own rubric.
+ID, REQUIREMENT, WEIGHT = "(id)", "requirement", "weight"
 _INHERITED = ("prompt", "reference_submission")
+_DEFAULT_WEIGHT = 10
+# The label of the option that AutoRubric adds to a criterion that has no `na` option.
+_ADDED_OPTION = "Cannot assess / not applicable"
+
+
+def submission_of(row: RowId) -> RowId:
+    """The submission's id, from that of a row with one of its requirements."""
+    return row_id(str(row).rpartition(":")[0])
 
 
 def _data_set(name: str, document: Any) -> dict[str, Any]:
     if not (isinstance(document, dict) and isinstance(document.get("items"), list)):
         raise InputError(f"{name} is no AutoRubric data set: it needs `rubric` and `items`")
     return document
+
+
+def _items(name: str, document: Any) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each with its number, and with what it takes from the data set."""
+    for number, item in enumerate(_data_set(name, document)["items"], 1):
+        if not isinstance(item, dict) or item.get("submission") is None:
+            raise InputError(f"{name}, item {number} has no `submission`")
+        yield number, item | {key: item.get(key) or document.get(key) for key in _INHERITED}
+
+
+def has_own_rubrics(files: Mapping[str, Any]) -> bool:
+    """`files` has each file's JSON by its name, here and below."""
+    return any(
+        item.get("rubric") not in (None, document.get("rubric"))
+        for name, document in files.items()
+        for _, item in _items(name, document)
+    )
 
 
 def _entries(rubric: Any, depth: int = 0) -> Iterator[Any]:
@@ -35,54 +69,115 @@ def _entries(rubric: Any, depth: int = 0) -> Iterator[Any]:
             yield from _entries(each, depth + 1)
 
 
-def _is_nominal(entry: dict[str, Any]) -> bool:
-    return bool(entry.get("options")) and entry.get("scale_type") == "nominal"
-
-
-def _rubric(name: str, document: dict[str, Any], reasons: bool, format: int) -> Judge:
-    rubric, criteria = document.get("rubric"), []
+def _rubric(place: str, rubric: Any, reasons: bool, format: int) -> Judge:
+    criteria = []
     for number, entry in enumerate(_entries(rubric)):
         if not isinstance(entry, dict):
-            raise InputError(f"{name} needs one `rubric`, a list of criteria, for all its items")
-        criteria.append(
-            {key: entry[key] for key in ("requirement", "options") if entry.get(key)}
-            | {"name": entry.get("name") or f"criterion-{number + 1}"}
-            | ({"ordered": False} if format != 1 and _is_nominal(entry) else {})
-            | {"label": f"ground_truth.{number}"}
-            | {"reason": f"ground_truth_reasons.{number}" if reasons else None}
-        )
+            raise InputError(f"{place} needs a `rubric`, a list of criteria")
+        criterion = {key: entry[key] for key in ("requirement", "options") if entry.get(key)}
+        criterion["name"] = entry.get("name") or f"criterion-{number + 1}"
+        criterion["label"] = f"ground_truth.{number}"
+        criterion["reason"] = f"ground_truth_reasons.{number}" if reasons else None
+        if format != 1:
+            criterion["weight"] = _DEFAULT_WEIGHT if entry.get(WEIGHT) is None else entry[WEIGHT]
+            if entry.get("options") and entry.get("scale_type") == "nominal":
+                criterion["ordered"] = False
+        criteria.append(criterion)
+    if not criteria:
+        raise InputError(f"{place} has a rubric with no criteria")
     guidelines = rubric.get("guidelines") if isinstance(rubric, dict) else None
-    return parse_section(Judge, {"criteria": criteria, "guidelines": guidelines}, f"{name}, rubric")
+    section = {"criteria": criteria, "guidelines": guidelines}
+    return parse_section(Judge, section, f"{place}, rubric")
 
 
 def read_rubric(files: Mapping[str, Any], reasons: bool, format: int) -> Judge:
-    """`files` has each file's JSON by its name."""
     first, *others = (
-        _rubric(name, _data_set(name, x), reasons, format) for name, x in files.items()
+        _rubric(name, _data_set(name, each).get("rubric"), reasons, format)
+        for name, each in files.items()
     )
     if any(each != first for each in others):
         raise InputError(f"{' and '.join(files)} have different rubrics; a study needs one")
     return first
 
 
-def read_items(files: Mapping[str, Any], criteria: int) -> Table:
-    """`files` has each file's JSON by its name."""
+def _own_rubric(name: str, document: Any, number: int, reasons: bool = False) -> Judge:
+    rubric = document["items"][number - 1].get("rubric")
+    rubric = document.get("rubric") if rubric is None else rubric
+    return _rubric(f"{name}, item {number}", rubric, reasons, 2)
+
+
+def read_own_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:
+    """The one criterion that stands for every requirement, which each row then shows."""
+    criteria = [
+        (f"{name}, item {number}", each)
+        for name, document in files.items()
+        for number, _ in _items(name, document)
+        for each in _own_rubric(name, document, number, reasons).criteria
+    ]
+    first = criteria[0][1]
+    for place, each in criteria:
+        if not each.requirement:
+            raise InputError(f"{place}: a criterion has no `requirement`")
+        if (each.options, each.ordered) != (first.options, first.ordered):
+            raise InputError(
+                f"{place}: a criterion's options differ from the first one's. Where items have "
+                "their own rubrics, all criteria need the same options, or none"
+            )
+    common = {"name": "rubric", "requirement": wording.OWN_REQUIREMENT, "weight": None}
+    return Judge(criteria=[first.model_copy(update=common)])
+
+
+def _graded(place: str, item: dict[str, Any], rubric: Judge) -> list[tuple[Any, Any]]:
+    """For each criterion, people's grade and their reason."""
+    size, lists = len(rubric.criteria), []
+    for key in ("ground_truth", "ground_truth_reasons"):
+        lists.append(item.get(key) or [None] * size)
+        if not isinstance(lists[-1], list) or len(lists[-1]) != size:
+            raise InputError(f"{place}: `{key}` must list {size} entries")
+    found = []
+    for criterion, grade, reason in zip(rubric.criteria, *lists, strict=True):
+        own = tuple(each.label for each in criterion.options or [])
+        is_added = grade == _ADDED_OPTION and labels.match(grade, own) is None
+        found.append((wording.NOT_APPLICABLE if is_added else grade, reason))
+    return found
+
+
+def _cells(graded: list[tuple[Any, Any]]) -> Row:
+    row = {}
+    for n, (grade, reason) in enumerate(graded):
+        row |= {f"ground_truth.{n}": grade, f"ground_truth_reasons.{n}": reason}
+    return row
+
+
+def read_items(files: Mapping[str, Any], rubric: Judge) -> Table:
     table = Table()
-    for name, content in files.items():
-        document = _data_set(name, content)
+    for name, document in files.items():
         table.begin(f"{name}, item")
-        for number, item in enumerate(document["items"], 1):
-            if not isinstance(item, dict) or item.get("submission") is None:
-                raise InputError(f"{name}, item {number} has no `submission`")
-            if item.get("rubric") not in (None, document["rubric"]):
-                raise InputError(f"{name}, item {number} has its own rubric; a study needs one")
-            row = item | {key: item.get(key) or document.get(key) for key in _INHERITED}
-            for key in ("ground_truth", "ground_truth_reasons"):
-                values = item.get(key) or [None] * criteria
-                if not isinstance(values, list) or len(values) != criteria:
-                    raise InputError(f"{name}, item {number}: `{key}` must list {criteria} entries")
-                row |= {f"{key}.{n}": value for n, value in enumerate(values)}
-            table.add(number, row)
+        for number, item in _items(name, document):
+            table.add(number, item | _cells(_graded(f"{name}, item {number}", item, rubric)))
+    return _not_empty(table, files)
+
+
+def read_requirements(files: Mapping[str, Any], id_key: str | None) -> Table:
+    """A row for each requirement of each item. Its id is the item's, a colon and its number."""
+    table, position = Table(), 0
+    for name, document in files.items():
+        table.begin(f"{name}, item")
+        for number, item in _items(name, document):
+            place, rubric = f"{name}, item {number}", _own_rubric(name, document, number)
+            own_id = item.get(id_key) if id_key else position
+            if labels.label_text(own_id) is None:
+                raise InputError(f"{place}: no id under {id_key!r}")
+            graded = zip(rubric.criteria, _graded(place, item, rubric), strict=True)
+            for n, (criterion, grade) in enumerate(graded, 1):
+                own = {ID: f"{row_id(own_id)}:{n}", "guidelines": rubric.guidelines}
+                own |= {REQUIREMENT: criterion.requirement}
+                table.add(number, item | own | {WEIGHT: criterion.weight} | _cells([grade]))
+            position += 1
+    return _not_empty(table, files)
+
+
+def _not_empty(table: Table, files: Mapping[str, Any]) -> Table:
     if not table.rows:
         raise InputError(f"{', '.join(files)} has no items")
     return table

@@ -6,6 +6,7 @@ from functools import partial
 from string import ascii_uppercase
 
 from shotorder.data import labels
+from shotorder.data.autorubric import REQUIREMENT
 from shotorder.data.options import OPTIONS
 from shotorder.data.own_prompt import compiled_reply
 from shotorder.data.resources import Resources
@@ -43,6 +44,10 @@ def _check_template(resources: Resources) -> None:
     for template in resources.templates:
         if not template.fields:
             raise InputError(f"{template.key} shows no column; add one as {{{{column}}}}")
+        if resources.has_own_rubrics and REQUIREMENT not in template.fields:
+            raise InputError(
+                f"Items have rubrics of their own, so {template.key} must show {{{{requirement}}}}"
+            )
     given = [str(resources.study.data.label)]
     if resources.judge:
         given = [each.label or each.name for each in resources.judge.criteria]

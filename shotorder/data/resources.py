@@ -71,6 +71,8 @@ class Resources:
 
     @property
     def id_column(self) -> str | None:
+        if self.has_own_rubrics:
+            return autorubric.ID
         return ID if self.group else self.study.data.id
 
     @cached_property
@@ -86,6 +88,7 @@ class Resources:
     @cached_property
     def template(self) -> Template:
         default = autorubric.TEMPLATE if self.study.judge else DEFAULT_TEMPLATE
+        default = autorubric.OWN_TEMPLATE if self.has_own_rubrics else default
         source, marks = self.study.prompt.template or default, self.study.prompt.marks
         if not marks or self.task:
             return Template(source, "prompt.template")
@@ -115,12 +118,24 @@ class Resources:
     @cached_property
     def judge(self) -> Judge | None:
         """With its criteria, which an AutoRubric data set holds itself."""
-        judge, data = self.study.judge, self.study.data
+        judge = self.study.judge
         if not (judge and judge.autorubric):
             return judge
-        files = self.data_files(data.items) | self.data_files(data.pool)
-        read = autorubric.read_rubric(self._documents(files), judge.reasons, self.format)
+        if self.has_own_rubrics:
+            read = autorubric.read_own_rubrics(self._data_sets(), judge.reasons)
+        else:
+            read = autorubric.read_rubric(self._data_sets(), judge.reasons, self.format)
         return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
+
+    @cached_property
+    def has_own_rubrics(self) -> bool:
+        """Whether each row is one requirement of a submission's own rubric."""
+        judge = self.study.judge
+        return bool(judge and judge.autorubric) and autorubric.has_own_rubrics(self._data_sets())
+
+    def _data_sets(self) -> dict[str, Any]:
+        data = self.study.data
+        return self._documents(self.data_files(data.items) | self.data_files(data.pool))
 
     @cached_property
     def grades(self) -> list[Column]:
@@ -219,8 +234,10 @@ class Resources:
         shown += self.message_fields if is_items else []
         shown += self.reply_fields if is_pool else []
         if judge := self.judge:
+            if self.has_own_rubrics:
+                return autorubric.read_requirements(self._documents(files), study.data.id)
             if judge.autorubric:
-                return autorubric.read_items(self._documents(files), len(judge.criteria))
+                return autorubric.read_items(self._documents(files), judge)
             graded = [name for each in self.grades for name in each.fields]
             reasons = [each.reason for each in judge.criteria if each.reason]
             needed = [*shown, *(graded + reasons if is_pool else [])]

@@ -1,6 +1,7 @@
 """The items and examples of a judge study, for each judge and criterion."""
 
 from shotorder.data import labels
+from shotorder.data.autorubric import WEIGHT
 from shotorder.data.golds import read_rows
 from shotorder.data.ratings import rating_of, rounded
 from shotorder.data.resources import Resources
@@ -10,6 +11,7 @@ from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
 from shotorder.design.factor import Answers, ExampleSet
 from shotorder.design.items import choose_items, in_hash_order, split_one_source
+from shotorder.design.submissions import Submissions
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.rubric import Choices, Part, Rubric
 from shotorder.store.formats import Grades
@@ -36,15 +38,25 @@ class Grading:
         self.labels = self._item_labels if self.pool is self.rows else self._labels(self.pool)
         self._named = named_rows(self._study, self.pool)
         self._item_side, self.pool_side = list(range(len(self.rows))), list(range(len(self.pool)))
+        self._submissions = Submissions(self.rows)
         if self.pool is self.rows:
-            self.rows.golds = next(iter(self.labels.values()))
-            kept = {index for members in self._named.values() for index in members}
-            taken, rest = split_one_source(self.rows, self._study.data.split, kept)
-            # A row with no grade at all can only be an item.
-            bare = {n for n in rest if all(own[n] is None for own in self.labels.values())} - kept
-            self._item_side = sorted([*taken, *bare])
-            self.pool_side = [index for index in rest if index not in bare]
+            self._split()
         self._item_texts = set(map(self.rows.screen_text, self._item_side))
+
+    def _split(self) -> None:
+        """Share out the one file's rows between the items and the pool."""
+        rows, submissions, every = self.rows, self._submissions, range(len(self.rows))
+        graded = [n for n in every if any(own[n] is not None for own in self.labels.values())]
+        rows.golds = next(iter(self.labels.values()))
+        if rows.resources.has_own_rubrics:
+            # Different requirements' grades can't be compared, so all are one stratum.
+            firsts = set(submissions.firsts(graded))
+            rows.golds = [0 if n in firsts else None for n in every]
+        kept = set(submissions.whole(n for members in self._named.values() for n in members))
+        taken, _ = split_one_source(rows, self._study.data.split, kept)
+        # A row with no grade at all can only be an item.
+        in_pool = (set(submissions.whole(graded)) | kept) - set(submissions.whole(taken))
+        self._item_side, self.pool_side = [n for n in every if n not in in_pool], sorted(in_pool)
 
     def _labels(self, rows: Rows) -> Labels:
         """Rows with a grade that the criterion doesn't have are refused, or left out."""
@@ -64,6 +76,10 @@ class Grading:
                     hint = suggest(label, tuple(choices.labels))
                     problems[index] = f"{brief(label)} is no grade of {brief(name)}. {hint}"
                 found[name].append(grade)
+        # A submission that lacked a requirement would get a wrong total.
+        submissions = Submissions(rows)
+        for index, problem in list(problems.items()):
+            problems |= dict.fromkeys(submissions.whole([index]), problem)
         rows.leave_out(problems)
         return {
             name: [grade for index, grade in enumerate(grades) if index not in problems]
@@ -99,9 +115,17 @@ class Grading:
                 values=list(each.values),
                 ordered=each.criterion.ordered,
                 ratings=self._ratings(name, items),
+                weight=each.criterion.weight,
+                item_weights=self._weights(items),
             )
             for name, each in self.rubric.criteria.items()
         }
+
+    def _weights(self, items: list[RowId]) -> list[float] | None:
+        if not self.rows.resources.has_own_rubrics:
+            return None
+        rows = dict(zip(self.rows.ids, self.rows.table.rows, strict=True))
+        return [rows[item][WEIGHT] for item in items]
 
     def _ratings(self, name: str, items: list[RowId]) -> list[float | None] | None:
         between, values = self._between[name], self.rubric.criteria[name].values
@@ -112,7 +136,10 @@ class Grading:
         return [known.get(item) for item in items]
 
     def draws(self) -> dict[Part, Draw]:
-        sides = choose_items(self.rows, self._item_side, self._study.items)
+        firsts = self._submissions.firsts(self._item_side)
+        sides = list(
+            map(self._submissions.whole, choose_items(self.rows, firsts, self._study.items))
+        )
         answers = {name: _answers(each) for name, each in self.rubric.criteria.items()}
         widest = max(answers.values(), key=lambda each: each.counts)
         refuse_oversize(self._study, widest, planned_shots(self._study), len(sides[0]))

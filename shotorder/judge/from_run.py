@@ -9,6 +9,7 @@ from shotorder.errors import InputError, UnavailableError
 from shotorder.judge.gold import as_gold, gold_grades
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
+from shotorder.judge.total import has_total, total_of
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
@@ -33,7 +34,7 @@ def _configuration(condition: Condition, values: list[float | None]) -> Configur
 
 
 def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
-    """The scores of each judge on each criterion."""
+    """The scores of each judge on each criterion, then each one's weighted total."""
     folder.refuse_unfinished()
     results = read_full_grid(folder)
     plan, lacking = results.plan, {}
@@ -44,7 +45,7 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
         lacking = dict.fromkeys(NEED_TEXTS, reason)
-    golds = gold_grades(folder, plan)
+    golds, parts = gold_grades(folder, plan), []
     for names, numbered in groupby(enumerate(plan.conditions), lambda x: _shown_names(plan, x[1])):
         conditions = dict(numbered)
         grades = plan.criteria[str(names[1])]
@@ -55,7 +56,7 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
             for each in conditions.values()
             if texts and each.group is not None
         }
-        yield Scores(
+        part = Scores(
             *names,
             [_configuration(each, values) for each in conditions.values()],
             results.grid.with_conditions(list(conditions)),
@@ -66,6 +67,11 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
             gold=as_gold(golds[str(names[1])]),
             is_nominal=grades.ordered is False,
         )
+        parts.append(part)
+    yield from parts
+    if has_total(plan):
+        for _, own in groupby(parts, lambda each: each.judge):
+            yield total_of(list(own), plan, golds)
 
 
 def run_rationales(folder: RunFolder, private: Path) -> Rationales:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from shotorder.analysis.intervals import Array
-from shotorder.errors import StoredFileError
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Plan
 from shotorder.store.grid import NO_NUMBER
@@ -21,8 +20,6 @@ def gold_grades(folder: RunFolder, plan: Plan) -> dict[str, Array]:
             found[name][column] = NO_NUMBER if value is None else value
     for name, each in criteria.items():
         if each.ratings is not None:
-            if len(each.ratings) != len(plan.items):
-                raise StoredFileError(f"{folder.path} lacks ratings; see `shotorder audit`")
             ratings = np.array(each.ratings, float)
             found[name] = np.where(np.isnan(ratings), found[name], ratings)
     return found

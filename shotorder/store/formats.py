@@ -80,6 +80,9 @@ class Grades(Stored):
     ordered: bool | None = None
     # Each item's rating as the data has it, if any lies between two grades.
     ratings: list[float | None] | None = None
+    weight: float | None = None
+    # Where each item is one requirement of a submission's own rubric.
+    item_weights: list[float] | None = None
 
 
 class Confirmation(Stored):
@@ -121,6 +124,10 @@ class Plan(Stored):
                 raise ValueError(f"a condition has {min(unknown)!r}, which is no key or factor")
             if not isinstance(condition.levels.get("shots"), int):
                 raise ValueError(f"the condition {condition.name!r} needs a number of `shots`")
+        for name, grades in (self.criteria or {}).items():
+            for listed in (grades.ratings, grades.item_weights):
+                if listed is not None and len(listed) != len(self.items):
+                    raise ValueError(f"the criterion {name!r} needs an entry for each item")
         return self
 
     @property

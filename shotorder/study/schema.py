@@ -422,6 +422,7 @@ class Criterion(Section):
     ) = None
     not_applicable: bool | None = None
     ordered: bool | None = None
+    weight: float | None = None
     round: Annotated[Literal["nearest", "down", "up"], Keyword] | None = None
     label: str | None = None
     reason: str | None = None
@@ -450,6 +451,14 @@ def _id_alone(value: Any) -> Any:
     return {"id": value} if isinstance(value, str) else value
 
 
+def _credit(value: Any) -> Any:
+    if value is None or _keyword(value) in ("skip", "fail"):
+        return _keyword(value)
+    if not re.fullmatch(r"0?\.\d+|[01](\.0*)?", str(value)):
+        raise ValueError(f"must be skip, fail or a credit from 0 to 1, not {brief(value)}")
+    return float(value)
+
+
 class Judge(Section):
     criteria: Annotated[list[Criterion], Listed] = Field(default=[], max_length=limits.CRITERIA)
     guidelines: str | None = None
@@ -457,6 +466,7 @@ class Judge(Section):
     reasons: bool = False
     calls: Annotated[Literal["per-criterion", "all-in-one"], Keyword] = "per-criterion"
     shuffle_options: bool = False
+    cannot_assess: Annotated[str | float | None, BeforeValidator(_credit)] = None
     panel: Annotated[list[Annotated[Panellist, BeforeValidator(_id_alone)]], Listed] = Field(
         default=[Panellist(id="judge")], min_length=1, max_length=limits.JUDGES
     )
@@ -465,6 +475,11 @@ class Judge(Section):
     def _distinct(self) -> Self:
         _distinct_names([each.name for each in self.criteria], "criteria")
         _distinct_names([each.id for each in self.panel], "judges")
+        is_weighted = {each.weight is not None for each in self.criteria}
+        if len(is_weighted) > 1:
+            raise ValueError("give every criterion a `weight`, or none")
+        if self.cannot_assess is not None and False in is_weighted:
+            raise ValueError("`cannot_assess` is for a weighted total; give the criteria weights")
         return self
 
 
