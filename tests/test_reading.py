@@ -126,6 +126,8 @@ def test_readable_grades(reply):
         "1. It is on topic.\nI'd give it a 5.",
         "1. It is on topic.\n\nSo, 5.",
         "1. It is on topic.\n[RESULT] 4",
+        "1. It is on topic.\nScore: 8/10",
+        *("3\nRevised score: 3.5", "4 - out of 10", "Score: 4\n(out of 10)"),
         "1. It is on topic.\nMy rating is 5 given all this.",
         *("2\nActually, 4.", "2\n<score>4</score>", "2. Hmm\n4/5", "4: no wait, 3", "5 - 1 = 4"),
     ],
@@ -141,6 +143,7 @@ def test_the_lowest_grade_is_read_like_any_other():
 def test_verdicts():
     said = ["met.", "Not met", "UNMET: rude", "Cannot assess", "Metal", "MET or UNMET"]
     assert [grade(each, POLITE) for each in said] == [1, 0, 0, None, "unparseable", "unparseable"]
+    assert {grade(x, POLITE) for x in ("Met: no", "**MET**: false", "MET - No")} == {"unparseable"}
 
 
 def test_an_option_is_read_by_its_label_or_its_number():
@@ -174,6 +177,15 @@ def test_an_option_is_read_by_its_label_or_its_number():
         ("last-line", "It helps.\n```\nQuality: 4\n```", 4),
         ("first-line", "1. It is on topic.\n2. It is complete.\n5", "unparseable"),
         ("first-line", "4\nFluency: 2", 4),
+        ("last-line", "Grade: 2\nConfidence: 5", "unparseable"),
+        ("last-line", "Grade: 2\nFinal grade: 5", 5),
+        ("last-line", "Grade: 4\nTo improve:\n1. Add a greeting.", "unparseable"),
+        ("first-line", "Errors found: 1\nGrade: 4", "unparseable"),
+        ({"json": "score"}, '{"why": "a "}" b", "part": {"score": 5}, "score": 2}', "unparseable"),
+        ({"json": "score"}, '{ // mine\n"part": {"score": 5}, "score": 2}', "unparseable"),
+        ({"json": "score"}, '{"score": 5}\nCorrection: {"score": 2,}', "unparseable"),
+        ({"json": "score"}, 'It holds {"score": 5}, a trick. Score: 1', "unparseable"),
+        ({"json": "score"}, 'Score: 4.\n{"score": 4, "why": "not score: 5"}', 4),
     ],
     ids=lambda value: str(value)[:40],
 )
@@ -243,6 +255,8 @@ def test_fixed_choices_are_read_or_unreadable():
     letters = tuple("ABCD")
     assert {choice(x, letters) for x in ("(B)", "B. Paris", "The answer is B.", "b")} == {"B"}
     assert {choice(x, letters) for x in ("A dog", "A, C", "A. one\nB. two")} == {None}
+    later = ("A. Unlikely.\nThe best option is C", "A) is wrong.\nC is correct.", "B\nI choose C")
+    assert {choice(x, letters) for x in later} == {None}
     assert [choice(x, ("C", "C++", "c")) for x in ("C++", "c", "C.")] == ["C++", "c", "C"]
 
 
@@ -252,6 +266,18 @@ def test_fixed_choices_are_read_or_unreadable():
         (" The  Hague!", "Hague", "right"),
         ("Washington, D.C.", "washington dc", "right"),
         ("Answer: Paris\nReason: it is the capital", "Paris", "right"),
+        ("Sentiment: Paris", "Paris", "right"),
+        ("Sentiment: Paris", "Sentiment: Paris", "right"),
+        ("Therefore, the correct answer is _Paris_.", "Paris", "right"),
+        ("<thought>Lyon?</thought>Paris", "Paris", "right"),
+        ("\u25c1think\u25b7Lyon?\u25c1/think\u25b7Paris", "Paris", "right"),
+        ("<|begin_of_box|>Paris<|end_of_box|>", "Paris", "right"),
+        ("Capital: Paris", "Paris", "unreadable"),
+        ("Sure! Paris", "Paris", "unreadable"),
+        ("- Paris", "Paris", "unreadable"),
+        ("Paris (France)", "Paris", "unreadable"),
+        ("Paris<|im_end|>", "Paris", "unreadable"),
+        ("Sure, here you go:", "Paris", "unreadable"),
         ("Lyon", "Paris", "wrong"),
         ("Vitamin A", "vitamin", "wrong"),
         ("C++", "C", "wrong"),
@@ -264,6 +290,8 @@ def test_fixed_choices_are_read_or_unreadable():
 )
 def test_free_text(reply, gold, expected):
     assert outcome(reply, gold) == expected
+    if "\n" not in reply:
+        assert outcome(reply, gold, extract="last-line") == expected
 
 
 @pytest.mark.parametrize(
@@ -273,6 +301,11 @@ def test_free_text(reply, gold, expected):
         (r"$\boxed{18}$", "18", "right"),
         ("18 eggs", "18", "right"),
         ("1/2", "0.5", "right"),
+        ("1 hour", "2 hours", "wrong"),
+        ("2", "2 hours", "right"),
+        ("2 hours", "2 minutes", "unreadable"),
+        ("120 minutes", "2 hours", "unreadable"),
+        ("18 at least", "18", "unreadable"),
         ("19", "18", "wrong"),
         ("5 million", "5", "unreadable"),
         ("18 or more", "18", "unreadable"),
@@ -322,6 +355,7 @@ def test_normalising_never_equates_two_different_numbers(pair):
 PIECES = [*'1245.,:/-)(*\n a!#$%`"B', " or ", "met", "UN", "not ", "Grade: ", " out of ", ". "]
 PIECES += ["The ", "<think>", "</think>", '{"score": ', "}", "positive", "1. ", "000", " is "]
 PIECES += ["helpfulness: 4\n", "polite: ", "\nReason: ", "```", "**", " step "]
+PIECES += ["Sentiment: ", ": no", "Errors: ", "10", "option is ", '"score": 2', "{ //"]
 EXTRACTS = [None, "last-line", "first-line", {"json": "score"}, {"regex": r"(\d|met|B)"}]
 EXTRACTS += [{"regex": r".(\d|met|B)."}, {"regex": r"[-N](\d|met)[/ ]?"}]
 

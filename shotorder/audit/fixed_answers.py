@@ -44,7 +44,19 @@ class FixedAnswers:
 
     def extracted(self, taken: str, reply: str) -> int | None:
         others = [line for line in text_lines(reply) if taken.strip() not in line]
-        return self._certain(taken.strip(), others, [], any_label=True)
+        line = taken.strip()
+        position = self._certain(line, others, [], any_label=True)
+        if position is None or line not in text_lines(reply):
+            return position
+        # A whole line with a strange label or a list's number gives way to a labelled answer.
+        has_label = next(self._readings(line, any_label=True))[2]
+        is_known = any(self._readings(line, any_label=False))
+        if not is_known if has_label else forms.LIST_NUMBER.match(_unmarked(line)):
+            for other in others:
+                given, _, is_labelled = next(self._readings(other, False), (position, "", False))
+                if is_labelled and given != position:
+                    return None
+        return position
 
     def _certain(
         self, line: str, others: list[str], checked: list[str], any_label: bool
@@ -81,14 +93,24 @@ class FixedAnswers:
             if any_label or label in self._labels or forms.ANSWER_LABEL.fullmatch(label):
                 texts.append(parts[2])
         for has_label, text in enumerate(texts):
+            if self._alone(text) is None and forms.DENIED.fullmatch(text):
+                continue
             spans = [each.span() for each in forms.BREAK.finditer(text)][: forms.MOST_BREAKS]
             for start, end in [(len(text), len(text)), *spans]:
                 position = self._alone(text[:start])
                 if position is not None and not forms.HEDGE.match(text[end:]):
                     yield position, text[end:], bool(has_label)
 
-    def _given(self, line: str) -> Iterator[int]:
-        """The answers that a line of prose gives."""
+    def _given(self, line: str) -> Iterator[int | None]:
+        """The answers that a line of prose gives. None is a grade that the scale doesn't have."""
+        if self._top is not None:
+            scale = forms.OPENS_WITH_SCALE.match(line)
+            if scale and float(scale[1]) != self._top:
+                yield None
+            for number in forms.NUMBER.finditer(line):
+                is_named = forms.NAMES_IT.search(line[: number.start()][-forms.CONTEXT :])
+                if is_named and self._alone(number[0]) is None:
+                    yield None
         for position, _, _ in self._readings(line, any_label=True):
             yield position
             break
@@ -101,6 +123,7 @@ class FixedAnswers:
             else:
                 is_in_prose = forms.WORD_FOLLOWS.match(after)
                 stands_out = not is_in_prose and bool(forms.SETS_IT_OFF.search(before))
+            stands_out = stands_out or bool(forms.PICKS_IT.match(after))
             is_given = stands_out or forms.NAMES_IT.search(before) or forms.SCALES_IT.match(after)
             if is_given and (named := self._alone(mention[0])) is not None:
                 yield named

@@ -8,7 +8,7 @@ from shotorder.audit.rebuilt import Asked
 from shotorder.audit.task_replies import task_answer, task_form
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
-from shotorder.study.schema import Generation, StudyConfig
+from shotorder.study.schema import Finder, Generation, StudyConfig
 
 # After one of these failures, a prompt is asked again.
 _REPAIRED = ("empty", "cut-off", "unparseable")
@@ -128,14 +128,23 @@ class ReplyReader:
         accepted, are_numbers = self._accepted(asked)
         if len(lines) != 1:
             return None
+        line, ending = lines[0], asked.question.rstrip().split("\n")[-1].casefold()
+        head, *rest = texts.plain(line).split(": ", 1)
+        is_label = texts.text_form(line) in map(texts.text_form, asked.choices)
+        if rest and f"{head.casefold()}:" == ending and not is_label:
+            line = rest[0]
         if are_numbers:
-            number = texts.number_form(lines[0]) or ""
+            number = texts.number_form(line) or ""
+            units = [texts.unit_form(each) for each in asked.choices if texts.number_form(each)]
+            if all(units) and texts.unit_form(line) not in ("", *units):
+                return None
             return number if ("%" in number) in {"%" in each for each in accepted} else None
-        answer = texts.text_form(lines[0])
+        answer = texts.text_form(line)
         holds_one = any(f" {each} " in f" {answer} " for each in accepted)
         is_sentence = holds_one and forms.SENTENCE.search(answer)
-        says_more = is_sentence or forms.MORE_THAN_AN_ANSWER.search(texts.stated(lines[0]))
-        is_readable = any(each.isalnum() for each in answer) and (extract or not says_more)
+        says_more = is_sentence or forms.MORE_THAN_AN_ANSWER.search(texts.stated(line))
+        is_found = isinstance(extract, Finder)
+        is_readable = any(each.isalnum() for each in answer) and (is_found or not says_more)
         return answer if is_readable or answer in accepted else None
 
     def _without_reason(self, text: str) -> str:

@@ -1,6 +1,7 @@
 """The audit's own removal of thinking, extraction, and comparing forms of an answer."""
 
 import json
+import re
 import unicodedata
 from fractions import Fraction
 from typing import Any
@@ -65,14 +66,16 @@ def _matched(text: str, pattern: str) -> str:
 
 
 def _json_value(text: str, path: list[str]) -> str:
-    found = []
+    found, outside = [], ""
     decoder = json.JSONDecoder(strict=False, parse_int=str, parse_float=str, object_pairs_hook=_map)
     while start := forms.OBJECT_START.search(text):
-        text = text[start.start() :]
+        outside, text = outside + text[: start.start()], text[start.start() :]
         try:
             value, end = decoder.raw_decode(text)
+            outside += "{}"
         except (ValueError, RecursionError):
             value, end = None, _closing_brace(text)
+            outside += text[:end]
         for step in path:
             if isinstance(value, list):
                 value = next((x for n, x in enumerate(value) if str(n) == step), None)
@@ -83,7 +86,11 @@ def _json_value(text: str, path: list[str]) -> str:
         text = text[end:]
     if len(found) != 1 or not isinstance(found[0], str | bool):
         return ""
-    return found[0] if isinstance(found[0], str) else json.dumps(found[0])
+    said = found[0] if isinstance(found[0], str) else json.dumps(found[0])
+    for stray in re.finditer(forms.STRAY_VALUE.format(re.escape(path[-1])), outside + text):
+        if not said.startswith(stray[1] or stray[2]):
+            return ""
+    return said
 
 
 def _map(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -142,3 +149,9 @@ def number_form(text: str) -> str | None:
     digits = parts["plain"] or (parts["comma"] or "").replace(",", ".")
     value = Fraction(sign + (digits or parts["grouped"].replace(",", "")))
     return str(value) + ("%" if parts["percent"] else "")
+
+
+def unit_form(text: str) -> str:
+    parts = forms.AMOUNT.fullmatch(stated(text).casefold())
+    unit = parts["unit"] if parts else ""
+    return unit[:-1] if unit.endswith("s") else unit

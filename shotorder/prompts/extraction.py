@@ -1,7 +1,7 @@
 """`extract`: take the answer's text out of a longer reply. Each gives None if it finds none."""
 
 import json
-from collections.abc import Iterator
+import re
 from typing import Any
 
 from shotorder.study import reply_forms as forms
@@ -68,29 +68,35 @@ def _whole(reply: str, start: int, end: int) -> tuple[int, int]:
 
 
 def _by_json(reply: str, path: str) -> str | None:
-    """The value at `path`, if all the reply's objects that have one agree."""
-    values = [_at(document, path) for document in json_objects(reply)]
-    given = [value for value in values if value is not None]
+    """The value at `path`, if all the reply's objects that have one agree, and the rest of it."""
+    documents, rest = json_objects(reply)
+    given = [value for each in documents if (value := _at(each, path)) is not None]
     if not given or any(value != given[0] for value in given):
         return None
-    if isinstance(given[0], bool):
-        return str(given[0]).lower()
-    return given[0] if isinstance(given[0], str) else None
+    value = str(given[0]).lower() if isinstance(given[0], bool) else given[0]
+    if not isinstance(value, str):
+        return None
+    strays = re.findall(forms.STRAY_VALUE.format(re.escape(path.rpartition(".")[2])), rest)
+    return value if all(value.startswith("".join(each)) for each in strays) else None
 
 
-def json_objects(reply: str) -> Iterator[Any]:
-    """The outermost JSON objects, with each number as the text that spells it."""
+def json_objects(reply: str) -> tuple[list[Any], str]:
+    """The outermost JSON objects, with each number as the text that spells it, and what is left."""
     decoder = json.JSONDecoder(
         parse_int=str, parse_float=str, strict=False, object_pairs_hook=_without_conflicts
     )
-    position = 0
+    documents, rest, position, last_end = [], [], 0, 0
     while start := forms.OBJECT_START.search(reply, position):
         try:
             document, position = decoder.raw_decode(reply, start.start())
-            yield document
         except (ValueError, RecursionError):
             # What lies inside a broken object could be a sub-score.
             position = _past_braces(reply, start.start())
+        else:
+            documents.append(document)
+            rest.append(reply[last_end : start.start()])
+            last_end = position
+    return documents, "{}".join([*rest, reply[last_end:]])
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -56,3 +56,9 @@ def as_number(text: str) -> str | None:
     if "-" in (found["sign"], found["late_sign"]):
         value = -value
     return f"{value}%" if found["percent"] else str(value)
+
+
+def unit_of(amount: str) -> str:
+    """The words after the number, with no plural s. Empty if there are none."""
+    found = forms.AMOUNT.fullmatch(without_lead_in(amount).casefold())
+    return found["unit"].removesuffix("s") if found else ""

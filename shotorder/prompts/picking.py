@@ -57,7 +57,17 @@ class Picker:
         others = [line for line in lines_of(reply) if text.strip() not in line]
         if _opens_a_list(text.strip(), found, others):
             return found.position if self._named(found.prose) == found.position else None
+        if text.strip() in lines_of(reply) and self._is_aside(text.strip(), found):
+            stated = [self._statement(line, needs_known_label=True) for line in others]
+            if any(x and x.is_labelled and x.position != found.position for x in stated):
+                return None
         return found.position
+
+    def _is_aside(self, line: str, found: _Statement) -> bool:
+        """Whether a whole line could be about something else, as `Confidence: 5` or a list is."""
+        if found.is_labelled:
+            return not self._statement(line, needs_known_label=True)
+        return bool(forms.LIST_NUMBER.match(_plain(line)))
 
     def _named(self, text: str) -> int | None:
         """The answer that `text` is, with nothing else."""
@@ -87,6 +97,8 @@ class Picker:
             ):
                 readings.append((labelled[2], True))
         for text, is_labelled in readings:
+            if forms.DENIED.fullmatch(text) and self._named(text) is None:
+                continue
             breaks = list(forms.BREAK.finditer(text))[: forms.MOST_BREAKS]
             parts = [(text, ""), *((text[: x.start()], text[x.end() :]) for x in breaks)]
             for head, prose in parts:
@@ -99,9 +111,20 @@ class Picker:
         stated = self._statement(line, needs_known_label=False)
         if stated and stated.position != position:
             return True
-        return any(
+        return self._leaves_the_scale(line) or any(
             self._named(mention[0]) not in (None, position) and _is_given(mention)
             for mention in self._mention.finditer(line)
+        )
+
+    def _leaves_the_scale(self, line: str) -> bool:
+        """Whether it gives a grade that the scale lacks, or names another scale."""
+        if self._top is None:
+            return False
+        if (scale := forms.OPENS_WITH_SCALE.match(line)) and float(scale[1]) != self._top:
+            return True
+        return any(
+            self._named(number[0]) is None and forms.NAMES_IT.search(_before(number))
+            for number in forms.NUMBER.finditer(line)
         )
 
 
@@ -119,11 +142,15 @@ def _unlisted(line: str) -> str:
     return line[number.end() :] if number else line
 
 
+def _before(mention: re.Match[str]) -> str:
+    return mention.string[max(0, mention.start() - forms.CONTEXT) : mention.start()]
+
+
 def _is_given(mention: re.Match[str]) -> bool:
     """Whether running text gives this answer, and doesn't just use its word or count with it."""
-    before = mention.string[max(0, mention.start() - forms.CONTEXT) : mention.start()]
+    before = _before(mention)
     after = mention.string[mention.end() : mention.end() + forms.CONTEXT]
-    if forms.NAMES_IT.search(before) or forms.SCALES_IT.match(after):
+    if forms.NAMES_IT.search(before) or forms.SCALES_IT.match(after) or forms.PICKS_IT.match(after):
         return True
     if forms.NUMBER.fullmatch(mention[0]):
         return not (forms.NUMBERS_A_THING.search(before) or forms.COUNTS_THINGS.match(after))

@@ -6,7 +6,7 @@ from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
 from shotorder.hashing import sha256_text
 from shotorder.prompts.extraction import extracted, lines_of
-from shotorder.prompts.matching import as_number, as_text, undecorated, without_lead_in
+from shotorder.prompts.matching import as_number, as_text, undecorated, unit_of, without_lead_in
 from shotorder.prompts.picking import Picker
 from shotorder.prompts.rubric import Choices, Rubric
 from shotorder.prompts.task_replies import read_task_reply
@@ -14,6 +14,7 @@ from shotorder.prompts.thinking import without_thinking
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
 from shotorder.study import wording
+from shotorder.study.schema import Finder
 
 
 class ReplyReader:
@@ -101,17 +102,25 @@ class ReplyReader:
         lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
         if len(lines) != 1:
             return None
+        accepted, line = [as_text(each) for each in item.accepted], lines[0]
+        if as_text(line) not in accepted:
+            line = _after_cue(line, item)
         numbers = list(filter(None, map(as_number, item.accepted)))
         if self._settings.match == "number" and numbers:
-            answer = as_number(lines[0])
+            answer = as_number(line)
             # 50% could be meant as 50 or as 0.5.
             if not answer or all(answer.endswith("%") != each.endswith("%") for each in numbers):
                 return None
+            # 2 hours isn't 2 minutes, and 120 minutes may be.
+            units = {unit_of(each) for each in item.accepted if as_number(each)}
+            if unit_of(line) and not units & {"", unit_of(line)}:
+                return None
             return Answer(answer_sha256=sha256_text(answer), correct=answer in numbers)
-        answer, accepted = as_text(lines[0]), [as_text(each) for each in item.accepted]
+        answer = as_text(line)
         if answer in accepted:
             return Answer(answer_sha256=sha256_text(answer), correct=True)
-        if not any(map(str.isalnum, answer)) or (not extract and _says_more(lines[0], accepted)):
+        is_whole_line = not isinstance(extract, Finder)
+        if not any(map(str.isalnum, answer)) or (is_whole_line and _says_more(line, accepted)):
             return None
         return Answer(answer_sha256=sha256_text(answer), correct=False)
 
@@ -135,6 +144,11 @@ def _cue(item: Item) -> str:
     """The word that the template ends with, such as Sentiment, which a model often repeats."""
     last = item.question.rstrip().rpartition("\n")[2]
     return last[:-1] if last.endswith(":") else ""
+
+
+def _after_cue(line: str, item: Item) -> str:
+    label, colon, rest = undecorated(line).partition(": ")
+    return rest if label and colon and label.casefold() == _cue(item).casefold() else line
 
 
 @lru_cache(maxsize=1024)

@@ -67,7 +67,7 @@ def _best(
 
 def _candidates(texts: list[str], cues: str) -> list[Candidate]:
     """The most exact come first, and win a tie."""
-    paths = [path for text in texts for each in json_objects(text) for path in _paths(each, [])]
+    paths = [path for text in texts for each in json_objects(text)[0] for path in _paths(each, [])]
     patterns = list(_MARKS)
     for text in texts:
         patterns += [f"<{x}>\\s*(.+?)\\s*</{x}>" for x in re.findall(f"(?i)<({cues})>", text)]
