@@ -9,6 +9,7 @@ from shotorder.analysis import effects, ranking, remedies, sources
 from shotorder.analysis.document import INLINE
 from shotorder.analysis.factor_effects import FactorEffect, factor_effects
 from shotorder.analysis.factors import LevelMean, fixed_factors, level_means
+from shotorder.analysis.positions import PositionBias, position_biases
 from shotorder.analysis.ranking import BestByAccuracy, BestCondition, Ranking
 from shotorder.analysis.remedies import RemedyResult
 from shotorder.analysis.size import StudySize, study_size
@@ -63,6 +64,7 @@ class Analysis:
     selection: BestByAccuracy | None
     best_condition: BestCondition | None
     factor_effects: dict[str, FactorEffect]
+    position_bias: dict[str, PositionBias]
     size: StudySize | None
     unavailable: dict[str, str]
     plan_sha256: str
@@ -102,6 +104,7 @@ def analyse(
         selection=(selection := ranking.with_labels(results, rng)),
         best_condition=ranking.best_of_all(results, selection, rng),
         factor_effects=(by_factor := factor_effects(results, rng, order_p)),
+        position_bias=position_biases(results),
         size=study_size(results, by_factor),
         unavailable=dict(_unavailable(results, left_out)),
         plan_sha256=plan_sha256,

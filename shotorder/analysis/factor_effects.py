@@ -12,6 +12,8 @@ from shotorder.analysis.factors import LevelGap, level_gap
 from shotorder.analysis.flip_rate import flip_shares
 from shotorder.analysis.intervals import Array, bounded_mean
 from shotorder.analysis.matching import matched_rows, other_levels
+from shotorder.analysis.places import option_places
+from shotorder.analysis.position_bias import is_new
 from shotorder.store.formats import Plan
 from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
@@ -88,8 +90,11 @@ def factor_effects(
 def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffect | None:
     by_size = defaultdict(list)
     for rows in groups:
-        by_size[len(rows)].append(rows)
-    shares = flip_shares(results.predictions[np.transpose(alike)] for alike in by_size.values())
+        answers = results.predictions[rows]
+        if factor == "option_order":
+            answers = np.where(is_new(option_places(results, rows)), answers, MISSING)
+        by_size[len(rows)].append(answers)
+    shares = flip_shares(np.stack(alike, 1) for alike in by_size.values())
     has_pairs, matched = ~np.isnan(shares), np.concatenate(groups)
     if not has_pairs.any():
         return None

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from shotorder.analysis import intervals, significance
 from shotorder.analysis.differences import paired_difference
 from shotorder.analysis.effects import draws_for
+from shotorder.analysis.matching import is_one_at_a_time, like_for_like, matched_rows
 from shotorder.store.formats import Level, Plan
 from shotorder.store.results import Results
 
@@ -66,9 +67,15 @@ def main_levels(results: Results, factor: str) -> set[Level | None]:
 
 
 def level_rows(plan: Plan, factor: str) -> dict[Level, list[int]]:
-    rows = defaultdict(list)
+    """Each level's conditions. One at a time, only those in which all else is the same."""
+    rows, kept = defaultdict(list), set(range(len(plan.conditions)))
+    if is_one_at_a_time(plan):
+        kept = {row for group in matched_rows(plan, factor) for row in group}
+        if factor == "shots":
+            zero_shot, few_shot = like_for_like(plan)
+            kept = {*zero_shot, *(kept or few_shot)}
     for row, condition in enumerate(plan.conditions):
-        if factor in condition.levels:
+        if factor in condition.levels and row in kept:
             rows[condition.levels[factor]].append(row)
     return rows
 

@@ -1,5 +1,6 @@
 """How far answers follow the position at which an option is shown, and not the option."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,20 @@ from scipy.special import softmax
 
 from shotorder.analysis.differences import Difference, paired_difference
 from shotorder.analysis.intervals import Array, bounded_mean
+
+
+def is_new(places: Array) -> Array:
+    """From (arrangement, item, option) to whether the item meets each for the first time.
+
+    An item with fewer options meets some arrangement twice, which must count once.
+    """
+    found, kinds = np.zeros(places.shape[:2], bool), defaultdict(list)
+    for item in range(places.shape[1]):
+        kinds[places[:, item].tobytes()].append(item)
+    for items in kinds.values():
+        firsts = np.unique(places[:, items[0]], axis=0, return_index=True)[1]
+        found[firsts[:, None], items] = True
+    return found
 
 
 @dataclass(frozen=True)
@@ -23,16 +38,9 @@ class Arrangements:
 
     @cached_property
     def weights(self) -> Array:
-        """(arrangement, item), adding up to 1 for each item.
-
-        An item with fewer options meets some arrangement twice, which must count once.
-        """
-        kinds, kind_of = np.unique(self.places.swapaxes(0, 1), axis=0, return_inverse=True)
-        weights = []
-        for kind in kinds:
-            _, same, times = np.unique(kind, axis=0, return_inverse=True, return_counts=True)
-            weights.append(1 / times[same.ravel()] / len(times))
-        return np.array(weights)[kind_of.ravel()].T
+        """(arrangement, item), adding up to 1 for each item."""
+        counted = is_new(self.places)
+        return np.asarray(counted / counted.sum(0))
 
     def shown(self, options: Array) -> Array:
         """(arrangement, item): the position of one option for each item, or for each of both."""

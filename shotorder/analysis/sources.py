@@ -8,6 +8,7 @@ import numpy as np
 from shotorder.analysis import intervals, slots
 from shotorder.analysis.document import INLINE
 from shotorder.analysis.factors import fixed_factors, prompt_factors
+from shotorder.analysis.matching import is_one_at_a_time
 from shotorder.analysis.variance import Component, components
 from shotorder.store.formats import Level
 from shotorder.store.results import Results
@@ -46,7 +47,9 @@ class LabelPattern:
 
 
 def variance(results: Results) -> list[Stratum]:
-    """One entry for each combination of the fixed factors' levels."""
+    """One entry for each combination of the fixed factors' levels. It takes crossed factors."""
+    if is_one_at_a_time(results.plan):
+        return []
     factors, strata, found = fixed_factors(results.plan), defaultdict(list), []
     for rows in results.groups.values():
         first = results.plan.conditions[rows[0]]

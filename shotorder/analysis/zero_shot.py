@@ -6,6 +6,7 @@ import numpy as np
 
 from shotorder.analysis.differences import Difference, paired_difference
 from shotorder.analysis.document import INLINE
+from shotorder.analysis.matching import like_for_like
 from shotorder.store.results import Results
 
 
@@ -25,8 +26,7 @@ class ExamplesEffect:
 
 def examples_effect(results: Results) -> ExamplesEffect | None:
     """None unless the run has both kinds of condition."""
-    rows = [row for row, each in enumerate(results.plan.conditions) if each.group is None]
-    zero_shot, few_shot = results.correct[rows], np.delete(results.correct, rows, 0)
+    zero_shot, few_shot = (results.correct[rows] for rows in like_for_like(results.plan))
     if not (len(zero_shot) and len(few_shot)):
         return None
     counts, baseline = few_shot.sum(1), zero_shot.sum(1).mean()

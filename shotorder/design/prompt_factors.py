@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from shotorder.data import labels
-from shotorder.design.factor import Factor, Variant
+from shotorder.design.factor import Answers, Factor, Variant
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.option_orders import OptionOrder, count_orders
 from shotorder.prompts.prompt import ColumnSwap
@@ -104,7 +104,7 @@ class SwapFactor(Factor):
             return
         yield variant.at(self.name, "unswapped", "unswapped")
         answers = list(range(max(self.answers.counts)))
-        moved = self._moved(self._swap)
+        moved = moved_answers(self._swap, self.answers)
         for old, new in zip(moved, reversed(moved), strict=True):
             answers[old] = new
         first, second = self._swap.columns
@@ -113,29 +113,30 @@ class SwapFactor(Factor):
         places = variant.places and {k: [x[n] for n in answers] for k, x in variant.places.items()}
         yield variant.at(self.name, "swapped", "swapped", style=style, places=places)
 
-    def _moved(self, swap: Swap) -> list[int]:
-        """The positions of the answers that change places: the first with the last, and so on."""
-        names = self.answers.names
-        if len(self.answers.counts) > 1:
-            raise InputError("vary.swap needs the same number of choices in every row")
-        if swap.answers is not None:
-            return [self._position(each) for each in swap.answers]
-        sides = [
-            position
-            for position, name in enumerate(names)
-            if position not in self.answers.abstentions
-            and wording.TIES.isdisjoint(re.findall(r"\w+", name.lower()))
-        ]
-        if len(sides) != 2 and not self.answers.is_scale:
-            raise InputError(
-                f"vary.swap can't tell which of {brief(list(names))} change places. Name them:\n"
-                "swap: {columns: [FIRST, SECOND], answers: [FIRST WINS, SECOND WINS]}"
-            )
-        return sides
 
-    def _position(self, answer: str) -> int:
-        names = self.answers.names
-        position = labels.match(answer, names)
-        if position is None:
-            raise InputError(f"vary.swap: {brief(answer)} is no answer. {suggest(answer, names)}")
-        return position
+def moved_answers(swap: Swap, answers: Answers) -> list[int]:
+    """The positions of the answers that change places: the first with the last, and so on."""
+    names = answers.names
+    if len(answers.counts) > 1:
+        raise InputError("vary.swap needs the same number of choices in every row")
+    if swap.answers is not None:
+        return [_position(each, names) for each in swap.answers]
+    sides = [
+        position
+        for position, name in enumerate(names)
+        if position not in answers.abstentions
+        and wording.TIES.isdisjoint(re.findall(r"\w+", name.lower()))
+    ]
+    if len(sides) != 2 and not answers.is_scale:
+        raise InputError(
+            f"vary.swap can't tell which of {brief(list(names))} change places. Name them:\n"
+            "swap: {columns: [FIRST, SECOND], answers: [FIRST WINS, SECOND WINS]}"
+        )
+    return sides
+
+
+def _position(answer: str, names: tuple[str, ...]) -> int:
+    position = labels.match(answer, names)
+    if position is None:
+        raise InputError(f"vary.swap: {brief(answer)} is no answer. {suggest(answer, names)}")
+    return position

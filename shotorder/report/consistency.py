@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 
+from shotorder.analysis.document import as_document
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
 from shotorder.judge.advice import baseline_of
@@ -13,12 +15,16 @@ from shotorder.judge.schema import Assessment, Report, Settings
 from shotorder.judge.scores import Scores
 from shotorder.report import figures, page
 from shotorder.report.exports import write_exports
+from shotorder.report.factor_figures import factor_pictures
+from shotorder.report.factor_tables import factor_tables
+from shotorder.report.judge_factors import NO_FACTORS, JudgeFactors, judge_factors
 from shotorder.report.numbers import count, decimal, p_clause, p_value, percent
 from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import json_text
+from shotorder.store.results import read_full_grid
 from shotorder.study.schema import StudyConfig
 
 _MOST_DRAWN = 24
@@ -31,6 +37,7 @@ class _PartSection:
     pictures: dict[str, figures.Picture]
     tables: dict[str, ReportTable]
     unavailable: dict[str, str]
+    factors: list[str]
 
 
 def effects(part: Assessment) -> Iterator[str]:
@@ -121,6 +128,20 @@ def _tables(part: Assessment) -> dict[str, ReportTable]:
     }
 
 
+def _section(part: Assessment, scores: Scores, found: JudgeFactors, is_drawn: bool) -> _PartSection:
+    varied = found.factor_effects, found.position_bias
+    return _PartSection(
+        name=subject(part),
+        effects=list(effects(part)),
+        pictures=dict(
+            chain(factor_pictures(*varied), figures.judge_pictures(scores)) if is_drawn else ()
+        ),
+        tables={name: x for name, x in factor_tables(*varied).items() if x.rows} | _tables(part),
+        unavailable=part.unavailable,
+        factors=found.sentences,
+    )
+
+
 def write_page(
     path: Path,
     report: Report,
@@ -129,19 +150,15 @@ def write_page(
     origin: Iterable[tuple[str, str]],
     export: bool = False,
     study: StudyConfig | None = None,
+    by_part: Sequence[JudgeFactors] = (),
 ) -> None:
     """With a `study`, the page shows its prompt. A score file has none."""
     with page.drawing():
-        sections = [
-            _PartSection(
-                name=subject(found),
-                effects=list(effects(found)),
-                pictures=dict(figures.judge_pictures(scores)) if n < _MOST_DRAWN else {},
-                tables=_tables(found),
-                unavailable=found.unavailable,
-            )
-            for n, (found, scores) in enumerate(zip(report.parts or [report], parts, strict=True))
-        ]
+        # A panel's majority comes after the judges, and has no factors.
+        every = zip(
+            report.parts or [report], parts, chain(by_part, repeat(NO_FACTORS)), strict=False
+        )
+        sections = [_section(*each, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)]
         html = page.render(
             "consistency.html",
             title=title,
@@ -167,7 +184,15 @@ def write_judge_report(
     parts, plan = with_majorities(list(run_scores(folder, access)), Settings()), folder.plan()
     report = check(parts, Settings())
     findings = {"verdict": report.verdict, "effects": all_effects(report), "review": report.review}
-    write_atomically(out / ANALYSIS, json_text(report.model_dump() | {"findings": findings}))
+    document = report.model_dump()
+    by_part = list(judge_factors(read_full_grid(folder))) if plan.study.vary else []
+    for part, entry, found in zip(
+        report.parts or [report], document["parts"] or [document], by_part, strict=False
+    ):
+        entry.update(as_document(found))
+        lead = f"{subject(part)}: " if report.parts else ""
+        findings.setdefault("factors", []).extend(lead + each for each in found.sentences)
+    write_atomically(out / ANALYSIS, json_text(document | {"findings": findings}))
     origin = provenance(folder)
-    write_page(out / REPORT, report, parts, plan.study.name, origin, export, plan.study)
+    write_page(out / REPORT, report, parts, plan.study.name, origin, export, plan.study, by_part)
     return findings

@@ -6,16 +6,43 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from shotorder.analysis.factor_effects import FactorEffect
+from shotorder.analysis.positions import PositionBias
 from shotorder.report.factor_finding import is_clear
-from shotorder.report.names import factor_name
-from shotorder.report.plotting import BAD, GOOD, Picture, add_legend, legend_key, new_panels
+from shotorder.report.names import POSITIONS, factor_name
+from shotorder.report.plotting import BAD, GOOD, Picture, add_legend, legend_key, new_panels, short
 
-_FAINT = "#c5d9e6"
+_FAINT, _MOST_TICKS = "#c5d9e6", 12
 
 
-def factor_pictures(effects: dict[str, FactorEffect]) -> Iterator[tuple[str, Picture]]:
+def factor_pictures(
+    effects: dict[str, FactorEffect], biases: dict[str, PositionBias]
+) -> Iterator[tuple[str, Picture]]:
     if effects:
         yield "factor-effects", _ranking(effects)
+    for factor, bias in biases.items():
+        yield factor.replace("_", "-"), _positions(factor, bias)
+
+
+def _positions(factor: str, bias: PositionBias) -> Picture:
+    rows = list(bias.positions.values())
+    has_labels = any(each.accuracy is not None for each in rows)
+    figure, panels = new_panels(2.6, 1 + has_labels)
+    for place, each in enumerate(rows):
+        panels[0].bar(place, each.share, 0.6, color=GOOD)
+        panels[0].vlines(place, *each.share_interval, colors="black", lw=1)
+        panels[0].hlines(each.fair_share, place - 0.4, place + 0.4, colors=BAD, lw=2)
+        if each.accuracy_interval:
+            panels[1].bar(place, each.accuracy, 0.6, color=GOOD)
+            panels[1].vlines(place, *each.accuracy_interval, colors="black", lw=1)
+    names, step = [short(name, 16) for name in bias.positions], -(-len(rows) // _MOST_TICKS)
+    for axes, label in zip(panels, ["share of answers", "accuracy when it is right"], strict=False):
+        axes.set_xticks(range(0, len(rows), step), names[::step])
+        axes.set(xlabel=POSITIONS[factor], ylabel=label, xlim=(-0.6, len(rows) - 0.4))
+        axes.set_ylim(0, min(1, axes.get_ylim()[1]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    keys = [Patch(color=GOOD, label="estimate"), legend_key("95% interval", "black")]
+    add_legend(figure, [*keys, legend_key("if position didn't matter", BAD)])
+    return Picture(figure, f"Where the answers go when only the {factor_name(factor)} changes.")
 
 
 def _ranking(effects: dict[str, FactorEffect]) -> Picture:

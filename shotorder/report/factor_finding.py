@@ -94,7 +94,7 @@ def ranking_sentences(effects: Effects) -> Iterator[str]:
 
 
 def _ranking(effects: Effects, has_shares: bool) -> str:
-    entries = []
+    entries: list[str] = []
     for name, each in effects.items():
         is_first, (low, high) = not entries, map(percent, each.flip_rate_interval)
         entry = f"{factor_name(name)}, {percent(each.flip_rate)} ({low} to {high})"

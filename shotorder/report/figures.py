@@ -38,7 +38,7 @@ _MOST_NAMED, _MOST_PANELS, _MOST_CELLS, _MOST_MARKS = 30, 6, 400, 2_000
 def pictures(
     results: Results, analysis: Analysis, transfers: Sequence[Transfer]
 ) -> Iterator[tuple[str, Picture]]:
-    yield from factor_pictures(analysis.factor_effects)
+    yield from factor_pictures(analysis.factor_effects, analysis.position_bias)
     yield "accuracy", _accuracy(results, analysis)
     yield "grid", _grid(results)
     if analysis.order_effect and analysis.order_effect.flipping_items:

@@ -13,6 +13,7 @@ from shotorder.report.left_out_finding import left_out_conditions, left_out_stat
 from shotorder.report.names import REMEDIES
 from shotorder.report.numbers import counted, interval_clause, percent, points
 from shotorder.report.order_finding import order_statements
+from shotorder.report.position_finding import position_sentences, position_statements
 from shotorder.report.size_finding import size_sentences
 from shotorder.report.source_finding import source_sentences
 from shotorder.report.statement import opening
@@ -27,6 +28,7 @@ class StudyFindings:
 
     real: list[str]
     factors: list[str]
+    position: list[str]
     source: list[str]
     remedies: list[str]
     choice: list[str]
@@ -42,8 +44,11 @@ def findings(
     flaws = [*left_out_statements(analysis), *collapse_statements(analysis)]
     if plan.confirmation and analysis.contrasts:
         confirmed = in_own_report(plan, plan.confirmation, analysis)
-        return StudyFindings([*opening([confirmed, *flaws]), *limits], [], [], [], [], [], carried)
+        return StudyFindings(
+            [*opening([confirmed, *flaws]), *limits], [], [], [], [], [], [], carried
+        )
     statements = [
+        *position_statements(analysis.position_bias),
         *factor_statements(analysis.factor_effects),
         *order_statements(results, manifest, analysis),
         *zero_shot_statements(plan, analysis),
@@ -61,9 +66,11 @@ def findings(
             statements.append(confirmed)
         else:
             choice += confirmed.sentences
+    real = [*opening(statements), *limits]
     return StudyFindings(
-        real=[*opening(statements), *limits],
+        real=real,
         factors=list(ranking_sentences(analysis.factor_effects)),
+        position=list(position_sentences(analysis.position_bias, real[0])),
         source=source_sentences(results, analysis),
         remedies=list(_remedies(analysis)),
         choice=choice,

@@ -13,6 +13,7 @@ REMEDIES = {
     "ensemble": "Order ensembling",
 }
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
+POSITIONS = {"option_order": "option's position", "swap": "answer as shown"}
 # Only for the factors whose own name wouldn't read well.
 _FACTORS = {
     "shots": "shot count",

@@ -23,20 +23,25 @@ def order_statements(
         return
     if not effect.flipping_items:
         is_whole = not (analysis.left_out.conditions or analysis.left_out.items)
-        subject = "Order" if is_whole else "In what remains, order"
+        subject = _order(results) if is_whole else f"In what remains, {_order(results).lower()}"
         fact = f"{subject} changed no prediction on {counted(analysis.items, 'item')}"
         details = [] if _is_confirmed(analysis) else [_not_ruled_out(analysis)]
         yield Statement(Rank.PREDICTIONS_UNCHANGED, fact, "any order tried will do here", details)
         return
     changed, advice = _changed(results, manifest, analysis, effect)
     if effect.p < ALPHA:
-        fact = f"Order matters here: {_spread(analysis)}"
+        fact = f"{_order(results)} matters here: {_spread(analysis)}"
         details = [*_established(analysis, effect), f"{changed}."]
         advice, size = "don't trust a score from one order", analysis.factor_effects["order"]
         yield Statement(Rank.MOVES_ACCURACY, fact, advice, details, size=size.accuracy_sd or 0)
     else:
         details = list(_not_established(analysis, effect))
         yield Statement(Rank.PREDICTIONS_CHANGED, changed, advice, details)
+
+
+def _order(results: Results) -> str:
+    has_other = {"option_order", "swap"} & set(results.plan.factors)
+    return "Example order" if has_other else "Order"
 
 
 def _with_one_order(results: Results) -> Iterator[Statement]:
@@ -60,7 +65,7 @@ def _changed(
     is_rounded = manifest.noise and manifest.noise.changed_predictions
     if is_rounded or not (results.has_scores or analysis.repeats):
         return between, advice
-    return f"Order alone changed the prediction on {share}", advice
+    return f"{_order(results)} alone changed the prediction on {share}", advice
 
 
 def _is_beyond_chance(spread: SetSpread) -> bool:

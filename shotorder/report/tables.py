@@ -31,7 +31,7 @@ _HOLM = (
 def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dict[str, ReportTable]:
     """Those that have rows, by the name that the page and the CSV files use."""
     found = {
-        **factor_tables(analysis.factor_effects),
+        **factor_tables(analysis.factor_effects, analysis.position_bias),
         "sets": _sets(analysis),
         "conditions": _conditions(plan, analysis),
         "contrasts": _contrasts(analysis),

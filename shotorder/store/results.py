@@ -71,6 +71,15 @@ class Results:
     def reordered(self) -> dict[str, list[int]]:
         return {name: rows for name, rows in self.groups.items() if len(rows) > 1}
 
+    def with_conditions(self, rows: list[int]) -> "Results":
+        conditions = [self.plan.conditions[row] for row in rows]
+        names = {each.name for each in conditions}
+        contrasts = [pair for pair in self.plan.contrasts if names.issuperset(pair)]
+        plan = self.plan.model_copy(update={"conditions": conditions, "contrasts": contrasts})
+        return replace(
+            self, plan=plan, grid=self.grid.with_conditions(rows), scores=self.scores[rows]
+        )
+
     def without_failures(self) -> "Results":
         """Paired figures need the same items everywhere, and a failure is no wrong answer."""
         failed = self.grid.answers["prediction"] == MISSING
@@ -78,16 +87,13 @@ class Results:
             return self
         rows = np.flatnonzero(failed.mean((1, 2)) <= MOST_FAILED).tolist()
         columns = np.flatnonzero(~failed[rows, :, 0].any(0)).tolist()
-        conditions = [self.plan.conditions[row] for row in rows]
-        names = {each.name for each in conditions}
-        contrasts = [pair for pair in self.plan.contrasts if names.issuperset(pair)]
-        return Results(
-            self.plan.model_copy(update={"conditions": conditions, "contrasts": contrasts}),
-            self.grid.with_conditions(rows).with_items(columns),
-            self.gold[columns],
-            self.scores[rows][:, columns],
-            self.probes,
-            int(np.delete(self.grid.answers["repaired"][rows], columns, 1).sum()),
+        kept = self.with_conditions(rows)
+        return replace(
+            kept,
+            grid=kept.grid.with_items(columns),
+            gold=self.gold[columns],
+            scores=kept.scores[:, columns],
+            repairs_left_out=int(np.delete(kept.grid.answers["repaired"], columns, 1).sum()),
         )
 
 
