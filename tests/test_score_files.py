@@ -75,7 +75,6 @@ def test_columns_name_nested_fields(tmp_path, save, report):
     flags = ["--columns", "example_config_id=prompt.label, Test item id=id"]
     found = report(save(rows, "own.jsonl"), *flags, "--columns", "score=result.grade")
     assert found["per_item_analysis"] == expected
-    assert "ignored: ['score']" in " ".join(found["verdict"])
     logged = read_lines(tmp_path / "out" / "check-log.jsonl")[-2]["inputs"]
     assert logged["columns"]["score"] == ["result.grade"]
 

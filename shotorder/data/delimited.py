@@ -25,10 +25,12 @@ class RepeatedNameError(InputError):
 
 @dataclass(frozen=True)
 class Dialect:
-    """What a study says about its delimited files."""
+    """How files are laid out, where they don't show it themselves."""
 
     quotes: bool = True
     header: bool = True
+    # Of JSON: the rows are whichever list, at any depth, has most of the wanted columns.
+    finds_rows: bool = False
 
     def reader(self, lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -61,8 +61,13 @@ def read_document(name: str, path: Path) -> Any:
         return _document(name, file.read())
 
 
-def json_rows(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row's number and cells, from a list that is bare or under one key of an object."""
+def json_rows(
+    name: str, file: TextIO, fit: Callable[[list[Any]], int] | None = None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's number and cells, from a list that is bare or under one key of an object.
+
+    With `fit`, it is the list that fits best, however deep in objects it lies.
+    """
     try:
         document = _document(name, file.read())
     except InputError as error:
@@ -72,13 +77,16 @@ def json_rows(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
         yield from json_lines(name, file)
         return
     if isinstance(document, dict):
-        keys = [key for key, value in document.items() if _has_objects(value)]
+        lists = dict(_lists(document, limits.NESTING if fit else 1))
+        fits = {key: fit(rows) if fit else 0 for key, rows in lists.items()}
+        best = max(fits.values(), default=0)
+        keys = [key for key in lists if fits[key] == best]
         if len(keys) > 1:
             raise InputError(
                 f"{name} has several lists of rows, under {', '.join(map(brief, keys[:6]))}; "
                 "save each as a file of its own"
             )
-        document = document[keys[0]] if keys else None
+        document = lists[keys[0]] if keys else None
     if not isinstance(document, list):
         raise InputError(
             f"{name} must hold one list of objects, one object a row. From pandas, save it "
@@ -90,8 +98,13 @@ def json_rows(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, row
 
 
-def _has_objects(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(each, dict) for each in value)
+def _lists(document: dict[str, Any], depth: int) -> Iterator[tuple[str, list[Any]]]:
+    """Each list that has objects, with its keys joined by dots."""
+    for key, value in document.items():
+        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+            yield key, value
+        elif isinstance(value, dict) and depth > 1:
+            yield from ((f"{key}.{inner}", rows) for inner, rows in _lists(value, depth - 1))
 
 
 def json_lines(name: str, file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ _TEXT = (*DELIMITED, ".json", ".jsonl", ".ndjson")
 SUFFIXES = (*_TEXT, *(ending + GZIP for ending in _TEXT), ".parquet")
 _ABSENT = object()
 _USUAL = Dialect()
+_ROWS_FOR_HINTS = 20
 
 
 @dataclass
@@ -86,6 +87,7 @@ def read_table(
     table = Table()
     wanted = list(dict.fromkeys([*columns, *optional, *spare]))
     unseen = {*columns, *optional}
+    nested: dict[str, None] = {}
     for name, path in files.items():
         _refuse_oversize(name, path, wanted, dialect)
         table.begin(f"{name}, {'row' if kind_of(name) in ('.json', '.parquet') else 'line'}")
@@ -98,21 +100,34 @@ def read_table(
                 try:
                     value = row[column] if column in row else _lookup(row, column)
                     if value is _ABSENT and column in columns:
-                        raise InputError(_no_column(column, row, wanted, name, dialect))
+                        fields = _fields(row, column)
+                        raise InputError(_no_column(column, fields, wanted, name, dialect))
                 except InputError as error:
                     raise InputError(f"{table.where(len(table.rows) - 1)}: {error}") from None
                 if value is not _ABSENT:
                     kept[column] = value
             if unseen:
                 unseen -= kept.keys()
+                if len(table.rows) <= _ROWS_FOR_HINTS:
+                    nested |= {x: None for each in unseen for x in _fields(row, each)}
             if not row.keys() <= table.columns.keys():
                 table.columns |= dict.fromkeys(row)
     if not table.rows:
         raise InputError(f"{', '.join(files)} has no data rows")
     if unseen:
-        problem = _no_column(min(unseen), table.columns, wanted, next(iter(files)), dialect)
+        fields = list(nested if "." in min(unseen) else table.columns)
+        problem = _no_column(min(unseen), fields, wanted, next(iter(files)), dialect)
         raise InputError(f"{table.where(0)}: {problem}")
     return table
+
+
+def _fields(row: Row, column: str) -> list[str]:
+    """The names that a missing column could be meant for: those beside its last step found."""
+    while "." in column:
+        column = column.rpartition(".")[0]
+        if isinstance(inner := _lookup(row, column), dict):
+            return [f"{column}.{key}" for key in inner]
+    return list(row)
 
 
 def _no_column(
@@ -142,13 +157,19 @@ def _spelling(keys: tuple[str, ...], column: str) -> str | None:
 
 
 def _lookup(row: Any, column: str) -> Any:
-    """A column in another letter case or with spaces, or a nested field like `scores.overall`."""
+    """A column in another letter case or with spaces, or a nested field like `scores.0.value`."""
+    if isinstance(row, list):
+        row = {str(position): each for position, each in enumerate(row)}
     if not isinstance(row, dict):
         return _ABSENT
     if (key := _spelling(tuple(row), column)) is not None:
         return row[key]
     head, dot, rest = column.partition(".")
     return _lookup(_lookup(row, head), rest) if dot else _ABSENT
+
+
+def _count_columns(columns: Collection[str], rows: list[Any]) -> int:
+    return sum(any(_lookup(row, column) is not _ABSENT for row in rows) for column in columns)
 
 
 def _rows(
@@ -164,6 +185,7 @@ def _rows(
         if kind in DELIMITED:
             yield from DelimitedFile(name, lines_of(name, file), columns, dialect).rows(warnings)
         elif kind == ".json":
-            yield from json_rows(name, file)
+            fit = partial(_count_columns, columns) if dialect.finds_rows else None
+            yield from json_rows(name, file, fit)
         else:
             yield from json_lines(name, file)

@@ -18,7 +18,7 @@ ITEM, CONFIGURATION = "test_item_id", "example_config_id"
 DESCRIBING = ("example_set_id", "ordering_id", "example_scores")
 COLUMNS = (
     *(CONFIGURATION, ITEM, "score", *DESCRIBING),
-    *("repeat", "rationale", "judge", "criterion", "gold", "swap"),
+    *("repeat", "rationale", "judge", "criterion", "gold", "swap", "grader_error"),
 )
 _SIDES = ("data", "shown")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
-from shotorder.data.delimited import fold_name
-from shotorder.data.labels import label_text
+from shotorder.data.delimited import NO_HEADER, Dialect, fold_name
+from shotorder.data.labels import folded, label_text, spells_no_value
 from shotorder.data.tables import Row, Table, read_table
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge import file_sheet
@@ -13,6 +13,8 @@ from shotorder.judge.file_options import COLUMNS, CONFIGURATION, DESCRIBING, ITE
 from shotorder.study.schema import row_id
 
 _MOST_HINTS = 5
+_LOGS = Dialect(finds_rows=True)
+_NO_ERROR = set(map(folded, ("false", "no", "none", "0")))
 
 
 def name_in(row: Row, column: str) -> str | None:
@@ -25,10 +27,17 @@ def name_in(row: Row, column: str) -> str | None:
     return None if label_text(cell) is None else str(row_id(cell))
 
 
+def _is_error(cell: object) -> bool:
+    text = label_text(cell or None)
+    return text is not None and not spells_no_value(text) and folded(text) not in _NO_ERROR
+
+
 class ScoreRows:
     """A sheet with a column for each configuration is unfolded, so a line can give several rows."""
 
     def __init__(self, path: Path, options: FileOptions) -> None:
+        if path.suffix.lower() == ".eval":
+            raise InputError(f"{path} is an Inspect AI log; `inspect log dump` gives its JSON")
         self._path, self._options = path, options
         # A column that --columns takes doesn't also stand for the one of its own name.
         taken = {fold_name(name) for names in options.columns.values() for name in names}
@@ -55,17 +64,21 @@ class ScoreRows:
         return f"{place}, column {brief(self._scores[column])}" if self._is_sheet else place
 
     def _read(self, *, keep_all: bool = False) -> Table:
-        named = [self._theirs[ours] for ours in self._options.columns if ours != "score"]
+        # A log has its field for errors only where there was one.
+        needed = self._options.columns.keys() - {"score", "grader_error"}
+        named = [self._theirs[ours] for ours in COLUMNS if ours in needed]
         if "score" in self._options.columns:
             named += [name for name in self._scores if "*" not in name]
         item = self._theirs.setdefault(ITEM, ITEM)
-        return read_table(
-            {str(self._path): self._path},
-            [item],
-            named,
-            spare=[*self._theirs.values(), *self._scores],
-            keep_all=keep_all,
-        )
+        files, spare = {str(self._path): self._path}, [*self._theirs.values(), *self._scores]
+        try:
+            return read_table(files, [item], named, spare=spare, dialect=_LOGS, keep_all=keep_all)
+        except InputError as error:
+            # That advice is for a study, which has the key.
+            problem = str(error).removesuffix(f"\n{NO_HEADER}")
+            if f"no column {ITEM!r}" in problem:
+                problem += f"\nName the column of items' ids with --columns {ITEM}=NAME."
+            raise InputError(problem) from None
 
     def _find_scores(self) -> None:
         """Where the scores' columns are given by a pattern, or not at all."""
@@ -97,9 +110,10 @@ class ScoreRows:
     def _unfolded(self) -> Iterator[Row]:
         for line in self._table.rows:
             shared = {ours: line.get(name) for ours, name in self._theirs.items()}
+            has_failed = _is_error(shared.get("grader_error"))
             for name in self._scores:
                 own = {CONFIGURATION: name} if self._is_sheet else {}
-                yield shared | own | {"score": line.get(name)}
+                yield shared | own | {"score": "grader error" if has_failed else line.get(name)}
 
     def notes(self) -> Iterator[str]:
         """Sentences on how the columns were read, since an ignored one may be a misspelt one."""
@@ -108,10 +122,12 @@ class ScoreRows:
         read = [*self._theirs.values(), *self._scores]
         used = {fold_name(part) for name in read for part in (name, name.partition(".")[0])}
         ignored = [x for x in self._table.columns if x.strip() and fold_name(x) not in used]
-        if ignored:
+        # A harness's log has many columns, and whoever names some has looked at the rest.
+        if ignored and not self._options.columns:
             yield f"Columns that were ignored: {brief(ignored, 200)}."
+        likeness = 0.85 if self._options.columns else 0.65
         for name in ignored[:_MOST_HINTS]:
-            alike = get_close_matches(fold_name(name), COLUMNS, cutoff=0.65)
+            alike = get_close_matches(fold_name(name), COLUMNS, cutoff=likeness)
             if alike and alike[0] != "score" and not self.has(alike[0]):
                 yield f"If {brief(name)} means {alike[0]}, rename it, or name it with --columns."
         if ignored and self.has(CONFIGURATION) and not self.has("example_set_id"):
@@ -119,4 +135,6 @@ class ScoreRows:
                 "With no example_set_id each configuration is its own set, so an effect of order "
                 "would be reported as one of sets."
             )
+        if (names := self._options.columns.get("grader_error")) and not self.has("grader_error"):
+            yield f"No row has {brief(names[0])}, so none is taken as a grader's error."
         yield from self._table.warnings

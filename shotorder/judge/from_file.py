@@ -132,7 +132,11 @@ class ScoreFile:
                 f"{len(cells):,} of {len(given):,} cells are no score, and count as failures: "
                 f"{', '.join(quoted)}."
             )
-        if len(cells) == len(given):
+        if len(cells) < len(given):
+            return
+        if fields := next((list(cell) for cell in cells if isinstance(cell, dict)), None):
+            yield f"They hold the fields {brief(fields)}; name one with --columns score=NAME.FIELD."
+        else:
             yield "Give words their numbers with --values, or name another column with --columns."
 
     def _assumed(self) -> Iterator[str]:
