@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from shotorder.cli.common import say
+from shotorder.errors import InputError
 
 
 def init(
@@ -34,10 +35,21 @@ def init(
             "--header/--no-header", help="Whether a CSV names its columns. Default: guessed."
         ),
     ] = None,
+    judge: Annotated[
+        Path | None,
+        typer.Option(metavar="PROMPT", help="Study the judge whose prompt is in this file."),
+    ] = None,
+    hosted: Annotated[
+        bool, typer.Option("--hosted", help="The judge's --model is behind an endpoint.")
+    ] = False,
 ) -> None:
     """Write a commented study file for your data."""
     from shotorder.data.starter.write import write_starter
 
-    for line in write_starter(data, out, model, label, text or [], items=items, header=header):
+    if hosted and not judge:
+        raise InputError("--hosted is for --judge; add that, or remove it")
+    for line in write_starter(
+        data, out, model, label, text or [], items=items, header=header, judge=judge, hosted=hosted
+    ):
         say(line)
     say(f"Wrote {out}. See its exact prompt with: shotorder run {out} --plan-only")

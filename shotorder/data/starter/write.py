@@ -1,8 +1,6 @@
 """Write a first study file from a look at the user's data."""
 
 import json
-import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,9 +17,10 @@ from shotorder.data.starter.answers import (
 )
 from shotorder.data.starter.columns import columns_of, expression_of, guess_id, guess_label
 from shotorder.data.starter.files import Splits, read_splits
+from shotorder.data.starter.judge import JudgeStarter
 from shotorder.data.starter.lettered import Lettered, find_lettered
+from shotorder.data.starter.lines import data_lines, names, quoted, title
 from shotorder.data.starter.shown import choose_shown
-from shotorder.data.text_files import GZIP
 from shotorder.errors import InputError, brief, suggest
 
 _TEXT = """\
@@ -67,26 +66,24 @@ def write_starter(
     *,
     items: Path | None = None,
     header: bool | None = None,
+    judge: Path | None = None,
+    hosted: bool = False,
 ) -> list[str]:
     """Write `out`, and return a note for each guess."""
     if out.exists():
         raise InputError(f"{out} already exists; choose another file with --out")
     splits = read_splits(data, items, [*filter(None, [label]), *shown], header)
+    starter: _Starter | JudgeStarter
     try:
-        starter = _Starter(splits, label, shown)
-        sizes = starter.sizes()
+        if judge:
+            starter = JudgeStarter(splits, judge, label, shown)
+            text = starter.text(out, names(data, model, out), hosted)
+        else:
+            starter = _Starter(splits, label, shown)
+            text = starter.text(out, names(data, model, out))
     except InputError as error:
         no_header = "" if splits.dialect.header else ", read with no header (data.header: false)"
         raise InputError(f"{data}{no_header}: {error}") from None
-    text = _TEXT.format(
-        name=_quoted(Path(data.resolve().name.removesuffix(GZIP)).stem),
-        model=_quoted(_seen_from(out, Path(model)) if Path(model).is_dir() else model),
-        data="\n".join(f"  {line}" for line in starter.data_lines(out)),
-        instruction=starter.instruction_line(),
-        template=_quoted(starter.template()),
-        answers=starter.answer_lines(),
-        **sizes,
-    )
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
     return [*splits.notes, *starter.notes()]
@@ -169,6 +166,17 @@ class _Starter:
         flags = iter(self._has_label)
         return {path: sum(islice(flags, len(x.rows))) for path, x in self._splits.tables.items()}
 
+    def text(self, out: Path, names: dict[str, str]) -> str:
+        sizes = self.sizes()
+        return _TEXT.format(
+            **names,
+            data="\n".join(f"  {line}" for line in self.data_lines(out)),
+            instruction=self.instruction_line(),
+            template=quoted(self.template()),
+            answers=self.answer_lines(),
+            **sizes,
+        )
+
     def sizes(self) -> dict[str, int | str]:
         """As many items and examples as the data has room for."""
         splits, strata, labelled = self._splits, self.answers.strata, self._labelled()
@@ -191,51 +199,36 @@ class _Starter:
         }
 
     def data_lines(self, out: Path) -> Iterator[str]:
-        splits = self._splits
-        if splits.pool == splits.items:
-            yield "# One file is split in two, stratified by label. You can also name two files."
-        yield f"pool: {_quoted(_seen_from(out, splits.pool))}  # where examples come from"
-        yield f"items: {_quoted(_seen_from(out, splits.items))}  # what is scored"
+        label = f"label: {quoted(self._label)}"
         if worked := self.answers.worked:
             worked = replace(worked, is_marked=self._has_label)
-            yield f"label: {_quoted(worked.label(_cell(self._label)))}  # the final answer"
+            label = f"label: {quoted(worked.label(_cell(self._label)))}  # the final answer"
         elif self._lettered and self._lettered.layout.label:
-            yield f"label: {_quoted(self._lettered.layout.label)}  # the right option's letter"
-        else:
-            yield f"label: {_quoted(self._label)}"
-        if self._id:
-            yield f"id: {_quoted(self._id)}"
-        else:
-            yield "# id: id  # default: the row's number, from 0"
-        if not splits.dialect.header:
-            yield "header: false  # the columns are c1, c2..."
-        if not splits.dialect.quotes:
-            yield "quotes: false  # quotation marks are ordinary text"
-        if not all(self._has_label):
-            yield "skip_unusable: true  # leave out the rows with no label"
+            label = f"label: {quoted(self._lettered.layout.label)}  # the right option's letter"
+        return data_lines(self._splits, out, [label], self._id, not all(self._has_label))
 
     def instruction_line(self) -> str:
         if worked := self.answers.worked:
-            return f"instruction: {_quoted(worked.instruction)}"
+            return f"instruction: {quoted(worked.instruction)}"
         return '# instruction: "Say what the task is."'
 
     def answer_lines(self) -> str:
         worked, lettered = self.answers.worked, self._lettered
         if lettered:
             marks = json.dumps(lettered.marks)
-            return _OPTIONS.format(source=_quoted(lettered.layout.source), marks=marks)
+            return _OPTIONS.format(source=quoted(lettered.layout.source), marks=marks)
         if not worked:
             return _answer_lines(self.answers)
         return _WORKED.format(
-            reply=_quoted(f"{{{{{_cell(self._label)}}}}}"),
+            reply=quoted(f"{{{{{_cell(self._label)}}}}}"),
             max_tokens=worked.max_tokens,
-            regex=_quoted(worked.regex),
+            regex=quoted(worked.regex),
             match="number" if worked.are_numbers else "text",
         )
 
     def template(self) -> str:
-        texts = [_title(name, "Text") for name in self._shown]
-        answer = _title(self._label, "Label") if self.answers.classes else "Answer"
+        texts = [title(name, "Text") for name in self._shown]
+        answer = title(self._label, "Label") if self.answers.classes else "Answer"
         cells = [expression_of(name) for name in self._shown]
         if self._lettered and self._lettered.layout.question:
             cells[-1] = self._lettered.layout.question
@@ -273,28 +266,15 @@ def _lettered_answers(lettered: Lettered) -> Answers:
 
 def _answer_lines(answers: Answers) -> str:
     if answers.options:
-        return f"  choices: {_quoted(answers.options)}  # the column with each row's own answers"
+        return f"  choices: {quoted(answers.options)}  # the column with each row's own answers"
     if not answers.classes:
         return "generation:  # with no choices, the model writes its answer\n  max_tokens: 64"
-    pairs = [f"    {_quoted(label)}: {_quoted(x)}" for label, x in answers.classes.items()]
+    pairs = [f"    {quoted(label)}: {quoted(x)}" for label, x in answers.classes.items()]
     return "\n".join(
         ["  choices:  # label in the data: the answer that the model is to give", *pairs]
     )
 
 
-def _title(column: str, unnamed: str) -> str:
-    words = re.sub(r"[\W_]+", " ", column.rpartition(".")[2]).strip()
-    return unnamed if re.fullmatch("c?[0-9]*", words) else words.capitalize()
-
-
 def _cell(column: str) -> str:
     """Through `row`, since `answer` alone means the final answer in prompt.reply."""
     return f"row[{column!r}]"
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _seen_from(study: Path, target: Path) -> str:
-    return Path(os.path.relpath(target.resolve(), study.parent.resolve())).as_posix()
