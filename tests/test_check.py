@@ -61,7 +61,7 @@ def test_published_schema_is_current():
     ],
 )
 def test_an_items_figures(check, by, stability, to_set, to_order):
-    report = check(moved(by))
+    report = check(moved(by), code=int(not by))
     item = report["per_item_analysis"][0]
     assert item["score_range"] == {"min": 2, "max": 2 + by}
     assert item["score_variance"] == pytest.approx(by**2 * 5 / 36)
@@ -137,7 +137,7 @@ def test_with_nothing_to_compare_the_gate_fails(check, rows):
 
 
 def test_cannot_assess_is_a_flip_and_no_failure(check):
-    rows = table(lambda name, _, item: "CANNOT_ASSESS" if name == "A" and item < 4 else "MET")
+    rows = table(lambda name, _, item: "CANNOT_ASSESS" if name == "A" and item < 4 else item % 2)
     report = check(rows)
     assert report["excluded_configurations"] == []
     assert report["consistency_summary"]["items_affected_count"] == 4
@@ -147,21 +147,22 @@ def test_a_judge_that_never_gives_a_number_goes_to_review(check):
     assert "no score to compare" in check(table(lambda *_: "CANNOT_ASSESS"), code=1)["review"][0]
 
 
-@pytest.mark.parametrize(("lenient", "code"), [(0.1, 0), (0.72, 1)])
-def test_noise_cannot_hide_a_shift_past_the_threshold(check, lenient, code):
+@pytest.mark.parametrize(("lenient", "decision"), [(0.1, "INCONCLUSIVE"), (0.72, "FAIL")])
+def test_noise_cannot_hide_a_shift_past_the_threshold(check, lenient, decision):
     rng = np.random.default_rng(0)
 
     def score(name, *_):
         return int(rng.random() < (lenient if name == "B" else 0.1))
 
     rows = [row | {"repeat": n} for n in range(2) for row in table(score, items=40)]
-    report = check(rows, code=code)
+    report = check(rows, code=1)
+    assert report["decision"] == decision
     assert "Noise hides" in report["cautions"][0]
-    assert ("On average set B scores" in "".join(report["review"])) == bool(code)
+    assert ("On average set B scores" in "".join(report["review"])) == (decision == "FAIL")
 
 
 def test_a_threshold_of_half_the_scale_is_pointed_out(check):
-    report = check(table(lambda _, order, item: (order + item % 2 - 1) / 2))
+    report = check(table(lambda _, order, item: (order + item % 2 - 1) / 2), code=1)
     assert "half the scale" in report["cautions"][-1]
 
 

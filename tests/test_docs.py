@@ -31,6 +31,7 @@ def test_every_study_key_is_documented():
     pages = (
         "study-file.md",
         "judges.md",
+        "gate.md",
         "own-prompts.md",
         "endpoints.md",
         "tasks.md",

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,6 +17,18 @@ def check(
     source: Annotated[
         Path, typer.Argument(metavar="RUN_OR_SCORE_FILE", help="A judge run, CSV or JSON Lines.")
     ],
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="BEFORE", help="The run or score file from before a change."),
+    ] = None,
+    rule: Annotated[
+        Literal["classes", "reliability"] | None,
+        typer.Option(case_sensitive=False, help="Default: reliability with a baseline or limits."),
+    ] = None,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[CRITERION.]NAME=X", help="Of reliability, such as shift=5%."),
+    ] = None,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: consistency.json in --out.")
     ] = None,
@@ -70,11 +82,12 @@ def check(
     cache: common.Cache = None,
     supplied: common.Supplied = None,
 ) -> None:
-    """Check a few-shot judge for consistency. Exits with 1 if the gate fails."""
+    """Decide whether a judge, or a change to it, is sound. Only PASS exits with 0."""
     from shotorder.data.files import Access
     from shotorder.judge.file_options import FileOptions
     from shotorder.report.consistency import all_effects
-    from shotorder.running.checking import JSON, PAGE, CheckOptions, check_judge
+    from shotorder.running.check_inputs import CheckOptions
+    from shotorder.running.checking import JSON, MARKDOWN, PAGE, check_judge
 
     if not explain and (model or endpoint):
         raise InputError("--model and --endpoint are for --explain; add that, or remove them")
@@ -96,17 +109,22 @@ def check(
         explainer,
         endpoint,
         FileOptions.parse(columns or [], values or [], sides),
+        baseline,
+        rule,
+        limit or [],
     )
     report = check_judge(request)
     _list("", report.verdict)
-    _list("Findings:", all_effects(report))
-    _list("For a person to review:", report.review)
+    if report.rule == "classes":
+        _list("Findings:", all_effects(report))
+        _list("For a person to review:", report.review)
     if explanation := report.explanation:
         causes = [f"{x.cause} ({', '.join(x.example_config_ids)})" for x in explanation.causes]
         if explanation.failure:
             causes.append(explanation.failure)
         _list("Suggested causes (model-written):", causes)
     say(f"Report: {request.folder / PAGE}\nJSON: {json or request.folder / JSON}")
+    say(f"Markdown: {request.folder / MARKDOWN}")
     if not report.passed:
         raise typer.Exit(1)
 

@@ -13,8 +13,10 @@ from shotorder.judge.scores import Scores, mean_of, tidy
 FAILING = ("UNSTABLE", "HIGHLY_UNSTABLE")
 
 
-def _wide_shift(scores: Scores, threshold: float) -> Iterator[str]:
-    """Over all items, noise averages out. Does a shift past the threshold show there?"""
+def clear_shift(scores: Scores, threshold: float) -> str | None:
+    """Over all items, noise averages out. Does a shift of the threshold or more show there?"""
+    if not scores.few_shot:
+        return None
     configurations = [scores.configurations[row].id for row in scores.few_shot]
     for names, rows in (
         ([f"set {name}" for name in scores.sets], scores.set_means),
@@ -23,12 +25,12 @@ def _wide_shift(scores: Scores, threshold: float) -> Iterator[str]:
         offsets = np.nan_to_num(mean_of(rows - mean_of(rows, 0), 1))
         high, low = offsets.argmax(), offsets.argmin()
         test, pairs = mean_test(rows[high] - rows[low]), len(rows) * (len(rows) - 1) / 2
-        if tidy(test.value) > threshold and test.p * pairs < ALPHA:
-            yield (
-                f"On average {names[high]} scores {test.value:.2f} above {names[low]}. That is "
-                "past the threshold, though noise hides it in single items."
+        if tidy(test.value) >= threshold and test.p * pairs < ALPHA:
+            return (
+                f"On average {names[high]} scores {test.value:.2f} above {names[low]}. That "
+                "reaches the threshold, though few single items are clearly past it."
             )
-            return
+    return None
 
 
 def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[str]:
@@ -40,8 +42,8 @@ def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[st
         yield "Nothing is left to compare: that takes two usable configurations with examples."
     elif not any(each.score_range for each in found.per_item_analysis):
         yield "Every answer is cannot assess, so there is no score to compare."
-    elif found.noise and kind not in FAILING:
-        yield from _wide_shift(scores, settings.threshold)
+    elif kind not in FAILING and (shift := clear_shift(scores, settings.threshold)):
+        yield shift
     for signal in found.overfitting_signals or []:
         if signal.severity == "HIGH":
             yield signal.description

@@ -1,4 +1,4 @@
-"""Validate the scores, then compute the whole report and its verdict."""
+"""Validate the scores, and describe how they move with the examples."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,6 @@ from shotorder.judge.schema import (
     ItemAnalysis,
     Noise,
     Range,
-    Report,
     Settings,
     Summary,
 )
@@ -30,7 +29,7 @@ MAJORITY = "(majority)"
 _COLLAPSE_SHARE = 0.95
 
 
-def _validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusion]]:
+def validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusion]]:
     """Grades off the scale become failures, and configurations with too many are left out."""
     grid, grades, (low, high) = scores.grid, scores.grades, scores.scale
     is_valid = ((low <= grades) & (grades <= high)) | (grades == NO_NUMBER)
@@ -103,7 +102,7 @@ def _cautions(
 
 
 def assess(given: Scores, settings: Settings) -> Assessment:
-    (scores, excluded), threshold = _validated(given, settings), settings.threshold
+    (scores, excluded), threshold = validated(given, settings), settings.threshold
     allowed = allowance(scores)
     items, sets = per_item(scores, allowed, threshold), per_set(scores, threshold)
     orderings = per_ordering(scores, allowed.error, threshold)
@@ -154,7 +153,7 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
     rows = {name: row for row, name in enumerate(configurations)}
     votes = np.full((len(panel), len(rows), *first.grades.shape[1:]), np.nan)
     for own, each in zip(votes, panel, strict=True):
-        valid, _ = _validated(each, settings)
+        valid, _ = validated(each, settings)
         own[[rows[x.id] for x in valid.configurations]] = valid.grades
     values = median_of(votes)
     values[np.isinf(votes).sum(0) >= np.isfinite(votes).sum(0)] = NO_NUMBER
@@ -171,6 +170,7 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
         first.scale,
         first.is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], reason),
+        is_scale_observed=first.is_scale_observed,
         gold=first.gold,
         is_nominal=first.is_nominal,
     )
@@ -185,48 +185,3 @@ def with_majorities(parts: Sequence[Scores], settings: Settings) -> list[Scores]
 
 def subject(part: Assessment | Scores) -> str:
     return ", ".join(filter(None, [part.judge, part.criterion]))
-
-
-def _fails(part: Assessment) -> bool:
-    kind = part.consistency_summary.stability_classification
-    return part.requires_human_review or kind in advice.FAILING
-
-
-def _headline(part: Assessment, threshold: float) -> str:
-    summary = part.consistency_summary
-    if summary.stability_classification is None:
-        return "nothing is left to compare."
-    beyond = " beyond noise" if part.noise else ""
-    has_flips = any(each.cannot_assess_flip for each in part.per_item_analysis)
-    flips = ", or to or from cannot assess" if has_flips else ""
-    return (
-        f"{summary.stability_classification}. {summary.items_affected_count:,} of "
-        f"{summary.total_items_count:,} items move by over {threshold:g}{beyond}{flips}."
-    )
-
-
-def check(parts: Sequence[Scores], settings: Settings) -> Report:
-    found = [assess(each, settings) for each in parts]
-    worst = min(
-        found, key=lambda x: (not _fails(x), x.consistency_summary.overall_stability_score or 0)
-    )
-    passed, has_parts = not _fails(worst), len(found) > 1
-
-    def named(part: Assessment, sentence: str) -> str:
-        return f"{subject(part)}: {sentence}" if has_parts else sentence
-
-    headlines = [named(each, _headline(each, settings.threshold)) for each in found]
-    word = "PASS" if passed else "FAIL"
-    needs_review = " It needs review." if worst.requires_human_review else ""
-    verdict = [f"{word}: {headlines[0]}{needs_review}"]
-    if has_parts:
-        verdict = [f"{word}: {sum(map(_fails, found))} of {len(found)} parts fail.", *headlines]
-    verdict += dict.fromkeys(sentence for each in parts for sentence in each.unread)
-    review = [named(each, sentence) for each in found for sentence in each.review]
-    return Report(
-        **dict(worst.model_copy(update={"review": review, "requires_human_review": bool(review)})),
-        passed=passed,
-        verdict=verdict,
-        settings=settings,
-        parts=found if has_parts else [],
-    )

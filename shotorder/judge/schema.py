@@ -1,12 +1,16 @@
 """The consistency report's fields. docs/consistency.schema.json is generated from these."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, get_args
 
 from pydantic import Field
 
 from shotorder.store.formats import Stored
 
 Id = int | str
+# From the best to the worst.
+Decision = Literal["PASS", "INCONCLUSIVE", "FAIL"]
+Rule = Literal["classes", "reliability"]
 Sensitivity = Literal["NONE", "LOW", "MODERATE", "HIGH"]
 Classification = Literal["STABLE", "MODERATELY_STABLE", "UNSTABLE", "HIGHLY_UNSTABLE"]
 Representativeness = Literal["REPRESENTATIVE", "POTENTIALLY_BIASED", "UNREPRESENTATIVE"]
@@ -19,6 +23,10 @@ Category = Literal[
     "ADDITIONAL_EXAMPLES",
     "HUMAN_REVIEW",
 ]
+
+
+def worst_of(decisions: Iterable[Decision]) -> Decision:
+    return max(decisions, key=get_args(Decision).index)
 
 
 class Settings(Stored):
@@ -117,6 +125,49 @@ class Noise(Stored):
     range_allowance: float
 
 
+class Check(Stored):
+    """One check of the `reliability` rule. Its interval is 90%."""
+
+    name: str
+    decision: Decision
+    sentence: str
+    value: float | None = None
+    interval: tuple[float, float] | None = None
+    limit: float | None = None
+    items: int | None = None
+    # How many would settle an inconclusive check, if its value stayed.
+    items_needed: int | None = None
+    # Noise, order, set, position or another factor.
+    source: str | None = None
+
+
+class Agreement(Stored):
+    """Of single answers with people's scores."""
+
+    items: int
+    exact: float
+    within_one: float | None
+    kappa: float | None
+    spearman: float | None
+    mean_absolute_error: float | None
+
+
+class MovedItem(Stored):
+    item_id: Id
+    before: float
+    after: float
+    gold: float | None
+
+
+class Change(Stored):
+    """From the scores of `--baseline`."""
+
+    mean_before: float | None
+    mean_after: float | None
+    agreement_before: Agreement | None
+    moved_most: list[MovedItem]
+
+
 class Assessment(Stored):
     """Of one judge, or of a panel's majority, on one criterion."""
 
@@ -138,6 +189,13 @@ class Assessment(Stored):
     cautions: list[str]
     # Why a field is null, by field.
     unavailable: dict[str, str]
+    decision: Decision = "INCONCLUSIVE"
+    # Of a decision by the `classes` rule.
+    reason: str | None = None
+    # They decide under the `reliability` rule only.
+    checks: list[Check] = Field(default_factory=list)
+    agreement: Agreement | None = None
+    change: Change | None = None
 
 
 class Cause(Stored):
@@ -161,6 +219,9 @@ class Report(Assessment):
     format: int = 1
     passed: bool
     verdict: list[str]
+    rule: Rule
+    # With `--baseline`: what differs from it.
+    changes: list[str] | None
     settings: Settings
     parts: list[Assessment]
     explanation: Explanation | None = None

@@ -61,6 +61,8 @@ class Scores:
     lacking: dict[str, str] = field(default_factory=dict)
     # Sentences on what the whole input had that wasn't read as a score.
     unread: list[str] = field(default_factory=list)
+    # Whether `scale` is only the range of the scores.
+    is_scale_observed: bool = False
     # (item,): people's scores, and NaN where an item has none.
     gold: Array | None = None
     # Whether the grades are names in no order, so that any two are equally far apart.

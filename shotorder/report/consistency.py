@@ -9,14 +9,17 @@ from shotorder.analysis.document import as_document
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
 from shotorder.judge.advice import baseline_of
-from shotorder.judge.assess import check, subject, with_majorities
+from shotorder.judge.assess import subject, with_majorities
+from shotorder.judge.classes import headline
+from shotorder.judge.gate import GateRule, check
 from shotorder.judge.from_run import run_scores
-from shotorder.judge.schema import Assessment, Report, Settings
+from shotorder.judge.schema import Assessment, Report, Rule, Settings
 from shotorder.judge.scores import Scores
 from shotorder.report import figures, page
 from shotorder.report.exports import write_exports
 from shotorder.report.factor_figures import factor_pictures
 from shotorder.report.factor_tables import factor_tables
+from shotorder.report.gate import gate_tables
 from shotorder.report.judge_factors import NO_FACTORS, JudgeFactors, judge_factors
 from shotorder.report.numbers import count, decimal, p_clause, p_value, percent
 from shotorder.report.prompt_text import prompt_parts
@@ -25,6 +28,7 @@ from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import json_text
 from shotorder.store.results import read_full_grid
+from shotorder.study.gate import GivenLimits
 from shotorder.study.schema import StudyConfig
 
 _MOST_DRAWN = 24
@@ -77,7 +81,7 @@ def all_effects(report: Report) -> list[str]:
     return named
 
 
-def _tables(part: Assessment) -> dict[str, ReportTable]:
+def _tables(part: Assessment, rule: Rule) -> dict[str, ReportTable]:
     advice, excluded = part.recommendations, part.excluded_configurations
     sets, orderings = part.example_set_analysis, part.ordering_effects
     items = sorted(
@@ -120,6 +124,7 @@ def _tables(part: Assessment) -> dict[str, ReportTable]:
     baseline = f"Baseline: {' and '.join(part.baseline) or 'none'}."
     fitted = "Primacy and recency are fitted over all orderings together."
     return {
+        **dict(gate_tables(part, rule == "reliability")),
         "recommendations": ReportTable("Recommendations", of_advice),
         "excluded": ReportTable("Configurations left out", of_excluded),
         "sets": ReportTable("Example sets", of_sets, baseline),
@@ -128,7 +133,7 @@ def _tables(part: Assessment) -> dict[str, ReportTable]:
     }
 
 
-def _section(part: Assessment, scores: Scores, found: JudgeFactors, is_drawn: bool) -> _PartSection:
+def _section(part: Assessment, scores: Scores, found: JudgeFactors, rule: Rule, is_drawn: bool) -> _PartSection:
     varied = found.factor_effects, found.position_bias
     return _PartSection(
         name=subject(part),
@@ -136,7 +141,7 @@ def _section(part: Assessment, scores: Scores, found: JudgeFactors, is_drawn: bo
         pictures=dict(
             chain(factor_pictures(*varied), figures.judge_pictures(scores)) if is_drawn else ()
         ),
-        tables={name: x for name, x in factor_tables(*varied).items() if x.rows} | _tables(part),
+        tables={name: x for name, x in factor_tables(*varied).items() if x.rows} | _tables(part, rule),
         unavailable=part.unavailable,
         factors=found.sentences,
     )
@@ -158,7 +163,7 @@ def write_page(
         every = zip(
             report.parts or [report], parts, chain(by_part, repeat(NO_FACTORS)), strict=False
         )
-        sections = [_section(*each, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)]
+        sections = [_section(*each, report.rule, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)]
         html = page.render(
             "consistency.html",
             title=title,
@@ -177,13 +182,23 @@ def write_page(
             write_exports(path.parent, pictures, tables)
 
 
+def _pointer(report: Report) -> list[str]:
+    """`run` exits with 0 whatever it finds, so it gives no verdict that could disagree."""
+    threshold = report.settings.threshold
+    said = [f"{subject(part)}: {headline(part, threshold)}" for part in report.parts]
+    said = said or [f"Stability: {headline(report, threshold)}"]
+    return [*said, "`shotorder check RUN` gives the gate's verdict."]
+
+
 def write_judge_report(
     folder: RunFolder, out: Path, export: bool, access: Access
 ) -> dict[str, list[str]]:
     """What `run` and `report` write for a judge: the check, at its default settings."""
     parts, plan = with_majorities(list(run_scores(folder, access)), Settings()), folder.plan()
-    report = check(parts, Settings())
-    findings = {"verdict": report.verdict, "effects": all_effects(report), "review": report.review}
+    gate = plan.study.gate
+    rule = GateRule("reliability", GivenLimits(gate)) if gate else GateRule()
+    report = check(parts, Settings(), rule)
+    findings = {"verdict": _pointer(report), "effects": all_effects(report), "review": report.review}
     document = report.model_dump()
     by_part = list(judge_factors(read_full_grid(folder))) if plan.study.vary else []
     for part, entry, found in zip(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,13 @@ Format = Callable[[Any], str]
 Columns = dict[str, tuple[Format, Sequence[Any]]]
 # Columns with these headings hold pairs, and become two in CSV.
 INTERVAL, CHANGE_INTERVAL = "95% interval", "interval of change"
+# An underscore inside a word means nothing in Markdown.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def markdown_text(text: str) -> str:
+    """On one line, with no markup."""
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,11 @@ class ReportTable:
         for row in self.rows[:most]:
             cells = zip(self.columns.values(), row, strict=True)
             yield [(_text(form, value), form is not str) for (form, _), value in cells]
+
+    def as_markdown(self) -> list[str]:
+        rows = [[text for text, _ in row] for row in self.shown(len(self.rows))]
+        lines = [list(self.columns), ["---"] * len(self.columns), *rows]
+        return [f"| {' | '.join(map(markdown_text, line))} |" for line in lines]
 
     def as_csv(self) -> str:
         columns = []

@@ -135,7 +135,6 @@ def _content(
         "findings": findings(results, folder.manifest(), analysis, transfers),
         "prompt": prompt_parts(plan.study),
         "unavailable": analysis.unavailable,
-        "others": {},
         "pictures": dict(figures.pictures(results, analysis, transfers)),
         "tables": tables(plan, analysis, transfers) | {"items": flipping_items(results, texts)},
         "has_text": texts is not None,

@@ -1,67 +1,40 @@
 """One use of the gate: read a run or a score file, write the report, and log what happened."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
-from shotorder.data.files import Access
-from shotorder.data.pins import pin_data
-from shotorder.data.resources import Resources
 from shotorder.errors import InputError, ShotorderError
 from shotorder.hashing import sha256_file
-from shotorder.judge.assess import check, with_majorities
+from shotorder.judge.assess import with_majorities
+from shotorder.judge.baseline import Baseline
+from shotorder.judge.changes import between_files, between_runs
 from shotorder.judge.explain import explain
-from shotorder.judge.file_options import FileOptions
-from shotorder.judge.from_file import ScoreFile
-from shotorder.judge.from_run import run_rationales, run_scores
-from shotorder.judge.schema import Explanation, Report, Settings
-from shotorder.judge.scores import Rationales, Scores
-from shotorder.judge.study_texts import StudyTexts
+from shotorder.judge.gate import GateRule, check
+from shotorder.judge.schema import Report, Rule, Settings
 from shotorder.report.consistency import write_page
+from shotorder.report.gate import as_markdown
 from shotorder.report.provenance import provenance
+from shotorder.running.check_inputs import CheckInput, CheckOptions, read_baseline, read_input
 from shotorder.running.explaining import asking
 from shotorder.running.places import is_private_file, refuse_other_run
 from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, REPORT, RunFolder
 from shotorder.store.formats import json_text
 from shotorder.store.line_file import LineFile
-from shotorder.study.load import parse_section, read_study
-from shotorder.study.schema import StudyConfig
+from shotorder.study.gate import GivenLimits, typed_gate
+from shotorder.study.load import parse_section
+from shotorder.study.schema import Gate
 
 JSON, PAGE, LOG = "consistency.json", "consistency.html", "check-log.jsonl"
-
-
-@dataclass(frozen=True)
-class CheckOptions:
-    source: Path
-    settings: dict[str, Any]
-    access: Access
-    out: Path | None = None
-    json: Path | None = None
-    scale: tuple[float, float] | None = None
-    study: Path | None = None
-    private: Path | None = None
-    # The model that explains, if one is to.
-    explainer: str | None = None
-    endpoint: str | None = None
-    file: FileOptions = field(default_factory=FileOptions)
-
-    @property
-    def folder(self) -> Path:
-        """Model-written text can quote the data, so it stays out of a run folder."""
-        if self.out:
-            return self.out
-        if not self.source.is_dir():
-            return self.source.with_name(f"{self.source.stem}-check")
-        run = self.source.resolve()
-        return run.with_name(f"{run.name}-check") if self.explainer else self.source
+MARKDOWN = "consistency.md"
+_BASELINE = "baseline "
 
 
 def check_judge(request: CheckOptions) -> Report:
-    if not request.source.exists():
-        raise InputError(f"{request.source}: no such run or score file")
+    for source in filter(None, [request.source, request.baseline]):
+        if not source.exists():
+            raise InputError(f"{source}: no such run or score file")
     _refuse_places(request)
     request.folder.mkdir(parents=True, exist_ok=True)
     log = LineFile(request.folder / LOG)
@@ -73,6 +46,7 @@ def check_judge(request: CheckOptions) -> Report:
 
     inputs = dict(_inputs(request))
     given = {"sha256": inputs, "settings": request.settings, "scale": request.scale}
+    given |= {"rule": request.rule, "limits": request.limits}
     record("inputs", given | request.file.as_json())
     try:
         report = _check(request, inputs)
@@ -96,7 +70,8 @@ def _refuse_places(request: CheckOptions) -> None:
     target = request.json.resolve()
     refuse_other_run(target.parent, source, "--json")
     kept = [source, *(source / name for name in (PLAN, MANIFEST, ANALYSIS, REPORT, *HASHED))]
-    kept += [request.folder.resolve() / name for name in (LOG, PAGE)]
+    kept += [request.baseline.resolve()] if request.baseline else []
+    kept += [request.folder.resolve() / name for name in (LOG, PAGE, MARKDOWN)]
     if request.study:
         kept.append(request.study.resolve())
     if target in kept or is_private_file(target):
@@ -104,8 +79,9 @@ def _refuse_places(request: CheckOptions) -> None:
 
 
 def _inputs(request: CheckOptions) -> Iterator[tuple[str, str]]:
-    files = [request.source / name for name in (PLAN, *HASHED)] + [request.source, request.study]
-    return ((each.name, sha256_file(each)) for each in files if each and each.is_file())
+    for lead, source in (("", request.source), (_BASELINE, request.baseline), ("", request.study)):
+        files = [*(source / name for name in (PLAN, *HASHED)), source] if source else []
+        yield from ((lead + each.name, sha256_file(each)) for each in files if each.is_file())
 
 
 def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
@@ -114,58 +90,40 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
         raise InputError("--classes goes from the highest share to the lowest, as in 0.9 0.75 0.5")
     if request.scale and not -1e12 <= request.scale[0] < request.scale[1] <= 1e12:
         raise InputError("--scale needs the lowest score, then the highest")
-    if request.source.is_dir():
-        folder = RunFolder.open(request.source)
-        with request.access.reading():
-            parts, said = _read_run(folder, request)
-        title, origin = folder.plan().study.name, list(provenance(folder))
-    else:
-        with request.access.reading():
-            parts, said = _read_file(request)
-        title, origin = request.source.name, [(f"{k} SHA-256", v) for k, v in inputs.items()]
-    parts = with_majorities(parts, settings)
-    report = check(parts, settings)
-    if request.explainer:
-        report.explanation = _explained(request, report, parts, said)
+    found = read_input(request)
+    parts = with_majorities(found.parts, settings)
+    report = check(parts, settings, _rule(request, found, settings))
+    if model := request.explainer:
+        with asking(model, request.endpoint, found.study) as ask:
+            report.explanation = explain(report, parts, found.rationales, model, ask)
+    title, origin = request.source.name, [(f"{k} SHA-256", v) for k, v in inputs.items()]
+    if found.plan:
+        of_baseline = [each for each in origin if each[0].startswith(_BASELINE)]
+        title = found.plan.study.name
+        origin = [*provenance(RunFolder.open(request.source)), *of_baseline]
     write_atomically(request.json or request.folder / JSON, json_text(report.model_dump()))
+    write_atomically(request.folder / MARKDOWN, as_markdown(report, title))
     write_page(request.folder / PAGE, report, parts, title, origin)
     return report
 
 
-def _read_run(folder: RunFolder, request: CheckOptions) -> tuple[list[Scores], Rationales]:
-    if request.study:
-        raise InputError("--study is for a score file; a run names its own")
-    if request.file.is_given:
-        raise InputError("--columns, --values and --sides are for a score file, not a run")
-    parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, request.access)]
-    if not (request.explainer and folder.plan().record_kind == "written"):
-        return parts, {}
-    if not request.private:
-        raise InputError("--explain reads the judge's replies; name their folder with --private")
-    return parts, run_rationales(folder, request.private)
-
-
-def _read_file(request: CheckOptions) -> tuple[list[Scores], Rationales]:
-    if request.private:
-        raise InputError("--private is for a run; a score file has a `rationale` column")
-    file, texts = ScoreFile(request.source, request.file), None
-    if request.study:
-        study, base = read_study(request.study), request.study.parent
-        if not study.judge:
-            raise InputError(f"{request.study} has no `judge`, so its examples have no scores")
-        pinned = study.model_copy(update={"data": pin_data(study.data, base, request.access)})
-        texts = StudyTexts(Resources(pinned, base, request.access))
-    return list(file.scores(request.scale, texts)), file.rationales
-
-
-def _explained(
-    request: CheckOptions, report: Report, parts: list[Scores], said: Rationales
-) -> Explanation:
-    model = str(request.explainer)
-    study: StudyConfig | None
-    if request.source.is_dir():
-        study = RunFolder.open(request.source).plan().study
-    else:
-        study = read_study(request.study) if request.study else None
-    with asking(model, request.endpoint, study) as ask:
-        return explain(report, parts, said, model, ask)
+def _rule(request: CheckOptions, found: CheckInput, settings: Settings) -> GateRule:
+    if request.rule == "classes" and (request.baseline or request.limits):
+        raise InputError("--baseline and --limit are for --rule reliability; remove --rule classes")
+    gate, baseline = found.study and found.study.gate, None
+    if request.baseline:
+        before = read_baseline(request, request.baseline)
+        if found.plan and before.plan:
+            changes = between_runs(found.plan, before.plan)
+        else:
+            changes = between_files(found.parts, before.parts)
+            if gate:
+                changes.append(
+                    "The study's `gate` is part of the change, so give limits with --limit."
+                )
+        gate = before.study and before.study.gate
+        baseline = Baseline(with_majorities(before.parts, settings), changes)
+    limits = GivenLimits(gate or Gate(), typed_gate(request.limits))
+    limits.refuse_unknown([each.criterion for each in found.parts if each.criterion])
+    usual: Rule = "reliability" if baseline or gate or request.limits else "classes"
+    return GateRule(request.rule or usual, limits, baseline)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shotorder.errors import brief, suggest
 from shotorder.study.own_conflicts import own_conflicts
 from shotorder.study.schema import StudyConfig, Vary
 from shotorder.study.vary_rules import vary_conflicts
@@ -77,7 +78,13 @@ def _sources(study: StudyConfig) -> Iterator[str]:
 def _judge(study: StudyConfig) -> Iterator[str]:
     judge = study.judge
     if not judge:
+        if study.gate:
+            yield "`gate` has the limits for a `judge`; add one, or remove it"
         return
+    names = [each.name for each in judge.criteria]
+    for name in (study.gate and study.gate.criteria) or {}:
+        if names and name not in names:
+            yield f"gate.criteria has {brief(name)}, which is no criterion. {suggest(name, names)}"
     unused = _given(study, "task", "probes") + _given(study.data, "label")
     unused += _given(study.prompt, "choices", "bare_question")
     unused += _given(study.examples, "per_item", "block_tokens", "criteria", "reason")

@@ -518,6 +518,27 @@ class Vary(Section):
     cross: Annotated[Literal["full", "one-at-a-time"], Keyword] = "full"
 
 
+def _share(value: Any) -> Any:
+    is_percent = isinstance(value, str) and value.strip().endswith("%")
+    return float(value.strip()[:-1]) / 100 if is_percent else value
+
+
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
+
+
+class GateLimits(Section):
+    alpha: Share | None = None
+    gap: Share | None = None
+    shift: Share | None = None
+    error: Share | None = None
+    swap: Share | None = None
+    unscored: Share | None = None
+
+
+class Gate(GateLimits):
+    criteria: dict[str, GateLimits] | None = None
+
+
 class Budget(Section):
     seconds: float | None = Field(default=None, gt=0)
     memory_gib: float | None = Field(default=None, gt=0)
@@ -547,6 +568,7 @@ class StudyConfig(Section):
     probes: Annotated[list[ProbeKind], Listed, AfterValidator(_distinct)] = []
     probing: Probing = Probing()
     judge: Judge | None = None
+    gate: Gate | None = None
     generation: Generation | None = None
     scoring: Scoring = Scoring()
     budget: Budget = Budget()

@@ -5,9 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 
 from shotorder.report.comparison.matrix import ABSENT, COLLAPSED, UNLIKE, Matrix
+from shotorder.report.table import markdown_text
 
-# An underscore inside a word means nothing in Markdown.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {
     **{each: rf"\{each}" for each in "#$%&_{}"},
     # Braces keep these from becoming a ligature, or an argument of the line break before them.
@@ -55,12 +54,8 @@ def _blocks(matrix: Matrix) -> Iterator[list[list[str]]]:
         yield [["" if n else block.task, *line] for n, line in enumerate(block.lines)]
 
 
-def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text)
-
-
 def as_markdown(matrix: Matrix) -> str:
-    return "\n".join([*markdown_lines(matrix), "", _markdown(matrix.caption), ""])
+    return "\n".join([*markdown_lines(matrix), "", markdown_text(matrix.caption), ""])
 
 
 def markdown_lines(matrix: Matrix) -> list[str]:
@@ -68,7 +63,7 @@ def markdown_lines(matrix: Matrix) -> list[str]:
     lines = [matrix.headings, *(line for block in _blocks(matrix) for line in block)]
     columns = []
     for n, column in enumerate(zip(*lines, strict=True)):
-        heading, *cells = map(_markdown, column)
+        heading, *cells = map(markdown_text, column)
         width, is_number = max(4, *map(len, [heading, *cells])), n > 1
         rule = "-" * (width - 1) + (":" if is_number else "-")
         columns.append(

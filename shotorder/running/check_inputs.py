@@ -1,0 +1,105 @@
+"""What `check` reads: a judge's run or a score file, and likewise its baseline."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from shotorder.data.files import Access
+from shotorder.data.pins import pin_data
+from shotorder.data.resources import Resources
+from shotorder.errors import InputError
+from shotorder.judge.file_options import FileOptions
+from shotorder.judge.from_file import ScoreFile
+from shotorder.judge.from_run import run_rationales, run_scores
+from shotorder.judge.schema import Rule
+from shotorder.judge.scores import Rationales, Scores
+from shotorder.judge.study_texts import StudyTexts
+from shotorder.store.folder import RunFolder
+from shotorder.store.formats import Plan
+from shotorder.study.load import read_study
+from shotorder.study.schema import StudyConfig
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    source: Path
+    settings: dict[str, Any]
+    access: Access
+    out: Path | None = None
+    json: Path | None = None
+    scale: tuple[float, float] | None = None
+    study: Path | None = None
+    private: Path | None = None
+    # The model that explains, if one is to.
+    explainer: str | None = None
+    endpoint: str | None = None
+    file: FileOptions = field(default_factory=FileOptions)
+    baseline: Path | None = None
+    rule: Rule | None = None
+    # Each use of --limit.
+    limits: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        """Model-written text can quote the data, so it stays out of a run folder."""
+        if self.out:
+            return self.out
+        if not self.source.is_dir():
+            return self.source.with_name(f"{self.source.stem}-check")
+        run = self.source.resolve()
+        return run.with_name(f"{run.name}-check") if self.explainer else self.source
+
+
+@dataclass(frozen=True)
+class CheckInput:
+    parts: list[Scores]
+    rationales: Rationales
+    study: StudyConfig | None
+    # None for a score file.
+    plan: Plan | None = None
+
+
+def read_input(request: CheckOptions) -> CheckInput:
+    with request.access.reading():
+        return _read_run(request) if request.source.is_dir() else _read_file(request)
+
+
+def read_baseline(request: CheckOptions, baseline: Path) -> CheckInput:
+    if baseline.is_dir() != request.source.is_dir():
+        raise InputError("--baseline compares a run with a run, or a score file with a score file")
+    if baseline.resolve() == request.source.resolve():
+        raise InputError(
+            "--baseline names the input itself; give the scores from before the change"
+        )
+    return read_input(replace(request, source=baseline, study=None, explainer=None))
+
+
+def _read_run(request: CheckOptions) -> CheckInput:
+    folder = RunFolder.open(request.source)
+    if request.study:
+        raise InputError("--study is for a score file; a run names its own")
+    if request.file.is_given:
+        raise InputError("--columns, --values and --sides are for a score file, not a run")
+    parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, request.access)]
+    plan = folder.plan()
+    if not (request.explainer and plan.record_kind == "written"):
+        return CheckInput(parts, {}, plan.study, plan)
+    if not request.private:
+        raise InputError("--explain reads the judge's replies; name their folder with --private")
+    return CheckInput(parts, run_rationales(folder, request.private), plan.study, plan)
+
+
+def _read_file(request: CheckOptions) -> CheckInput:
+    if request.private:
+        raise InputError("--private is for a run; a score file has a `rationale` column")
+    file, study, texts = ScoreFile(request.source, request.file), None, None
+    if request.study:
+        study, base = read_study(request.study), request.study.parent
+        if not study.judge:
+            raise InputError(f"{request.study} has no `judge`, so its examples have no scores")
+        pinned = study.model_copy(update={"data": pin_data(study.data, base, request.access)})
+        texts = StudyTexts(Resources(pinned, base, request.access))
+    parts = file.scores(request.scale, texts)
+    return CheckInput(
+        [replace(x, is_scale_observed=not request.scale) for x in parts], file.rationales, study
+    )
