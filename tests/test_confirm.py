@@ -1,9 +1,11 @@
 """Reserved items are scored for one frozen choice, and every use is on record."""
 
 import json
+import re
 import shutil
 
-from helpers import read_json, read_lines, shotorder
+import pytest
+from helpers import HOSTED, read_json, read_lines, shotorder, write_lines
 
 from shotorder.backends.local.shared import Shared
 
@@ -53,3 +55,56 @@ def test_refusals_use_nothing_up(bench):
     assert "Did you mean" in confirm(out, "--choose", "A_revers", code=2)
     assert "another condition" in confirm(out, "--choose", "zero", "--baseline", "zero", code=2)
     assert read_json(out / "manifest.json")["reserved_uses"] == []
+
+
+def graded_run(judge, endpoint, **changes):
+    """Without examples the judge gives a point too many, and with them it is right."""
+    rows = [{"text": f"item {n} is {n % 4 + 1}", "x": n % 4 + 1, "y": n % 4 + 1} for n in range(60)]
+    write_lines(judge.folder / "pool.jsonl", rows[:20])
+    write_lines(judge.folder / "items.jsonl", rows[20:])
+
+    def answer(messages):
+        grades = re.findall(r"item \d+ is (\d)", str(messages))
+        return str(int(grades[-1]) + (len(grades) == 1))
+
+    endpoint.answer = answer
+    scale = {"requirement": "Good.", "scale": {"min": 1, "max": 5}}
+    study = {
+        "model": HOSTED,
+        "data": {"pool": "pool.jsonl", "items": "items.jsonl", "id": None},
+        "prompt": {"template": "{{text}}"},
+        "judge": {"criteria": [{"name": "x", **scale}, {"name": "y", **scale}]},
+        "items": {"count": 20, "reserve": 20},
+        "examples": {"sets": 1, "shots": 2},
+        "orders": ["forward"],
+        "zero_shot": True,
+    }
+    return judge.run(**study | changes)
+
+
+def test_a_judges_configuration_is_chosen_by_agreement_with_people(judge, endpoint):
+    out = graded_run(judge, endpoint)
+    said = confirm(out)
+    assert "On 20 held-out items, the error of A_forward against people's scores" in said
+    assert "from that of zero by -1.00" in said and "A_forward is closer to people" in said
+    plan = read_json(out / "confirm-1" / "plan.json")
+    assert plan["contrasts"] == [["x/zero", "x/A_forward"], ["y/zero", "y/A_forward"]]
+    (found,) = read_json(out / "analysis.json")["confirmations"]
+    assert found["error_growth"]["delta"] == pytest.approx(-0.25)
+    assert "A_forward is closer to people" in (out / "report.html").read_text()
+    assert "no longer held out (use 2)" in confirm(out, "--choose", "zero")
+    shotorder("audit", "--out", out)
+    assert "no rule for this run" in confirm(out, "--by", "local-entropy", code=2)
+
+
+def test_the_audit_knows_which_configuration_agrees_best(judge, endpoint, monkeypatch):
+    out = graded_run(judge, endpoint)
+    monkeypatch.setattr("shotorder.running.confirm._choice", lambda *_: ("zero", "agreement"))
+    confirm(out)
+    assert "not the best by agreement" in shotorder("audit", "--out", out, code=1).stdout
+
+
+def test_a_judge_by_likelihood_is_confirmed_too(judge):
+    out = judge.run(items={"count": 4, "reserve": 4})
+    assert "against people's scores differs" in confirm(out)
+    shotorder("audit", "--out", out)

@@ -10,7 +10,9 @@ from shotorder.audit.log import AuditLog
 from shotorder.audit.records import Tally
 from shotorder.errors import brief
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
-from shotorder.store.formats import Confirmation, Plan
+from shotorder.store.formats import Confirmation, Grades, Plan, Record
+from shotorder.store.versions import parse
+from shotorder.study.schema import RowId
 
 _BY_ENTROPY = re.compile(r"(global|local)-entropy \((generated|pool|items)\)")
 
@@ -24,7 +26,9 @@ def check_choice(
         log.add(place, "its choice is its own baseline")
     if rule == "name":
         return
-    if rule == "accuracy":
+    if rule == "agreement" and plan.criteria:
+        merits = _agreements(run, plan, tally)
+    elif rule == "accuracy" and not plan.criteria:
         merits = _correct_answers(plan, tally)
         if plan.format == 1:
             # Zero-shot was no candidate, unless there was no other.
@@ -45,6 +49,44 @@ def _correct_answers(plan: Plan, tally: Tally) -> dict[str, float]:
     kept = [name for name in tally.predictions if 10 * tally.failures[name] <= answers]
     items = [x for x in plan.items if all(x in tally.right[name] for name in kept)]
     return {name: sum(tally.right[name][item] for item in items) for name in kept}
+
+
+def _agreements(run: RunFolder, plan: Plan, tally: Tally) -> dict[str, float]:
+    """By configuration: minus its summed error against people, as a share of each scale."""
+    answers, criteria = len(plan.items) * plan.study.repeats, plan.criteria or {}
+    kept = {x.name: x for x in plan.conditions if 10 * tally.failures[x.name] <= answers}
+    failed = {x for name in kept for x, said in tally.predictions[name].items() if said is None}
+    positions = {item: n for n, item in enumerate(plan.items)}
+    errors: dict[str, dict[RowId, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for place, line in run.lines():
+        record: Record = parse(plan.record_type, line, place)
+        if record.condition not in kept or record.prediction is None or record.item in failed:
+            continue
+        condition = kept[record.condition]
+        grades = criteria[str(condition.criterion)]
+        gold = None if record.gold is None else grades.values[record.gold]
+        if grades.ratings and grades.ratings[positions[record.item]] is not None:
+            gold = grades.ratings[positions[record.item]]
+        if gold is not None:
+            error = _error(grades.values[record.prediction], gold, grades)
+            errors[str(condition.configuration)][record.item].append(error)
+    parts = len({(each.judge, each.criterion) for each in plan.conditions})
+    counts = Counter(each.configuration for each in kept.values())
+    has_own_rubrics, found = any(each.item_weights for each in criteria.values()), {}
+    for name in (each for each in errors if counts[each] == parts):
+        units = defaultdict(list)
+        for item, own in errors[name].items():
+            units[str(item).rpartition(":")[0] if has_own_rubrics else item].append(fmean(own))
+        partial = {str(x).rpartition(":")[0] for x in plan.dropped} if has_own_rubrics else set()
+        found[name] = -sum(fmean(own) for unit, own in units.items() if unit not in partial)
+    return found
+
+
+def _error(given: float | None, gold: float, grades: Grades) -> float:
+    if given is None or grades.ordered is False:
+        return float(given != gold)
+    numbers = [each for each in grades.values if each is not None]
+    return min(1, abs(given - gold) / (max(numbers) - min(numbers) or 1))
 
 
 def _entropies(run: RunFolder, plan: Plan, measure: str, source: str) -> dict[str, float]:

@@ -163,9 +163,10 @@ class Derivation:
         by_supply = groupby(self.conditions, lambda each: (each.judge, each.criterion))
         self.contrasts = [pair for _, own in by_supply for pair in derive_contrasts(list(own))]
         if self._confirmed:
-            named = {each.name: each for each in self.conditions}
-            self.conditions = [named[name] for name in self._confirmed]
-            self.contrasts = [self._confirmed]
+            named = {(x.judge, x.criterion, x.configuration or x.name): x for x in self.conditions}
+            pairs = [[named[*part, name] for name in self._confirmed] for part in self._supplies]
+            self.conditions = [each for pair in pairs for each in pair]
+            self.contrasts = [(first.name, second.name) for first, second in pairs]
         self.named = {each.name: each for each in self.conditions}
 
     def _drop_overlong(self) -> None:

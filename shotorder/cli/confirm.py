@@ -16,7 +16,9 @@ def confirm(
     by: Annotated[
         str | None,
         typer.Option(
-            metavar="RULE", help="Or find it: accuracy (default), global-entropy or local-entropy."
+            metavar="RULE",
+            help="Or find it: accuracy (default), global-entropy or local-entropy. For a judge, "
+            "agreement.",
         ),
     ] = None,
     baseline: Annotated[
@@ -60,5 +62,5 @@ def confirm(
         confirmed = confirm_run(
             folder, ConfirmOptions(choose, by, baseline), access, options, progress
         )
-        write_report([folder], folder.path)
+        write_report([folder], folder.path, access=access)
     display.show_run(confirmed)

@@ -112,10 +112,14 @@ class _Planner:
         return len(tokenizer.encode([block + self._style.example_separator])[0]) if tokenizer else 0
 
     def _builders(self, draws: dict[Part, Draw], items: list[RowId]) -> list[CaseBuilder]:
-        builders = [each for part in draws for each in self._of_part(part, draws[part], items)]
+        by_part = (self._of_part(part, draws[part], items) for part in draws)
+        return [builder for own in by_part for builder in self._confirmed(own)]
+
+    def _confirmed(self, builders: list[CaseBuilder]) -> list[CaseBuilder]:
+        """A judge's confirmation names configurations, which each judge and criterion has."""
         if not self._confirmation:
             return builders
-        named = {builder.condition.name: builder for builder in builders}
+        named = {each.condition.configuration or each.condition.name: each for each in builders}
         wanted = [self._confirmation.baseline, self._confirmation.choice]
         for name in wanted:
             if name not in named:
@@ -163,7 +167,8 @@ class _Planner:
         probes: list[Item],
     ) -> Plan:
         if confirmation := self._confirmation:
-            pairs = [(confirmation.baseline, confirmation.choice)]
+            names = [each.name for each in conditions]
+            pairs = list(zip(names[::2], names[1::2], strict=True))
         else:
             by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
             pairs = [pair for _, own in by_part for pair in contrasts(list(own))]

@@ -32,7 +32,7 @@ def total_of(parts: Sequence[Scores], plan: Plan, golds: Mapping[str, Array]) ->
     ]
     names = [str(each.criterion) for each in parts]
     criteria = [(plan.criteria or {})[name] for name in names]
-    submissions = _submissions(plan, criteria[0])
+    submissions = submissions_of(plan, criteria[0])
     rule = plan.study.judge.cannot_assess if plan.study.judge else None
 
     def totals(grades: list[Array]) -> Array:
@@ -56,7 +56,7 @@ def total_of(parts: Sequence[Scores], plan: Plan, golds: Mapping[str, Array]) ->
     )
 
 
-def _submissions(plan: Plan, grades: Grades) -> dict[RowId, list[int]]:
+def submissions_of(plan: Plan, grades: Grades) -> dict[RowId, list[int]]:
     """The columns that each total is over. A submission that lost a requirement has none."""
     if not grades.item_weights:
         return {item: [column] for column, item in enumerate(plan.items)}

@@ -11,8 +11,8 @@ from shotorder.data.files import Access
 from shotorder.judge.advice import baseline_of
 from shotorder.judge.assess import subject, with_majorities
 from shotorder.judge.classes import headline
-from shotorder.judge.gate import GateRule, check
 from shotorder.judge.from_run import run_scores
+from shotorder.judge.gate import GateRule, check
 from shotorder.judge.schema import Assessment, Report, Rule, Settings
 from shotorder.judge.scores import Scores
 from shotorder.report import figures, page
@@ -20,6 +20,7 @@ from shotorder.report.exports import write_exports
 from shotorder.report.factor_figures import factor_pictures
 from shotorder.report.factor_tables import factor_tables
 from shotorder.report.gate import gate_tables
+from shotorder.report.judge_confirmation import judge_confirmations
 from shotorder.report.judge_factors import NO_FACTORS, JudgeFactors, judge_factors
 from shotorder.report.numbers import count, decimal, p_clause, p_value, percent
 from shotorder.report.prompt_text import prompt_parts
@@ -133,7 +134,9 @@ def _tables(part: Assessment, rule: Rule) -> dict[str, ReportTable]:
     }
 
 
-def _section(part: Assessment, scores: Scores, found: JudgeFactors, rule: Rule, is_drawn: bool) -> _PartSection:
+def _section(
+    part: Assessment, scores: Scores, found: JudgeFactors, rule: Rule, is_drawn: bool
+) -> _PartSection:
     varied = found.factor_effects, found.position_bias
     return _PartSection(
         name=subject(part),
@@ -141,7 +144,8 @@ def _section(part: Assessment, scores: Scores, found: JudgeFactors, rule: Rule, 
         pictures=dict(
             chain(factor_pictures(*varied), figures.judge_pictures(scores)) if is_drawn else ()
         ),
-        tables={name: x for name, x in factor_tables(*varied).items() if x.rows} | _tables(part, rule),
+        tables={name: x for name, x in factor_tables(*varied).items() if x.rows}
+        | _tables(part, rule),
         unavailable=part.unavailable,
         factors=found.sentences,
     )
@@ -156,6 +160,7 @@ def write_page(
     export: bool = False,
     study: StudyConfig | None = None,
     by_part: Sequence[JudgeFactors] = (),
+    confirmed: Sequence[str] = (),
 ) -> None:
     """With a `study`, the page shows its prompt. A score file has none."""
     with page.drawing():
@@ -163,12 +168,15 @@ def write_page(
         every = zip(
             report.parts or [report], parts, chain(by_part, repeat(NO_FACTORS)), strict=False
         )
-        sections = [_section(*each, report.rule, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)]
+        sections = [
+            _section(*each, report.rule, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)
+        ]
         html = page.render(
             "consistency.html",
             title=title,
             subtitle="Does this judge's score depend on its examples and their order?",
             report=report,
+            confirmed=confirmed,
             sections=sections,
             prompt=prompt_parts(study) if study else [],
             provenance=origin,
@@ -198,8 +206,15 @@ def write_judge_report(
     gate = plan.study.gate
     rule = GateRule("reliability", GivenLimits(gate)) if gate else GateRule()
     report = check(parts, Settings(), rule)
-    findings = {"verdict": _pointer(report), "effects": all_effects(report), "review": report.review}
+    findings = {
+        "verdict": _pointer(report),
+        "effects": all_effects(report),
+        "review": report.review,
+    }
     document = report.model_dump()
+    if confirmations := list(judge_confirmations(folder)):
+        document["confirmations"] = as_document(confirmations)
+        findings = {"confirmed": [each.sentence for each in confirmations], **findings}
     by_part = list(judge_factors(read_full_grid(folder))) if plan.study.vary else []
     for part, entry, found in zip(
         report.parts or [report], document["parts"] or [document], by_part, strict=False
@@ -208,6 +223,8 @@ def write_judge_report(
         lead = f"{subject(part)}: " if report.parts else ""
         findings.setdefault("factors", []).extend(lead + each for each in found.sentences)
     write_atomically(out / ANALYSIS, json_text(document | {"findings": findings}))
-    origin = provenance(folder)
-    write_page(out / REPORT, report, parts, plan.study.name, origin, export, plan.study, by_part)
+    origin, confirmed = provenance(folder), findings.get("confirmed", [])
+    write_page(
+        out / REPORT, report, parts, plan.study.name, origin, export, plan.study, by_part, confirmed
+    )
     return findings
