@@ -6,7 +6,8 @@ import pytest
 import yaml
 from helpers import read_lines, replies, shotorder, write_lines
 
-ASK = 'Grade this from 1 to 5, in 2-3 sentences {# kindly #}.\n\n  Reply: %s\nAs {"why": "", "score": 0}'
+ASK = "Grade this from 1 to 5, in 2-3 sentences {# kindly #}.\n\n"
+ASK += '  Reply: %s\nAs {"why": "", "score": 0}'
 ROWS = [{"reply": x["reply"], "why": x["reason"], "score": x["helpfulness"]} for x in replies()]
 
 

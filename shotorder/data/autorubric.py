@@ -143,7 +143,7 @@ def _graded(place: str, item: dict[str, Any], rubric: Judge) -> list[tuple[Any, 
 
 
 def _cells(graded: list[tuple[Any, Any]]) -> Row:
-    row = {}
+    row: Row = {}
     for n, (grade, reason) in enumerate(graded):
         row |= {f"ground_truth.{n}": grade, f"ground_truth_reasons.{n}": reason}
     return row

@@ -56,8 +56,8 @@ def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, S
         relabelled = int(np.sum(tidy(np.abs(gold - after.gold)) > 0))
         if relabelled:
             notes.append(f"People's scores differ on {relabelled:,} items; the baseline's count.")
-    shared = {"gold": gold, "scale": before.scale, "is_nominal": before.is_nominal}
-    return replace(after, **shared), replace(before, **shared), notes
+    after = replace(after, gold=gold, scale=before.scale, is_nominal=before.is_nominal)
+    return after, replace(before, gold=gold), notes
 
 
 def _labels(after: Array | None, before: Array | None) -> Array | None:

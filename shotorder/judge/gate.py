@@ -77,13 +77,11 @@ def _decided(
         )
     scale = _scale(after)
     answers = Answers(replace(after, scale=scale), scale[1] - scale[0] or 1)
-    earlier = before and Answers(before, answers.width)
+    earlier = Answers(before, answers.width) if before else None
     limits = rule.limits.of(given.criterion)
     part.checks = [*doubts, *reliability.checks(answers, earlier, limits, settings.min_items)]
-    part.agreement, part.change = (
-        answers.agreement(after.gold),
-        earlier and change(answers, earlier),
-    )
+    part.agreement = answers.agreement(after.gold)
+    part.change = change(answers, earlier) if earlier else None
     if rule.name == "classes":
         part.decision, part.reason = classes.decide(part, after, settings.threshold)
     else:

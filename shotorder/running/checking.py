@@ -45,7 +45,7 @@ def check_judge(request: CheckOptions) -> Report:
         log.append([{"format": 1, "time": now, "event": event, event: content}])
 
     inputs = dict(_inputs(request))
-    given = {"sha256": inputs, "settings": request.settings, "scale": request.scale}
+    given: dict[str, Any] = {"sha256": inputs, "settings": request.settings, "scale": request.scale}
     given |= {"rule": request.rule, "limits": request.limits}
     record("inputs", given | request.file.as_json())
     try:

@@ -156,9 +156,9 @@ class _Starter:
 
     def _class_names(self) -> list[str] | None:
         for table in self._splits.tables.values():
-            for (_, column), names in table.class_names.items():
+            for (_, column), classes in table.class_names.items():
                 if fold_name(column) == fold_name(self._label):
-                    return names
+                    return classes
         return None
 
     def _labelled(self) -> dict[Path, int]:
