@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pyarrow
 import pyarrow.parquet
@@ -256,4 +257,5 @@ def test_init_finds_each_rows_own_choices(bench, by_position):
     data, study = write_lines(bench.folder / "sums.jsonl", rows), bench.folder / "sums.yaml"
     shotorder("init", data, "--out", study, "--model", bench.model)
     said = shotorder("run", study, "--plan-only", "--out", bench.new_out()).stdout
-    assert "' none'" in said and "!'  tokens" in next(x for x in said.split("\n") if "(gold)" in x)
+    right = re.findall(r"([AB])\. \d+!", said)[-1]
+    assert ". none" in said and f"' {right}'" in next(x for x in said.split("\n") if "(gold)" in x)

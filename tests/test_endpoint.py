@@ -338,6 +338,6 @@ def test_a_panel_can_mix_models_and_votes(judge, endpoint):
     endpoint.answer = lambda _: grades[endpoint.requests[-1]["model"]]
     panel = ["x", {"id": "y", "model": "kind"}, {"id": "z", "model": "fair"}]
     out = judge.run(model=HOSTED, judge={"panel": panel}, examples={"sets": 1})
-    shotorder("check", out, "--min-items", 3)
+    assert "gives every item 4" in shotorder("check", out, "--min-items", 3, code=1).stdout
     parts = read_json(out / "consistency.json")["parts"]
     assert [each["per_item_analysis"][0]["score_range"]["max"] for each in parts] == [1, 5, 4, 4]

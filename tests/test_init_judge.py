@@ -25,7 +25,8 @@ def run(folder, endpoint, reply):
     study = yaml.safe_load((folder / "study.yaml").read_text())
     (folder / "small.yaml").write_text(yaml.safe_dump(study | {"items": {"count": 1}}))
     where = ["--out", folder / "run", "--private", folder / "private"]
-    assert "arning" not in shotorder("run", folder / "small.yaml", *where).output
+    said = shotorder("run", folder / "small.yaml", *where).output
+    assert said.count("Warning") == said.count("skip_unusable left out 1 of 60")
     shotorder("audit", *where)
     records = read_lines(folder / "run" / "records.jsonl")
     sent = [each["messages"] for each in (endpoint.requests[0], endpoint.requests[-1])]

@@ -40,7 +40,7 @@ def follow(tmp_path, monkeypatch):
     [
         ("results.json", [[1, 2, 3, 4, 1, 2], [1, 3, 3, 4, *FAILED]]),
         ("rubric.json", [[0, 0.5, 0.5, 0.75, *FAILED]]),
-        ("samples.csv", [[0, 0, 0.5, 1, 0, 0], [0, 0.5, 0.5, 1, *FAILED]]),
+        ("samples.csv", [[0, 0.5, 0.5, 1, *FAILED], [0, 0, 0.5, 1, 0, 0]]),
         ("log.json", [[0, 0.5, 0.5, 1, *FAILED]]),
     ],
 )

@@ -89,12 +89,12 @@ def test_score_parity_failure_leaves_evidence(bench, monkeypatch):
 
 
 def test_lm_eval_catches_examples_in_the_wrong_order(bench, monkeypatch):
-    honest = PromptSpec.render
+    honest = PromptSpec.assemble
 
-    def backwards(spec, row):
-        return honest(replace(spec, examples=spec.examples[::-1]), row)
+    def backwards(spec, question):
+        return honest(replace(spec, examples=spec.examples[::-1]), question)
 
-    monkeypatch.setattr(PromptSpec, "render", backwards)
+    monkeypatch.setattr(PromptSpec, "assemble", backwards)
     assert "A_forward, item" in (message := failed_run(bench)[1]) and "prompt differs" in message
 
 

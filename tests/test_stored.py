@@ -38,7 +38,7 @@ def assert_holds(now, then):
 def corrected(analysis):
     """A stored analysis without its wording, and with no variance over the 0.25 that can be."""
     if "variance" not in analysis:  # A judge's.
-        return analysis
+        return analysis | {"verdict": ANY, "findings": analysis["findings"] | {"verdict": ANY}}
     for stratum in analysis["variance"]:
         parts = stratum["components"].values()
         stratum["total"] = total = sum(min(each["variance"], 0.25) for each in parts)

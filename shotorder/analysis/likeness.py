@@ -74,7 +74,7 @@ def settings_of(results: Results, manifest: Manifest) -> Settings:
     conditions = [plan.conditions[row] for row in main_rows(results)]
     shown = sorted({repr((each.examples, each.item_examples)) for each in conditions})
     found = {
-        "model.id": study.model.id if study.model.hosted else None,
+        "model.id": None if study.model.sha256 else study.model.id,
         "model.files": study.model.sha256 and _digest(sorted(study.model.sha256.values())),
         "examples.pool": study.data.pool and _digest(study.data.digests(study.data.pool)),
         "examples.shown": _digest(shown),

@@ -76,9 +76,9 @@ def _model_names(plan: Plan) -> list[str]:
     version = model.revision or sha256_text(model_key(plan))
     return [
         name,
-        f"{name} ({'hosted' if model.hosted else model.dtype})",
+        f"{name} ({model.dtype if model.sha256 else 'hosted'})",
         _plain("/".join(path.parts[-2:])),
-        f"{name} ({'hosted' if model.hosted else f'{model.dtype}, {version[:7]}'})",
+        f"{name} ({f'{model.dtype}, {version[:7]}' if model.sha256 else 'hosted'})",
     ]
 
 
