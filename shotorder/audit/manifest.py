@@ -5,9 +5,16 @@ import math
 from shotorder.audit.log import AuditLog
 from shotorder.audit.records import Tally, tolerance_of
 from shotorder.store.folder import MANIFEST
-from shotorder.store.formats import EngineInfo, Manifest, Plan, RoundingNoise, Verification
+from shotorder.store.formats import (
+    EngineInfo,
+    Manifest,
+    Plan,
+    RoundingNoise,
+    ServerInfo,
+    Verification,
+)
 
-# How many records a 16-bit run scores in float32 too.
+# How many records a 16-bit run scores in float32 too, and how many a server scores twice.
 _NOISE_RECORDS = 32
 
 
@@ -33,6 +40,8 @@ def check_manifest(
             f"The {manifest.noise.dtype} noise is as the run states it, and so is the tolerance "
             f"that follows from it: {tolerance_of(manifest, plan.study.model.dtype):.2g} per token."
         )
+    if manifest.server:
+        _check_server(manifest.server, plan, tally, log)
     if manifest.verification:
         _check_verification(manifest.verification, manifest, plan, tally, probes, log)
         _check_finished_prompts(manifest.verification, plan, tally, log)
@@ -46,6 +55,8 @@ def _check_engine(engine: EngineInfo, requested: str, plan: Plan, log: AuditLog)
         log.compare(MANIFEST, "engine.path", engine.path, path)
     elif requested == "plain":
         log.compare(MANIFEST, "engine.path", engine.path, "plain")
+    elif requested in ("vllm", "llama.cpp"):
+        log.compare(MANIFEST, "engine.path", engine.path, "server")
     elif requested == "shared" and engine.path == "plain":
         # No faster path passed its self-check.
         used = "plain"
@@ -60,6 +71,23 @@ def _check_noise(noise: RoundingNoise, plan: Plan, log: AuditLog) -> None:
     has_possible_gaps = 0 <= noise.mean_gap <= noise.largest_gap + 1e-9
     if not (has_possible_gaps and 0 <= noise.changed_predictions <= noise.records):
         log.add(MANIFEST, "the figures of `noise` contradict each other")
+
+
+def _check_server(server: ServerInfo, plan: Plan, tally: Tally, log: AuditLog) -> None:
+    noise, sampled = server.noise, min(_NOISE_RECORDS, len(plan.conditions) * len(plan.items))
+    log.compare(MANIFEST, "server.noise.records", noise.records, sampled)
+    log.compare(MANIFEST, "the length of server.fingerprint", len(server.fingerprint), sampled)
+    has_moved = noise.largest_gap > 0 and noise.largest_lead_shift > 0
+    if noise.changed_predictions > (noise.records if has_moved else 0):
+        log.add(MANIFEST, "the figures of `server.noise` contradict each other")
+    if server.context <= max(each.context_tokens[1] for each in plan.conditions):
+        log.add(MANIFEST, "server.context is too short for the plan's prompts")
+    weights = "Nothing in the run shows that it held the pinned weights."
+    if tally.verified:
+        weights = f"lm-eval's scores tie {tally.verified:,} records to the pinned weights."
+    log.notes.append(
+        f"A server gave the scores. Its checks and its noise are as the run states them. {weights}"
+    )
 
 
 def _check_verification(

@@ -16,6 +16,7 @@ from shotorder.study.schema import RowId
 
 # Stated here again, so that neither the runner nor a manifest can loosen them.
 PLAIN_TOLERANCE, SHARED_TOLERANCE, NOISE_FACTOR = 2e-5, 5e-4, 4
+SERVER_TOLERANCE = 1e-3
 
 
 @dataclass
@@ -43,10 +44,11 @@ def place_of(condition: str, item: RowId, file: str = RECORDS) -> str:
 
 def tolerance_of(manifest: Manifest, dtype: str) -> float:
     """How far a score may lie from lm-eval's, per token."""
+    least = SERVER_TOLERANCE if manifest.server else SHARED_TOLERANCE
     if dtype != "float32" and manifest.noise:
-        return max(SHARED_TOLERANCE, NOISE_FACTOR * manifest.noise.largest_gap)
+        return max(least, NOISE_FACTOR * manifest.noise.largest_gap)
     is_plain = manifest.engine is not None and manifest.engine.used == "plain"
-    return PLAIN_TOLERANCE if is_plain else SHARED_TOLERANCE
+    return PLAIN_TOLERANCE if is_plain else least
 
 
 class RecordChecker:
@@ -65,6 +67,8 @@ class RecordChecker:
         self._derived, self._log, self._name, self._due = derived, log, name, due
         self._study = derived.resources.study
         self._tolerance = tolerance_of(manifest, self._study.model.dtype)
+        # A server has no better scores to settle a near tie with.
+        self._settles_ties = not manifest.server
         self.tally = Tally({each.name: {} for each in derived.conditions})
 
     def check(self, folder: RunFolder, plan: Plan) -> Tally:
@@ -193,7 +197,8 @@ class RecordChecker:
             gap = max(
                 abs(ours - theirs) * divisor / size for ours, theirs, divisor, size in columns
             )
-            allowed = PLAIN_TOLERANCE if record.near_tie and is_exact else self._tolerance
+            is_settled = record.near_tie and is_exact and self._settles_ties
+            allowed = PLAIN_TOLERANCE if is_settled else self._tolerance
             if gap > allowed:
                 self._log.add(place, f"scores and harness_scores differ by {gap:.3g} per token")
             self.tally.verified += 1

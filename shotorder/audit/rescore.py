@@ -1,11 +1,13 @@
 """Run the model again on some records: the only check on the scores themselves.
 
 Records are held against float32. What rounding excuses is measured here, never read from the run.
+Through a server they are held against its scores, and the noise is that of asking it twice.
 """
 
 import gc
 import random
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
-from shotorder.audit.records import NOISE_FACTOR, SHARED_TOLERANCE, place_of
+from shotorder.audit.records import NOISE_FACTOR, SERVER_TOLERANCE, SHARED_TOLERANCE, place_of
 from shotorder.backends.interface import Candidate
 from shotorder.errors import InputError
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
@@ -37,6 +39,19 @@ class Rescoring:
     records: int
     device: str
     threads: int | None
+    # A server to score with, and its kind if that isn't the run's own engine.
+    endpoint: str | None = None
+    engine: str | None = None
+
+
+@dataclass(frozen=True)
+class _Names:
+    """What the log calls the parts of a rescoring."""
+
+    scorer: str
+    standard: str
+    noise: str
+    noisy_pass: str
 
 
 @dataclass(frozen=True)
@@ -66,24 +81,35 @@ class _Sampled:
 def rescore(
     folder: RunFolder, derived: Derivation, manifest: Manifest, wanted: Rescoring, log: AuditLog
 ) -> None:
-    """Score a random sample of records with the plain engine, and log those that differ."""
+    """Score a random sample of records again, and log those that differ."""
     dtype = derived.resources.study.model.dtype
-    size = wanted.records if dtype == "float32" else max(wanted.records, _FEWEST_FOR_NOISE)
+    is_noisy = wanted.endpoint is not None or dtype != "float32"
+    size = max(wanted.records, _FEWEST_FOR_NOISE) if is_noisy else wanted.records
     sample = list(_sample(folder, derived, manifest, size))
-    exact = _totals(sample, derived, "float32", wanted)
-    rounded = exact if dtype == "float32" else _totals(sample, derived, dtype, wanted)
+    if wanted.endpoint is None:
+        names = _Names("model", "float32's", dtype, f"pass in {dtype}")
+        exact = _totals(sample, derived, "float32", wanted)
+        rounded = _totals(sample, derived, dtype, wanted) if is_noisy else exact
+    else:
+        names = _Names("server", "the server's", "asking twice", "second pass")
+        engine = wanted.engine or manifest.settings["engine"]
+        exact, rounded = _served_totals(sample, derived, engine, wanted.endpoint)
     passes = list(zip(sample, exact, rounded, strict=True))
     noise = max((x.gaps(ours, true).max() for x, true, ours in passes), default=0)
     # Another machine rounds differently, so even a `plain` run gets the wider tolerance.
-    tolerance = min(max(SHARED_TOLERANCE, NOISE_FACTOR * noise), _WIDEST_TOLERANCE)
+    least = SERVER_TOLERANCE if wanted.endpoint or manifest.server else SHARED_TOLERANCE
+    tolerance = min(max(least, NOISE_FACTOR * noise), _WIDEST_TOLERANCE)
     largest = max((_check_scores(x, true, tolerance, log) for x, true, _ in passes), default=0)
     theirs = [x.prediction(x.stored) != x.prediction(true) for x, true, _ in passes]
     log.notes.append(
-        f"The model confirmed {len(sample):,} random records, within {tolerance:.2g} per token. "
-        f"The largest gap was {largest:.2g}, and {sum(theirs):,} predictions differ from float32's."
+        f"The {names.scorer} confirmed {len(sample):,} random records, within {tolerance:.2g} per "
+        f"token. The largest gap was {largest:.2g}, and {sum(theirs):,} predictions differ from "
+        f"{names.standard}."
     )
-    if dtype != "float32" and sample:
-        _check_predictions(passes, theirs, dtype, log)
+    if is_noisy and sample:
+        _check_predictions(passes, theirs, names, log)
+    if wanted.endpoint:
+        log.notes.append("The audit checked that server's tokenizer, and not its weights.")
 
 
 def _sample(
@@ -136,6 +162,26 @@ def _totals(
     return totals
 
 
+def _served_totals(
+    sample: list[_Sampled], derived: Derivation, engine: str, address: str
+) -> list[list[Array]]:
+    """Each record's log-probabilities from two passes through a server."""
+    from shotorder.backends.interface import Connection
+    from shotorder.backends.servers.backend import SERVERS, connect
+    from shotorder.backends.servers.checks import check_model, check_prompts
+    from shotorder.backends.servers.scorer import ServerScorer
+
+    if engine not in SERVERS:
+        raise InputError(f"Say what is at --endpoint, with --engine {' or '.join(SERVERS)}")
+    connection, prompts = Connection((address,)), [each.candidates for each in sample]
+    with closing(connect(engine, derived.resources, connection)) as server:
+        check_model(server, derived.resources)
+        if prompts:
+            check_prompts(server, derived.resources, list(chain(*prompts)))
+        passes = ServerScorer(server, connection.concurrency).score_twice(prompts)
+    return [[np.array([sum(x) for x in record]) for record in each] for each in passes]
+
+
 def _check_scores(record: _Sampled, exact: Array, tolerance: float, log: AuditLog) -> float:
     """Returns the largest gap per token."""
     gaps = record.gaps(record.stored, exact)
@@ -149,12 +195,12 @@ def _check_scores(record: _Sampled, exact: Array, tolerance: float, log: AuditLo
 
 
 def _check_predictions(
-    passes: list[tuple[_Sampled, Array, Array]], theirs: list[bool], dtype: str, log: AuditLog
+    passes: list[tuple[_Sampled, Array, Array]], theirs: list[bool], names: _Names, log: AuditLog
 ) -> None:
-    """A 16-bit tolerance has room to change many predictions, so they get two checks of their own.
+    """A noisy tolerance has room to change many predictions, so they get two checks of their own.
 
-    `passes` has each record with its totals in float32 and in `dtype`. `theirs` says whether its
-    stored prediction differs from float32's.
+    `passes` has each record with its standard totals and its noisy ones. `theirs` says whether its
+    stored prediction differs from the standard's.
     """
     from scipy.stats import binom
 
@@ -169,7 +215,7 @@ def _check_predictions(
             log.add(
                 record.place,
                 f"the prediction is {stored}, but the model puts choice {best} ahead by "
-                f"{lead:.2g}, and {dtype} moved no lead by over {moved:.2g}",
+                f"{lead:.2g}, and {names.noise} moved no lead by over {moved:.2g}",
             )
     own = [x.prediction(ours) != x.prediction(true) for x, true, ours in passes]
     # A sign test: of two honest passes, each is as likely to be the only one that differs.
@@ -177,10 +223,10 @@ def _check_predictions(
     if binom.sf(sum(alone) - 1, len(alone), 0.5) < _FALSE_ALARMS:
         log.add(
             RECORDS,
-            f"{sum(theirs):,} of {len(passes):,} predictions differ from float32's, but {dtype} "
-            f"changed only {sum(own):,} here",
+            f"{sum(theirs):,} of {len(passes):,} predictions differ from {names.standard}, but "
+            f"{names.noise} changed only {sum(own):,} here",
         )
     log.notes.append(
-        f"The audit's own pass in {dtype} set that tolerance, and changed {sum(own):,} "
+        f"The audit's own {names.noisy_pass} set that tolerance, and changed {sum(own):,} "
         f"predictions. One with a lead under {allowed:.2g} could be altered unseen."
     )

@@ -101,6 +101,8 @@ def _check_same_model(run: _Run, earlier: _Run, log: AuditLog) -> None:
     ours, theirs = run.manifest.engine, earlier.manifest.engine
     if ours and theirs and ours.used == "plain" != theirs.used:
         log.add(REUSE, f"a run of the plain engine has scores of the engine {theirs.used!r}")
+    if run.manifest.server or earlier.manifest.server:
+        log.add(REUSE, "scores were reused from or in a run through a server")
 
 
 def _setup(run: _Run) -> dict[str, Any]:

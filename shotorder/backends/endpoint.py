@@ -1,11 +1,18 @@
-"""Replies from an OpenAI-compatible chat endpoint. Its address and key are never stored."""
+"""Calls to a server, most of them to an OpenAI-compatible chat endpoint.
 
+Its address and key are never stored.
+"""
+
+import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
 
 from shotorder.backends.addresses import key_variable
 from shotorder.backends.chat_request import SHORTEST_SECRET, fields_of
@@ -40,6 +47,7 @@ class Endpoint:
         self._openai, key = openai, os.environ.get(self._variable, "").strip() or "none"
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{self._variable} has a character that no key has; set it again")
+        self._root = address.removesuffix("/v1")
         hidden = [key, *(value for name, value in query.items() if name != "api-version")]
         self._secrets = [each for each in hidden if len(each) >= SHORTEST_SECRET]
         self._accepts_outages = connection.accept_outages
@@ -85,32 +93,59 @@ class Endpoint:
             return outage.reply
         return reply
 
+    def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        """The JSON at a path of the server's own, by POST if there is a body, or else by GET."""
+        url = self._root + path
+        send = (
+            partial(self._client.post, url, body=body) if body else partial(self._client.get, url)
+        )
+        reply, _ = self._send(lambda: Reply(send(cast_to=httpx2.Response).text))
+        if _OUTAGE.fullmatch(reply.failure or ""):
+            slow = " A slow model needs a longer --timeout." if reply.failure == "time-out" else ""
+            raise InputError(
+                f"A call to {path} outlasted its retries ({OutageError(reply)}).{slow}"
+            )
+        if reply.failure:
+            raise InputError(
+                f"{self._name} answers {reply.failure.removeprefix('http-')} at {path}: "
+                f"{brief(reply.text, 300)}. Check its address, {self._variable} and --engine."
+            )
+        return json.loads(reply.text)
+
     def _count(self, model: str, messages: Messages, settings: Generation) -> int | None:
         short = settings.model_copy(update={"max_tokens": _COUNTING_TOKENS})
         usage = self._call(model, messages, short).usage
         return usage.prompt_tokens if usage else None
 
     def _call(self, model: str, messages: Messages, settings: Generation) -> Reply:
-        try:
+        def complete() -> Reply:
             raw = self._client.chat.completions.with_raw_response.create(
                 model=model, messages=messages, extra_body=fields_of(settings)
             )
-            reply = self._safe(read_reply(raw.http_response.text, settings.max_tokens))
+            return self._safe(read_reply(raw.http_response.text, settings.max_tokens))
+
+        reply, is_fatal = self._send(complete)
+        if is_fatal:
+            raise self._set_up_error(reply, settings)
+        if _OUTAGE.fullmatch(reply.failure or ""):
+            raise OutageError(reply)
+        return reply
+
+    def _send(self, call: Callable[[], Reply]) -> tuple[Reply, bool]:
+        """What came of the call and its retries, and whether every other call would fail too."""
+        try:
+            return call(), False
         except self._openai.APITimeoutError:
-            reply = Reply("", "time-out")
+            return Reply("", "time-out"), False
         except self._openai.APIStatusError as error:
             status = error.status_code
             reply = self._safe(Reply(error_words(error.response.text), f"http-{status}"))
-            if status < 400 or status in _FATAL or error.code == "insufficient_quota":
-                raise self._set_up_error(reply, settings) from None
+            return reply, status < 400 or status in _FATAL or error.code == "insufficient_quota"
         except self._openai.APIConnectionError as error:
             cause = type(error.__cause__).__name__
             if cause not in ("ReadError", "RemoteProtocolError"):
                 raise InputError(f"{self._name} can't be reached ({cause}); check it.") from None
-            reply = Reply("", "disconnected")
-        if _OUTAGE.fullmatch(reply.failure or ""):
-            raise OutageError(reply)
-        return reply
+            return Reply("", "disconnected"), False
 
     def _set_up_error(self, reply: Reply, settings: Generation) -> InputError:
         said, fields = reply.text.lower(), fields_of(settings)

@@ -14,12 +14,13 @@ from shotorder.errors import InputError, brief
 from shotorder.prompts.request import Candidate as Candidate
 from shotorder.prompts.request import Request
 from shotorder.prompts.tokenizer import Tokenizer
-from shotorder.store.formats import EngineInfo, Plan, RoundingNoise, Usage
+from shotorder.store.formats import EngineInfo, Plan, RoundingNoise, ServerInfo, Usage
 from shotorder.study.schema import Model
 
 # In float32, per candidate token.
 PLAIN_TOLERANCE = 2e-5
 SHARED_TOLERANCE = 5e-4
+SERVER_TOLERANCE = 1e-3
 
 # To verify is to have lm-eval score the same cases.
 Ability = Literal["score", "verify", "generate"]
@@ -75,6 +76,7 @@ class RunnerInfo:
     working_bytes: int = 0
     # How many threads may call `generate` at once.
     concurrency: int = 1
+    server: ServerInfo | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,10 @@ class Backend(ABC):
     def tokenizer(self, resources: Resources) -> Tokenizer | None:
         """None if the backend takes messages, and keeps its tokens to itself."""
         return Tokenizer(resources)
+
+    def why_not_verify(self, resources: Resources) -> str | None:
+        """Why lm-eval should score a sample only if `--verify` asks for it."""
+        return None
 
     @abstractmethod
     def check(self, resources: Resources, runtime: Runtime) -> None:

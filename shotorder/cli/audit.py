@@ -28,6 +28,13 @@ def audit(
             help="Score N random records again, in each confirmation too.",
         ),
     ] = 0,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="Rescore through this server.")
+    ] = None,
+    engine: Annotated[
+        str | None,
+        typer.Option(metavar="vllm|llama.cpp", help="What --endpoint is. Default: the run's."),
+    ] = None,
     threads: common.Threads = None,
     device: common.Device = "cpu",
     allow_remote_code: common.AllowRemoteCode = False,
@@ -41,10 +48,21 @@ def audit(
 
     if run and out:
         raise InputError("RUN and --out both name the run; give one of them")
+    if endpoint is not None and not (rescore and endpoint.strip()):
+        raise InputError("--endpoint takes a server's address, and is for --rescore N")
+    if engine and not endpoint:
+        raise InputError("--engine says what is at --endpoint; give both, or neither")
+    if endpoint and (threads or device != "cpu"):
+        raise InputError("--threads and --device are for a local model; remove them or --endpoint")
     folder = RunFolder.open(run or out)
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     common.warn(f"Auditing {folder.path}...")
-    log = audit_run(folder, access, private, Rescoring(rescore, device, threads))
+    log = audit_run(
+        folder,
+        access,
+        private,
+        Rescoring(rescore, device, threads, endpoint, engine and engine.lower()),
+    )
     for line in log.discrepancies:
         say(line)
     if log.count:

@@ -38,7 +38,9 @@ AllowTaskCode = Annotated[
 Private = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keep prompts and the model's text here.")
 ]
-EngineOption = Annotated[str | None, typer.Option(metavar="shared|plain", help="Our scorer.")]
+EngineOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Who scores: shared, plain, vllm or llama.cpp.")
+]
 Verify = Annotated[
     str | None, typer.Option(metavar="all|none|N", help="Records that lm-eval scores too.")
 ]
@@ -52,7 +54,7 @@ Endpoints = Annotated[
     list[str] | None,
     typer.Option(
         metavar="[JUDGE=]URL",
-        help="Where a hosted model is, or one judge of a panel. Default: $OPENAI_BASE_URL.",
+        help="Where a server is, or one judge of a panel. Default: $OPENAI_BASE_URL.",
     ),
 ]
 

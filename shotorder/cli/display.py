@@ -11,6 +11,7 @@ from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
 from shotorder.design.experiment import Experiment
+from shotorder.report.provenance import describe_server
 from shotorder.report.size_finding import planned_size
 from shotorder.running.smoke_replies import smoke_replies
 from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json
@@ -160,6 +161,8 @@ def _show_checks(manifest: Manifest) -> None:
         )
         for path, reason in list(engine.details.get("rejected", {}).items())[-1:]:
             say(f"The faster {path} path doesn't hold for this model: {reason}.")
+    for subject, text in describe_server(manifest):
+        say(textwrap.fill(f"{subject.removesuffix(' (as stated)')}: {text}.", 100))
     if verification and verification.records:
         say(
             f"lm-eval agrees on {verification.records:,} of {manifest.records:,} records "

@@ -45,6 +45,8 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
         lacking = dict.fromkeys(NEED_TEXTS, reason)
+    server = folder.manifest().server
+    is_exact = results.has_scores and not (server and server.noise.changed_predictions)
     golds, parts = gold_grades(folder, plan), []
     for names, numbered in groupby(enumerate(plan.conditions), lambda x: _shown_names(plan, x[1])):
         conditions = dict(numbered)
@@ -61,7 +63,7 @@ def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
             [_configuration(each, values) for each in conditions.values()],
             results.grid.with_conditions(list(conditions)),
             (min(numbers), max(numbers)),
-            is_exact=results.has_scores,
+            is_exact=is_exact,
             texts=texts.of(str(names[1]), results.items, sets) if texts else None,
             lacking=lacking,
             gold=as_gold(golds[str(names[1])]),

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from shotorder.analysis.analyse import Analysis
 from shotorder.report.numbers import counted, percent
 from shotorder.report.statement import Rank, Statement
-from shotorder.store.formats import Manifest
+from shotorder.store.formats import Manifest, RepeatNoise
 from shotorder.store.results import Results
 
 
@@ -28,8 +30,37 @@ def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterat
             f"Scores are in {noise.dtype}, which by itself changed {noise.changed_predictions} of "
             f"{counted(noise.records, 'sampled prediction')}.{doubt}"
         )
+    if manifest.server:
+        yield _server_noise(results, manifest.server.noise)
+        if not (manifest.verification and manifest.verification.records):
+            yield "The server's weights weren't checked against the pinned model."
     if not results.has_scores:
         yield from _written(analysis)
+
+
+def may_flip_by_itself(results: Results, manifest: Manifest) -> bool:
+    """Whether rounding, or a server's noise, could be behind a changed prediction."""
+    if manifest.noise and manifest.noise.changed_predictions:
+        return True
+    noise = manifest.server and manifest.server.noise
+    return bool(noise and (noise.changed_predictions or _close_calls(results, noise)))
+
+
+def _close_calls(results: Results, noise: RepeatNoise) -> int:
+    """How many predictions lead by less than a repeat was seen to move a lead."""
+    ranked = np.sort(results.scores, axis=2)
+    return int(np.sum(ranked[..., -1] - ranked[..., -2] < noise.largest_lead_shift))
+
+
+def _server_noise(results: Results, noise: RepeatNoise) -> str:
+    close = _close_calls(results, noise)
+    doubt = " A flip in those may be its own noise." if close else ""
+    return (
+        f"Asked twice, the server changed {noise.changed_predictions} of "
+        f"{counted(noise.records, 'sampled prediction')}, and moved a lead by up to "
+        f"{noise.largest_lead_shift:.2g}. Predictions with a smaller lead: {close:,} of "
+        f"{results.predictions.size:,}.{doubt}"
+    )
 
 
 def _written(analysis: Analysis) -> Iterator[str]:

@@ -8,6 +8,7 @@ from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.effects import Contrast, OrderTest, SetSpread
 from shotorder.analysis.factors import main_rows
 from shotorder.analysis.intervals import ALPHA
+from shotorder.report.cautions import may_flip_by_itself
 from shotorder.report.numbers import counted, p_clause, p_value, size_in_points
 from shotorder.report.statement import Rank, Statement
 from shotorder.store.formats import Manifest
@@ -62,8 +63,7 @@ def _changed(
     advice = "fix one order and give it with any result"
     if analysis.repeats and analysis.repeats.identical_prompts:
         return f"{between}, and identical prompts disagree too", "don't rely on a single answer"
-    is_rounded = manifest.noise and manifest.noise.changed_predictions
-    if is_rounded or not (results.has_scores or analysis.repeats):
+    if may_flip_by_itself(results, manifest) or not (results.has_scores or analysis.repeats):
         return between, advice
     return f"{_order(results)} alone changed the prediction on {share}", advice
 

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from shotorder.report.numbers import counted
 from shotorder.store.folder import RunFolder
+from shotorder.store.formats import Manifest
 
 
 def describe_reuse(folder: RunFolder) -> str | None:
@@ -27,6 +28,28 @@ def describe_reuse(folder: RunFolder) -> str | None:
     if manifest.calls:
         return f"nothing, as {run} has no reply with the same prompt, panellist, stops and seed"
     return f"nothing, as {run} has no record with the same prompt and choices"
+
+
+def describe_server(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    """What was and wasn't checked of the server that gave the scores, if one did."""
+    if not (server := manifest.server):
+        return
+    yield (
+        "Server (as stated)",
+        f"{server.model} in {manifest.settings['engine']} {server.version}, with a context of "
+        f"{server.context:,} tokens. Checked: its token ids mean what the pinned tokenizer's do, "
+        "every prompt fits, and it scores the tokens that it is asked for",
+    )
+    if manifest.verification and manifest.verification.records:
+        yield "Server's weights", "held against the pinned ones, in the records that lm-eval scored"
+    else:
+        yield "Server's weights", "not checked: they may be quantised, tuned or another model's"
+    yield (
+        "Server's noise (as stated)",
+        f"asked twice for {counted(server.noise.records, 'record')}, it moved a score by up to "
+        f"{server.noise.largest_gap:.2g} per token and changed "
+        f"{counted(server.noise.changed_predictions, 'prediction')}",
+    )
 
 
 def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
@@ -71,6 +94,7 @@ def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
             f"tokens in {manifest.scoring_seconds:.1f} s",
         )
         yield "Near ties", f"{manifest.near_ties:,}"
+    yield from describe_server(manifest)
     if reused := describe_reuse(folder):
         yield "Reused (as stated)", reused
     if noise := manifest.noise:

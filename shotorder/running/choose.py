@@ -4,6 +4,7 @@ from shotorder.backends.chat import ChatBackend
 from shotorder.backends.chat_request import settings_of
 from shotorder.backends.interface import Backend
 from shotorder.backends.local.backend import LocalBackend
+from shotorder.backends.servers.backend import SERVERS, ServerBackend
 from shotorder.errors import InputError, brief
 from shotorder.running.likelihood import Likelihood
 from shotorder.running.method import Method
@@ -11,7 +12,11 @@ from shotorder.running.written import Written
 from shotorder.study.schema import Generation, StudyConfig
 
 # By the name that `--engine` and `scoring.engine` take.
-ENGINES: dict[str, Backend] = {"shared": LocalBackend(), "plain": LocalBackend()}
+ENGINES: dict[str, Backend] = {
+    "shared": LocalBackend(),
+    "plain": LocalBackend(),
+    **{name: ServerBackend(name) for name in SERVERS},
+}
 
 
 def choose(study: StudyConfig, engine: str, place: str = "--engine") -> tuple[Backend, Method]:

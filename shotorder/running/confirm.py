@@ -109,6 +109,11 @@ def _confirm(
         latest.reserved_uses.append(use)
         run.write(MANIFEST, document_of(latest))
 
+    if manifest.server:
+        # The usual engine would fetch the weights, and they may not be what the server holds.
+        unverified = None if manifest.verification and manifest.verification.records else "none"
+        engine = options.engine or manifest.settings["engine"]
+        options = replace(options, engine=engine, verify=options.verify or unverified)
     pinned = PinnedStudy(open_study(run.path / PLAN, access).resources, None, confirmation)
     return run_study(pinned, replace(options, out=run.path / name), observer, record_use)
 

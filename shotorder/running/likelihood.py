@@ -21,6 +21,7 @@ from shotorder.running.batches import (
 from shotorder.running.budget import GIB
 from shotorder.running.method import Job, Method
 from shotorder.running.reused_scores import with_earlier_scores
+from shotorder.running.same_server import same_server
 from shotorder.running.verify import Sample
 from shotorder.store.formats import Manifest, Verification
 
@@ -64,6 +65,8 @@ class Likelihood(Method):
         )
 
     def begin(self, manifest: Manifest, info: RunnerInfo, verify: str | int) -> None:
+        if info.server:
+            manifest.server = same_server(manifest.server, info.server)
         earlier = manifest.verification or Verification(requested=verify, tolerance=0)
         # Attempts on different machines can differ, and the run is as exact as the loosest.
         if info.tolerance >= earlier.tolerance:

@@ -39,17 +39,20 @@ class Options:
             ("--verify", self.verify, scores, "likelihoods"),
             ("--verify", self.verify, verifies, "an engine that lm-eval can check"),
             ("--ray", self.ray, is_local, "a local model"),
-            ("--threads", self.threads, is_local, "a local model"),
-            ("--device", self.device != "cpu", is_local, "a local model"),
+            ("--threads", self.threads, is_local or verifies, "a local model"),
+            ("--device", self.device != "cpu", is_local or verifies, "a local model"),
             ("--workers", self.workers, self.ray, "--ray"),
             ("--ray", self.ray, not self.smoke, "a full run"),
             ("--reuse", self.reuse, not self.smoke, "a full run, as a smoke run measures cost"),
+            # Nothing pins what a server holds, so two runs' scores may not be of one model.
+            ("--reuse", self.reuse, is_local or not scores, "local scores and written replies"),
             (
                 "Each endpoint option",
                 self.connection != Connection(),
                 not is_local,
-                "a study with model.hosted: true",
+                "a study with model.hosted: true, or --engine vllm or llama.cpp",
             ),
+            ("--accept-outages", self.connection.accept_outages, not scores, "written replies"),
         ):
             if is_given and not is_used:
                 raise InputError(f"{flag} is for {purpose}; remove it")

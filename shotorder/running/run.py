@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shotorder.analysis.summary import summarise
 from shotorder.backends.interface import Backend, RunnerConfig
@@ -84,11 +84,12 @@ class _Run:
     def plan(cls, study: PinnedStudy, options: Options, observer: Observer) -> "_Run":
         config = study.resources.study
         engine = options.settings(config)["engine"]
+        has_begun = False
         if options.resume and options.out and (options.out / MANIFEST).is_file():
             # A run ends by the rules and the engine that it began with.
             begun = RunFolder(options.out).manifest()
             study = study.in_format(begun.format)
-            if begun.status != "planned":
+            if has_begun := begun.status != "planned":
                 engine = begun.settings.get("engine", engine)
         backend, method = choose(config, engine)
         options = options.for_backend(backend, method.needs)
@@ -97,6 +98,8 @@ class _Run:
         experiment = study.plan(engine)
         for warning in experiment.warnings:
             observer.note(f"Warning: {warning}")
+        if not has_begun:
+            options = _with_default_verify(options, backend, experiment, observer)
         earlier = open_earlier(experiment.plan, options)
         return cls(experiment, backend, method, options, observer, earlier)
 
@@ -144,7 +147,8 @@ class _Run:
     def _answer(self, attempt: Attempt, schedule: Schedule) -> None:
         experiment, manifest, is_smoke = self.experiment, attempt.manifest, self.options.smoke
         verify = manifest.settings["verify"]
-        if is_smoke and "verify" in self.backend.abilities:
+        has_weights = self.backend.loads_weights or verify not in ("none", 0)
+        if is_smoke and "verify" in self.backend.abilities and has_weights:
             verify = "all"
         recorder = Recorder(experiment, attempt)
         with closing(self._start_executor(manifest.settings | {"verify": verify})) as executor:
@@ -173,6 +177,8 @@ class _Run:
         experiment, options = self.experiment, self.options
         if self.backend.loads_weights:
             self.observer.stage("Loading and checking the model")
+        elif self.method.needs == "score":
+            self.observer.stage("Checking the server, and measuring its noise")
         sample = Sample(full_grid(experiment.plan).cells, _SAMPLE_CASES)
         config = RunnerConfig(
             self.method.needs,
@@ -186,6 +192,17 @@ class _Run:
         if options.ray:
             return RayExecutor(self.backend, config, options.ray, options.workers)
         return LocalExecutor(self.backend, config)
+
+
+def _with_default_verify(
+    options: Options, backend: Backend, experiment: Experiment, observer: Observer
+) -> Options:
+    if options.verify is not None or experiment.resources.study.scoring.verify in ("none", 0):
+        return options
+    if not (reason := backend.why_not_verify(experiment.resources)):
+        return options
+    observer.note(f"lm-eval will verify nothing, as {reason}. --verify N gets and loads them.")
+    return replace(options, verify="none")
 
 
 def _seal(attempt: Attempt) -> None:

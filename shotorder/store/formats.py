@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from shotorder.study.schema import RUN_SETTINGS, RowId, StudyConfig
 from shotorder.version import FORMAT
@@ -246,6 +246,27 @@ class RoundingNoise(Stored):
     changed_predictions: int
 
 
+class RepeatNoise(Stored):
+    """How far a server's scores moved when it was asked for a sample twice."""
+
+    records: int
+    largest_gap: NonNegativeFloat
+    # Of one choice's score over another's.
+    largest_lead_shift: NonNegativeFloat
+    changed_predictions: NonNegativeInt
+
+
+class ServerInfo(Stored):
+    """The server that gave the scores, but never its address."""
+
+    model: str
+    version: str
+    context: int
+    noise: RepeatNoise
+    # The sample's first scores, by which a resumed run knows the same model.
+    fingerprint: list[float]
+
+
 class Usage(Stored):
     """Tokens, as an endpoint counted them."""
 
@@ -291,6 +312,7 @@ class Manifest(Stored):
     engine: EngineInfo | None = None
     verification: Verification | None = None
     noise: RoundingNoise | None = None
+    server: ServerInfo | None = None
     records: int = 0
     probe_records: int = 0
     near_ties: int = 0
@@ -304,7 +326,7 @@ class Manifest(Stored):
     reserved_uses: list[ReservedUse] = []
 
     def stored(self) -> dict[str, Any]:
-        document = self.model_dump()
+        document = self.model_dump(exclude=None if self.server else {"server"})
         if self.calls:
             document["calls"] = self.calls.model_dump(exclude_none=True)
         return document

@@ -12,12 +12,15 @@ def unplanned_claims(plan: Plan, manifest: Manifest) -> Iterator[str]:
     if manifest.format != plan.format:
         yield f"format is {manifest.format}, but should be {plan.format}"
     is_scored = plan.record_kind == "scored"
+    is_served = is_scored and manifest.settings["engine"] in ("vllm", "llama.cpp")
+    has_weights = not is_served or manifest.settings["verify"] not in ("none", 0)
     for key, is_due in (
         ("failure", False),
         ("engine", True),
         ("calls", not is_scored),
         ("verification", is_scored),
-        ("noise", is_scored and plan.study.model.dtype != "float32"),
+        ("server", is_served),
+        ("noise", is_scored and has_weights and plan.study.model.dtype != "float32"),
         ("projection", manifest.smoke),
     ):
         is_there = getattr(manifest, key) is not None

@@ -1,0 +1,61 @@
+"""The backend for a server that scores. It needs the model's tokenizer, and not its weights."""
+
+from contextlib import ExitStack, closing
+
+import psutil
+
+from shotorder.backends.addresses import addresses
+from shotorder.backends.endpoint import Endpoint
+from shotorder.backends.interface import Backend, Connection, ModelRunner, RunnerConfig, Runtime
+from shotorder.backends.servers.checks import check_model
+from shotorder.backends.servers.llama_cpp import LlamaCpp
+from shotorder.backends.servers.runner import ServerRunner
+from shotorder.backends.servers.server import Server
+from shotorder.backends.servers.vllm import Vllm
+from shotorder.data.model_contents import is_weights
+from shotorder.data.resources import Resources
+from shotorder.errors import InputError
+
+SERVERS: dict[str, type[Server]] = {each.name: each for each in (Vllm, LlamaCpp)}
+# 16-bit weights double in float32, and a forward pass needs room too.
+_MEMORY_PER_BYTE = 3
+
+
+def connect(name: str, resources: Resources, connection: Connection) -> Server:
+    endpoint = Endpoint(connection, addresses(connection, resources.study)[None])
+    with ExitStack() as on_failure:
+        on_failure.callback(endpoint.close)
+        server = SERVERS[name](endpoint, resources.study.model.id)
+        on_failure.pop_all()
+    return server
+
+
+class ServerBackend(Backend):
+    abilities = frozenset({"score", "verify"})
+    loads_weights = False
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def why_not_verify(self, resources: Resources) -> str | None:
+        if not resources.model.has_weights:
+            return "the model's weights aren't here"
+        folder, names = resources.model.folder(weights=False), resources.study.model.sha256 or {}
+        size = sum((folder / name).stat().st_size for name in filter(is_weights, names))
+        if size * _MEMORY_PER_BYTE > psutil.virtual_memory().available:
+            return "the model's weights may not fit in memory"
+        return None
+
+    def check(self, resources: Resources, runtime: Runtime) -> None:
+        if resources.format == 1:
+            raise InputError("A plan of format 1 can't be scored by a server; run its study file")
+        with closing(connect(self._name, resources, runtime.connection)) as server:
+            check_model(server, resources)
+
+    def load(self, config: RunnerConfig) -> ModelRunner:
+        server = connect(self._name, config.resources, config.runtime.connection)
+        with ExitStack() as on_failure:
+            on_failure.callback(server.close)
+            runner = ServerRunner(server, config)
+            on_failure.pop_all()
+        return runner

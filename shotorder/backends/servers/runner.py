@@ -1,0 +1,109 @@
+"""Score a plan through a server, once it has passed its checks and its noise is measured."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from shotorder.backends.interface import (
+    SERVER_TOLERANCE,
+    Candidate,
+    ModelRunner,
+    Opinion,
+    RunnerConfig,
+    RunnerInfo,
+    Scored,
+)
+from shotorder.backends.servers.checks import check_prompts
+from shotorder.backends.servers.scorer import Logprobs, ServerScorer
+from shotorder.backends.servers.server import Server
+from shotorder.design.cases import Case
+from shotorder.errors import InputError
+from shotorder.store.formats import EngineInfo, RepeatNoise, ServerInfo
+
+# Enough to tell another model at once. lm-eval's own sample follows during the run.
+_FIRST_CASES = 4
+
+
+class ServerRunner(ModelRunner):
+    def __init__(self, server: Server, config: RunnerConfig) -> None:
+        self._server, served = server, server.served
+        prompts = [case.request.candidates for case in config.sample]
+        candidates = [each for own in (config.longest.request.candidates, *prompts) for each in own]
+        check_prompts(server, config.resources, candidates)
+        self._scorer = ServerScorer(server, config.runtime.connection.concurrency)
+        alone, together = self._scorer.score_twice(prompts)
+        engine = EngineInfo(
+            requested=server.name,
+            used=server.name,
+            path=self._scorer.path,
+            attention="unknown",
+            device="endpoint",
+            threads=self._scorer.concurrency,
+        )
+        about = ServerInfo(
+            model=served.model,
+            version=served.version,
+            context=served.context,
+            noise=_noise(config, alone, together),
+            fingerprint=[fmean(each[0]) for each in alone],
+        )
+        self.info = RunnerInfo(engine, SERVER_TOLERANCE, server=about)
+        if config.settings["verify"] not in ("none", 0):
+            self._load_weights(config)
+            self._refuse_other_weights(config, alone)
+
+    def _load_weights(self, config: RunnerConfig) -> None:
+        from shotorder.backends.local.runner import ScoringRunner
+
+        self._local = ScoringRunner(replace(config, settings=config.settings | {"engine": "plain"}))
+        local = self._local.info
+        tolerance = max(SERVER_TOLERANCE, local.tolerance)
+        self.info = replace(self.info, tolerance=tolerance, noise=local.noise, task=local.task)
+
+    def _refuse_other_weights(self, config: RunnerConfig, theirs: list[Logprobs]) -> None:
+        gaps = [
+            _gap(ours, own[index])
+            for case, own in zip(config.sample[:_FIRST_CASES], theirs, strict=False)
+            for index, ours in self._local.score(case.request.candidates)
+        ]
+        if not max(gaps) <= self.info.tolerance:
+            model = config.plan.study.model
+            raise InputError(
+                f"The server has another model than {model.id} in {model.dtype}: their scores "
+                f"differ by {max(gaps):.2g} per token, and the tolerance is "
+                f"{self.info.tolerance:.2g}.\nIf it computes in 16 bits, set model.dtype. To study "
+                "a quantised copy, run with --verify none. Either needs a new folder."
+            )
+
+    @property
+    def tokens_computed(self) -> int:
+        return self._scorer.tokens_computed
+
+    def score(self, candidates: Sequence[Candidate]) -> Scored:
+        return self._scorer.score(candidates)
+
+    def verify(self, cases: Sequence[Case]) -> list[Opinion]:
+        return self._local.verify(cases)
+
+    def close(self) -> None:
+        self._server.close()
+
+
+def _gap(first: list[float], second: list[float]) -> float:
+    return abs(fmean(first) - fmean(second))
+
+
+def _noise(config: RunnerConfig, alone: list[Logprobs], together: list[Logprobs]) -> RepeatNoise:
+    study, gaps, shifts, changed = config.plan.study, [], [], 0
+    for case, *both in zip(config.sample, alone, together, strict=True):
+        gaps += map(_gap, *both)
+        first, second = (case.scores(x, study.scoring.normalize, study.model.dtype) for x in both)
+        moves = [a - b for a, b in zip(first, second, strict=True)]
+        shifts.append(max(moves) - min(moves))
+        changed += first.index(max(first)) != second.index(max(second))
+    return RepeatNoise(
+        records=len(alone),
+        largest_gap=max(gaps),
+        largest_lead_shift=max(shifts),
+        changed_predictions=changed,
+    )

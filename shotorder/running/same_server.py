@@ -1,0 +1,26 @@
+"""A run may go on through another server, but not with another model."""
+
+from shotorder.backends.interface import SERVER_TOLERANCE
+from shotorder.errors import InputError
+from shotorder.store.formats import ServerInfo
+
+# Two results can err in opposite directions, and a sample misses the worst case.
+_NOISE_FACTOR = 4
+
+
+def same_server(earlier: ServerInfo | None, now: ServerInfo) -> ServerInfo:
+    """What the manifest says from here on: the first attempt's server, with the larger noise."""
+    if not earlier:
+        return now
+    # A noisy newcomer must not excuse itself, so only the earlier noise counts.
+    tolerance = max(SERVER_TOLERANCE, _NOISE_FACTOR * earlier.noise.largest_gap)
+    gap = max(abs(a - b) for a, b in zip(earlier.fingerprint, now.fingerprint, strict=True))
+    if gap > tolerance:
+        raise InputError(
+            f"The server has another model or other settings than when the run began with "
+            f"{earlier.model}: the same prompts score up to {gap:.2g} per token apart, and the "
+            f"tolerance is {tolerance:.2g}. Start it as it was."
+        )
+    noises = earlier.noise, now.noise
+    noise = max(noises, key=lambda each: (each.changed_predictions, each.largest_gap))
+    return earlier.model_copy(update={"noise": noise})
