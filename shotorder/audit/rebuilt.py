@@ -59,4 +59,5 @@ class RebuiltPrompt:
     @property
     def length(self) -> int:
         """In tokens, with the longest choice."""
-        return max(map(len, map(list.__add__, self.context_tokens, self.candidate_tokens)))
+        pairs = zip(self.context_tokens, self.candidate_tokens, strict=True)
+        return max(len(front) + len(tail) for front, tail in pairs)

@@ -104,5 +104,5 @@ class ReplyEncoder(Encoder):
 
 
 def _token_bytes(candidate: Candidate) -> bytes:
-    sizes = f"{len(candidate.tokens)},{candidate.scored};"
-    return sizes.encode() + candidate.tokens.astype("<i4").tobytes()
+    sizes = f"{candidate.length},{candidate.scored};"
+    return sizes.encode() + candidate.tokens.astype("<i4", copy=False).tobytes()

@@ -8,7 +8,7 @@ import numpy as np
 
 from shotorder.errors import InputError, brief
 from shotorder.prompts.prompt import Messages, Prompt, PromptStyle
-from shotorder.prompts.request import Candidate, Request
+from shotorder.prompts.request import Candidate, Request, Tokens
 from shotorder.prompts.thinking import opens_thinking, without_thinking
 from shotorder.prompts.tokenizer import Tokenizer
 
@@ -20,23 +20,19 @@ def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
         text, continuations = _chat_choices(tokenizer, messages, continuations)
         contexts = (text,) * len(continuations)
         is_adapted = (messages, continuations) != (prompt.messages, prompt.continuations)
-    distinct = list(dict.fromkeys(contexts))
-    pairs = list(zip(contexts, continuations, strict=True))
-    encoded = tokenizer.encode(distinct + [context + rest for context, rest in pairs])
-    tokens_of = dict(zip(distinct, encoded, strict=False))
+    stems = {text: _started(tokenizer, text) for text in dict.fromkeys(contexts)}
     candidates = []
-    for (text, rest), whole in zip(pairs, encoded[len(distinct) :], strict=True):
-        context = tokens_of[text]
-        if whole[: len(context)] != context or len(whole) == len(context):
+    for text, rest in zip(contexts, continuations, strict=True):
+        added = tokenizer.pieces.added(text, rest)
+        if added is None or not len(added):
             raise InputError(
                 f"a token spans the join of {brief(text[-15:])} and {brief(rest)}.\nChange "
                 "prompt.answer_separator (a space usually works), and end the template "
                 "without white space."
             )
-        start = tokenizer.missing_start(context)
-        if not start and not context:
+        if not len(stems[text]):
             raise InputError("the prompt is empty; add text to it, or set model.bos: always")
-        candidates.append(Candidate(np.array(start + whole, np.int32), len(whole) - len(context)))
+        candidates.append(Candidate(added, len(added), stems[text]))
     return Request(contexts, continuations, candidates, is_adapted=is_adapted)
 
 
@@ -83,9 +79,13 @@ def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], l
 def _continuing(tokenizer: Tokenizer | None, text: str, messages: Messages | None) -> Request:
     if not tokenizer:
         return Request((json.dumps(messages),), ("",), [], messages)
-    (tokens,) = tokenizer.encode([text])
-    candidate = Candidate(np.array(tokenizer.missing_start(tokens) + tokens, np.int32), 0)
-    return Request((text,), ("",), [candidate], messages)
+    return Request((text,), ("",), [Candidate(_started(tokenizer, text), 0)], messages)
+
+
+def _started(tokenizer: Tokenizer, text: str) -> Tokens:
+    tokens = tokenizer.pieces.tokens(text)
+    opening = tokens[: len(tokenizer.tokenization.start_tokens)].tolist()
+    return np.concatenate([np.array(tokenizer.missing_start(opening), np.int32), tokens])
 
 
 def _with_known_roles(tokenizer: Tokenizer, messages: Messages, may_move: bool) -> Messages:

@@ -1,6 +1,6 @@
 """What a backend is given for one prompt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,32 @@ from numpy.typing import NDArray
 from shotorder.prompts.prompt import Messages
 
 Tokens = NDArray[np.int32]
+_NO_TOKENS: Tokens = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """Context and continuation as one sequence, of which the last `scored` tokens count."""
+    """Context and continuation as one sequence, of which the last `scored` tokens count.
 
-    tokens: Tokens
+    It is `stem` and then `own`. The choices of a prompt share one stem, and none of it is scored.
+    """
+
+    own: Tokens
     scored: int
+    stem: Tokens = field(default_factory=lambda: _NO_TOKENS)
+
+    @property
+    def tokens(self) -> Tokens:
+        """A new array each time. Keeping every choice's would hold the prompt once for each."""
+        return np.concatenate([self.stem, self.own])
+
+    @property
+    def length(self) -> int:
+        return len(self.stem) + len(self.own)
 
     @property
     def targets(self) -> list[int]:
-        return list(self.tokens[len(self.tokens) - self.scored :].tolist())
+        return list(self.own[len(self.own) - self.scored :].tolist())
 
 
 @dataclass(frozen=True)
@@ -45,11 +59,17 @@ class Request:
 
     @property
     def context_tokens(self) -> int:
-        return max((len(each.tokens) - each.scored for each in self.candidates), default=0)
+        return max((each.length - each.scored for each in self.candidates), default=0)
 
     @property
     def length(self) -> int:
-        return max((len(each.tokens) for each in self.candidates), default=0)
+        return max((each.length for each in self.candidates), default=0)
+
+    @property
+    def held_tokens(self) -> int:
+        """How many it keeps in memory."""
+        stems = {id(each.stem): len(each.stem) for each in self.candidates}
+        return sum(stems.values()) + sum(len(each.own) for each in self.candidates)
 
     def private(self) -> dict[str, Any]:
         """Its line in the private folder."""

@@ -9,9 +9,11 @@ from jinja2 import TemplateError
 
 from shotorder import limits
 from shotorder.data.resources import Resources
+from shotorder.data.token_cuts import TokenCuts
 from shotorder.errors import InputError, first_line
 from shotorder.hashing import sha256_text
 from shotorder.prompts.chat_form import ChatForm, chat_form
+from shotorder.prompts.pieces import PieceEncoder
 from shotorder.prompts.prompt import Messages
 from shotorder.store.formats import Tokenization
 from shotorder.study.schema import as_list
@@ -38,6 +40,7 @@ class Tokenizer:
         )
         added = self._tokenizer.added_tokens_decoder
         self.special_tokens: dict[int, str] = {n: x.content for n, x in added.items() if x.special}
+        self.pieces = PieceEncoder(self.encode, TokenCuts(self._tokenizer))
 
     def _start_tokens(self) -> list[int]:
         policy, tokenizer = self._study.model.bos, self._tokenizer

@@ -45,7 +45,7 @@ def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     tokens = 0
     for case in cases:
         batch.append(case)
-        tokens += case.request.length * len(case.request.candidates)
+        tokens += case.request.held_tokens
         if len(batch) >= BATCH_CASES or tokens >= BATCH_TOKENS:
             yield batch
             batch, tokens = [], 0
@@ -59,5 +59,8 @@ def candidates_of(cases: Iterable[Case]) -> list[Candidate]:
 
 def unshared_tokens(case: Case) -> int:
     """What `plain` and lm-eval compute: each distinct input of a case once."""
-    inputs = {each.tokens[:-1].tobytes(): len(each.tokens) - 1 for each in case.request.candidates}
+    inputs = {
+        (id(each.stem), each.own[:-1].tobytes()): each.length - 1
+        for each in case.request.candidates
+    }
     return sum(inputs.values())

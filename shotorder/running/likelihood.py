@@ -96,7 +96,7 @@ class Likelihood(Method):
         cost = cost_of(experiment, smoke.settings["verify"])
         tokens = cost.shared if info.engine.used == "shared" else cost.plain
         harness_seconds = smoke.verification.seconds if smoke.verification else 0
-        held = min(BATCH_TOKENS, cost.plain * len(experiment.longest.request.candidates))
+        held = min(BATCH_TOKENS, cost.plain)
         growth = (info.working_bytes + held * _BYTES_PER_TOKEN_OF_TEXT) / GIB
         return {
             "scoring_tokens": tokens,

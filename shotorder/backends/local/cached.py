@@ -38,22 +38,22 @@ class Cached:
         pending: list[tuple[list[int], int, Any]] = [(list(range(len(candidates))), 0, None)]
         while pending:
             group, done, cache = pending.pop()
-            inputs = [candidates[index].tokens[:-1] for index in group]
-            common = min(common_length(inputs[0], each) for each in inputs)
-            if all(len(each) == common for each in inputs):
-                logits, _ = self._extend(cache, inputs[0][done:])
+            first = candidates[group[0]].tokens[:-1]
+            common = min(common_length(first, candidates[i].tokens[:-1]) for i in group)
+            if all(candidates[index].length - 1 == common for index in group):
+                logits, _ = self._extend(cache, first[done:])
                 for index in group:
                     scored, targets = candidates[index].scored, candidates[index].targets
                     logprobs = logits[-scored:].float().log_softmax(-1)
                     yield index, logprobs[range(scored), targets].tolist()
                 continue
-            first_read = min(len(candidates[i].tokens) - candidates[i].scored - 1 for i in group)
+            first_read = min(candidates[i].length - candidates[i].scored - 1 for i in group)
             shareable = min(common, first_read)
             if shareable - done >= _WORTH_SHARING:
-                cache, done = self._extend(cache, inputs[0][done:shareable])[1], shareable
+                cache, done = self._extend(cache, first[done:shareable])[1], shareable
             branches = defaultdict(list)
-            for index, each in zip(group, inputs, strict=True):
-                branches[each[common : common + 1].tobytes()].append(index)
+            for index in group:
+                branches[candidates[index].tokens[:-1][common : common + 1].tobytes()].append(index)
             pending += [(branch, done, cache) for branch in branches.values()]
 
     def _extend(self, cache: Any, tokens: Tokens) -> tuple[Any, Any]:

@@ -44,19 +44,26 @@ def common_length(first: Tokens, second: Tokens) -> int:
     return int(differing[0]) if len(differing) else length
 
 
+def in_prefix_order(candidates: Sequence[Candidate]) -> list[int]:
+    """Their indices, so that neighbours share as much as they can."""
+    stems = {id(each.stem): each.stem for each in candidates}
+    texts = {key: stem.tobytes() for key, stem in stems.items()}
+    keys = [(texts[id(each.stem)], each.own[:-1].tobytes()) for each in candidates]
+    return sorted(range(len(candidates)), key=keys.__getitem__)
+
+
 def build_tree(candidates: Sequence[Candidate]) -> Tree:
-    inputs = [candidate.tokens[:-1] for candidate in candidates]
-    path = np.zeros(max(map(len, inputs)), np.int64)
+    path = np.zeros(max(each.length for each in candidates), np.int64)
     tokens, depths, nodes, targets, owners = [], [], [], [], []
-    previous, size = inputs[0][:0], 0
-    for owner in sorted(range(len(inputs)), key=lambda index: inputs[index].tobytes()):
-        sequence, scored = inputs[owner], candidates[owner].scored
+    previous, size = candidates[0].own[:0], 0
+    for owner in in_prefix_order(candidates):
+        sequence, scored = candidates[owner].tokens[:-1], candidates[owner].scored
         shared, length = common_length(previous, sequence), len(sequence)
-        tokens.append(sequence[shared:])
+        tokens.append(sequence[shared:].copy())
         depths.append(np.arange(shared, length))
         path[shared:length] = np.arange(size, size + length - shared)
         nodes.append(path[length - scored : length].copy())
-        targets.append(candidates[owner].tokens[-scored:].astype(np.int64))
+        targets.append(candidates[owner].own[-scored:].astype(np.int64))
         owners.append(np.full(scored, owner))
         previous, size = sequence, size + length - shared
     by_node = np.argsort(np.concatenate(nodes), kind="stable")
