@@ -12,7 +12,7 @@ from lm_eval.api.samplers import ContextSampler
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.evaluator import evaluate
 
-from shotorder.backends.harness_private import HarnessModel, load_yaml
+from shotorder.backends.harness_private import HarnessModel, LeanHarnessModel, load_yaml
 from shotorder.backends.interface import Opinion
 from shotorder.data.resources import Resources
 from shotorder.data.task_files import TaskFile, open_task
@@ -43,16 +43,17 @@ class Harness:
         resources: Resources,
         tokenization: Tokenization,
         task: str | None,
-        batch_size: int = 1,
+        batch_size: int | None = None,
     ) -> None:
+        """With a `batch_size`, as in the benchmark, lm-eval computes all its usual logits."""
         logging.getLogger("lm_eval").setLevel(logging.ERROR)
         self._resources, self._study = resources, resources.study
-        self._model = HarnessModel(
+        self._model = (HarnessModel if batch_size else LeanHarnessModel)(
             model,
             backend="causal",
             tokenizer=resources.model.load_tokenizer(),
             max_length=tokenization.max_tokens,
-            batch_size=batch_size,
+            batch_size=batch_size or 1,
             softmax_dtype="float32",
             chat_template_args=self._study.prompt.chat_options,
         )

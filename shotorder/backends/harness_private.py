@@ -1,9 +1,13 @@
 """Every use of a private name of lm-eval. Check these when it is upgraded."""
 
+from collections import defaultdict
 from typing import Any
 
+import torch
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks._yaml_loader import load_yaml as load_yaml
+
+from shotorder.backends.local.logits import last_rows
 
 
 class HarnessModel(HFLM):
@@ -22,3 +26,22 @@ class HarnessModel(HFLM):
             return super()._encode_pair(context, continuation)
         tokens = self.tok_encode(context)
         return tokens, self.tok_encode(context + continuation)[len(tokens) :]
+
+
+class LeanHarnessModel(HarnessModel):
+    """Computes only the logits that lm-eval goes on to read. It takes one sequence at a time."""
+
+    def _loglikelihood_tokens(self, requests: list[Any], **options: Any) -> list[Any]:
+        by_length: dict[int, dict[int, Any]] = defaultdict(dict)
+        answers: dict[int, Any] = {}
+        for position, request in enumerate(requests):
+            by_length[len(request[2])][position] = request
+        for length, own in by_length.items():
+            self._rows = last_rows(self.model, length)
+            found = super()._loglikelihood_tokens(list(own.values()), **options)
+            answers.update(zip(own, found, strict=True))
+        return [answers[position] for position in range(len(requests))]
+
+    def _model_call(self, inps: Any, **_: Any) -> Any:
+        with torch.no_grad():
+            return self.model(inps, use_cache=False, **self._rows).logits

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from shotorder.backends.interface import Scored
+from shotorder.backends.local.logits import last_rows
 from shotorder.backends.local.tree import common_length
 from shotorder.prompts.request import Candidate, Tokens
 
@@ -41,7 +42,8 @@ class Cached:
             first = candidates[group[0]].tokens[:-1]
             common = min(common_length(first, candidates[i].tokens[:-1]) for i in group)
             if all(candidates[index].length - 1 == common for index in group):
-                logits, _ = self._extend(cache, first[done:])
+                rows = max(candidates[index].scored for index in group)
+                logits, _ = self._extend(cache, first[done:], rows)
                 for index in group:
                     scored, targets = candidates[index].scored, candidates[index].targets
                     logprobs = logits[-scored:].float().log_softmax(-1)
@@ -56,9 +58,10 @@ class Cached:
                 branches[candidates[index].tokens[:-1][common : common + 1].tobytes()].append(index)
             pending += [(branch, done, cache) for branch in branches.values()]
 
-    def _extend(self, cache: Any, tokens: Tokens) -> tuple[Any, Any]:
+    def _extend(self, cache: Any, tokens: Tokens, rows: int = 1) -> tuple[Any, Any]:
         with torch.inference_mode():
             batch = torch.tensor([tokens.tolist()], device=self._model.device)
-            output = self._model(batch, use_cache=True, **{self._name: copy.deepcopy(cache)})
+            options = {self._name: copy.deepcopy(cache), **last_rows(self._model, rows)}
+            output = self._model(batch, use_cache=True, **options)
         self.tokens_computed += len(tokens)
         return output.logits[0], getattr(output, self._name)

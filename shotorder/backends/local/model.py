@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import psutil
 import torch
 import transformers
 
@@ -29,6 +30,16 @@ def thread_count() -> int:
 
 def device_name(device: Any) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else str(device)
+
+
+def free_bytes(device: Any) -> int:
+    if device.type == "cuda":
+        # The driver counts torch's cache of freed blocks as used.
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return int(torch.cuda.mem_get_info(device)[0] + cached)
+    if device.type == "mps":
+        return int(torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
+    return psutil.virtual_memory().available
 
 
 def is_out_of_memory(error: BaseException) -> bool:

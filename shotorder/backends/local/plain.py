@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from shotorder.backends.interface import Scored
+from shotorder.backends.local.logits import last_rows
 from shotorder.prompts.request import Candidate
 
 
@@ -20,10 +21,12 @@ class Plain:
         previous, logits = None, torch.empty(0)
         for index, candidate in enumerate(candidates):
             inputs = candidate.tokens[:-1].tolist()
-            if inputs != previous:  # Single-token choices of one prompt have the same input.
+            # Single-token choices of one prompt have the same input.
+            if inputs != previous or len(logits) < candidate.scored:
+                rows = last_rows(self._model, candidate.scored)
                 with torch.inference_mode():
                     batch = torch.tensor([inputs], device=self._model.device)
-                    previous, logits = inputs, self._model(batch, use_cache=False).logits[0]
+                    previous, logits = inputs, self._model(batch, use_cache=False, **rows).logits[0]
                 self.tokens_computed += len(inputs)
             logprobs = logits[-candidate.scored :].float().log_softmax(-1)
             yield index, logprobs[range(candidate.scored), candidate.targets].tolist()

@@ -56,7 +56,7 @@ def _probes(longest: Candidate) -> tuple[list[Candidate], list[Candidate]]:
         return Candidate(np.concatenate([tokens[:at], tail]), 1)
 
     # Each token is compared on its own, so that errors can't cancel.
-    checked = [Candidate(tokens, n) for n in range(1, min(_CHECKED_TOKENS, length - 1) + 1)]
+    checked = [Candidate(tokens, n) for n in range(min(_CHECKED_TOKENS, length - 1), 0, -1)]
     # The tree is sorted, so token 0 puts a decoy before the real sequence, where it could leak.
     decoys = [branch(at, 0) for at in {length // 2, length - 2 * _CHECKED_TOKENS} if at > 0]
     return [*checked, branch(min(2 * _CHECKED_TOKENS, length - 1), int(tokens[0]))], decoys

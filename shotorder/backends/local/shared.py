@@ -6,12 +6,11 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from shotorder.backends.interface import Scored
 from shotorder.backends.local import attention, kernels, private
-from shotorder.backends.local.model import is_out_of_memory
+from shotorder.backends.local.model import free_bytes, is_out_of_memory
 from shotorder.backends.local.tree import Tree, block_of, build_tree
 from shotorder.errors import InputError
 from shotorder.prompts.request import Candidate
@@ -30,19 +29,10 @@ def bytes_per_token(model: Any) -> int:
 
 
 def working_bytes(model: Any, longest: int) -> int:
-    """Host memory that a full chunk, or the logits of the longest prompt, can add."""
+    """Host memory that a full chunk, or a plain pass over the longest prompt, can add."""
     if model.device.type != "cpu":
         return 0
-    logits = 4 * longest * model.config.get_text_config().vocab_size
-    return int(max(_CPU_SIZES[0] * bytes_per_token(model), logits))
-
-
-def free_bytes(device: Any) -> int:
-    if device.type == "cuda":
-        return int(torch.cuda.mem_get_info(device)[0])
-    if device.type == "mps":
-        return int(torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
-    return psutil.virtual_memory().available
+    return max(_CPU_SIZES[0], longest) * bytes_per_token(model)
 
 
 class Shared:
