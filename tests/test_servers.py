@@ -94,7 +94,7 @@ def test_weights_are_read_only_if_they_are_at_hand(
         asked = shotorder("run", plan, "--out", bench.new_out(), *vllm.flags, "--verify", 1, code=2)
         assert "model.safetensors" in asked.stderr
     else:
-        monkeypatch.setattr(backend, "_MEMORY_PER_BYTE", 1e12)
+        monkeypatch.setattr(backend, "_ROOM", 1e12)
     with monkeypatch.context() as patch:
         load = ModelFiles.load
         patch.setattr(

@@ -102,9 +102,15 @@ def _check_verification(
     if manifest.smoke and verification.requested == "all":
         requested = "all"
     task = plan.study.task or manifest.settings["harness_task"]
+    # A resumed run may have given lm-eval up, and keeps what it had verified.
+    may_have_stopped = requested == "none" and manifest.resumes > 0
+    if requested in ("none", 0) and not (
+        may_have_stopped and (verification.task or tally.verified)
+    ):
+        task = None
     expected = {
         "requested": requested,
-        "task": None if requested in ("none", 0) else task,
+        "task": task,
         "records": tally.verified,
         "probe_records": probes.verified,
         "candidates": tally.verified_candidates + probes.verified_candidates,
@@ -114,7 +120,8 @@ def _check_verification(
     for what, each in (("records", tally), ("probes", probes)):
         due = min(requested, each.records) if isinstance(requested, int) else 0
         due = each.records if requested == "all" else due
-        log.compare(MANIFEST, f"the number of verified {what}", each.verified, due)
+        if not may_have_stopped:
+            log.compare(MANIFEST, f"the number of verified {what}", each.verified, due)
 
 
 def _check_finished_prompts(

@@ -17,6 +17,7 @@ from shotorder.study.schema import RowId
 # Stated here again, so that neither the runner nor a manifest can loosen them.
 PLAIN_TOLERANCE, SHARED_TOLERANCE, NOISE_FACTOR = 2e-5, 5e-4, 4
 SERVER_TOLERANCE = 1e-3
+_UNMEASURED = {"bfloat16": 0.5, "float16": 0.0625}
 
 
 @dataclass
@@ -45,8 +46,9 @@ def place_of(condition: str, item: RowId, file: str = RECORDS) -> str:
 def tolerance_of(manifest: Manifest, dtype: str) -> float:
     """How far a score may lie from lm-eval's, per token."""
     least = SERVER_TOLERANCE if manifest.server else SHARED_TOLERANCE
-    if dtype != "float32" and manifest.noise:
-        return max(least, NOISE_FACTOR * manifest.noise.largest_gap)
+    if dtype != "float32":
+        noise = manifest.noise
+        return max(least, NOISE_FACTOR * noise.largest_gap) if noise else _UNMEASURED[dtype]
     is_plain = manifest.engine is not None and manifest.engine.used == "plain"
     return PLAIN_TOLERANCE if is_plain else least
 

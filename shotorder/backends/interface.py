@@ -21,6 +21,8 @@ from shotorder.study.schema import Model
 PLAIN_TOLERANCE = 2e-5
 SHARED_TOLERANCE = 5e-4
 SERVER_TOLERANCE = 1e-3
+# Where rounding wasn't measured: four of the type's steps, for a logit between 16 and 32.
+TYPE_TOLERANCES = {"float32": 0.0, "bfloat16": 0.5, "float16": 0.0625}
 
 # To verify is to have lm-eval score the same cases.
 Ability = Literal["score", "verify", "generate"]
@@ -56,12 +58,20 @@ class RunnerConfig:
     ability: Ability
     plan: Plan
     resources: Resources
-    # The manifest's: engine, attention, verify and harness_task.
+    # The manifest's: engine, attention, verify, harness_task, and float32_check if it is off.
     settings: dict[str, Any]
     runtime: Runtime
     # For a backend to check itself on: the case with the most tokens, and a seeded sample.
     longest: Case
     sample: list[Case]
+    # From an earlier attempt or another worker, so that it is measured once.
+    noise: RoundingNoise | None = None
+
+    @property
+    def wants_noise(self) -> bool:
+        """Whether the sample should be scored in float32 too."""
+        is_rounded = self.ability == "score" and self.plan.study.model.dtype != "float32"
+        return is_rounded and not self.noise and self.settings.get("float32_check", True)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,10 @@ EngineOption = Annotated[
 Verify = Annotated[
     str | None, typer.Option(metavar="all|none|N", help="Records that lm-eval scores too.")
 ]
+NoFloat32Check = Annotated[
+    bool,
+    typer.Option("--no-float32-check", help="Don't measure a 16-bit type's rounding in float32."),
+]
 Device = Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or mps.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="CPU threads.")]
 EndpointOption = Annotated[

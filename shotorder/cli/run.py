@@ -37,6 +37,7 @@ def run(
     ] = None,
     engine: common.EngineOption = None,
     verify: common.Verify = None,
+    no_float32_check: common.NoFloat32Check = False,
     threads: common.Threads = None,
     device: common.Device = "cpu",
     ray: Annotated[
@@ -96,6 +97,7 @@ def run(
         workers,
         connection,
         reuse,
+        not no_float32_check,
     )
     pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)
     if plan_only:

@@ -36,6 +36,12 @@ class ModelFiles:
     def has_weights(self) -> bool:
         return all(map(self._place.has, filter(is_weights, self.study.model.sha256 or {})))
 
+    def float32_bytes(self) -> int:
+        """About what the weights take in float32. Files are taken as 16-bit unless they say so."""
+        folder, names = self.folder(weights=True), self.study.model.sha256 or {}
+        size = sum((folder / name).stat().st_size for name in filter(is_weights, names))
+        return size if "float32" in str(self.causal_config().dtype) else 2 * size
+
     def folder(self, *, weights: bool) -> Path:
         pinned = self.study.model.sha256 or {}
         folder = self._place.fetch("config.json", pinned.get("config.json")).parent

@@ -30,6 +30,11 @@ def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterat
             f"Scores are in {noise.dtype}, which by itself changed {noise.changed_predictions} of "
             f"{counted(noise.records, 'sampled prediction')}.{doubt}"
         )
+    elif _is_unmeasured(results, manifest):
+        yield (
+            f"Scores are in {results.plan.study.model.dtype}, whose rounding can change "
+            "predictions by itself. It wasn't measured: the float32 check was off, or didn't fit."
+        )
     if manifest.server:
         yield _server_noise(results, manifest.server.noise)
         if not (manifest.verification and manifest.verification.records):
@@ -38,9 +43,13 @@ def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterat
         yield from _written(analysis)
 
 
+def _is_unmeasured(results: Results, manifest: Manifest) -> bool:
+    return results.has_scores and results.plan.study.model.dtype != "float32" and not manifest.noise
+
+
 def may_flip_by_itself(results: Results, manifest: Manifest) -> bool:
     """Whether rounding, or a server's noise, could be behind a changed prediction."""
-    if manifest.noise and manifest.noise.changed_predictions:
+    if _is_unmeasured(results, manifest) or (manifest.noise and manifest.noise.changed_predictions):
         return True
     noise = manifest.server and manifest.server.noise
     return bool(noise and (noise.changed_predictions or _close_calls(results, noise)))

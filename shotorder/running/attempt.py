@@ -105,6 +105,12 @@ def _resumed(folder: RunFolder, experiment: Experiment, options: Options, text: 
         kind = "a smoke run" if manifest.smoke else "not a smoke run"
         raise InputError(f"{folder.path} is {kind}; check --smoke")
     given = options.settings(experiment.plan.study)
+    if manifest.status != "complete":
+        # Either check can be what didn't fit, and leaving it out changes no score.
+        if options.verify is not None and given["verify"] == "none":
+            manifest.settings["verify"] = "none"
+        if not options.float32_check:
+            manifest.settings["float32_check"] = False
     for key in ("engine", "verify"):
         if getattr(options, key) is not None and given[key] != manifest.settings.get(key):
             raise InputError(

@@ -109,6 +109,7 @@ def _confirm(
         latest.reserved_uses.append(use)
         run.write(MANIFEST, document_of(latest))
 
+    options = replace(options, float32_check=manifest.settings.get("float32_check", True))
     if manifest.server:
         # The usual engine would fetch the weights, and they may not be what the server holds.
         unverified = None if manifest.verification and manifest.verification.records else "none"

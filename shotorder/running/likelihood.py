@@ -74,7 +74,7 @@ class Likelihood(Method):
         manifest.near_ties, manifest.largest_parity_gap = 0, None
         manifest.verification = Verification(
             requested=verify,
-            task=info.task,
+            task=info.task or earlier.task,
             finished_prompts=earlier.finished_prompts,
             tolerance=max(info.tolerance, earlier.tolerance),
             seconds=earlier.seconds,

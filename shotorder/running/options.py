@@ -25,6 +25,7 @@ class Options:
     connection: Connection = field(default_factory=Connection)
     # An earlier run, to take identical scores and replies from.
     reuse: Path | None = None
+    float32_check: bool = True
 
     @property
     def runtime(self) -> Runtime:
@@ -38,6 +39,7 @@ class Options:
             ("--engine", self.engine, scores, "likelihoods"),
             ("--verify", self.verify, scores, "likelihoods"),
             ("--verify", self.verify, verifies, "an engine that lm-eval can check"),
+            ("--no-float32-check", not self.float32_check, scores, "likelihoods"),
             ("--ray", self.ray, is_local, "a local model"),
             ("--threads", self.threads, is_local or verifies, "a local model"),
             ("--device", self.device != "cpu", is_local or verifies, "a local model"),
@@ -63,9 +65,13 @@ class Options:
         given = {"engine": self.engine, "verify": self.verify}
         settings = study.scoring.model_dump() | {k: v for k, v in given.items() if v is not None}
         scoring = parse_section(Scoring, settings, "option")
-        return scoring.model_dump(include=RUN_SETTINGS["scoring"]) | {
-            "attention": study.model.attention
-        }
+        kept = scoring.model_dump(include=RUN_SETTINGS["scoring"] - {"float32_check"})
+        is_off = scoring.float32_check is False or not self.float32_check
+        return (
+            kept
+            | {"attention": study.model.attention}
+            | ({"float32_check": False} if is_off else {})
+        )
 
 
 class Observer:

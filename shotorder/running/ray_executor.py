@@ -114,11 +114,20 @@ class RayExecutor:
         given = config.resources
         resources = replace(given, base=given.base.resolve(), access=given.access.for_elsewhere())
         runtime = replace(config.runtime, threads=threads)
-        shared = self._ray.put(replace(config, resources=resources, runtime=runtime))
+        config = replace(config, resources=resources, runtime=runtime)
         remote = self._ray.remote(
             num_cpus=threads, num_gpus=gpus, max_restarts=_RETRIES, max_task_retries=_RETRIES
         )(_Actor)
-        return [remote.remote(backend, shared) for _ in range(workers)]
+        actors = []
+        if config.wants_noise:
+            # It takes the weights in float32, so one worker measures it while the others wait.
+            actors.append(remote.remote(backend, config))
+            noise = self._get(actors[0].info.remote()).noise
+            config = replace(
+                config, noise=noise, settings=config.settings | {"float32_check": False}
+            )
+        shared = self._ray.put(config)
+        return actors + [remote.remote(backend, shared) for _ in range(workers - len(actors))]
 
     def close(self) -> None:
         self._ray.shutdown()

@@ -26,7 +26,7 @@ from shotorder.running.reuse import begin_reuse, count_reused, open_earlier
 from shotorder.running.smoke import SMOKE_ITEMS, project
 from shotorder.running.verify import Sample
 from shotorder.store.folder import HASHED, MANIFEST, SUMMARY, RunFolder
-from shotorder.store.formats import Plan
+from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import read_results
 
 # How many cases a backend gets to check itself on.
@@ -93,6 +93,8 @@ class _Run:
                 engine = begun.settings.get("engine", engine)
         backend, method = choose(config, engine)
         options = options.for_backend(backend, method.needs)
+        if study.resources.format == 1 and not options.float32_check:
+            raise InputError("A run of format 1 always has its float32 check; remove the flag")
         refuse_places(options)
         observer.stage("Planning")
         experiment = study.plan(engine)
@@ -151,7 +153,7 @@ class _Run:
         if is_smoke and "verify" in self.backend.abilities and has_weights:
             verify = "all"
         recorder = Recorder(experiment, attempt)
-        with closing(self._start_executor(manifest.settings | {"verify": verify})) as executor:
+        with closing(self._start_executor(manifest, verify)) as executor:
 
             def answer(schedule: Schedule, are_probes: bool) -> None:
                 sample = Sample(schedule.cells, verify)
@@ -173,7 +175,7 @@ class _Run:
             attempt.save()
             project(self.method, experiment, manifest, executor.info, recorder.verified_tokens)
 
-    def _start_executor(self, settings: dict[str, object]) -> Executor:
+    def _start_executor(self, manifest: Manifest, verify: str | int) -> Executor:
         experiment, options = self.experiment, self.options
         if self.backend.loads_weights:
             self.observer.stage("Loading and checking the model")
@@ -184,10 +186,11 @@ class _Run:
             self.method.needs,
             experiment.plan,
             experiment.resources,
-            settings,
+            manifest.settings | {"verify": verify},
             options.runtime,
             experiment.longest,
             list(experiment.cases(sample.cells)),
+            manifest.noise,
         )
         if options.ray:
             return RayExecutor(self.backend, config, options.ray, options.workers)

@@ -78,7 +78,9 @@ def _verified(
         if math.isfinite(gap_per_token(record, opinion)):
             pairs = zip(opinion.sums, case.divisors(normalize), strict=False)
             record.harness_scores = [total / divisor for total, divisor in pairs]
-        is_plain = record.near_tie and not (runner.info.noise or runner.info.server)
+        is_plain = (
+            record.near_tie and plan.study.model.dtype == "float32" and not runner.info.server
+        )
         tolerance = PLAIN_TOLERANCE if is_plain else runner.info.tolerance
         problems = disagreements(case, record, opinion, normalize, tolerance)
         result.problems += [f"{case.place}: {problem}" for problem in problems]

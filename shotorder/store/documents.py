@@ -27,6 +27,8 @@ class RunSettings(Stored):
     verify: Literal["all", "none"] | NonNegativeInt
     harness_task: str | None
     attention: Literal["auto", "eager", "sdpa"]
+    # Stored only if it is off.
+    float32_check: bool = True
 
 
 class ConditionCounts(Stored):

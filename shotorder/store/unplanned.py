@@ -13,14 +13,15 @@ def unplanned_claims(plan: Plan, manifest: Manifest) -> Iterator[str]:
         yield f"format is {manifest.format}, but should be {plan.format}"
     is_scored = plan.record_kind == "scored"
     is_served = is_scored and manifest.settings["engine"] in ("vllm", "llama.cpp")
-    has_weights = not is_served or manifest.settings["verify"] not in ("none", 0)
+    is_rounded = is_scored and plan.study.model.dtype != "float32"
     for key, is_due in (
         ("failure", False),
         ("engine", True),
         ("calls", not is_scored),
         ("verification", is_scored),
         ("server", is_served),
-        ("noise", is_scored and has_weights and plan.study.model.dtype != "float32"),
+        # After format 1, a run may go without measuring it.
+        ("noise", is_rounded and (plan.format == 1 or manifest.noise is not None)),
         ("projection", manifest.smoke),
     ):
         is_there = getattr(manifest, key) is not None

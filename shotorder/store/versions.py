@@ -46,7 +46,7 @@ def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
     if isinstance(parsed, Manifest):
         place = f"{place}, settings"
         settings = parse_section(RunSettings, parsed.settings, place, StoredFileError)
-        refuse_inexact(parsed.settings, settings.model_dump(), place)
+        refuse_inexact(parsed.settings, settings.model_dump(exclude_defaults=True), place)
     return parsed
 
 

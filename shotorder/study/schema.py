@@ -309,6 +309,7 @@ class Scoring(Section):
     engine: Annotated[str, Keyword] = "shared"
     verify: Verify = 16
     harness_task: str | None = None
+    float32_check: bool | None = None
     normalize: Annotated[Literal["none", "tokens", "characters"], Keyword] = "none"
 
 
@@ -607,6 +608,6 @@ class StudyConfig(Section):
 # How a study is run changes no prediction, so these keys go to the manifest and not to the plan.
 RUN_SETTINGS: dict[str, Any] = {
     "model": {"attention"},
-    "scoring": {"engine", "verify", "harness_task"},
+    "scoring": {"engine", "verify", "harness_task", "float32_check"},
     "budget": True,
 }

@@ -1,5 +1,7 @@
 """Load the pinned weights onto a device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psutil
@@ -49,6 +51,16 @@ def is_out_of_memory(error: BaseException) -> bool:
     return is_typed or any(phrase in str(error) for phrase in wording)
 
 
+@contextmanager
+def needing_memory(step: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(f"{step} ran out of memory. {advice}") from None
+
+
 def load_model(resources: Resources, device: Any, dtype: str, attention: str) -> Any:
     config = resources.model.load(transformers.AutoConfig).get_text_config()
     if getattr(config, "attn_logit_softcapping", None):
@@ -68,11 +80,5 @@ def load_model(resources: Resources, device: Any, dtype: str, attention: str) ->
             f"The files of {resources.study.model.id} lack {len(missing)} weights, such as "
             f"{missing[0]}, which would be random. Use a complete causal model."
         )
-    try:
+    with needing_memory(f"Moving the model to {device} in {dtype}", "Use --device cpu."):
         return model.to(device).eval()
-    except RuntimeError as error:
-        if not is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"The model doesn't fit on {device} in {dtype}; use --device cpu"
-        ) from None

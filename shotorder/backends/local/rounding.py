@@ -2,38 +2,57 @@
 
 import gc
 from statistics import fmean
+from typing import Any
 
 from shotorder.backends.interface import RunnerConfig, score_all
-from shotorder.backends.local.model import choose_device, load_model
+from shotorder.backends.local.model import choose_device, free_bytes, is_out_of_memory, load_model
 from shotorder.backends.local.plain import Plain
 from shotorder.errors import InputError
 from shotorder.store.formats import RoundingNoise
 
 # Two 16-bit results can err in opposite directions, and a sample misses the worst case.
 NOISE_FACTOR = 4
+# Of the weights' size, with a forward pass.
+_ROOM = 1.2
 # By case, choice and token.
 Logprobs = list[list[list[float]]]
 
 
 def score_in_float32(config: RunnerConfig) -> Logprobs:
-    """The sample at full precision, or nothing if the study is in float32 anyway."""
-    if config.plan.study.model.dtype == "float32":
-        return []
-    resources, attention = config.resources, config.settings["attention"]
-    device = choose_device(config.runtime.device, config.runtime.threads)
+    """The sample at full precision. Nothing if that isn't wanted, or doesn't fit."""
+    device = _roomy_device(config) if config.wants_noise else None
+    logprobs = []
     try:
-        plain = Plain(load_model(resources, device, "float32", attention))
-    except InputError:
-        plain = Plain(load_model(resources, choose_device("cpu", None), "float32", attention))
-    logprobs = [score_all(plain, case.request.candidates) for case in config.sample]
-    del plain
+        logprobs = _score(config, device) if device else []
+    except (InputError, RuntimeError, MemoryError) as error:
+        # A limit on the process, or on its container, doesn't show in the free memory.
+        if config.plan.format == 1 or not is_out_of_memory(error):
+            raise
     gc.collect()
     return logprobs
 
 
+def _score(config: RunnerConfig, device: Any) -> Logprobs:
+    plain = Plain(load_model(config.resources, device, "float32", config.settings["attention"]))
+    return [score_all(plain, case.request.candidates) for case in config.sample]
+
+
+def _roomy_device(config: RunnerConfig) -> Any:
+    """The run's device or else the processor, if it has room. Weights pass through the latter."""
+    needed = _ROOM * config.resources.model.float32_bytes()
+    device, cpu = (
+        choose_device(config.runtime.device, config.runtime.threads),
+        choose_device("cpu", None),
+    )
+    # Format 1 has no run without the measurement.
+    if free_bytes(cpu) < needed and config.plan.format > 1:
+        return None
+    return device if free_bytes(device) >= needed else cpu
+
+
 def measure_noise(config: RunnerConfig, in_float32: Logprobs, plain: Plain) -> RoundingNoise | None:
     if not in_float32:
-        return None
+        return config.noise
     study, gaps, changed = config.plan.study, [], 0
     for case, exact in zip(config.sample, in_float32, strict=True):
         rounded = score_all(plain, case.request.candidates)

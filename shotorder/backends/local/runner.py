@@ -8,6 +8,7 @@ from typing import Any
 from shotorder.backends.interface import (
     PLAIN_TOLERANCE,
     SHARED_TOLERANCE,
+    TYPE_TOLERANCES,
     Candidate,
     ModelRunner,
     Opinion,
@@ -20,7 +21,13 @@ from shotorder.backends.interface import (
     score_all,
 )
 from shotorder.backends.local import private, rounding
-from shotorder.backends.local.model import choose_device, device_name, load_model, thread_count
+from shotorder.backends.local.model import (
+    choose_device,
+    device_name,
+    load_model,
+    needing_memory,
+    thread_count,
+)
 from shotorder.backends.local.plain import Plain
 from shotorder.backends.local.sampling import write_replies
 from shotorder.backends.local.self_check import fastest_exact
@@ -28,6 +35,8 @@ from shotorder.backends.local.shared import working_bytes
 from shotorder.design.cases import Case
 from shotorder.prompts.request import Request
 from shotorder.store.formats import EngineInfo
+
+_LESS = "Free some, or use fewer shots or model.dtype: bfloat16."
 
 
 class LocalRunner(ModelRunner):
@@ -68,15 +77,19 @@ class ScoringRunner(LocalRunner):
         in_float32 = rounding.score_in_float32(config)
         super().__init__(config)
         settings, self._plain = config.settings, Plain(self._model)
-        noise, tolerance = rounding.measure_noise(config, in_float32, self._plain), SHARED_TOLERANCE
-        if noise:
-            tolerance = max(tolerance, rounding.NOISE_FACTOR * noise.largest_gap)
+        noise, dtype = (
+            rounding.measure_noise(config, in_float32, self._plain),
+            config.plan.study.model.dtype,
+        )
+        rounded = rounding.NOISE_FACTOR * noise.largest_gap if noise else TYPE_TOLERANCES[dtype]
+        tolerance = max(SHARED_TOLERANCE, rounded)
         longest = max(config.longest.request.candidates, key=lambda each: len(each.tokens))
         self._scorer: Scorer = Plain(self._model)
         details: dict[str, Any] = {}
         if settings["engine"] == "shared":
             started = time.perf_counter()
-            self._scorer, details = fastest_exact(self._model, longest, tolerance)
+            with needing_memory("Checking the engine", _LESS):
+                self._scorer, details = fastest_exact(self._model, longest, tolerance)
             details["check_seconds"] = round(time.perf_counter() - started, 3)
         task = None
         if settings["verify"] not in ("none", 0):
@@ -88,7 +101,7 @@ class ScoringRunner(LocalRunner):
         path = self._scorer.path
         self.info = RunnerInfo(
             self._engine(settings["engine"], path if path == "plain" else "shared", path, details),
-            PLAIN_TOLERANCE if path == "plain" and not noise else tolerance,
+            PLAIN_TOLERANCE if (path, dtype) == ("plain", "float32") else tolerance,
             noise,
             task,
             working_bytes(self._model, len(longest.tokens)),
@@ -99,10 +112,13 @@ class ScoringRunner(LocalRunner):
         return self._scorer.tokens_computed + self._plain.tokens_computed
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
-        return self._scorer.score(candidates)
+        with needing_memory("Scoring", _LESS):
+            yield from self._scorer.score(candidates)
 
     def score_exactly(self, candidates: Sequence[Candidate]) -> list[list[float]] | None:
-        return None if self._scorer.path == "plain" else score_all(self._plain, candidates)
+        with needing_memory("Settling a near tie", _LESS):
+            return None if self._scorer.path == "plain" else score_all(self._plain, candidates)
 
     def verify(self, cases: Sequence[Case]) -> list[Opinion]:
-        return self._harness.score(cases)
+        with needing_memory("lm-eval", "To go on without it, resume with --verify none."):
+            return self._harness.score(cases)

@@ -12,13 +12,12 @@ from shotorder.backends.servers.llama_cpp import LlamaCpp
 from shotorder.backends.servers.runner import ServerRunner
 from shotorder.backends.servers.server import Server
 from shotorder.backends.servers.vllm import Vllm
-from shotorder.data.model_contents import is_weights
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError
 
 SERVERS: dict[str, type[Server]] = {each.name: each for each in (Vllm, LlamaCpp)}
-# 16-bit weights double in float32, and a forward pass needs room too.
-_MEMORY_PER_BYTE = 3
+# Of the weights' size, with a forward pass and a server that may still grow.
+_ROOM = 1.5
 
 
 def connect(name: str, resources: Resources, connection: Connection) -> Server:
@@ -40,9 +39,7 @@ class ServerBackend(Backend):
     def why_not_verify(self, resources: Resources) -> str | None:
         if not resources.model.has_weights:
             return "the model's weights aren't here"
-        folder, names = resources.model.folder(weights=False), resources.study.model.sha256 or {}
-        size = sum((folder / name).stat().st_size for name in filter(is_weights, names))
-        if size * _MEMORY_PER_BYTE > psutil.virtual_memory().available:
+        if resources.model.float32_bytes() * _ROOM > psutil.virtual_memory().available:
             return "the model's weights may not fit in memory"
         return None
 

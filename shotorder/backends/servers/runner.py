@@ -6,6 +6,7 @@ from statistics import fmean
 
 from shotorder.backends.interface import (
     SERVER_TOLERANCE,
+    TYPE_TOLERANCES,
     Candidate,
     ModelRunner,
     Opinion,
@@ -47,7 +48,8 @@ class ServerRunner(ModelRunner):
             noise=_noise(config, alone, together),
             fingerprint=[fmean(each[0]) for each in alone],
         )
-        self.info = RunnerInfo(engine, SERVER_TOLERANCE, server=about)
+        tolerance = max(SERVER_TOLERANCE, TYPE_TOLERANCES[config.plan.study.model.dtype])
+        self.info = RunnerInfo(engine, tolerance, server=about)
         if config.settings["verify"] not in ("none", 0):
             self._load_weights(config)
             self._refuse_other_weights(config, alone)
