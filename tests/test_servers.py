@@ -1,6 +1,5 @@
 """Scoring through a server, and the checks that come first, with a mock of vLLM."""
 
-import json
 import shutil
 from itertools import count
 
@@ -209,4 +208,4 @@ def test_an_audit_rescores_only_through_a_server_that_it_is_given(bench, vllm, m
 def test_a_noisy_judge_is_not_called_exact(judge, vllm):
     vllm.to_logprobs = with_noise(1)
     out = judge.run(*vllm.flags, "--verify", "none")
-    assert "own noise" in json.dumps(read_json(out / "analysis.json"))
+    assert read_json(out / "analysis.json")["unavailable"]["noise"] == "No prompt was repeated."

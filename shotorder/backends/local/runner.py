@@ -29,6 +29,7 @@ from shotorder.backends.local.model import (
     thread_count,
 )
 from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.prefill import checked_prefill
 from shotorder.backends.local.sampling import write_replies
 from shotorder.backends.local.self_check import fastest_exact
 from shotorder.backends.local.shared import working_bytes
@@ -47,7 +48,13 @@ class LocalRunner(ModelRunner):
         self._device = choose_device(config.runtime.device, config.runtime.threads)
         dtype, attention = config.plan.study.model.dtype, config.settings["attention"]
         self._model = load_model(config.resources, self._device, dtype, attention)
-        self.info = RunnerInfo(self._engine("generation", "generation", "local", {}))
+        self._prefill, details = None, {}
+        if config.ability == "generate":
+            longest = config.longest.request.candidates[0].tokens
+            tolerance = max(SHARED_TOLERANCE, TYPE_TOLERANCES[dtype])
+            self._prefill, why_not = checked_prefill(self._model, longest, tolerance)
+            details = {"rejected": {"prefix": why_not}} if why_not else {}
+        self.info = RunnerInfo(self._engine("generation", "generation", "local", details))
 
     def _engine(self, requested: str, used: str, path: str, details: dict[str, Any]) -> EngineInfo:
         return EngineInfo(
@@ -66,7 +73,10 @@ class LocalRunner(ModelRunner):
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         prompts = [each.candidates[0].tokens.tolist() for each in requests]
-        return write_replies(self._model, self._tokenizer, prompts, sampling)
+        cache = None
+        if self._prefill and len(requests) == 1:
+            cache = self._prefill.cache_of(requests[0].candidates[0].tokens)
+        return write_replies(self._model, self._tokenizer, prompts, sampling, cache)
 
 
 class ScoringRunner(LocalRunner):

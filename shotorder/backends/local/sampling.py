@@ -8,6 +8,7 @@ import torch
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from shotorder.backends.interface import Reply, Sampling
+from shotorder.backends.local.prefill import starting_from
 from shotorder.prompts.thinking import closes_thinking, marks_thinking, opens_thinking
 
 _BLOCKED_NGRAM = 3
@@ -16,9 +17,12 @@ _OPENING_TOKENS = 32
 
 
 def write_replies(
-    model: Any, tokenizer: Any, prompts: Sequence[list[int]], settings: Sampling
+    model: Any, tokenizer: Any, prompts: Sequence[list[int]], settings: Sampling, cache: Any = None
 ) -> list[Reply]:
-    """For each prompt, the new text before any stop token or stop text."""
+    """For each prompt, the new text before any stop token or stop text.
+
+    `cache` is of the start of an only prompt.
+    """
     stops = settings.stop_tokens
     width, padding = max(map(len, prompts)), stops[0] if stops else 0
     batch = [[padding] * (width - len(each)) + each for each in prompts]
@@ -44,6 +48,7 @@ def write_replies(
             attention_mask=torch.tensor(mask, device=model.device),
             logits_processor=LogitsProcessorList(blockers),
             stopping_criteria=StoppingCriteriaList([has_stop_text] if settings.stop_texts else []),
+            **starting_from(cache),
         )
     replies = [_reply(tokenizer, tokens, settings) for tokens in output[:, width:].tolist()]
     return [

@@ -24,7 +24,7 @@ def fastest_exact(
     rejected = {}
     for name, build in _paths(model):
         try:
-            _refuse_length_dependence(model, len(longest.tokens))
+            refuse_length_dependence(model, len(longest.tokens))
             scorer = build()
             found = score_all(scorer, checked + decoys)
             gap = max(abs(sum(a) - sum(b)) / len(a) for a, b in zip(expected, found, strict=False))
@@ -62,7 +62,7 @@ def _probes(longest: Candidate) -> tuple[list[Candidate], list[Candidate]]:
     return [*checked, branch(min(2 * _CHECKED_TOKENS, length - 1), int(tokens[0]))], decoys
 
 
-def _refuse_length_dependence(model: Any, length: int) -> None:
+def refuse_length_dependence(model: Any, length: int) -> None:
     """Some rotary embeddings change past a length, and then a prefix's states can't be shared."""
     config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
