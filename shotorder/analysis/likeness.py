@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from shotorder.analysis.factors import main_rows
-from shotorder.data.model_contents import is_weights
+from shotorder.data.adapters import PREFIX
+from shotorder.data.model_contents import ADAPTER, is_weights
 from shotorder.hashing import sha256_text
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
@@ -43,9 +44,8 @@ def task_key(plan: Plan) -> str:
 def model_key(plan: Plan) -> str:
     """Equal for the same weights in the same type, wherever they lie. A hosted model has its id."""
     model = plan.study.model
-    pins = [
-        x for name, x in (model.sha256 or {}).items() if is_weights(name) or name == "config.json"
-    ]
+    settings = "config.json", PREFIX + ADAPTER
+    pins = [x for name, x in (model.sha256 or {}).items() if is_weights(name) or name in settings]
     return repr((sorted(pins), model.dtype) if pins else model.id)
 
 

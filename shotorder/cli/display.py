@@ -55,7 +55,7 @@ def _examples(condition: Condition) -> str:
 
 def _heading(plan: Plan) -> None:
     say(
-        f"{plan.study.name}: {plan.study.model.id}, {len(plan.conditions):,} conditions, "
+        f"{plan.study.name}: {plan.study.model.title}, {len(plan.conditions):,} conditions, "
         f"{len(plan.items):,} items, {len(plan.reserved):,} reserved"
     )
     if plan.dropped:

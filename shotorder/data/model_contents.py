@@ -14,12 +14,12 @@ from shotorder.errors import InputError, brief
 
 ADAPTER = "adapter_config.json"
 _CONFIG, _TOKENIZER_CONFIG = "config.json", "tokenizer_config.json"
-# Format 1's runs open only while these two stay as they are.
-_SETTINGS = (
-    *(_CONFIG, "generation_config.json", "chat_template.*", "*.py"),
+# Format 1's runs open only while these three stay as they are.
+_TOKENIZER = (
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),
-    *("*.model", "*.tiktoken"),
+    *("*.model", "*.tiktoken", "chat_template.*"),
 )
+_SETTINGS = (_CONFIG, "generation_config.json", "*.py", *_TOKENIZER)
 _WEIGHTS = (
     ("model.safetensors", "model*-of-*.safetensors", "model.safetensors.index.json"),
     ("pytorch_model.bin", "pytorch_model-*.bin", "pytorch_model.bin.index.json"),
@@ -71,6 +71,12 @@ class ModelContents:
     def usual(self) -> list[str]:
         """Those with the usual names, which are all that format 1 pins."""
         return self._matching(_SETTINGS) + next(filter(None, map(self._matching, _WEIGHTS)), [])
+
+    def tokenizer(self) -> list[str]:
+        """A tokenizer's files, where a folder has one but no model."""
+        if not self.has(_TOKENIZER_CONFIG):
+            return []
+        return [*self._matching([_CONFIG, "*.py", *_TOKENIZER]), *self._tokenizer_files()]
 
     def code_references(self) -> list[str]:
         """The model's own classes, each as `module.Class` or `repository--module.Class`."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shotorder.data.adapters import AdapterContents, of_adapter, of_model
 from shotorder.data.files import Access, Folder, Repository
 from shotorder.data.model_contents import ADAPTER, ModelContents, is_weights
 from shotorder.data.templates import with_fixed_date
@@ -15,6 +16,14 @@ _CAUSAL = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 _OWN_CODE = "runs code of its own. If you trust it, pass --allow-remote-code."
 
 
+def _refuse_beyond(pinned: dict[str, str], read: list[str], folder: Path) -> None:
+    if unpinned := [name for name in read if name not in pinned]:
+        raise ChangedFileError(
+            f"{folder / unpinned[0]} is not among the pinned files, and loading the model "
+            "reads it.\nRemove it if it was added after planning; otherwise run the study anew."
+        )
+
+
 @dataclass(frozen=True)
 class ModelFiles:
     study: StudyConfig
@@ -23,45 +32,79 @@ class ModelFiles:
     format: int
 
     @cached_property
+    def _pinned(self) -> dict[str, str]:
+        return of_model(self.study.model.sha256)
+
+    @cached_property
+    def _adapter_pinned(self) -> dict[str, str]:
+        return of_adapter(self.study.model.sha256)
+
+    @cached_property
     def _place(self) -> Folder | Repository:
         model = self.study.model
-        if model.revision:
-            return Repository("model", model.id, model.revision, self.access)
-        config = self.access.find_supplied("config.json", (model.sha256 or {}).get("config.json"))
-        return Folder(
-            config.parent if config else self.base / Path(model.id).expanduser(), self.access
-        )
+        return self._find(model.id, model.revision, "config.json", self._pinned)
+
+    @cached_property
+    def _adapter_place(self) -> Folder | Repository:
+        model = self.study.model
+        return self._find(str(model.adapter), model.adapter_revision, ADAPTER, self._adapter_pinned)
+
+    def _find(
+        self, name: str, revision: str | None, settings: str, pinned: dict[str, str]
+    ) -> Folder | Repository:
+        if revision:
+            return Repository("model", name, revision, self.access)
+        found = self.access.find_supplied(settings, pinned.get(settings))
+        return Folder(found.parent if found else self.base / Path(name).expanduser(), self.access)
 
     @property
     def has_weights(self) -> bool:
-        return all(map(self._place.has, filter(is_weights, self.study.model.sha256 or {})))
+        has_own = all(map(self._place.has, filter(is_weights, self._pinned)))
+        return has_own and all(
+            self._adapter_place.has(x) for x in self._adapter_pinned if is_weights(x)
+        )
 
     def float32_bytes(self) -> int:
         """About what the weights take in float32. Files are taken as 16-bit unless they say so."""
-        folder, names = self.folder(weights=True), self.study.model.sha256 or {}
+        folder, names = self.folder(weights=True), self._pinned
         size = sum((folder / name).stat().st_size for name in filter(is_weights, names))
         return size if "float32" in str(self.causal_config().dtype) else 2 * size
 
     def folder(self, *, weights: bool) -> Path:
-        pinned = self.study.model.sha256 or {}
-        folder = self._place.fetch("config.json", pinned.get("config.json")).parent
+        """The base model's. An adapter's files are fetched and checked too."""
+        folder = self._fetched(self._place, "config.json", self._pinned, weights)
+        self._refuse_unpinned(folder, weights)
+        if self.study.model.adapter or self._adapter_pinned:
+            self.adapter_folder(weights=weights)
+        return folder
+
+    def adapter_folder(self, *, weights: bool) -> Path:
+        pinned, name = self._adapter_pinned, str(self.study.model.adapter)
+        folder = self._fetched(self._adapter_place, ADAPTER, pinned, weights)
+        contents = ModelContents.of_folder(folder)
+        found = AdapterContents(name, contents)
+        found.refuse_unsupported()
+        _refuse_beyond(
+            pinned, found.loaded() if weights else [ADAPTER, *contents.tokenizer()], folder
+        )
+        return folder
+
+    def _fetched(
+        self, place: Folder | Repository, settings: str, pinned: dict[str, str], weights: bool
+    ) -> Path:
+        folder = place.fetch(settings, pinned.get(settings)).parent
         for name, digest in pinned.items():
             if weights or not is_weights(name):
-                self._place.fetch(name, digest)
+                place.fetch(name, digest)
                 self.access.checked(folder / name, digest, "Keep a model's files in one folder.")
-        self._refuse_unpinned(folder, weights)
         return folder
 
     def _refuse_unpinned(self, folder: Path, weights: bool) -> None:
-        contents, pinned = ModelContents.of_folder(folder), self.study.model.sha256 or {}
+        contents, pinned = ModelContents.of_folder(folder), self._pinned
         # An adapter makes it another model, which was wrong in format 1 too.
         names = [ADAPTER, *(contents.usual() if self.format == 1 else contents.loaded())]
         read = [name for name in names if weights or not is_weights(name)]
-        if unpinned := [name for name in read if name not in pinned and contents.has(name)]:
-            raise ChangedFileError(
-                f"{folder / unpinned[0]} is not among the pinned files, and loading the model "
-                "reads it.\nRemove it if it was added after planning; otherwise run the study anew."
-            )
+        _refuse_beyond(pinned, list(filter(contents.has, read)), folder)
         if self.format == 1 or not self.access.allow_remote_code:
             return
         if foreign := [each for each in contents.code_references() if "--" in each]:
@@ -71,7 +114,9 @@ class ModelFiles:
                 "--allow-remote-code, or copy the code into its folder and correct its `auto_map`."
             )
 
-    def load(self, loader: Any, *, weights: bool = False, **options: Any) -> Any:
+    def load(
+        self, loader: Any, *, weights: bool = False, from_adapter: bool = False, **options: Any
+    ) -> Any:
         """Call a Transformers `from_pretrained` on files that match their pins throughout."""
         import transformers
 
@@ -81,7 +126,10 @@ class ModelFiles:
             folder, trusted = self.folder(weights=weights), self.access.allow_remote_code
             try:
                 loaded = loader.from_pretrained(
-                    folder, local_files_only=True, trust_remote_code=trusted, **options
+                    self.adapter_folder(weights=False) if from_adapter else folder,
+                    local_files_only=True,
+                    trust_remote_code=trusted,
+                    **options,
                 )
             except Exception as error:  # Each file format has a parser with its own exceptions.
                 needs_trust = "trust_remote_code" in str(error)
@@ -119,7 +167,11 @@ class ModelFiles:
 
         # Otherwise the tokens would depend on whether mistral-common happens to be installed.
         options: dict[str, Any] = {} if self.format == 1 else {"mistral_format": False}
-        tokenizer = self.load(transformers.AutoTokenizer, **options)
+        # An adapter that was saved with a tokenizer was trained with it, chat template and all.
+        has_own = "tokenizer_config.json" in self._adapter_pinned
+        if has_own:
+            options["config"] = self.load(transformers.AutoConfig)
+        tokenizer = self.load(transformers.AutoTokenizer, from_adapter=has_own, **options)
         if self.study.prompt.chat and tokenizer.chat_template:
             tokenizer.chat_template = with_fixed_date(tokenizer.get_chat_template())
         return tokenizer

@@ -8,36 +8,52 @@ from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
+from shotorder.data.adapters import PREFIX, AdapterContents, read_settings
 from shotorder.data.files import Access, Folder, Repository, ask_hub
 from shotorder.data.hub_splits import split_files
 from shotorder.data.model_contents import ADAPTER, ModelContents, is_weights
 from shotorder.data.tables import check_data_size
-from shotorder.errors import ChangedFileError, InputError, UnavailableError, suggest
+from shotorder.errors import ChangedFileError, InputError, UnavailableError, brief, suggest
 from shotorder.hashing import sha256_text
 from shotorder.study.load import REFERENCE_PLAN
 from shotorder.study.schema import Data, Model
 
 Pin = dict[str, Any]
+# The files to pin, from the name of a model or adapter and what it has.
+Listing = Callable[[str, ModelContents], list[str]]
 _COMMIT = re.compile("[0-9a-f]{40}")
 _SHA256 = re.compile("[0-9a-f]{64}")
 
 
 def pin_model(model: Model, base: Path, access: Access) -> Model:
-    folder = base / Path(model.id).expanduser()
-    if folder.is_dir():
-        if model.revision:
-            raise InputError(f"model.id {model.id!r} is a folder, so remove model.revision")
-        names = _loaded_files(model, ModelContents.of_folder(folder))
-        pin: Pin = {"sha256": {name: access.sha256(folder / name) for name in names}}
-    elif model.id.startswith((".", "/", "~")):
-        raise InputError(f"model.id: {folder} is not a folder. Paths start at the study file.")
-    else:
-        key = model.model_dump(include={"id", "revision"})
-        pin = _remembered("model", key, access, lambda: _hub_model(model, access))
+    pin = _pin_files("model.id", model.id, model.revision, base, access, _loaded_files)
     if "config.json" not in pin["sha256"] or not any(map(is_weights, pin["sha256"])):
         raise InputError(f"model.id: {model.id!r} has no config.json with Transformers weights")
+    if model.adapter:
+        own = _pin_files(
+            "model.adapter", model.adapter, model.adapter_revision, base, access, _adapter_files
+        )
+        hashes = {PREFIX + name: digest for name, digest in own["sha256"].items()}
+        pin = pin | {"sha256": pin["sha256"] | hashes, "adapter_revision": own.get("revision")}
     _check_given(model.sha256, pin, "model")
     return model.model_copy(update=pin)
+
+
+def _pin_files(
+    key: str, name: str, revision: str | None, base: Path, access: Access, listing: Listing
+) -> Pin:
+    """Of the folder or repository that the study's `key` names."""
+    folder = base / Path(name).expanduser()
+    if folder.is_dir():
+        if revision:
+            remove = "model.revision" if key == "model.id" else f"{key}_revision"
+            raise InputError(f"{key} {name!r} is a folder, so remove {remove}")
+        names = listing(name, ModelContents.of_folder(folder))
+        return {"sha256": {each: access.sha256(folder / each) for each in names}}
+    if name.startswith((".", "/", "~")):
+        raise InputError(f"{key}: {folder} is not a folder. Paths start at the study file.")
+    wanted = {"id": name, "revision": revision} | ({} if key == "model.id" else {"as": key})
+    return _remembered("model", wanted, access, lambda: _hub_model(name, revision, access, listing))
 
 
 def with_format1_pins(model: Model) -> Model:
@@ -48,16 +64,24 @@ def with_format1_pins(model: Model) -> Model:
     return model.model_copy(update={"sha256": {name: pinned[name] for name in names}})
 
 
-def _loaded_files(model: Model, contents: ModelContents) -> list[str]:
+def _loaded_files(model: str, contents: ModelContents) -> list[str]:
     if contents.has(ADAPTER):
+        base = read_settings(contents.path_of(ADAPTER)).get("base_model_name_or_path")
+        hint = f", such as {brief(base)}" if base else ""
         raise InputError(
-            f"model.id: {model.id} has a PEFT adapter ({ADAPTER}), and adapters aren't supported.\n"
-            "Save the model with the adapter merged in (`merge_and_unload`), or without it, in a "
-            "folder of its own."
+            f"model.id: {model} has a PEFT adapter ({ADAPTER}).\nName it as model.adapter, and as "
+            f"model.id a base model in a folder of its own{hint}."
         )
     names = contents.loaded()
     if missing := [name for name in names if not contents.has(name)]:
-        raise InputError(f"model.id: {model.id} lacks {missing[0]}, which its other files name")
+        raise InputError(f"model.id: {model} lacks {missing[0]}, which its other files name")
+    return names
+
+
+def _adapter_files(adapter: str, contents: ModelContents) -> list[str]:
+    found = AdapterContents(adapter, contents)
+    names = found.loaded()
+    found.refuse_unsupported()
     return names
 
 
@@ -150,26 +174,28 @@ def _remembered(section: str, key: Pin, access: Access, resolve: Callable[[], Pi
     return dict(json.loads((stored if stored.is_file() else earlier).read_bytes()))
 
 
-def _hub_model(model: Model, access: Access) -> Pin:
+def _hub_model(model: str, revision: str | None, access: Access, loaded: Listing) -> Pin:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        info = ask_hub("model", model.id, model.revision)
+        info = ask_hub("model", model, revision)
     except UnavailableError:
         # A model that another tool downloaded has no pin of ours yet.
-        config = try_to_load_from_cache(
-            model.id, "config.json", access.cache_folder, model.revision
+        cached = (
+            try_to_load_from_cache(model, x, access.cache_folder, revision)
+            for x in ("config.json", ADAPTER)
         )
-        if not isinstance(config, str):
+        config = next((each for each in cached if isinstance(each, str)), None)
+        if not config:
             raise
         snapshot = Path(config).parent
-        names = _loaded_files(model, ModelContents.of_folder(snapshot))
+        names = loaded(model, ModelContents.of_folder(snapshot))
         hashes = {name: access.sha256(snapshot / name) for name in names}
         return {"revision": snapshot.name, "sha256": hashes}
     listing = [file.rfilename for file in info.siblings]
-    repository = Repository("model", model.id, info.sha, access)
+    repository = Repository("model", model, info.sha, access)
     contents = ModelContents.of_listing(listing, lambda name: repository.fetch(name, None))
-    names = _loaded_files(model, contents)
+    names = loaded(model, contents)
     return {"revision": info.sha, "sha256": _hub_hashes(info, names, repository)}
 
 

@@ -24,7 +24,7 @@ def between_runs(after: Plan, before: Plan) -> list[str]:
     if keys := [key for section in _PROMPT for key in _keys(after, before, section)]:
         changed.append(f"prompt ({', '.join(keys)})")
     if model_key(after) != model_key(before):
-        changed.append(f"model ({theirs.model.id} to {ours.model.id})")
+        changed.append(f"model ({theirs.model.title} to {ours.model.title})")
     changed += [*_keys(after, before, "generation"), *_keys(after, before, "scoring")]
     if ours.gate != theirs.gate:
         notes.append("The study's `gate` changed too. The baseline's limits count.")

@@ -57,6 +57,8 @@ def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
     model, data = plan.study.model, plan.study.data
     kind = model.dtype if model.sha256 else "hosted, so not pinned, and as stated"
     yield "Model", f"{model.id}{f' at {model.revision}' if model.revision else ''}, {kind}"
+    if model.adapter:
+        yield "Adapter", " at ".join(filter(None, [model.adapter, model.adapter_revision]))
     hub = f"{data.hub} {data.config or ''} at {data.revision}; " if data.hub else ""
     yield "Data", f"{hub}pool: {data.pool or 'per item'}; items: {data.items}"
     if data.credit:

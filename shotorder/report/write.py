@@ -129,7 +129,7 @@ def _content(
     plan = results.plan
     return {
         "title": plan.study.name,
-        "subtitle": f"{plan.study.model.id}; {counted(len(plan.conditions), 'condition')} on "
+        "subtitle": f"{plan.study.model.title}; {counted(len(plan.conditions), 'condition')} on "
         f"{counted(len(plan.items), 'item')}. The item is the unit of every test and interval."
         + (f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""),
         "findings": findings(results, folder.manifest(), analysis, transfers),

@@ -108,8 +108,10 @@ def _judge(study: StudyConfig) -> Iterator[str]:
 
 
 def _generation(study: StudyConfig) -> Iterator[str]:
+    if study.model.adapter_revision and not study.model.adapter:
+        yield "model.adapter_revision needs model.adapter"
     if study.model.hosted:
-        local = "revision", "dtype", "attention", "max_tokens", "bos", "sha256"
+        local = "revision", "adapter", "dtype", "attention", "max_tokens", "bos", "sha256"
         unused = _given(study.model, *local) + _given(study.examples, "block_tokens")
         if unused := unused + _given(study.items, "overlong"):
             yield f"a hosted model has no files or tokenizer here, so remove {', '.join(unused)}"

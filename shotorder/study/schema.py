@@ -141,6 +141,8 @@ class Section(BaseModel):
 class Model(Section):
     id: str = Field(min_length=1)
     revision: str | None = None
+    adapter: str | None = Field(default=None, min_length=1)
+    adapter_revision: str | None = None
     dtype: Annotated[Literal["float32", "bfloat16", "float16"], Keyword] = "float32"
     attention: Annotated[Literal["auto", "eager", "sdpa"], Keyword] = "auto"
     max_tokens: int | None = Field(default=None, ge=2)
@@ -148,6 +150,10 @@ class Model(Section):
     sha256: dict[str, Sha256] | None = None
     # Only the command line or the environment can say where.
     hosted: bool | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.id} + {self.adapter}" if self.adapter else self.id
 
 
 class Split(Section):

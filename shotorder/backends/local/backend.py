@@ -1,6 +1,7 @@
 """The backend for a Transformers model in this process. Torch is imported only when it is used."""
 
 from shotorder.backends.interface import Backend, ModelRunner, RunnerConfig, Runtime
+from shotorder.backends.local.adapter import import_peft
 from shotorder.data.resources import Resources
 
 
@@ -11,6 +12,8 @@ class LocalBackend(Backend):
         from shotorder.backends.local.model import choose_device
 
         choose_device(runtime.device, runtime.threads)
+        if resources.study.model.adapter:
+            import_peft()
         resources.model.folder(weights=True)
 
     def load(self, config: RunnerConfig) -> ModelRunner:

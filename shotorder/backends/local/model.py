@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from shotorder.backends.local import private
+from shotorder.backends.local.adapter import with_adapter
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, first_line
 
@@ -80,5 +81,7 @@ def load_model(resources: Resources, device: Any, dtype: str, attention: str) ->
             f"The files of {resources.study.model.id} lack {len(missing)} weights, such as "
             f"{missing[0]}, which would be random. Use a complete causal model."
         )
+    if resources.study.model.adapter:
+        model = with_adapter(model, resources.model)
     with needing_memory(f"Moving the model to {device} in {dtype}", "Use --device cpu."):
         return model.to(device).eval()

@@ -24,7 +24,7 @@ def connect(name: str, resources: Resources, connection: Connection) -> Server:
     endpoint = Endpoint(connection, addresses(connection, resources.study)[None])
     with ExitStack() as on_failure:
         on_failure.callback(endpoint.close)
-        server = SERVERS[name](endpoint, resources.study.model.id)
+        server = SERVERS[name](endpoint, resources.study.model)
         on_failure.pop_all()
     return server
 

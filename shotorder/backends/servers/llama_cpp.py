@@ -11,6 +11,7 @@ from typing import Any
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.servers.server import NextToken, Served, Server, last_name
 from shotorder.errors import InputError
+from shotorder.study.schema import Model
 
 _BIAS = 1_000
 # Enough for most choices to come with the first reply.
@@ -23,15 +24,15 @@ class LlamaCpp(Server):
     # It takes the logarithm of a float32 probability, which has under three digits from here on.
     floor = -96.0
 
-    def __init__(self, endpoint: Endpoint, model_id: str) -> None:
-        super().__init__(endpoint, model_id)
+    def __init__(self, endpoint: Endpoint, model: Model) -> None:
+        super().__init__(endpoint, model)
         self._uses_cache = True
         self._is_writable: dict[int, bool] = {}
 
     def forget(self) -> None:
         self._uses_cache = False
 
-    def _describe(self, model_id: str) -> Served:
+    def _describe(self, model: Model) -> Served:
         models = self._endpoint.ask("/v1/models")["data"]
         if len(models) > 1:
             raise InputError("The server has several models; start llama-server with one, by -m")

@@ -96,7 +96,8 @@ def _gap(first: list[float], second: list[float]) -> float:
 
 
 def _noise(config: RunnerConfig, alone: list[Logprobs], together: list[Logprobs]) -> RepeatNoise:
-    study, gaps, shifts, changed = config.plan.study, [], [], 0
+    study, shifts, changed = config.plan.study, [], 0
+    gaps: list[float] = []
     for case, *both in zip(config.sample, alone, together, strict=True):
         gaps += map(_gap, *both)
         first, second = (case.scores(x, study.scoring.normalize, study.model.dtype) for x in both)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from shotorder.backends.endpoint import Endpoint
 from shotorder.errors import InputError
+from shotorder.study.schema import Model
 
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 
@@ -38,10 +39,10 @@ class Server(ABC):
     # A log-probability this low is a stand-in for one that the server can't express.
     floor: ClassVar[float]
 
-    def __init__(self, endpoint: Endpoint, model_id: str) -> None:
+    def __init__(self, endpoint: Endpoint, model: Model) -> None:
         self._endpoint = endpoint
         with self._reading("says nothing of its model"):
-            self.served = self._describe(model_id)
+            self.served = self._describe(model)
 
     def close(self) -> None:
         self._endpoint.close()
@@ -73,7 +74,7 @@ class Server(ABC):
         """Have the next prompt computed from its start, whatever is in the cache."""
 
     @abstractmethod
-    def _describe(self, model_id: str) -> Served: ...
+    def _describe(self, model: Model) -> Served: ...
 
     @abstractmethod
     def _next_token(self, prompt: list[int], targets: Sequence[int]) -> NextToken: ...

@@ -7,6 +7,7 @@ from typing import Any
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.servers.server import NextToken, Served, Server, last_name
 from shotorder.errors import InputError, brief
+from shotorder.study.schema import Model
 
 # Its limit for `logprob_token_ids`.
 _MOST_TARGETS = 128
@@ -16,19 +17,19 @@ class Vllm(Server):
     name = "vllm"
     floor = -9_999.0
 
-    def __init__(self, endpoint: Endpoint, model_id: str) -> None:
-        super().__init__(endpoint, model_id)
+    def __init__(self, endpoint: Endpoint, model: Model) -> None:
+        super().__init__(endpoint, model)
         self.forget()
 
     def forget(self) -> None:
         # Only requests with the same salt share cached blocks.
         self._salt = secrets.token_hex(16)
 
-    def _describe(self, model_id: str) -> Served:
+    def _describe(self, model: Model) -> Served:
         cards = self._endpoint.ask("/v1/models")["data"]
         # An adapter's card has no context of its own.
         context = int(cards[0]["max_model_len"])
-        card = _card_of(model_id, cards)
+        card = _card_of(model, cards)
         self._model = card["id"]
         version = str(self._endpoint.ask("/version")["version"])
         return Served(last_name(card["root"] or card["id"]), version, context)
@@ -65,14 +66,15 @@ class Vllm(Server):
         return NextToken(logprobs, computed)
 
 
-def _card_of(model_id: str, cards: list[dict[str, Any]]) -> dict[str, Any]:
-    """The model with the study's name, or else the base model from a folder of that name."""
-    wanted = last_name(model_id).casefold()
-    named = [each for each in cards if model_id in (each["id"], each["root"])]
-    named += [x for x in cards if last_name(x["root"]).casefold() == wanted and not x["parent"]]
+def _card_of(model: Model, cards: list[dict[str, Any]]) -> dict[str, Any]:
+    """The model or adapter with the study's name, or else from a folder of that name."""
+    wanted, key = (model.adapter, "adapter") if model.adapter else (model.id, "id")
+    named = [each for each in cards if wanted in (each["id"], each["root"])]
+    of_kind = [each for each in cards if bool(each["parent"]) == bool(model.adapter)]
+    named += [x for x in of_kind if last_name(x["root"]).casefold() == last_name(wanted).casefold()]
     if not named:
         raise InputError(
-            f"The server has another model: {brief(cards[0]['id'])}, and not {model_id}.\n"
-            "Correct model.id. If they are the same, start vLLM with that --served-model-name."
+            f"The server has another model: {brief(cards[0]['id'])}, and not {wanted}.\nCorrect "
+            f"model.{key}. If they are the same, start vLLM with that --served-model-name."
         )
     return named[0]

@@ -73,7 +73,11 @@ def _rows(
 def _model_names(plan: Plan) -> list[str]:
     model, path = plan.study.model, PurePosixPath(plan.study.model.id)
     name = _plain(path.name or model.id)
-    version = model.revision or sha256_text(model_key(plan))
+    if model.adapter:
+        name += f" + {_plain(PurePosixPath(model.adapter).name)}"
+    version = (
+        sha256_text(model_key(plan)) if model.adapter or not model.revision else model.revision
+    )
     return [
         name,
         f"{name} ({model.dtype if model.sha256 else 'hosted'})",
