@@ -123,7 +123,7 @@ def test_gsm8k_is_marked_as_lm_eval_marks_it(bench, endpoint, public_data, name)
     data = files(write_lines(bench.folder / "test.jsonl", rows), public_data / "gsm8k/train.jsonl")
     study = BARE | {"task": "gsm8k", "model": HOSTED, "data": data, "items": None}
     out = bench.run(**study | {"examples": {"sets": 1, "shots": None}}, generation={"filter": name})
-    theirs, ours = by_lm_eval(shipped_index().paths["gsm8k"], rows, replies), marks_of(out)
+    theirs, ours = by_lm_eval(shipped_index().find("gsm8k"), rows, replies), marks_of(out)
     name = name or "strict-match"
     assert {n: bool(x["correct"]) for n, x in ours.items()} == {
         n: bool(theirs[name, n]["exact_match"]) for n in range(64)
@@ -148,7 +148,7 @@ def test_bbh_keeps_its_own_worked_examples(bench, endpoint, public_data):
     replay(endpoint, rows, "input", replies)
     study = BARE | {"task": task, "data": files(source), "items": None}
     ours = marks_of(out := bench.run(**study, model=HOSTED))
-    theirs = by_lm_eval(shipped_index().paths[task], rows, replies, shots=3)
+    theirs = by_lm_eval(shipped_index().find(task), rows, replies, shots=3)
     assert all(
         bool(x["correct"]) == theirs["get-answer", n]["exact_match"] for n, x in ours.items()
     )
@@ -171,7 +171,7 @@ def test_a_filter_that_is_the_tasks_own_code_sees_the_row(bench, endpoint, publi
     replay(endpoint, rows, "input", replies)
     data = files(write_lines(bench.folder / "a.jsonl", rows))
     ours = marks_of(bench.run(**BARE, task=task, model=HOSTED, data=data, items=None))
-    theirs = by_lm_eval(shipped_index().paths[task], rows, replies)
+    theirs = by_lm_eval(shipped_index().find(task), rows, replies)
     assert all(
         x["correct"] == theirs["flexible-extract", n]["exact_match"] for n, x in ours.items()
     )

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
-from scipy.stats import rankdata
 
 from shotorder.analysis.intervals import Array
 
@@ -99,4 +98,6 @@ def kappa(answers: Array, gold: Array, is_nominal: bool = False) -> float | None
 def spearman(answers: Array, gold: Array) -> float | None:
     if not (np.ptp(answers) and np.ptp(gold)):
         return None
+    from scipy.stats import rankdata  # Slow to import, and many runs never get here.
+
     return float(np.corrcoef(rankdata(answers), rankdata(gold))[0, 1])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
-from scipy.stats import spearmanr
 
 from shotorder.analysis.choosing import top_weights
 from shotorder.analysis.factors import prompt_factors
@@ -32,6 +31,8 @@ class Transfer:
 def rank_correlation(first: Array, second: Array) -> float | None:
     if len(first) < 3 or not (np.ptp(first) and np.ptp(second)):
         return None
+    from scipy.stats import spearmanr  # Slow to import, and many runs never get here.
+
     return float(spearmanr(first, second).statistic)
 
 

@@ -1,5 +1,7 @@
 """The `shotorder` command. Commands import their machinery late, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 
@@ -32,4 +34,8 @@ for command in _COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     survive_closed_pipes()
+    # Importing torch and Transformers makes a million lasting objects. Searching them for garbage,
+    # as they come and again at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(list(sys.argv[1:] if arguments is None else arguments), prog_name="shotorder")

@@ -42,7 +42,7 @@ def open_task(name: str, base: Path, access: Access, pinned: dict[str, str] | No
     """`name` is a task, group or tag that lm-eval ships, or the path of a YAML."""
     if not name.endswith((".yaml", ".yml")):
         opener = _Opener(access)
-        if path := shipped_index().paths.get(name):
+        if path := shipped_index().find(name):
             return opener.opened(name, path, opener.load(path))
         return opener.opened(name, None, {"group": name, "task": [name]})
     if not access.allow_task_code:
@@ -133,7 +133,7 @@ class _Opener:
         """The path, config and folder of the task or group `name`, or of each with that tag."""
         for index in filter(None, [self._own_index, shipped_index()]):
             is_shipped = index is not self._own_index
-            paths = [index.paths[name]] if name in index.paths else _tagged(index, name)
+            paths = [path] if (path := index.find(name)) else _tagged(index, name)
             if paths:
                 return [
                     (

@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 import numpy as np
-from scipy.stats import rankdata
 
 from shotorder.analysis.intervals import Array
 from shotorder.judge.scores import GradedExample
@@ -21,6 +20,8 @@ def _words(text: str) -> list[str]:
 
 def length_ranks(texts: list[str]) -> Array:
     """From 0 for the shortest to 1 for the longest."""
+    from scipy.stats import rankdata  # Slow to import, and many runs never get here.
+
     return np.asarray((rankdata([len(x.split()) for x in texts]) - 1) / max(1, len(texts) - 1))
 
 

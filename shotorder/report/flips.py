@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import mode
 
 from shotorder.analysis.effects import class_names
 from shotorder.report.numbers import percent
@@ -16,7 +15,7 @@ from shotorder.study.schema import RowId
 def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> ReportTable:
     dissent, rows = np.zeros(len(results.items)), []
     for own in results.reordered.values():
-        dissent += len(own) - mode(results.predictions[own], 0).count
+        dissent += [len(own) - np.bincount(each).max() for each in results.predictions[own].T]
         rows += own
     right = results.correct[rows].mean(0) if rows else dissent
     answers: Sequence[Any] = class_names(results) or range(results.choice_count) or [None]
