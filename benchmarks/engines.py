@@ -1,19 +1,30 @@
-"""Time lm-eval, `plain` and `shared` on one study in one process, and check that they agree."""
+"""Time lm-eval, both engines and any servers on one study, and check that they agree."""
 
 import math
 import time
 from collections.abc import Callable
+from contextlib import closing
 from statistics import median
 from typing import Any
 
 import torch
 
 from shotorder.backends.harness import Harness
-from shotorder.backends.interface import PLAIN_TOLERANCE, SHARED_TOLERANCE, Opinion, score_all
+from shotorder.backends.interface import (
+    PLAIN_TOLERANCE,
+    SERVER_TOLERANCE,
+    SHARED_TOLERANCE,
+    Candidate,
+    Connection,
+    Opinion,
+    score_all,
+)
 from shotorder.backends.local.model import load_model
 from shotorder.backends.local.plain import Plain
 from shotorder.backends.local.private import onednn_linear
 from shotorder.backends.local.self_check import fastest_exact
+from shotorder.backends.servers.backend import connect
+from shotorder.backends.servers.scorer import ServerScorer
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError
@@ -21,6 +32,7 @@ from shotorder.running.batches import candidates_of, unshared_tokens
 
 HARNESS_SETTINGS = [("sdpa", 1), ("sdpa", 4), ("eager", 1)]
 TRIAL_CASES, TRIAL_ROUNDS = 4, 3
+CONCURRENCIES = 4, 64
 Setting = tuple[str, int]
 
 
@@ -55,7 +67,24 @@ def fastest_setting(harnesses: dict[Setting, Harness], trial: list[Case]) -> Set
     return min(seconds, key=seconds.__getitem__)
 
 
-def compare(experiment: Experiment, device: Any) -> None:
+def through_server(
+    name: str, address: str, experiment: Experiment, candidates: list[Candidate]
+) -> tuple[float, list[list[float]], int]:
+    """Seconds, scores and tokens at the faster of two concurrencies, each from an empty cache."""
+    tries = {}
+    with closing(connect(name, experiment.resources, Connection((address,), 64))) as server:
+        for concurrency in CONCURRENCIES:
+            scorer = ServerScorer(server, concurrency)
+            if scorer.concurrency not in tries:
+                server.forget()
+                seconds, scores = timed(score_all, scorer, candidates)
+                tries[scorer.concurrency] = seconds, scores, scorer.tokens_computed
+                version = server.served.version
+                print(f"  {name} {version}, {scorer.concurrency} at a time: {seconds:.1f} s")
+    return min(tries.values())
+
+
+def compare(experiment: Experiment, device: Any, servers: dict[str, str]) -> None:
     plan = experiment.plan
     groups = [[experiment.case(each.name, item) for item in plan.items] for each in plan.conditions]
     candidates = candidates_of(case for group in groups for case in group)
@@ -77,6 +106,7 @@ def compare(experiment: Experiment, device: Any) -> None:
     rounds = [timed(score_all, shared, candidates)]
     harness_seconds, opinions = timed(lambda: [harness.score(group) for group in groups])
     rounds.append(timed(score_all, shared, candidates))
+    served = {x: through_server(x, servers[x], experiment, candidates) for x in servers}
     plain_seconds, plain_scores = timed(score_all, plain, candidates)
     rounds.append(timed(score_all, shared, candidates))
     shared_seconds, peak = median(each[0] for each in rounds), max(peak, matrix_peak(device))
@@ -84,6 +114,7 @@ def compare(experiment: Experiment, device: Any) -> None:
     expected = [opinion for group in opinions for opinion in group]
     shared_gap = max(largest_gap(scores, expected) for _, scores in rounds)
     plain_gap = largest_gap(plain_scores, expected)
+    server_gaps = {name: largest_gap(scores, expected) for name, (_, scores, _) in served.items()}
     # Padding rounds differently, so `plain` meets its own tolerance at batch size 1.
     exact_gap = plain_gap
     if batch_size > 1:
@@ -92,21 +123,23 @@ def compare(experiment: Experiment, device: Any) -> None:
     embeddings = {model.get_input_embeddings().weight, model.get_output_embeddings().weight}
     flop = 2 * sum(p.numel() for p in model.parameters() if p.dim() > 1 and p not in embeddings)
     unshared = sum(unshared_tokens(case) for group in groups for case in group)
-    print(f"  {'engine':8}{'tokens':>9}{'seconds':>9}{'ratio':>7}{'of peak':>9}{'gap':>9}")
+    print(f"  {'engine':10}{'tokens':>9}{'seconds':>9}{'ratio':>7}{'of peak':>9}{'gap':>9}")
     for name, tokens, seconds, gap in (
         ("lm-eval", unshared, harness_seconds, 0),
         ("plain", plain.tokens_computed, plain_seconds, plain_gap),
         ("shared", shared.tokens_computed // len(rounds), shared_seconds, shared_gap),
+        *((name, count, took, server_gaps[name]) for name, (took, _, count) in served.items()),
     ):
         ratio, share = harness_seconds / seconds, flop * tokens / seconds / peak
-        print(f"  {name:8}{tokens:9,}{seconds:9.1f}{ratio:7.1f}{share:9.0%}{gap:9.1e}")
+        print(f"  {name:10}{tokens:9,}{seconds:9.1f}{ratio:7.1f}{share:9.0%}{gap:9.1e}")
     print(
         f"  Matrix peak {peak / 1e9:.0f} GFLOP/s; kernels: {notes.get('kernels')}.\n"
         f"  `shared` is the median of {', '.join(f'{each[0]:.1f}' for each in rounds)} s.\n"
         f"  With its one-off check against plain ({check_seconds:.1f} s), the ratio is "
         f"{harness_seconds / (shared_seconds + check_seconds):.1f}."
     )
-    if not (exact_gap <= PLAIN_TOLERANCE and max(plain_gap, shared_gap) <= SHARED_TOLERANCE):
+    are_exact = exact_gap <= PLAIN_TOLERANCE and max(plain_gap, shared_gap) <= SHARED_TOLERANCE
+    if not (are_exact and max(server_gaps.values(), default=0) <= SERVER_TOLERANCE):
         raise CheckError("The engines disagree with lm-eval, so these timings mean nothing.")
 
 

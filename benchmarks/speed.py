@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from workloads import write_study
@@ -13,7 +14,7 @@ from shotorder.errors import ShotorderError
 from shotorder.running.opening import open_study
 from shotorder.store.folder import RunFolder
 
-PARTS = ["reference", "16-shot", "scaling", "ray"]
+PARTS = ["reference", "16-shot", "command", "scaling", "ray"]
 
 
 def run_alone(name: str, folder: Path, flags: list[str]) -> RunFolder:
@@ -24,6 +25,17 @@ def run_alone(name: str, folder: Path, flags: list[str]) -> RunFolder:
     if done.returncode:
         raise ShotorderError(done.stderr)
     return RunFolder(out)
+
+
+def whole_command(folder: Path, flags: list[str]) -> None:
+    """The best of three, by the clock, so that starting and leaving Python count too."""
+    tries = []
+    for _ in range(3):
+        started = time.perf_counter()
+        run = run_alone("reference", folder, [*flags, "--verify", "none"])
+        seconds = time.perf_counter() - started
+        tries.append((seconds - run.manifest().scoring_seconds, seconds))
+    print("\nthe whole command: {:.1f} of {:.1f} s go outside scoring".format(*min(tries)))
 
 
 def scaling(folder: Path, flags: list[str]) -> None:
@@ -64,19 +76,28 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--cache", type=Path, help="as given to `shotorder prepare`")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--server",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("ENGINE", "URL"),
+        help="a running vllm or llama.cpp to time too",
+    )
     given = parser.parse_args()
+    by_command = {"command": whole_command, "scaling": scaling, "ray": on_ray}
     flags = ["--device", given.device, *(["--cache", str(given.cache)] if given.cache else [])]
     with tempfile.TemporaryDirectory() as name:
         for part in given.only:
-            if part in ("scaling", "ray"):
-                (scaling if part == "scaling" else on_ray)(Path(name), flags)
+            if part in by_command:
+                by_command[part](Path(name), flags)
                 continue
             from engines import compare
 
             from shotorder.backends.local.model import choose_device
 
             opened = open_study(write_study(part, Path(name)), Access(given.cache))
-            compare(opened.plan(), choose_device(given.device, None))
+            compare(opened.plan(), choose_device(given.device, None), dict(given.server))
 
 
 if __name__ == "__main__":
