@@ -9,6 +9,7 @@ import pytest
 import transformers
 import yaml
 from helpers import HELPFUL, HOSTED, POLITE, ROOT, TEAMS, shotorder, write_lines
+from mock_vllm import MockVllm
 from mutations import Mutation, applied, mutations
 
 from shotorder.audit.audit import _Audit, audit_run
@@ -34,6 +35,10 @@ EXCEPTIONS = {
     ("manifest.json", "tokens_computed"): None,
     ("manifest.json", "scoring_seconds"): None,
     ("manifest.json", "noise.changed_predictions"): None,
+    ("manifest.json", "server.model"): None,
+    ("manifest.json", "server.version"): None,
+    ("manifest.json", "server.context"): None,
+    ("manifest.json", "server.noise"): None,
     ("manifest.json", "reserved_uses"): None,
     ("manifest.json", "calls.usage"): "--private",
     ("plan.json", "study.name"): None,
@@ -135,12 +140,20 @@ def reused_replies(judge, endpoint, **_):
     return ran(judge, verify=None, reuse=pilot, model=HOSTED, generation={"repeats": 2})
 
 
+def served(bench, **_):
+    study, out = bench.study(**TINY), bench.new_out()
+    with MockVllm(yaml.safe_load(study.read_text())["model"]["id"]) as mock:
+        flags = ["--engine", "vllm", "--endpoint", mock.address, "--verify", 2]
+        shotorder("run", study, "--out", out, *flags)
+    return out
+
+
 def first_format(bench, **_):
     return confirmed(bench, run_format=1)
 
 
 KINDS = [confirmed, probed, chat, per_item, task, likelihood_judge, half_precision]
-KINDS += [written_judge, written_answers, reused_scores, reused_replies, first_format]
+KINDS += [written_judge, written_answers, reused_scores, reused_replies, served, first_format]
 
 
 class Discrepancy(Exception):
