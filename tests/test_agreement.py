@@ -52,3 +52,23 @@ def test_a_good_judge_passes_and_a_faulty_one_does_not(shape, scale, size):
     assert sum(trial(seed, shape, scale, size) == "PASS" for seed in range(10)) >= 9
     for fault in FAULTS:
         assert "PASS" not in {trial(n, shape, scale, size, fault, n % 2 == 0) for n in range(2)}
+
+
+@pytest.mark.parametrize("is_nominal", [False, True])
+def test_kappa_by_item_gives_kappa_and_an_interval_that_covers(is_nominal):
+    rng = np.random.default_rng(0)
+
+    def sample(items):
+        gold = rng.choice(4, items, p=[0.1, 0.2, 0.3, 0.4]).astype(float)
+        return np.where(rng.random((3, items)) < 0.6, gold, rng.integers(3, size=items)), gold
+
+    def pooled(answers, gold):
+        return agreement.kappa(answers.ravel(), np.tile(gold, 3), is_nominal)
+
+    def estimate(answers, gold):
+        return agreement.mean_over_items(agreement.kappa_by_item(answers, gold, is_nominal))
+
+    one, truth = sample(50), pooled(*sample(100_000))
+    assert estimate(*one).value == pytest.approx(pooled(*one))
+    found = [estimate(*sample(100)) for _ in range(1000)]
+    assert 0.87 <= np.mean([each.low <= truth <= each.high for each in found]) <= 0.93

@@ -139,7 +139,7 @@ def test_a_change_cannot_loosen_its_own_gate(gate, tmp_path):
     relabelled = rows(lambda _, __, item: lenient(item), gold=lenient)
     assert "the baseline's count" in gate("FAIL", relabelled, before=rows())["said"]
     widened = [x | {"score": 100} if x["test_item_id"] == 0 else x for x in relabelled]
-    gate("INCONCLUSIVE", widened, before=rows())
+    assert outcomes(gate("FAIL", widened, before=rows()))["scale"] == "INCONCLUSIVE"
     evasive = rows(lambda _, __, item: "CANNOT_ASSESS" if item % 2 else truth(item))
     assert outcomes(gate("FAIL", evasive, before=rows()))["unscored"] == "FAIL"
     both = [x | {"criterion": name} for name in ("tone", "facts") for x in rows()]
@@ -149,6 +149,54 @@ def test_a_change_cannot_loosen_its_own_gate(gate, tmp_path):
     assert (
         "20 of the baseline's 60" in shotorder("check", fewer, "--baseline", whole, code=2).stderr
     )
+
+
+def test_a_stray_score_does_not_widen_the_limits(gate):
+    rng = np.random.default_rng(0)
+    noisy, steady = rows(lambda *_: int(rng.integers(1, 6)), gold=None), rows(gold=None)
+    noisy[0]["score"] = steady[0]["score"] = 99
+    assert "none between 5 and 99" in gate("INCONCLUSIVE", noisy, *RELIABILITY)["said"]
+    lenient = rows(lambda *given: truth(given[2]) + 1, gold=None)
+    assert outcomes(gate("INCONCLUSIVE", lenient, before=steady))["scale"] == "INCONCLUSIVE"
+    gate("FAIL", noisy, "--scale", 1, 5, *RELIABILITY)
+
+
+def test_a_rare_verdict_that_is_no_longer_given_fails(gate):
+    def catching(count):
+        return rows(lambda _, __, item: int(item >= count), 1000, lambda item: int(item >= 40))
+
+    found = outcomes(gate("FAIL", catching(2), before=catching(40)))
+    assert (found["error"], found["kappa"]) == ("PASS", "FAIL")
+    gate("PASS", catching(36), before=catching(40))
+
+
+def test_a_steady_coin_does_not_pass(gate):
+    coin = rows(lambda _, __, item: item // 2 % 2, 100, lambda item: item % 2)
+    found = outcomes(gate("INCONCLUSIVE", coin, *RELIABILITY))
+    assert (found["accuracy"], found["chance"]) == ("PASS", "INCONCLUSIVE")
+
+
+def test_labels_vouch_only_for_items_that_moved_alike(gate):
+    def scored(move):
+        return rows(lambda _, __, x: x % 5 + move(x), 100, lambda x: x % 5 if x < 25 else None)
+
+    flags, lenient = ["--scale", -4, 5], scored(lambda _: 1)
+    gate("PASS", scored(lambda _: 0), *flags, before=lenient)
+    report = gate("INCONCLUSIVE", scored(lambda x: 0 if x < 25 else -4), *flags, before=lenient)
+    assert "75 items with no label move by -5.00" in report["said"]
+
+
+def test_new_items_are_checked_too(gate):
+    rng = np.random.default_rng(0)
+    more = rows(lambda _, __, x: truth(x) if x < 60 else int(rng.integers(1, 6)), items=200)
+    assert "With its 140 new items: Alpha" in gate("FAIL", more, before=rows())["said"]
+    gate("PASS", rows(items=200), before=rows())
+
+
+def test_a_mistyped_configuration_is_named(gate):
+    mistyped = rows()
+    mistyped[0]["example_config_id"] = "a1"
+    assert "rows for under half" in gate("INCONCLUSIVE", mistyped, *RELIABILITY)["said"]
 
 
 def test_limits_for_each_criterion(gate):
@@ -206,6 +254,11 @@ def test_two_runs(judge, endpoint, gate):
         "Changed: order."
         in gate("PASS", judge.run(**study, orders=[[2, 1, 3], [1, 3, 2]]), before=before)["said"]
     )
+    pool = judge.folder / read_json(before / "plan.json")["study"]["data"]["pool"]
+    original = pool.read_text()
+    pool.write_text(original + "\n")
+    assert "the examples' file" in gate("PASS", judge.run(**study), before=before)["said"]
+    pool.write_text(original)
     endpoint.answer = lambda messages: graded(messages, 1)
     study |= {"model": HOSTED | {"id": "other"}, "gate": {"shift": 1, "error": 1}}
     after = judge.run(**study, examples={"seed": 1}, prompt={"instruction": "Be kind."})
@@ -238,16 +291,19 @@ def test_a_pairwise_judge(judge, endpoint, gate, follows_position, decision):
         judge.folder / "pairs.jsonl", [x | {"better": "AB"[x["a"] < x["b"]]} for x in pairs]
     )
     endpoint.answer = winner
-    out = judge.run(
-        model=HOSTED,
-        data={"pool": "pairs.jsonl", "items": "pairs.jsonl", "id": None},
-        prompt={"template": "A: {{a}}\nB: {{b}}\nBetter:"},
-        judge={
+    study = {
+        "model": HOSTED,
+        "data": {"pool": "pairs.jsonl", "items": "pairs.jsonl", "id": None},
+        "prompt": {"template": "A: {{a}}\nB: {{b}}\nBetter:"},
+        "judge": {
             "criteria": [{"name": "better", "requirement": "Pick.", "options": {"A": 1, "B": 0}}]
         },
-        vary={"swap": ["a", "b"]},
-        items=None,
-    )
+        "items": None,
+    }
+    out = judge.run(**study, vary={"swap": ["a", "b"]})
+    if not follows_position:
+        unswapped = gate("INCONCLUSIVE", judge.run(**study), before=out)
+        assert outcomes(unswapped)["swap"] == "INCONCLUSIVE"
     report = gate(decision, out, *RELIABILITY)
     assert outcomes(report)["swap"] == decision
     assert {x["source"] for x in report["checks"]} - {None} == (

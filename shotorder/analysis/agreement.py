@@ -95,6 +95,34 @@ def kappa(answers: Array, gold: Array, is_nominal: bool = False) -> float | None
     return float(1 - seen / by_chance) if round(by_chance, 12) else None
 
 
+def kappa_by_item(answers: Array, gold: Array, is_nominal: bool = False) -> Array:
+    """Of (rater, item): values whose mean is kappa, and whose spread gives its interval.
+
+    NaN for an item with no answer or label, and for all where the labels are all the same.
+    """
+    found, is_paired = np.full(len(gold), np.nan), np.isfinite(answers - gold).any(0)
+    answers, gold = answers[:, is_paired], gold[is_paired]
+    if len(np.unique(gold)) < 2:
+        return found
+    # Each item's mean answer and its label as vectors, and their mean squares.
+    if is_nominal:
+        own = _counts(np.vstack([answers, gold]))
+        theirs = np.unique(np.r_[answers[np.isfinite(answers)], gold]) == gold[:, None]
+        own = (own - theirs) / np.isfinite(answers).sum(0)[:, None]
+        own_squares = their_squares = np.ones(len(gold))
+    else:
+        own, theirs = np.nanmean(answers, 0)[:, None], gold[:, None]
+        own_squares, their_squares = np.nanmean(answers**2, 0), gold**2
+    seen = own_squares + their_squares - 2 * np.sum(own * theirs, 1)
+    to_any_label = own_squares + their_squares.mean() - 2 * own @ theirs.mean(0)
+    to_any_answer = own_squares.mean() + their_squares - 2 * theirs @ own.mean(0)
+    by_chance = to_any_label.mean()
+    ratio = seen.mean() / by_chance
+    influence = seen - ratio * (to_any_label + to_any_answer - by_chance)
+    found[is_paired] = 1 - ratio - influence / by_chance
+    return found
+
+
 def spearman(answers: Array, gold: Array) -> float | None:
     if not (np.ptp(answers) and np.ptp(gold)):
         return None

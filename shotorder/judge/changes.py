@@ -53,7 +53,10 @@ def _of_items(after: Plan, before: Plan) -> Iterator[str]:
             "The two runs read their items from different files, in which a row's number needn't "
             "mean the same item.\nUse one file, or name a column of ids in data.id."
         )
-    yield f"The items' file changed, so items are matched by {brief(ours.id)}."
+    yield (
+        f"The items' file changed, so items are matched by {brief(ours.id)}. If an id now stands "
+        "for another text, this comparison doesn't hold."
+    )
 
 
 def _pool(plan: Plan) -> list[str | None]:

@@ -151,6 +151,15 @@ class ScoreFile:
         if alone and any(self._names_set.values()):
             yield f"Each taken as its own set, for a blank example_set_id: {brief(alone, 90)}."
 
+    def _nearly_empty(self) -> Iterator[str]:
+        """Such a configuration is most often another's name, mistyped."""
+        counts = Counter(name for part in self._parts.values() for name, _ in part.rows)
+        if few := [name for name, count in counts.items() if 2 * count < len(self._items)]:
+            yield (
+                f"{brief(few, 90)}: rows for under half of the items. Names must match in every "
+                "row, letter case and accents too."
+            )
+
     def _grid(self, part: _PartRows, given: Array) -> Grid:
         columns = {item: column for column, item in enumerate(self._items)}
         rows = {name: row for row, name in enumerate(part.configurations)}
@@ -171,6 +180,7 @@ class ScoreFile:
     def scores(self, scale: Scale | None, study: StudyTexts | None) -> Iterator[Scores]:
         given = np.array([self._score(index, scale) for index in range(len(self._file.rows))])
         unread = [*self._no_scores(given), *self._file.notes(), *self._assumed()]
+        unread += self._nearly_empty()
         if self._file.has("swap"):
             given = file_swap.in_data_order(given, self._is_swapped, self._options, scale)
             unread += file_swap.swap_notes(self._options)

@@ -33,15 +33,18 @@ def _configuration(condition: Condition, values: list[float | None]) -> Configur
     )
 
 
-def run_scores(folder: RunFolder, access: Access) -> Iterator[Scores]:
-    """The scores of each judge on each criterion, then each one's weighted total."""
+def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
+    """The scores of each judge on each criterion, then each one's weighted total.
+
+    Without `access`, the study's data isn't read, and they have no texts.
+    """
     folder.refuse_unfinished()
     results = read_full_grid(folder)
     plan, lacking = results.plan, {}
     if not plan.criteria:
         raise InputError(f"{folder.path} is no judge study; `shotorder report` analyses it")
     try:
-        texts = StudyTexts(folder.resources(access))
+        texts = StudyTexts(folder.resources(access)) if access else None
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
         lacking = dict.fromkeys(NEED_TEXTS, reason)

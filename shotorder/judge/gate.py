@@ -10,9 +10,12 @@ from shotorder.judge import classes, reliability, verdict
 from shotorder.judge.answers import Answers
 from shotorder.judge.assess import assess, subject, validated
 from shotorder.judge.baseline import Baseline, change, lined_up
+from shotorder.judge.deciding import undecided
 from shotorder.judge.schema import Assessment, Check, Report, Rule, Settings, worst_of
 from shotorder.judge.scores import Scores
-from shotorder.study.gate import GivenLimits
+from shotorder.study.gate import GivenLimits, Limits
+
+_RARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ def check(parts: Sequence[Scores], settings: Settings, rule: GateRule) -> Report
     ]
     for old in baseline.parts if baseline else []:
         if not any(old is each for each in partners):
-            found[0].checks.append(_doubt("parts", f"The baseline's {subject(old)} is gone."))
+            found[0].checks.append(undecided("parts", f"The baseline's {subject(old)} is gone."))
             found[0].decision = worst_of(each.decision for each in found[0].checks)
     decision = worst_of(each.decision for each in found)
     worst = min(
@@ -55,18 +58,15 @@ def check(parts: Sequence[Scores], settings: Settings, rule: GateRule) -> Report
     )
 
 
-def _doubt(name: str, sentence: str) -> Check:
-    return Check(name=name, decision="INCONCLUSIVE", sentence=sentence)
-
-
 def _decided(
     given: Scores, partner: Scores | None, settings: Settings, rule: GateRule, notes: list[str]
 ) -> Assessment:
     """Adds to `notes` what the comparison with the baseline had to assume."""
     part, after, before = assess(given, settings), validated(given, settings)[0], None
-    doubts = list(_left_out(given, settings, ""))
+    doubts, whole = [*_left_out(given, settings, ""), *_stray_scores(given, "The")], after
     if partner:
         doubts += _left_out(partner, settings, "The baseline's ")
+        doubts += _stray_scores(partner, "The baseline's")
         after, before, assumed = lined_up(
             after, validated(partner, settings)[0], settings.max_failed
         )
@@ -80,6 +80,8 @@ def _decided(
     earlier = Answers(before, answers.width) if before else None
     limits = rule.limits.of(given.criterion)
     part.checks = [*doubts, *reliability.checks(answers, earlier, limits, settings.min_items)]
+    if worst_of(each.decision for each in part.checks) == "PASS":
+        part.checks += _with_new_items(whole, answers, limits)
     part.agreement = answers.agreement(after.gold)
     part.change = change(answers, earlier) if earlier else None
     if rule.name == "classes":
@@ -95,7 +97,34 @@ def _left_out(scores: Scores, settings: Settings, whose: str) -> Iterator[Check]
     if lost:
         others = f" So were {len(lost) - 1:,} more." if len(lost) > 1 else ""
         sentence = f"{whose}{lost[0].example_config_id} was left out: {lost[0].reason}.{others}"
-        yield _doubt("answers", sentence)
+        yield undecided("answers", sentence)
+
+
+def _with_new_items(whole: Scores, shared: Answers, limits: Limits) -> Iterator[Check]:
+    """Items that the baseline lacks can't be compared, but must be graded steadily too."""
+    if new := len(whole.items) - len(shared.scores.items):
+        found = reliability.consistency(Answers(whole, shared.width), None, limits)
+        if found.interval:
+            found.name = "new items"
+            found.sentence = f"With its {new:,} new items: {found.sentence}"
+            yield found
+
+
+def _stray_scores(scores: Scores, whose: str) -> Iterator[Check]:
+    """Limits are shares of the scale, so one 99 among grades of 1 to 5 would widen them all."""
+    numbers = scores.grades[np.isfinite(scores.grades)]
+    kinds = np.unique(numbers)
+    if not scores.is_scale_observed or len(kinds) < 3:
+        return
+    step = np.diff(kinds).argmax()
+    below, above = kinds[step : step + 2]
+    share_below = np.mean(numbers <= below)
+    if above - below > np.ptp(kinds) / 2 and min(share_below, 1 - share_below) < _RARE:
+        yield undecided(
+            "scale",
+            f"{whose} scores run from {kinds[0]:g} to {kinds[-1]:g}, with none between {below:g} "
+            f"and {above:g}. Limits are shares of the scale, so give it with --scale MIN MAX.",
+        )
 
 
 def _scale(scores: Scores) -> tuple[float, float]:

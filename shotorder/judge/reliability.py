@@ -3,14 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
-from math import ceil
 
 import numpy as np
 
 from shotorder.analysis.agreement import Estimate, krippendorff_alpha, mean_gaps, mean_over_items
 from shotorder.analysis.intervals import Array
-from shotorder.judge.answers import Answers, as_raters, commonest
-from shotorder.judge.schema import Check, Decision
+from shotorder.judge import people
+from shotorder.judge.answers import Answers, as_raters
+from shotorder.judge.deciding import (
+    at_most,
+    decided,
+    items_needed,
+    percent,
+    points,
+    undecided,
+    unit,
+    within,
+)
+from shotorder.judge.schema import Check
 from shotorder.judge.scores import mean_of
 from shotorder.judge.sources import alike_but_for, source_of_disagreement
 from shotorder.study.gate import Limits
@@ -18,82 +28,36 @@ from shotorder.study.gate import Limits
 # Krippendorff's lowest alpha for any conclusion lies this far under his usual 0.8.
 TENTATIVE = 2 / 3
 _ALPHA_MARGIN = 0.8 - TENTATIVE
-_MOST_NEEDED = 100_000
 
 
 def checks(after: Answers, before: Answers | None, limits: Limits, min_items: int) -> list[Check]:
     """`before` has the same items in the same order, and both have the same gold."""
     if lacking := _lacking(after, min_items):
-        return [lacking, *_against_median(after, min_items)]
+        return [lacking, *people.against_guessing(after, min_items)]
     found = [consistency(after, before, limits), *_unscored(after, before, limits)]
     if not before:
         found += _between_sets(after, limits)
     elif np.isfinite(before.usual - after.usual).sum() < min_items:
-        found.append(_unknown("shift", f"Under {min_items} items have a score before and after."))
+        found.append(undecided("shift", f"Under {min_items} items have a score before and after."))
     else:
         found += _against_baseline(after, before, limits, min_items)
-    return [*found, *_against_median(after, min_items), *_swap(after, limits)]
-
-
-def _unknown(name: str, sentence: str) -> Check:
-    return Check(name=name, decision="INCONCLUSIVE", sentence=sentence)
+    swaps = list(_swap(after, limits))
+    if before and not swaps and any(_swap(before, limits)):
+        swaps = [undecided("swap", "The baseline swapped the two responses, and this doesn't.")]
+    return [*found, *people.against_guessing(after, min_items), *swaps]
 
 
 def _lacking(answers: Answers, min_items: int) -> Check | None:
     scored = int(np.isfinite(answers.single).any(0).sum())
     if scored < min_items:
-        return _unknown(
+        return undecided(
             "answers", f"The judge has scores for {scored:,} items, and needs {min_items}."
         )
     if (kinds := np.unique(answers.single[np.isfinite(answers.single)])).size == 1:
-        return _unknown(
+        return undecided(
             "answers", f"The judge gives every item {kinds[0]:g}, so nothing can be told."
         )
     return None
-
-
-def _check(
-    name: str,
-    found: Estimate,
-    limit: float,
-    outcome: tuple[bool, bool],
-    sentence: str,
-    distance: float,
-) -> Check:
-    """`outcome` is whether it passes and whether it fails. `distance` is to where it would."""
-    decision: Decision = "PASS" if outcome[0] else "FAIL" if outcome[1] else "INCONCLUSIVE"
-    needed = _items_needed(found, distance) if decision == "INCONCLUSIVE" else None
-    return Check(
-        name=name,
-        decision=decision,
-        value=found.value,
-        interval=(found.low, found.high),
-        limit=limit,
-        items=found.items,
-        items_needed=needed,
-        sentence=sentence,
-    )
-
-
-def _items_needed(found: Estimate, distance: float) -> int | None:
-    """For the interval to shrink to `distance` on either side, if the estimate stays."""
-    half = max(found.high - found.value, found.value - found.low)
-    if found.items * half**2 >= _MOST_NEEDED * distance**2:
-        return None
-    return max(found.items + 1, ceil(found.items * (half / distance) ** 2))
-
-
-def _points(found: Estimate, width: float) -> str:
-    value, low, high = (f"{width * x:+z.2f}" for x in (found.value, found.low, found.high))
-    return f"{value} (90% interval {low} to {high})"
-
-
-def _share(found: Estimate) -> str:
-    return f"{found.value:z.1%} (90% interval {max(found.low, 0):.1%} to {min(found.high, 1):.1%})"
-
-
-def _unit(answers: Answers) -> float:
-    return 1 if answers.scores.is_nominal else answers.width
 
 
 def consistency(after: Answers, before: Answers | None, limits: Limits) -> Check:
@@ -103,9 +67,9 @@ def consistency(after: Answers, before: Answers | None, limits: Limits) -> Check
     if is_alone and before:
         single = np.vstack([single, before.single[:1]])
     alpha = krippendorff_alpha(single, is_nominal)
-    gap = mean_over_items(mean_gaps(single, is_nominal) / _unit(after))
+    gap = mean_over_items(mean_gaps(single, is_nominal) / unit(after))
     if not (alpha and gap) or (is_alone and not before):
-        return _unknown(
+        return undecided(
             "reliability",
             "Reliability needs two answers to each item; add an order, a set or a repeat.",
         )
@@ -122,11 +86,13 @@ def consistency(after: Answers, before: Answers | None, limits: Limits) -> Check
         f"{limits.alpha:g}), and two answers to an item {apart}."
     )
     distance = alpha.value - floor if alpha.value >= limits.alpha else limits.alpha - alpha.value
-    found = _check("reliability", alpha, limits.alpha, (passes, fails), sentence, distance)
+    found = decided("reliability", alpha, limits.alpha, (passes, fails), sentence, distance)
     if found.decision == "INCONCLUSIVE" and gap.value <= limits.gap:
-        by_gap = _items_needed(gap, limits.gap - gap.value)
+        by_gap = items_needed(gap, limits.gap - gap.value)
         by_alpha = found.items_needed if alpha.value >= limits.alpha else None
         found.items_needed = min(filter(None, [by_gap, by_alpha]), default=None)
+    if passes and alpha.value < limits.alpha:
+        found.sentence += f" That is clearly under the {limits.gap:.0%} that passes at any alpha."
     if is_alone:
         found.sentence += " Each item has one answer, so this compares it with the baseline's."
         found.items_needed = found.items_needed if alpha.value >= limits.alpha else None
@@ -136,33 +102,19 @@ def consistency(after: Answers, before: Answers | None, limits: Limits) -> Check
     return found
 
 
-def _at_most(name: str, found: Estimate, limit: float, sentence: str) -> Check:
-    outcome = found.high <= limit, found.value > limit and found.low > 0
-    distance = limit - found.value if found.value <= limit else found.value
-    return _check(name, found, limit, outcome, sentence, distance)
-
-
-def _within(
-    name: str, found: Estimate, limit: float, sentence: str, excused: bool = False
-) -> Check:
-    size, is_clear = abs(found.value), found.low > 0 or found.high < 0
-    outcome = excused or max(-found.low, found.high) <= limit, size > limit and is_clear
-    return _check(name, found, limit, outcome, sentence, limit - size if size <= limit else size)
-
-
 def _unscored(after: Answers, before: Answers | None, limits: Limits) -> Iterator[Check]:
     """The other checks see only numbers, so a judge mustn't get past them by giving none."""
     if not np.nansum(after.unscored):
         return
     if gap := mean_over_items(mean_gaps(after.unscored)):
-        sentence = f"Of two answers to an item, just one is a score {_share(gap)} of the time."
+        sentence = f"Of two answers to an item, just one is a score {percent(gap)} of the time."
         if np.any(np.isinf(after.scores.grades[after.rows])):
-            yield _at_most("abstaining", gap, limits.unscored, sentence)
+            yield at_most("abstaining", gap, limits.unscored, sentence)
     if before and (
         more := mean_over_items(mean_of(after.unscored, 0) - mean_of(before.unscored, 0))
     ):
-        sentence = f"The share of answers with no score moved by {_points(more, 1)}."
-        yield _at_most("unscored", more, limits.unscored, sentence)
+        sentence = f"The share of answers with no score moved by {points(more, 1)}."
+        yield at_most("unscored", more, limits.unscored, sentence)
 
 
 def shift(first: Array, second: Array, like: Answers) -> Estimate | None:
@@ -178,7 +130,7 @@ def shift(first: Array, second: Array, like: Answers) -> Estimate | None:
 
 def _moved(found: Estimate, like: Answers, limit: float) -> str:
     what = "an option's share" if like.scores.is_nominal else "the mean score"
-    return f"{what} moves by {_points(found, _unit(like))}; the limit is {limit * _unit(like):.3g}."
+    return f"{what} moves by {points(found, unit(like))}; the limit is {limit * unit(like):.3g}."
 
 
 def _between_sets(answers: Answers, limits: Limits) -> Iterator[Check]:
@@ -199,11 +151,11 @@ def _between_sets(answers: Answers, limits: Limits) -> Iterator[Check]:
         if found := shift(sets[low], sets[high], answers):
             pairs.append((found, low, high))
     if not pairs:
-        yield _unknown("shift", "The sets have no scored items in common.")
+        yield undecided("shift", "The sets have no scored items in common.")
         return
     found, low, high = max(pairs, key=lambda each: abs(each[0].value))
     sentence = f"From set {low} to set {high}, {_moved(found, answers, limits.shift)}"
-    check = _within("shift", found, limits.shift, sentence)
+    check = within("shift", found, limits.shift, sentence)
     check.source = None if check.decision == "PASS" else "set"
     yield check
 
@@ -219,16 +171,20 @@ def _against_baseline(
         sentence = f"Against the baseline, {_moved(moved, after, limits.shift)}"
         if is_better and max(-moved.low, moved.high) > limits.shift:
             sentence += " That is allowed, since it is toward people's scores."
-        yield _within("shift", moved, limits.shift, sentence, is_better)
+        yield within("shift", moved, limits.shift, sentence, is_better)
     if growth:
         sentence = (
-            f"The error against people's scores moves by {_points(growth, _unit(after))}; the "
-            f"limit is +{limits.error * _unit(after):.3g}."
+            f"The error against people's scores moves by {points(growth, unit(after))}; the "
+            f"limit is +{limits.error * unit(after):.3g}."
         )
-        check = _at_most("error", growth, limits.error, sentence)
+        check = at_most("error", growth, limits.error, sentence)
         if has_labels or check.decision == "FAIL":
             yield check
-    if not has_labels:
+        if has_labels and check.decision != "FAIL":
+            yield from people.fall_in_kappa(after, before, limits)
+    if has_labels:
+        yield from people.unlabelled_items(after, before, limits)
+    else:
         yield _same_items_high(after, before, limits)
 
 
@@ -237,7 +193,7 @@ def _same_items_high(after: Answers, before: Answers, limits: Limits) -> Check:
     alpha = krippendorff_alpha(np.array([before.usual, after.usual]), after.scores.is_nominal)
     moved = mean_over_items(after.distance(before.usual, after.usual))
     if not (alpha and moved):
-        return _unknown("items", "Before and after have too few different scores to compare.")
+        return undecided("items", "Before and after have too few different scores to compare.")
     outcome = alpha.low >= TENTATIVE or moved.high <= limits.shift, alpha.high < 0
     sentence = (
         f"Item by item, before and after agree with an alpha of {alpha.value:z.2f} (90% interval "
@@ -245,21 +201,7 @@ def _same_items_high(after: Answers, before: Answers, limits: Limits) -> Check:
     )
     if not any(outcome):
         sentence += " Only people's scores can tell which is right; add them."
-    return _check("items", alpha, TENTATIVE, outcome, sentence, max(0, alpha.value - TENTATIVE))
-
-
-def _against_median(answers: Answers, min_items: int) -> Iterator[Check]:
-    gold = answers.scores.gold
-    if gold is None or not np.isfinite(gold).any():
-        return
-    usual = commonest(gold) if answers.scores.is_nominal else float(np.nanmedian(gold))
-    found = mean_over_items(answers.errors(gold) - answers.distance(np.array(usual), gold))
-    if found and (found.low > 0 or found.items >= min_items):
-        sentence = (
-            f"Against always answering {usual:.3g}, its error against people's scores differs by "
-            f"{_points(found, _unit(answers))}."
-        )
-        yield _check("accuracy", found, 0, (found.low <= 0, found.low > 0), sentence, 0)
+    return decided("items", alpha, TENTATIVE, outcome, sentence, max(0, alpha.value - TENTATIVE))
 
 
 def _swap(answers: Answers, limits: Limits) -> Iterator[Check]:
@@ -273,10 +215,10 @@ def _swap(answers: Answers, limits: Limits) -> Iterator[Check]:
             survivals.append(mean_of(1 - np.sign(np.abs(winners[first] - winners[second])), 1))
     if survivals and (found := mean_over_items(mean_of(np.array(survivals), 0))):
         sentence = (
-            f"Of the winners, {_share(found)} survive the swap; the limit is {limits.swap:.0%}."
+            f"Of the winners, {percent(found)} survive the swap; the limit is {limits.swap:.0%}."
         )
         outcome = found.low >= limits.swap, found.high < limits.swap
-        check = _check(
+        check = decided(
             "swap", found, limits.swap, outcome, sentence, abs(found.value - limits.swap)
         )
         if check.decision != "PASS":

@@ -61,7 +61,9 @@ class CheckInput:
 
 def read_input(request: CheckOptions) -> CheckInput:
     with request.access.reading():
-        return _read_run(request) if request.source.is_dir() else _read_file(request)
+        if request.source.is_dir():
+            return _read_run(request, request.access)
+        return _read_file(request)
 
 
 def read_baseline(request: CheckOptions, baseline: Path) -> CheckInput:
@@ -71,16 +73,18 @@ def read_baseline(request: CheckOptions, baseline: Path) -> CheckInput:
         raise InputError(
             "--baseline names the input itself; give the scores from before the change"
         )
-    return read_input(replace(request, source=baseline, study=None, explainer=None))
+    request = replace(request, source=baseline, study=None, explainer=None)
+    # A change may have edited the data in place, and a baseline needs only its scores.
+    return _read_run(request, None) if baseline.is_dir() else read_input(request)
 
 
-def _read_run(request: CheckOptions) -> CheckInput:
+def _read_run(request: CheckOptions, access: Access | None) -> CheckInput:
     folder = RunFolder.open(request.source)
     if request.study:
         raise InputError("--study is for a score file; a run names its own")
     if request.file.is_given:
         raise InputError("--columns, --values and --sides are for a score file, not a run")
-    parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, request.access)]
+    parts = [replace(x, scale=request.scale or x.scale) for x in run_scores(folder, access)]
     plan = folder.plan()
     if not (request.explainer and plan.record_kind == "written"):
         return CheckInput(parts, {}, plan.study, plan)

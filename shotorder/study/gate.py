@@ -16,6 +16,7 @@ class Limits:
     gap: float = 0.05
     shift: float = 0.1
     error: float = 0.05
+    kappa: float = 0.2
     swap: float = 0.7
     unscored: float = 0.1
 

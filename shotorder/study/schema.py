@@ -538,6 +538,7 @@ class GateLimits(Section):
     gap: Share | None = None
     shift: Share | None = None
     error: Share | None = None
+    kappa: Share | None = None
     swap: Share | None = None
     unscored: Share | None = None
 
