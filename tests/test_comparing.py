@@ -74,7 +74,7 @@ def hosted(bench, endpoint):
             text = "\n".join(each["content"] for each in messages)
             n, row = next((n, row) for n, row in enumerate(ROWS) if row["ticket"] in text)
             is_reversed = text.find(pool[ids[1]]) < text.find(pool[ids[0]])
-            if n == unreadable:
+            if n == unreadable or (is_reversed and unreadable == "reversed" and n > 8):
                 return "no idea"
             is_right = n < (reversed_right if is_reversed and reversed_right else right)
             return TEAMS[(TEAMS.index(row["team"]) + (not is_right)) % 3]
@@ -161,6 +161,14 @@ def test_an_item_that_failed_in_one_run_is_left_out_of_the_pair(hosted, tmp_path
     assert "| items | 11 | 12 |" in said and "more than the model (tickets: items)" in said
 
 
+def test_a_run_gains_nothing_by_failing_in_its_worse_condition(hosted, tmp_path):
+    whole = hosted("a", 12, reversed_right=2)
+    failing = hosted("b", 12, reversed_right=2, unreadable="reversed")
+    found, said = reported(tmp_path / "out", whole, failing)
+    assert [x["failed_conditions"] for x in found["runs"]] == [0, 1]
+    assert found["pairs"][0]["delta"] == 0 and "1 condition failed" in said
+
+
 def test_runs_of_one_cell_get_rows_of_their_own(hosted, tmp_path):
     terse = {"name": "terse", "prompt": {"template": "{{ticket}}"}}
     runs = [hosted("a", 2), hosted("a", 4, **terse), hosted("b", 6, **terse), hosted("a", 8)]
@@ -217,6 +225,8 @@ def test_each_factor_gets_a_flip_rate_under_its_own_name(bench, endpoint, tmp_pa
     assert "| flip rate, template | 50.0 | 50.0 |" in said
     assert "| flip rate, instruction | 25.0 | \N{EN DASH} |" in said
     assert "| flip rate, example order | 0.0 | 0.0 |" in said
+    page = (runs[0] / "report.html").read_text()
+    assert "take in the zero-shot prompts too" in page
     assert "vary.instruction" in found["pairs"][0]["differences"]["prompt"]
 
 

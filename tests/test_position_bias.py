@@ -90,3 +90,10 @@ def test_averaging_over_the_rotations_removes_a_lean():
     found = averaged([(Arrangements(places, scores.argmax(-1)).weights, scores)], gold)
     assert (found.accuracy, found.raw_accuracy) == pytest.approx((1, 1 / 3))
     assert found.change.interval[0] > 0.5
+
+
+def test_one_items_fifth_option_is_no_position_bias():
+    places, gold = rotations([4] * 99 + [5]), np.arange(100) % 4
+    by_text = np.where(np.arange(100) < 80, gold, (gold + 1) % 4)
+    found = positions(places, np.tile(by_text, (len(places), 1)), gold)
+    assert [x.items for x in found] == [100] * 4 + [1] and recall_sd(found) == 0

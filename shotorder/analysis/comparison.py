@@ -42,6 +42,8 @@ class Cell:
     collapsed_conditions: int
     flip_rates: dict[str, float]
     flip_rate_intervals: dict[str, list[float]]
+    # Left out of every figure, for too many answers that couldn't be read.
+    failed_conditions: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,12 @@ def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
         collapsed_conditions=sum(each.collapsed for each in outcomes),
         flip_rates={x: effects[x].flip_rate for x in varied if x in effects},
         flip_rate_intervals={x: effects[x].flip_rate_interval for x in varied if x in effects},
+        failed_conditions=len(results.failed_conditions),
     )
+
+
+def _rows_without(results: Results, names: frozenset[str]) -> list[int]:
+    return [row for row in main_rows(results) if results.plan.conditions[row].name not in names]
 
 
 def pairs(
@@ -101,11 +108,13 @@ def pairs(
 
     Holm's correction is over all the pairs that are returned.
     """
-    per_item = [each.correct[main_rows(each)].mean(0) for each in runs]
     found = []
     for a, b in combinations(range(len(runs)), 2):
-        if columns := common_items(runs[a], runs[b]):
-            changes = per_item[b][columns[1]] - per_item[a][columns[0]]
+        # Otherwise a run that fails on the hard conditions would look the better one.
+        failed = runs[a].failed_conditions | runs[b].failed_conditions
+        first, second = (runs[n].correct[_rows_without(runs[n], failed)] for n in (a, b))
+        if len(first) and len(second) and (columns := common_items(runs[a], runs[b])):
+            changes = second.mean(0)[columns[1]] - first.mean(0)[columns[0]]
             found.append((a, b, len(changes), paired_difference(changes)))
     adjusted = significance.holm([change.p for *_, change in found])
     return [

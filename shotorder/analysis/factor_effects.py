@@ -45,6 +45,8 @@ class FactorEffect:
     log_probability_p: float | None = None
     # Of `set`: whether its spread includes order's, as it must with one order for each set.
     includes_order: bool | None = None
+    # Whether zero-shot conditions are among its pairs, beside few-shot ones.
+    includes_zero_shot: bool | None = None
     # Not of `order`, whose levels mean something else in each set.
     gap: LevelGap | None = None
 
@@ -98,10 +100,12 @@ def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffe
     has_pairs, matched = ~np.isnan(shares), np.concatenate(groups)
     if not has_pairs.any():
         return None
+    kinds = {results.plan.conditions[row].group is None for row in matched}
     return FactorEffect(
         levels=len({results.plan.conditions[row].levels[factor] for row in matched}),
         flip_rate=float(shares[has_pairs].mean()),
         flip_rate_interval=bounded_mean(shares[has_pairs], 0, 1),
+        includes_zero_shot=len(kinds) > 1 or None,
         noise_floor=_noise_floor(results.grid.answers["prediction"][matched], shares),
     )
 

@@ -11,6 +11,8 @@ from scipy.special import softmax
 from shotorder.analysis.differences import Difference, paired_difference
 from shotorder.analysis.intervals import Array, bounded_mean
 
+_RARE = 0.1
+
 
 def is_new(places: Array) -> Array:
     """From (arrangement, item, option) to whether the item meets each for the first time.
@@ -64,6 +66,7 @@ class Position:
     # Where the right option stands here. None if it never does.
     accuracy: float | None = None
     accuracy_interval: list[float] | None = None
+    items: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,7 @@ def by_position(groups: Sequence[Arrangements], gold: Array, labelled: Array) ->
             lean=paired_difference(np.round(own - own_fair, 12)),
             accuracy=float(recalls.mean()) if len(recalls) else None,
             accuracy_interval=bounded_mean(recalls, 0, 1) if len(recalls) else None,
+            items=len(recalls),
         )
         found.append(position)
     return found
@@ -108,9 +112,15 @@ def any_lean(positions: Sequence[Position]) -> float:
     return min(1, tests * min(each.lean.p for each in positions))
 
 
+def common_recalls(positions: Sequence[Position]) -> list[float]:
+    """Without a position that only a few items reach, such as one item's fifth option."""
+    least = _RARE * max(each.items for each in positions)
+    return [x.accuracy for x in positions if x.accuracy is not None and x.items >= least]
+
+
 def recall_sd(positions: Sequence[Position]) -> float | None:
     """Zheng et al.'s RStd, which divides by the number of positions."""
-    recalls = [each.accuracy for each in positions if each.accuracy is not None]
+    recalls = common_recalls(positions)
     return float(np.std(recalls)) if len(recalls) > 1 else None
 
 

@@ -28,6 +28,8 @@ class PositionBias:
     survival_interval: list[float] | None = None
     # Of `swap`: whether the first entry of `positions` is known to be the first place.
     names_places: bool | None = None
+    # Of `option_order`: whether every item's right option stands at each position in turn.
+    has_same_items: bool | None = None
 
 
 def position_biases(results: Results) -> dict[str, PositionBias]:
@@ -48,6 +50,7 @@ def _of_options(results: Results, groups: list[list[int]]) -> PositionBias:
         p=position_bias.any_lean(positions),
         recall_sd=position_bias.recall_sd(positions),
         averaged=_averaged(results, groups, arranged),
+        has_same_items=all(each.items == labelled(results).sum() for each in positions),
     )
 
 

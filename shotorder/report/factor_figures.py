@@ -35,14 +35,17 @@ def _positions(factor: str, bias: PositionBias) -> Picture:
             panels[1].bar(place, each.accuracy, 0.6, color=GOOD)
             panels[1].vlines(place, *each.accuracy_interval, colors="black", lw=1)
     names, step = [short(name, 16) for name in bias.positions], -(-len(rows) // _MOST_TICKS)
-    for axes, label in zip(panels, ["share of answers", "accuracy when it is right"], strict=False):
+    for axes, label in zip(panels, ["share of answers", "accuracy"], strict=False):
         axes.set_xticks(range(0, len(rows), step), names[::step])
         axes.set(xlabel=POSITIONS[factor], ylabel=label, xlim=(-0.6, len(rows) - 0.4))
         axes.set_ylim(0, min(1, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     keys = [Patch(color=GOOD, label="estimate"), legend_key("95% interval", "black")]
     add_legend(figure, [*keys, legend_key("if position didn't matter", BAD)])
-    return Picture(figure, f"Where the answers go when only the {factor_name(factor)} changes.")
+    caption = f"Where the answers go when only the {factor_name(factor)} changes."
+    if has_labels:
+        caption += " Accuracy is over the items whose right answer stands there."
+    return Picture(figure, caption)
 
 
 def _ranking(effects: dict[str, FactorEffect]) -> Picture:

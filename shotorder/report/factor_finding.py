@@ -89,6 +89,11 @@ def ranking_sentences(effects: Effects) -> Iterator[str]:
             "The right answer's log-probability, which can show an effect with fewer items, "
             f"clearly varies with {listed(finer)}."
         )
+    if pooled := [factor_name(name) for name, each in effects.items() if each.includes_zero_shot]:
+        yield (
+            f"The figures for {listed(pooled)} take in the zero-shot prompts too; "
+            "`zero_shot: false` leaves those out."
+        )
     if "set" in effects and effects["set"].includes_order:
         yield "Sets were compared in one order each, so their spread includes that of order."
 

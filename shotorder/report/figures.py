@@ -1,7 +1,7 @@
 """Figures from finished estimates. Past a few dozen conditions, names give way to shapes."""
 
 from collections.abc import Iterator, Sequence
-from itertools import cycle
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -56,10 +56,17 @@ def pictures(
 def _zero_shot_lines(results: Results, analysis: Analysis, draw: Any) -> list[Line2D]:
     """Draw the baselines of the few-shot conditions with `axvline` or `axhline`."""
     names = [each.name for each in results.plan.conditions if each.group is None]
-    names, lines = names[:_MOST_PANELS] if results.groups else [], []
-    for name, style in zip(names, cycle(["--", ":", "-."])):
-        label = "zero-shot" if len(names) == 1 else short(name)
-        lines.append(draw(analysis.conditions[name].accuracy, c=GREY, ls=style, lw=1, label=label))
+    if not results.groups:
+        return []
+    styles = ["--", ":", "-."]
+    is_named = 1 < len(names) <= len(styles)
+    lines = [
+        draw(analysis.conditions[name].accuracy, c=GREY, ls=style, lw=1, label=short(name))
+        for name, style in zip(names, styles if is_named else repeat("--"), strict=False)
+    ]
+    if lines and not is_named:
+        lines[0].set_label("zero-shot")
+        return lines[:1]
     return lines
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shotorder.analysis.position_bias import Averaged
+from shotorder.analysis.position_bias import Averaged, common_recalls
 from shotorder.analysis.positions import PositionBias
 from shotorder.report.factor_finding import is_clear
 from shotorder.report.numbers import interval_clause, p_clause, percent, points, size_in_points
@@ -36,11 +36,13 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
                 f"{low} to {high})."
             )
         elif bias.recall_sd is not None:
-            known = [each.accuracy for each in bias.positions.values() if each.accuracy is not None]
+            known = common_recalls(list(bias.positions.values()))
             yield (
                 f"By the right option's position, accuracy runs from {percent(min(known))} to "
                 f"{percent(max(known))} (RStd {size_in_points(bias.recall_sd)} points)."
             )
+            if not bias.has_same_items:
+                yield "The positions hold different items, so some of that is their difficulty."
         if bias.averaged:
             yield _remedy(factor, bias.averaged)
 

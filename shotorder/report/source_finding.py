@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.factors import main_levels
 from shotorder.analysis.intervals import ALPHA
+from shotorder.report.factor_finding import is_clear
 from shotorder.report.names import factor_name, level_name, level_names
 from shotorder.report.numbers import counted, percent, size_in_points
 from shotorder.store.formats import Plan
@@ -113,7 +114,9 @@ def _factors(results: Results, analysis: Analysis) -> Iterator[str]:
             else:
                 verdict = f"no other mean clearly differs from that of {first}"
                 verdict += " after Holm's adjustment" if len(means) > 2 else ""
-                if single:
+                if (effect := analysis.factor_effects.get(factor)) and is_clear(effect.p):
+                    verdict += ", though it matters with all else fixed"
+                elif single:
                     verdict += f", though a difference is clear in {counted(single, 'contrast')}"
             yield (
                 f"By {factor_name(factor)}, mean accuracy runs from {percent(min(values))} to "

@@ -33,6 +33,8 @@ class Results:
     probes: dict[str, dict[str, NDArray[Any]]]
     # In these conditions, on the items that `without_failures` took out.
     repairs_left_out: int = 0
+    # The names of the conditions that `without_failures` took out.
+    failed_conditions: frozenset[str] = frozenset()
 
     @property
     def items(self) -> Sequence[RowId]:
@@ -94,6 +96,9 @@ class Results:
             gold=self.gold[columns],
             scores=kept.scores[:, columns],
             repairs_left_out=int(np.delete(kept.grid.answers["repaired"], columns, 1).sum()),
+            failed_conditions=frozenset(each.name for each in self.plan.conditions).difference(
+                each.name for each in kept.plan.conditions
+            ),
         )
 
 

@@ -8,7 +8,7 @@ from shotorder.analysis.comparison import Cell, Comparison, Pair
 from shotorder.analysis.intervals import ALPHA
 from shotorder.analysis.likeness import Settings
 from shotorder.report import numbers
-from shotorder.report.comparison.matrix import design, factors_of
+from shotorder.report.comparison.matrix import design, factors_of, failures
 from shotorder.report.names import factor_name
 from shotorder.report.numbers import count, counted, interval_clause, p_clause, percent
 from shotorder.report.table import INTERVAL, Columns, ReportTable
@@ -28,6 +28,7 @@ def sentences(comparison: Comparison) -> Iterator[str]:
     else:
         cells = {cell.name: cell for cell in comparison.runs}
         yield from (_pair(each, cells[each.a], cells[each.b], len(pairs)) for each in pairs)
+    yield from failures(comparison.runs)
     unpaired = comb(len(comparison.runs), 2) - len(pairs)
     if unpaired:
         subject = f"The other {counted(unpaired, 'pair')} of runs" if pairs else "These runs"
@@ -98,6 +99,7 @@ def _runs(comparison: Comparison) -> ReportTable:
             for factor in factors_of(rows)
         },
         "collapsed conditions": (count, [x.collapsed_conditions for x in rows]),
+        "failed conditions": (count, [x.failed_conditions for x in rows]),
         "taken over": (str, list(map(design, rows))),
     }
     return ReportTable("Each run's figures", columns, "The interval is the mean's, over items.")

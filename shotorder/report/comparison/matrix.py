@@ -13,7 +13,7 @@ UNLIKE, COLLAPSED = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 _MOST_LISTED = 3
 FLIP_RATE = (
     "A factor's flip rate is the share of predictions that change between two conditions that "
-    "differ in it alone."
+    "differ in it alone, zero-shot ones too."
 )
 
 
@@ -65,9 +65,19 @@ def matrix(comparison: Comparison) -> Matrix:
             f"{COLLAPSED} At least half of the conditions predict nearly one class, so a narrow "
             "range or a low flip rate is not stability."
         )
+    caption += failures(cells)
     if any(ABSENT in line for block in blocks for line in block.lines):
         caption.append("A dash means that there is no run, or that the factor wasn't varied.")
     return Matrix(["Task", "Measure", *models], blocks, " ".join(caption))
+
+
+def failures(cells: Sequence[Cell]) -> Iterator[str]:
+    for cell in cells:
+        if cell.failed_conditions:
+            yield (
+                f"In {cell.name}, {counted(cell.failed_conditions, 'condition')} failed. Its "
+                "figures cover the rest, and so do both sides of a pair."
+            )
 
 
 def _measures(row: list[Cell], cells: list[Cell]) -> Iterator[tuple[str, Callable[[Cell], str]]]:
