@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from helpers import SMOL, TEAMS, read_json, read_lines, shotorder, write_lines
 from llama_server import serving
+from test_adapters import save_adapter
 from test_reference import STORED, assert_published
 
 from shotorder.running.recorder import Recorder
@@ -42,6 +43,8 @@ def test_llama_cpp_is_exact_and_is_resumed_after_a_kill(
     with ExitStack() as server, monkeypatch.context() as patch:
         address = server.enter_context(serving(llama_program, smol_gguf, tmp_path / "first.log"))
         assert "has a hidden size of 576" in bench.refusal(*flags, address)
+        tuned = bench.refusal(*flags, address, model={"adapter": str(save_adapter(bench))})
+        assert "applies no adapter" in tuned
         add = Recorder.add
         patch.setattr(Recorder, "add", lambda *given: (add(*given), server.close()))
         study = several_tokens(bench)

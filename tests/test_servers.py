@@ -188,6 +188,26 @@ def test_a_run_outlives_errors_and_resumes_only_with_the_same_model(bench, vllm)
     assert (out / "records.jsonl").read_bytes() == (whole / "records.jsonl").read_bytes()
 
 
+def test_a_server_that_comes_back_with_another_model_adds_no_record(bench, vllm):
+    flags = ["--verify", "none", "--concurrency", 1]
+    whole, model = bench.run(*vllm.flags, *flags, **SMALL), vllm.model
+    due, calls = len(vllm.requests) * 17 // 20, count(1)
+
+    def restart(request):
+        if next(calls) != due:
+            return request
+        vllm.model = tiny_model(seed=1)
+        return 503
+
+    vllm.meddle = restart
+    out, said = stopped(bench, vllm, *flags)
+    assert "changed its model or settings during the run" in said and "--resume" in said
+    assert 0 < len(read_lines(out / "records.jsonl")) < 6
+    vllm.model = model
+    shotorder("run", "--resume", "--out", out, "--endpoint", vllm.address)
+    assert (out / "records.jsonl").read_bytes() == (whole / "records.jsonl").read_bytes()
+
+
 def test_an_audit_rescores_only_through_a_server_that_it_is_given(bench, vllm, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", vllm.address)
     served = bench.run("--engine", "vllm", "--verify", "none", **SMALL)

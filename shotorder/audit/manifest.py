@@ -85,6 +85,8 @@ def _check_server(server: ServerInfo, plan: Plan, tally: Tally, log: AuditLog) -
     weights = "Nothing in the run shows that it held the pinned weights."
     if tally.verified:
         weights = f"lm-eval's scores tie {tally.verified:,} records to the pinned weights."
+        if plan.study.model.dtype != "float32":
+            weights += " In 16 bits the tolerance is so wide that a tuned copy can pass."
     log.notes.append(
         f"A server gave the scores. Its checks and its noise are as the run states them. {weights}"
     )

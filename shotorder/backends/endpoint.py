@@ -55,6 +55,8 @@ class Endpoint:
         # Azure's own header for a key.
         headers = {"api-key": key} if "api-version" in query else {}
         own = [partial(_only_own_headers, key=key, headers=headers)] if judge else []
+        # How many requests were sent again.
+        self.retries = 0
         # The client backs off on time-outs, 429 and 5xx, and heeds Retry-After.
         self._client = openai.OpenAI(
             base_url=address,
@@ -64,9 +66,13 @@ class Endpoint:
             timeout=connection.timeout,
             max_retries=connection.retries,
             http_client=openai.DefaultHttpxClient(
-                follow_redirects=False, event_hooks={"request": own, "response": [_reveal_error]}
+                follow_redirects=False,
+                event_hooks={"request": [self._count_retry, *own], "response": [_reveal_error]},
             ),
         )
+
+    def _count_retry(self, request: httpx2.Request) -> None:
+        self.retries += request.headers.get("x-stainless-retry-count", "0") != "0"
 
     def close(self) -> None:
         self._client.close()

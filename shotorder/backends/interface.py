@@ -14,7 +14,7 @@ from shotorder.errors import InputError, brief
 from shotorder.prompts.request import Candidate as Candidate
 from shotorder.prompts.request import Request
 from shotorder.prompts.tokenizer import Tokenizer
-from shotorder.store.formats import EngineInfo, Plan, RoundingNoise, ServerInfo, Usage
+from shotorder.store.formats import EngineInfo, Plan, RepeatNoise, RoundingNoise, ServerInfo, Usage
 from shotorder.study.schema import Model
 
 # In float32, per candidate token.
@@ -198,6 +198,12 @@ class Scorer(Protocol):
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
         """As `ModelRunner.score`."""
+
+
+def drift_tolerance(noise: RepeatNoise) -> float:
+    """How far one server's scores of one prompt may lie apart."""
+    # Two results can err in opposite directions, and a sample misses the worst case.
+    return max(SERVER_TOLERANCE, 4 * noise.largest_gap)
 
 
 def score_all(scorer: Scorer, candidates: Sequence[Candidate]) -> list[list[float]]:

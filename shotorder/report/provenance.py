@@ -41,7 +41,9 @@ def describe_server(manifest: Manifest) -> Iterator[tuple[str, str]]:
         "every prompt fits, and it scores the tokens that it is asked for",
     )
     if manifest.verification and manifest.verification.records:
-        yield "Server's weights", "held against the pinned ones, in the records that lm-eval scored"
+        held = "held against the pinned ones, in the records that lm-eval scored"
+        wide = ", but within a 16-bit tolerance, which a tuned copy can meet"
+        yield "Server's weights", held + (wide if manifest.verification.tolerance > 0.01 else "")
     else:
         yield "Server's weights", "not checked: they may be quantised, tuned or another model's"
     yield (

@@ -1,11 +1,8 @@
 """A run may go on through another server, but not with another model."""
 
-from shotorder.backends.interface import SERVER_TOLERANCE
+from shotorder.backends.interface import drift_tolerance
 from shotorder.errors import InputError
 from shotorder.store.formats import ServerInfo
-
-# Two results can err in opposite directions, and a sample misses the worst case.
-_NOISE_FACTOR = 4
 
 
 def same_server(earlier: ServerInfo | None, now: ServerInfo) -> ServerInfo:
@@ -13,7 +10,7 @@ def same_server(earlier: ServerInfo | None, now: ServerInfo) -> ServerInfo:
     if not earlier:
         return now
     # A noisy newcomer must not excuse itself, so only the earlier noise counts.
-    tolerance = max(SERVER_TOLERANCE, _NOISE_FACTOR * earlier.noise.largest_gap)
+    tolerance = drift_tolerance(earlier.noise)
     gap = max(abs(a - b) for a, b in zip(earlier.fingerprint, now.fingerprint, strict=True))
     if gap > tolerance:
         raise InputError(

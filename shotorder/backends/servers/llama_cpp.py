@@ -37,6 +37,7 @@ class LlamaCpp(Server):
         if len(models) > 1:
             raise InputError("The server has several models; start llama-server with one, by -m")
         meta, properties = models[0]["meta"], self._endpoint.ask("/props")
+        self._check_adapter(model)
         return Served(
             model=last_name(models[0]["id"]),
             version=str(properties["build_info"]),
@@ -46,6 +47,19 @@ class LlamaCpp(Server):
             hidden_size=int(meta["n_embd"]),
             vocabulary=int(meta["n_vocab"]),
         )
+
+    def _check_adapter(self, model: Model) -> None:
+        applied = [x["path"] for x in self._endpoint.ask("/lora-adapters") if x["scale"]]
+        if model.adapter and not applied:
+            raise InputError(
+                f"The server applies no adapter, and the study has {model.adapter}. Start it with "
+                "--lora. If the adapter was merged in, name the merged model in model.id."
+            )
+        if applied and not model.adapter:
+            raise InputError(
+                f"The server applies the adapter {last_name(applied[0])}, and the study has none. "
+                "Name it in model.adapter, or start the server without it."
+            )
 
     def _text_of(self, tokens: list[int]) -> Any:
         return self._endpoint.ask("/detokenize", {"tokens": tokens})["content"]

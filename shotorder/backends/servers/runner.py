@@ -13,6 +13,8 @@ from shotorder.backends.interface import (
     RunnerConfig,
     RunnerInfo,
     Scored,
+    drift_tolerance,
+    score_all,
 )
 from shotorder.backends.servers.checks import check_prompts
 from shotorder.backends.servers.scorer import Logprobs, ServerScorer
@@ -33,6 +35,7 @@ class ServerRunner(ModelRunner):
         check_prompts(server, config.resources, candidates)
         self._scorer = ServerScorer(server, config.runtime.connection.concurrency)
         alone, together = self._scorer.score_twice(prompts)
+        self._landmark = prompts[0], alone[0]
         engine = EngineInfo(
             requested=server.name,
             used=server.name,
@@ -48,6 +51,7 @@ class ServerRunner(ModelRunner):
             noise=_noise(config, alone, together),
             fingerprint=[fmean(each[0]) for each in alone],
         )
+        self._drift = drift_tolerance(about.noise)
         tolerance = max(SERVER_TOLERANCE, TYPE_TOLERANCES[config.plan.study.model.dtype])
         self.info = RunnerInfo(engine, tolerance, server=about)
         if config.settings["verify"] not in ("none", 0):
@@ -71,7 +75,7 @@ class ServerRunner(ModelRunner):
         if not max(gaps) <= self.info.tolerance:
             model = config.plan.study.model
             raise InputError(
-                f"The server has another model than {model.id} in {model.dtype}: their scores "
+                f"The server has another model than {model.title} in {model.dtype}: their scores "
                 f"differ by {max(gaps):.2g} per token, and the tolerance is "
                 f"{self.info.tolerance:.2g}.\nIf it computes in 16 bits, set model.dtype. To study "
                 "a quantised copy, run with --verify none. Either needs a new folder."
@@ -82,7 +86,25 @@ class ServerRunner(ModelRunner):
         return self._scorer.tokens_computed
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
-        return self._scorer.score(candidates)
+        """A server may have been started again whenever it was idle, or didn't answer."""
+        retries = self._server.retries
+        self._refuse_another("Start it as it was, and pass --resume.")
+        for scored in self._scorer.score(candidates):
+            if retries != self._server.retries:
+                retries = self._server.retries
+                self._refuse_another("Start it as it was, and pass --resume.")
+            yield scored
+        self._refuse_another("Some records may be the other model's, so start a new run.")
+
+    def _refuse_another(self, advice: str) -> None:
+        candidates, at_first = self._landmark
+        gap = max(map(_gap, at_first, score_all(self._scorer, candidates)))
+        if gap > self._drift:
+            raise InputError(
+                f"The server changed its model or settings during the run: a prompt now scores "
+                f"{gap:.2g} per token away from before, and the tolerance is {self._drift:.2g}. "
+                f"{advice}"
+            )
 
     def verify(self, cases: Sequence[Case]) -> list[Opinion]:
         return self._local.verify(cases)

@@ -44,6 +44,10 @@ class Server(ABC):
         with self._reading("says nothing of its model"):
             self.served = self._describe(model)
 
+    @property
+    def retries(self) -> int:
+        return self._endpoint.retries
+
     def close(self) -> None:
         self._endpoint.close()
 
