@@ -7,7 +7,7 @@ import torch
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks._yaml_loader import load_yaml as load_yaml
 
-from shotorder.backends.local.logits import last_rows
+from shotorder.backends.logits import last_rows
 
 
 class HarnessModel(HFLM):

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from shotorder.backends.interface import Scored
-from shotorder.backends.local.logits import last_rows
 from shotorder.backends.local.tree import common_length
+from shotorder.backends.logits import last_rows
 from shotorder.prompts.request import Candidate, Tokens
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")

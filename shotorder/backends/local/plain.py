@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from shotorder.backends.interface import Scored
-from shotorder.backends.local.logits import last_rows
+from shotorder.backends.logits import last_rows
 from shotorder.prompts.request import Candidate
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from shotorder.backends.local.logits import last_rows
 from shotorder.backends.local.self_check import refuse_length_dependence
 from shotorder.backends.local.tree import common_length
+from shotorder.backends.logits import last_rows
 from shotorder.errors import first_line
 from shotorder.prompts.request import Tokens
 
