@@ -23,7 +23,7 @@ def by_name(lines):
 def allowed():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    return by_name(project["dependencies"] + extras["openai"] + extras["ray"])
+    return by_name(project["dependencies"] + extras["openai"] + extras["peft"] + extras["ray"])
 
 
 def bounds(ranges, operator):

@@ -66,7 +66,9 @@ def with_format1_pins(model: Model) -> Model:
 
 def _loaded_files(model: str, contents: ModelContents) -> list[str]:
     if contents.has(ADAPTER):
-        base = read_settings(contents.path_of(ADAPTER)).get("base_model_name_or_path")
+        # Fetched beside a model's own files, the settings would spoil that model's cached copy.
+        settings = {} if contents.has("config.json") else read_settings(contents.path_of(ADAPTER))
+        base = settings.get("base_model_name_or_path")
         hint = f", such as {brief(base)}" if base else ""
         raise InputError(
             f"model.id: {model} has a PEFT adapter ({ADAPTER}).\nName it as model.adapter, and as "
