@@ -17,7 +17,7 @@ from shotorder.running.run import run_study
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Record, WrittenRecord
 from shotorder.store.results import planned_records
-from shotorder.study.schema import row_id
+from shotorder.study.values import row_id
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation, RoundingNoise
 from shotorder.store.grid import Grid
 from shotorder.store.results import Results
-from shotorder.study.schema import Generation
+from shotorder.study.generation import Generation
 
 ORDERS = [
     ["forward"],

@@ -16,7 +16,7 @@ from shotorder.analysis.size import StudySize, study_size
 from shotorder.analysis.zero_shot import ExamplesEffect, examples_effect
 from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 SEED = 0
 

@@ -13,7 +13,7 @@ from shotorder.analysis.summary import paired_counts
 from shotorder.store.formats import Condition, Plan
 from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 SMALL_DIFFERENCE = 0.05
 COLLAPSE_SHARE = 0.9

@@ -8,7 +8,7 @@ import numpy as np
 
 from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from shotorder.store.folder import (
     RunFolder,
 )
 from shotorder.store.formats import Manifest, Plan
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def audit_run(

@@ -12,7 +12,7 @@ from shotorder.errors import brief
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Confirmation, Grades, Plan, Record
 from shotorder.store.versions import parse
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 _BY_ENTROPY = re.compile(r"(global|local)-entropy \((generated|pool|items)\)")
 

@@ -11,7 +11,8 @@ from shotorder.audit.examples import NamedSets
 from shotorder.audit.factors import AuditedFactor
 from shotorder.audit.levels import AnswerShape, ConditionSettings, FactorLevel, PartialCondition
 from shotorder.store.formats import Condition, Level
-from shotorder.study.schema import RowId, StudyConfig
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
 
 
 def _later_factors() -> list[AuditedFactor]:

@@ -19,7 +19,7 @@ from shotorder.audit.versions import rules_of
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row
 from shotorder.store.formats import Condition, Confirmation
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class Derivation:

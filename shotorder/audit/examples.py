@@ -12,7 +12,8 @@ from typing import Any
 from shotorder.audit.log import digest
 from shotorder.audit.rows import ShownExample, Source, identifier, is_blank, meaning, show, squeezed
 from shotorder.data.resources import Resources
-from shotorder.study.schema import Override, PerItem, RowId, StudyConfig
+from shotorder.study.schema import Override, PerItem, StudyConfig
+from shotorder.study.values import RowId
 
 # Each set's name and its examples' ids. A set appears once for each shot count.
 NamedSets = list[tuple[str, list[RowId]]]

@@ -12,7 +12,7 @@ from shotorder import limits
 from shotorder.audit import vary_factors
 from shotorder.audit.levels import FactorLevel, PartialCondition
 from shotorder.audit.orders import order_name, orders_of
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def _sets(so_far: PartialCondition) -> Iterator[FactorLevel]:

@@ -16,7 +16,9 @@ from shotorder.audit.rows import ShownExample, Source, find, is_blank, meaning
 from shotorder.data.resources import Resources
 from shotorder.store.formats import Condition
 from shotorder.study import wording
-from shotorder.study.schema import Criterion, Judge, RowId, StudyConfig
+from shotorder.study.judge import Criterion, Judge
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

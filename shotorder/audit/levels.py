@@ -5,7 +5,8 @@ from typing import Any
 
 from shotorder.audit.examples import NamedSets
 from shotorder.store.formats import Level
-from shotorder.study.schema import RowId, StudyConfig
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

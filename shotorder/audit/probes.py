@@ -12,7 +12,8 @@ from shotorder.errors import InputError
 from shotorder.store.documents import GeneratedProbe, GeneratedProbes, GeneratedText
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
 from shotorder.store.formats import Plan
-from shotorder.study.schema import RowId, StudyConfig
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
 
 
 def planned_probes(

@@ -12,7 +12,7 @@ from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.written import WrittenChecker
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Answer, Condition, Manifest, Plan, ScoredRecord
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # Stated here again, so that neither the runner nor a manifest can loosen them.
 PLAIN_TOLERANCE, SHARED_TOLERANCE, NOISE_FACTOR = 2e-5, 5e-4, 4

@@ -8,7 +8,8 @@ from shotorder.audit.rebuilt import Asked
 from shotorder.audit.task_replies import task_answer, task_form
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
-from shotorder.study.schema import Finder, Generation, StudyConfig
+from shotorder.study.generation import Finder, Generation
+from shotorder.study.schema import StudyConfig
 
 # After one of these failures, a prompt is asked again.
 _REPAIRED = ("empty", "cut-off", "unparseable")

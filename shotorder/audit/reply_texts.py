@@ -7,8 +7,8 @@ from fractions import Fraction
 from typing import Any
 
 from shotorder.study import reply_forms as forms
+from shotorder.study.generation import Extract
 from shotorder.study.patterns import last_match
-from shotorder.study.schema import Extract
 
 
 def spoken(reply: str) -> str | None:

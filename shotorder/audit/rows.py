@@ -14,7 +14,8 @@ from shotorder.data.resources import Resources
 from shotorder.data.tables import Row, Table
 from shotorder.data.templates import Template
 from shotorder.errors import InputError
-from shotorder.study.schema import RowId, StudyConfig
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

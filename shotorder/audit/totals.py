@@ -5,7 +5,7 @@ from shotorder.audit.log import AuditLog
 from shotorder.audit.records import Tally
 from shotorder.store.documents import Summary
 from shotorder.store.folder import SUMMARY
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def check_summary(

@@ -13,7 +13,7 @@ from shotorder.errors import InputError
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import MANIFEST, RECORDS, REPLIES, RunFolder
 from shotorder.store.formats import Answer, Condition, Manifest, WrittenRecord
-from shotorder.study.schema import Generation
+from shotorder.study.generation import Generation
 
 
 class WrittenChecker:

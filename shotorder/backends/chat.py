@@ -20,7 +20,8 @@ from shotorder.data.files import Access
 from shotorder.data.resources import Resources
 from shotorder.prompts.request import Request
 from shotorder.store.formats import EngineInfo
-from shotorder.study.schema import Generation, Model, StudyConfig
+from shotorder.study.generation import Generation
+from shotorder.study.schema import Model, StudyConfig
 
 
 class ChatBackend(Backend):

@@ -7,7 +7,8 @@ from typing import Any
 
 from shotorder.backends.addresses import KEY_VARIABLE
 from shotorder.errors import InputError
-from shotorder.study.schema import Generation, StudyConfig
+from shotorder.study.generation import Generation
+from shotorder.study.schema import StudyConfig
 
 # Shorter keys are placeholders for local servers, and could be words of a reply.
 SHORTEST_SECRET = 8

@@ -21,7 +21,7 @@ from shotorder.backends.interface import Connection, OutageError, Reply
 from shotorder.backends.truncation import TruncationCheck
 from shotorder.errors import InputError, brief, needs_extra
 from shotorder.prompts.prompt import Messages
-from shotorder.study.schema import Generation
+from shotorder.study.generation import Generation
 
 # These say that the set-up is wrong, so every other call would fail too.
 _FATAL = (401, 402, 404, 405)

@@ -20,7 +20,7 @@ from shotorder.data.templates import compiled_template
 from shotorder.design.cases import Case
 from shotorder.errors import CheckError, InputError, first_line
 from shotorder.store.formats import Tokenization
-from shotorder.study.schema import row_id
+from shotorder.study.values import row_id
 
 _KEY = "shotorder_key"
 Document = dict[str, Any]

@@ -8,8 +8,9 @@ from shotorder.data import labels
 from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError
 from shotorder.study import wording
+from shotorder.study.judge import Judge
 from shotorder.study.load import parse_section
-from shotorder.study.schema import Judge, RowId, row_id
+from shotorder.study.values import RowId, row_id
 
 _OPENING = (
     "{% if prompt %}Task: {{prompt}}\n{% endif %}"

@@ -11,7 +11,8 @@ import yaml
 from shotorder.data.files import points_outside
 from shotorder.data.tables import SUFFIXES
 from shotorder.errors import InputError, brief, first_line, suggest
-from shotorder.study.schema import Data, as_list
+from shotorder.study.schema import Data
+from shotorder.study.values import as_list
 
 # One entry under `configs` in a data set's card.
 Config = dict[str, Any]

@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 
 from shotorder.data import labels
-from shotorder.study.schema import Scale
+from shotorder.study.judge import Scale
 
 
 def rating_of(label: str, scale: Scale | None) -> float | None:

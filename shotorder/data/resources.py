@@ -23,7 +23,8 @@ from shotorder.data.task_marking import Marking, read_marking
 from shotorder.data.tasks import SeededTask, Task
 from shotorder.data.templates import Column, Template
 from shotorder.errors import InputError
-from shotorder.study.schema import DEFAULT_TEMPLATE, Judge, Message, Model, StudyConfig, Vary
+from shotorder.study.judge import Judge
+from shotorder.study.schema import DEFAULT_TEMPLATE, Message, Model, StudyConfig, Vary
 from shotorder.version import FORMAT
 
 

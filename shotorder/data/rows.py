@@ -10,7 +10,7 @@ from shotorder.data.options import listed_choices
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError, brief
-from shotorder.study.schema import RowId, row_id
+from shotorder.study.values import RowId, row_id
 
 NO_LABEL = "no label"
 SKIP = "set data.skip_unusable: true to leave such rows out"

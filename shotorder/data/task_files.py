@@ -15,7 +15,7 @@ from shotorder.data.files import Access, Folder
 from shotorder.data.task_index import TaskIndex, shipped_index
 from shotorder.errors import ChangedFileError, InputError, brief, first_line, suggest
 from shotorder.limits import check_size
-from shotorder.study.schema import as_list
+from shotorder.study.values import as_list
 
 Config = dict[str, Any]
 Pin = Callable[[Path], None]

@@ -4,8 +4,9 @@ from shotorder.data.task_marking import read_marking
 from shotorder.data.tasks import Task
 from shotorder.errors import InputError
 from shotorder.study.conflicts import conflicts
+from shotorder.study.generation import Generation
 from shotorder.study.load import parse_section
-from shotorder.study.schema import Generation, StudyConfig
+from shotorder.study.schema import StudyConfig
 
 
 def with_generation(study: StudyConfig, task: Task) -> StudyConfig:

@@ -5,7 +5,7 @@ from typing import Any
 
 from shotorder.data.task_files import Config
 from shotorder.errors import InputError, first_line, suggest
-from shotorder.study.schema import as_list
+from shotorder.study.values import as_list
 
 # lm-eval's default, and its names for the limit in the order in which they count.
 _MAX_TOKENS = 256

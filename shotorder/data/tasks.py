@@ -19,7 +19,8 @@ from shotorder.data.tables import SUFFIXES, Row, Table
 from shotorder.data.task_files import TaskFile
 from shotorder.data.text_files import GZIP, count_lines, kind_of, open_text, size_limit
 from shotorder.errors import InputError, brief, first_line
-from shotorder.study.schema import Data, StudyConfig, as_list
+from shotorder.study.schema import Data, StudyConfig
+from shotorder.study.values import as_list
 
 _LOCAL_BUILDERS = ("json", "csv", "parquet")
 _UNSUPPORTED = {

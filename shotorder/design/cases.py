@@ -13,7 +13,7 @@ from shotorder.prompts.prompt import PromptStyle, Question
 from shotorder.prompts.request import Request
 from shotorder.prompts.spec import PromptSpec
 from shotorder.store.formats import Condition
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from shotorder.data.resources import Resources
 from shotorder.data.rows import Item, Rows, normalised
 from shotorder.data.task_groups import TaskGroup
 from shotorder.errors import brief
-from shotorder.study.schema import as_list
+from shotorder.study.values import as_list
 
 _MOST_REASONS = 3
 _STRUCTURE = re.compile(

@@ -19,7 +19,8 @@ from shotorder.design.references import References
 from shotorder.errors import InputError, brief
 from shotorder.prompts.asking import show
 from shotorder.prompts.prompt import PromptStyle
-from shotorder.study.schema import PerItem, RowId, StudyConfig
+from shotorder.study.schema import PerItem, StudyConfig
+from shotorder.study.values import RowId
 
 DEFAULT_SETS, DEFAULT_SHOTS = 2, 4
 # Each set's name and its rows' indices in the pool, once for each shot count.

@@ -11,7 +11,7 @@ from shotorder.design.schedule import Cells
 from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.rules import ReplyReader
 from shotorder.store.formats import Plan
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

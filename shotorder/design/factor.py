@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from shotorder.design import orders
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Level
-from shotorder.study.schema import RowId, StudyConfig
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from functools import cache
 from shotorder.design import orders, prompt_factors
 from shotorder.design.factor import Answers, ExampleSet, Factor, Variant
 from shotorder.store.formats import Level
-from shotorder.study.schema import Placement, RowId, StudyConfig
+from shotorder.study.schema import Placement, StudyConfig
+from shotorder.study.values import RowId
 
 
 class SetFactor(Factor):

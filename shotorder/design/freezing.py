@@ -9,7 +9,7 @@ from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.errors import InputError, brief
 from shotorder.prompts.tokenizer import Tokenizer
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def freeze(builder: CaseBuilder, items: list[RowId], probes: list[Item]) -> Case:

@@ -15,7 +15,7 @@ from shotorder.design.submissions import Submissions
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.rubric import Choices, Part, Rubric
 from shotorder.store.formats import Grades
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # By criterion, each row's position among the choices.
 Labels = dict[str, list[int | None]]

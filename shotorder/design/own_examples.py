@@ -10,7 +10,8 @@ from shotorder.data.tables import Row
 from shotorder.design.references import References
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
-from shotorder.study.schema import Override, PerItem, row_id
+from shotorder.study.schema import Override, PerItem
+from shotorder.study.values import row_id
 
 KEY = "examples.per_item"
 

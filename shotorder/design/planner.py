@@ -21,7 +21,7 @@ from shotorder.prompts.prompt import PromptStyle
 from shotorder.prompts.rubric import Part, Rubric
 from shotorder.prompts.spec import style_of
 from shotorder.store.formats import Condition, Confirmation, Plan
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def plan_experiment(

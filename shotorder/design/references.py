@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from shotorder.errors import InputError, brief
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 _MD5 = re.compile("[0-9a-fA-F]{32}")
 

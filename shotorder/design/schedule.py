@@ -6,7 +6,7 @@ from typing import Protocol
 
 from shotorder.store.formats import Plan
 from shotorder.store.results import Results
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # The items of each condition, by the condition's name.
 Cells = Mapping[str, Sequence[RowId]]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shotorder.data.autorubric import submission_of
 from shotorder.data.rows import Rows
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class Submissions:

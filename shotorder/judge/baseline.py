@@ -10,7 +10,7 @@ from shotorder.errors import InputError, brief
 from shotorder.judge.answers import Answers
 from shotorder.judge.schema import Change, MovedItem
 from shotorder.judge.scores import Scores, mean_of, tidy
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 _MOST_MOVED = 10
 

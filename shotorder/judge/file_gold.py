@@ -10,7 +10,7 @@ from shotorder.errors import InputError, brief
 from shotorder.judge.file_options import ITEM
 from shotorder.judge.file_rows import ScoreRows
 from shotorder.judge.score_cells import ScoreCells
-from shotorder.study.schema import RowId, row_id
+from shotorder.study.values import RowId, row_id
 
 Scale = tuple[float, float]
 

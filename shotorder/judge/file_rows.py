@@ -10,7 +10,7 @@ from shotorder.data.tables import Row, Table, read_table
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge import file_sheet
 from shotorder.judge.file_options import COLUMNS, CONFIGURATION, DESCRIBING, ITEM, FileOptions
-from shotorder.study.schema import row_id
+from shotorder.study.values import row_id
 
 _MOST_HINTS = 5
 _LOGS = Dialect(finds_rows=True)

@@ -21,7 +21,7 @@ from shotorder.judge.score_cells import ScoreCells
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts, with_texts
 from shotorder.store.grid import Grid
-from shotorder.study.schema import RowId, row_id
+from shotorder.study.values import RowId, row_id
 
 # The configuration of a file that names none.
 ONLY = "(all rows)"

@@ -10,7 +10,7 @@ import numpy as np
 from shotorder.analysis.intervals import Array
 from shotorder.store.formats import Level
 from shotorder.store.grid import Grid
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # The report's fields that can't be had without the items' and examples' texts.
 NEED_TEXTS = ["overfitting_signals", "representativeness_flag"]

@@ -11,7 +11,7 @@ from shotorder.data.rows import Rows
 from shotorder.design.grading import Grading
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge.scores import GradedExample, Scores, Texts
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class StudyTexts:

@@ -11,7 +11,7 @@ from shotorder.judge.gold import as_gold
 from shotorder.judge.scores import NEED_TEXTS, Scores
 from shotorder.store.formats import Grades, Plan
 from shotorder.store.grid import NO_NUMBER, Grid
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 TOTAL = "(total)"
 _NOT_ITS_OWN = "A total has no examples of its own; see each criterion's part."

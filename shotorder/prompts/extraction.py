@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from shotorder.study import reply_forms as forms
+from shotorder.study.generation import Extract, Finder
 from shotorder.study.patterns import last_match
-from shotorder.study.schema import Extract, Finder
 
 
 def extracted(reply: str, extract: Extract) -> str | None:

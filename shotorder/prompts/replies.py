@@ -14,7 +14,7 @@ from shotorder.prompts.thinking import without_thinking
 from shotorder.store.formats import Answer
 from shotorder.study import reply_forms as forms
 from shotorder.study import wording
-from shotorder.study.schema import Finder
+from shotorder.study.generation import Finder
 
 
 class ReplyReader:

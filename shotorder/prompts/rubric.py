@@ -12,7 +12,7 @@ from shotorder.prompts.option_orders import OptionOrder
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Condition
 from shotorder.study import wording
-from shotorder.study.schema import Criterion, Judge, Scale
+from shotorder.study.judge import Criterion, Judge, Scale
 
 # A judge's id and a criterion's name.
 Part = tuple[str | None, str | None]

@@ -16,7 +16,7 @@ from shotorder.prompts.chat_form import ChatForm, chat_form
 from shotorder.prompts.pieces import PieceEncoder
 from shotorder.prompts.prompt import Messages
 from shotorder.store.formats import Tokenization
-from shotorder.study.schema import as_list
+from shotorder.study.values import as_list
 
 _LENGTH_KEYS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
 

@@ -9,7 +9,7 @@ from shotorder.analysis.effects import class_names
 from shotorder.report.numbers import percent
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.results import Results
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> ReportTable:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 
 from shotorder.data import autorubric
-from shotorder.study.schema import DEFAULT_TEMPLATE, Criterion, Judge, StudyConfig
+from shotorder.study.judge import Criterion, Judge
+from shotorder.study.schema import DEFAULT_TEMPLATE, StudyConfig
 
 
 def prompt_parts(study: StudyConfig) -> list[tuple[str, str]]:

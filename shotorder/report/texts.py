@@ -3,7 +3,7 @@
 from shotorder.data.files import Access
 from shotorder.data.rows import Rows
 from shotorder.store.folder import RunFolder
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 def item_texts(folder: RunFolder, access: Access) -> dict[RowId, str]:

@@ -29,7 +29,7 @@ from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls, ReservedUse, json_text
 from shotorder.store.results import Results, read_full_grid
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # Among a report's findings, the lines of the table of several runs.
 TABLE = "table"

@@ -9,7 +9,8 @@ from shotorder.errors import InputError, brief
 from shotorder.running.likelihood import Likelihood
 from shotorder.running.method import Method
 from shotorder.running.written import Written
-from shotorder.study.schema import Generation, StudyConfig
+from shotorder.study.generation import Generation
+from shotorder.study.schema import StudyConfig
 
 # By the name that `--engine` and `scoring.engine` take.
 ENGINES: dict[str, Backend] = {

@@ -9,7 +9,8 @@ from shotorder.errors import InputError, brief
 from shotorder.judge.explain import Ask
 from shotorder.prompts.thinking import without_thinking
 from shotorder.running.choose import endpoint_settings
-from shotorder.study.schema import Generation, StudyConfig
+from shotorder.study.generation import Generation
+from shotorder.study.schema import StudyConfig
 
 _LEAST_TOKENS = 2_000
 # These hold a judge's reply to its form, which an explanation doesn't have.

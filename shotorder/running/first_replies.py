@@ -11,7 +11,7 @@ from shotorder.design.schedule import Cells
 from shotorder.prompts.thinking import without_thinking
 from shotorder.running.suggest_extract import suggest_extracts
 from shotorder.store.formats import Answer, Plan
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # Fewer replies than the least say too little to stop a run.
 LEAST_REPLIES, _MOST_REPLIES = 5, 10

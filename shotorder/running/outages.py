@@ -6,7 +6,7 @@ from collections import Counter
 from shotorder.backends.interface import OutageError
 from shotorder.errors import InputError
 from shotorder.running.reply_log import CallKey
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # So many prompts in a row, with no reply between them, mean that the endpoint is down.
 _TOTAL_OUTAGE = 5

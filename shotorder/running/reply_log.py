@@ -11,7 +11,7 @@ from shotorder.store.documents import SavedReply
 from shotorder.store.formats import TotalUsage
 from shotorder.store.line_file import LineFile
 from shotorder.store.versions import parse
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class CallKey(NamedTuple):

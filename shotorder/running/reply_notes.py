@@ -6,7 +6,7 @@ from shotorder.backends.interface import Reply
 from shotorder.design.cases import Case
 from shotorder.running.first_replies import excerpt
 from shotorder.running.options import Observer
-from shotorder.study.schema import Generation
+from shotorder.study.generation import Generation
 
 # Servers differ on whether the tokens that close a turn count towards the limit.
 _SPARE_TOKENS = 8

@@ -15,7 +15,7 @@ from shotorder.running.reply_log import CallKey, ReplyLog
 from shotorder.running.reused_replies import EarlierReplies
 from shotorder.store.folder import REPLIES, REQUESTS
 from shotorder.store.reuse import SavedRequest
-from shotorder.study.schema import Generation
+from shotorder.study.generation import Generation
 
 # Each earlier reply to a prompt, with the repair prompt that followed it.
 Repairs = list[tuple[str, str]]

@@ -13,7 +13,8 @@ from shotorder.prompts.extraction import extracted, json_objects
 from shotorder.prompts.rubric import Rubric
 from shotorder.prompts.rules import ReplyReader
 from shotorder.prompts.thinking import without_thinking
-from shotorder.study.schema import Criterion, Generation
+from shotorder.study.generation import Generation
+from shotorder.study.judge import Criterion
 
 # As a study file has it.
 Candidate = str | dict[str, str]

@@ -13,7 +13,7 @@ from shotorder.design.schedule import Cells, count_cells
 from shotorder.hashing import hash_rank
 from shotorder.running.records import is_tie
 from shotorder.store.formats import ScoredRecord
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class Sample:

@@ -25,7 +25,7 @@ from shotorder.running.reply_notes import ReplyNotes
 from shotorder.running.reply_source import Repairs, ReplySource
 from shotorder.store.formats import Answer, Calls, Manifest, Plan
 from shotorder.store.results import MOST_FAILED
-from shotorder.study.schema import Generation
+from shotorder.study.generation import Generation
 
 SKIPPED = "skipped"
 # Of an answer that an outage took. No record has it.

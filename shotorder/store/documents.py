@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from shotorder.store.formats import Stored, Usage
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class Document(Stored):

@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from shotorder.study.schema import RUN_SETTINGS, RowId, StudyConfig
+from shotorder.study.schema import RUN_SETTINGS, StudyConfig
+from shotorder.study.values import RowId
 from shotorder.version import FORMAT
 
 # Which of a factor's alternatives a condition has, such as "reverse" for `order`.

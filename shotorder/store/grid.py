@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 MISSING = -1
 # A judge's "cannot assess" or "not applicable".

@@ -10,7 +10,7 @@ from shotorder.errors import StoredFileError
 from shotorder.store.formats import Plan, Record
 from shotorder.store.line_file import LineFile
 from shotorder.store.versions import document_of, parse
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 SYNC_SECONDS = 1
 

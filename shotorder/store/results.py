@@ -15,7 +15,7 @@ from shotorder.store.folder import PROBES, RunFolder
 from shotorder.store.formats import Answer, Plan, Record, ScoredRecord, WrittenRecord
 from shotorder.store.grid import FAILED, MISSING, NO_NUMBER, Grid
 from shotorder.store.versions import parse
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 # A condition stops, and is left out, once more than this share of its answers has failed.
 MOST_FAILED = 0.1

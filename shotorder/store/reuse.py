@@ -3,7 +3,7 @@
 from pydantic import NonNegativeInt
 
 from shotorder.store.documents import Document
-from shotorder.study.schema import RowId
+from shotorder.study.values import RowId
 
 
 class ReuseOrigin(Document):

@@ -12,7 +12,9 @@ from shotorder import limits
 from shotorder.errors import InputError, brief
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts
-from shotorder.study.schema import Generation, StudyConfig, Unquoted, Unset
+from shotorder.study.generation import Generation
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import Unquoted, Unset
 from shotorder.study.vary_rules import with_first_levels
 
 BUNDLED = Path(__file__).parent / "bundled"

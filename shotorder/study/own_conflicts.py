@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from shotorder.study.schema import Judge, Message, StudyConfig
+from shotorder.study.judge import Judge
+from shotorder.study.schema import Message, StudyConfig
 
 _STATEMENT = re.compile(r"\{%-?\s*(if|for|set)\b")
 # Arguments of Transformers' own, which a chat template never sees.

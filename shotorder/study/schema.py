@@ -1,77 +1,43 @@
 """The keys of a study file. A plan stores the same structure with every pin filled in."""
 
-import json
 import re
 from string import ascii_uppercase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    JsonValue,
-    SerializerFunctionWrapHandler,
     field_validator,
-    model_serializer,
     model_validator,
 )
 
 from shotorder import limits
 from shotorder.errors import brief, suggest
-from shotorder.study.patterns import usable_pattern
+from shotorder.study.generation import Generation
+from shotorder.study.judge import Judge
+from shotorder.study.values import (
+    Json,
+    Keyword,
+    Listed,
+    Reference,
+    Section,
+    SetName,
+    Sha256,
+    Unset,
+    distinct,
+    id_alone,
+    keyword,
+    row_id,
+)
 
-RowId = int | str
 DESIGNS = ("forward", "reverse", "all", "latin", "swap-middle", "move-last")
-MOST_REPAIRS = 2
+
 DEFAULT_TEMPLATE = "Question: {{question}}\nAnswer:"
 # In a message, a place starts with a name, so that the braces of a JSON example stay text.
 PLACE = re.compile(r"(\{\{\s*[^\W\d][^{}]*\}\})")
 # What a place can name besides a column.
 PLACES = ("item", "examples", "instruction", "rubric")
-_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
-
-
-class Unset(str):
-    """An unquoted YAML `null` or blank: no value for a key, but plain text anywhere else."""
-
-
-class Unquoted(str):
-    """An unquoted YAML number, true or false. It is text, except where JSON is wanted."""
-
-
-def _typed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _typed(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_typed(each) for each in value]
-    if isinstance(value, Unquoted):
-        return json.loads(re.sub(r"^(-?)\.", r"\g<1>0.", value.lower()))
-    return None if isinstance(value, Unset) else value
-
-
-def row_id(value: object) -> RowId:
-    """One spelling for an id, whether it came from a CSV cell, a number or the study file."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = str(value).strip()
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return int(whole[1]) if whole else text
-
-
-def _keyword(value: Any) -> Any:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
-
-
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    if len(set(values)) < len(values):
-        raise ValueError("lists a value twice; remove one")
-    return values
 
 
 def _order(value: Any) -> Any:
@@ -82,7 +48,7 @@ def _order(value: Any) -> Any:
         if set(positions) != set(range(1, len(positions) + 1)):
             raise ValueError(f"{brief(positions)} must hold each of 1 to {len(positions)} once")
         return positions
-    design = row_id(_keyword(value))
+    design = row_id(keyword(value))
     if isinstance(design, str) and design not in DESIGNS:
         hint = f"{suggest(design, DESIGNS)} A number samples that many orders."
         raise ValueError(f"unknown order design {brief(value)}. {hint}")
@@ -92,50 +58,24 @@ def _order(value: Any) -> Any:
 
 
 def _verify(value: Any) -> Any:
-    amount = row_id(_keyword(value))
+    amount = row_id(keyword(value))
     if amount in ("all", "none") or (isinstance(amount, int) and amount >= 0):
         return amount
     raise ValueError(f"must be all, none or a number of records, not {brief(value)}")
 
 
-Keyword = BeforeValidator(_keyword)
-Listed = BeforeValidator(as_list)
-Reference = Annotated[RowId, BeforeValidator(row_id)]
-Sha256 = Annotated[str, Keyword, Field(pattern="^[0-9a-f]{64}$")]
-SetName = Annotated[str, Field(pattern=r"^[^\W_][\w.-]{0,39}$")]
 Order = Annotated[str | int | list[int], BeforeValidator(_order)]
 Placement = Literal["system-start", "system-end", "user-start", "user-end", "turns"]
 Mode = Annotated[Literal["all", "k-shot", "custom"], Keyword]
 ProbeKind = Annotated[Literal["content-free", "pool", "generated"], Keyword]
-Json = Annotated[dict[str, JsonValue], BeforeValidator(_typed)]
+
 Verify = Annotated[str | int, BeforeValidator(_verify)]
 ShotCounts = Annotated[
     list[Annotated[int, Field(ge=0, le=limits.SHOTS)]],
     Listed,
-    AfterValidator(_distinct),
+    AfterValidator(distinct),
     Field(min_length=1),
 ]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        valid = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
-            if key not in valid:
-                homes = [
-                    f"{name}.{key}"
-                    for name, field in cls.model_fields.items()
-                    if key in getattr(field.annotation, "model_fields", ())
-                ]
-                hint = f"Did you mean {' or '.join(homes)}?" if homes else suggest(key, valid)
-                raise ValueError(f"unknown key {brief(key)}. {hint}")
-        return {key: value for key, value in given.items() if not isinstance(value, Unset)}
 
 
 class Model(Section):
@@ -188,9 +128,9 @@ class Message(Section):
 
 
 def _turn(value: Any) -> Any:
-    if isinstance(value, str) and _keyword(value) != "examples":
+    if isinstance(value, str) and keyword(value) != "examples":
         raise ValueError(f"{brief(value)} is neither `examples` nor {{role: ..., content: ...}}")
-    return _keyword(value)
+    return keyword(value)
 
 
 Turn = Annotated[Message | Literal["examples"], BeforeValidator(_turn)]
@@ -270,10 +210,10 @@ class Override(Section):
     mode: Annotated[Literal["inherit", "all", "k-shot", "custom"], Keyword] = "inherit"
     k: Annotated[
         Annotated[int, Field(ge=1)] | None,
-        BeforeValidator(lambda k: None if _keyword(k) == "inherit" else k),
+        BeforeValidator(lambda k: None if keyword(k) == "inherit" else k),
     ] = None
     pick: Annotated[list[Reference], Listed] | None = None
-    exclude: Annotated[list[Reference], Listed] = []
+    exclude: Annotated[list[Reference], Listed] = Field(default=[])
 
 
 class PerItem(Section):
@@ -283,7 +223,7 @@ class PerItem(Section):
     k: int = Field(default=3, ge=1)
     pick: Annotated[list[Reference], Listed] | None = None
     global_examples: list[dict[str, str]] = Field(default=[], alias="global")
-    overrides: dict[str, Override] = {}
+    overrides: dict[str, Override] = Field(default={})
 
 
 class Examples(Section):
@@ -327,177 +267,14 @@ class Probing(Section):
     top_k: int = Field(default=20, ge=1)
 
 
-class Finder(Section):
-    regex: (
-        Annotated[str, Field(max_length=limits.PATTERN_CHARACTERS), AfterValidator(usable_pattern)]
-        | None
-    ) = None
-    path: str | None = Field(default=None, alias="json")
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        given = [each for each in (self.regex, self.path) if each is not None]
-        if len(given) != 1 or not given[0]:
-            raise ValueError("give one of `regex` and `json`")
-        return self
-
-
-def _extract(value: Any) -> Any:
-    if isinstance(value, str) and _keyword(value) not in ("first-line", "last-line"):
-        raise ValueError("must be first-line, last-line, {regex: PATTERN} or {json: PATH}")
-    return _keyword(value)
-
-
-Extract = Annotated[Finder | Literal["first-line", "last-line"], BeforeValidator(_extract)]
-
-
-class Generation(Section):
-    max_tokens: int = Field(default=128, ge=1, le=limits.GENERATED_TOKENS)
-    temperature: float | None = Field(default=0.0, ge=0)
-    seed: int = 0
-    repeats: int = Field(default=1, ge=1, le=limits.REPEATS)
-    limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    extract: Extract | None = None
-    match: Annotated[Literal["text", "number"], Keyword] | None = None
-    repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
-    request: Json | None = None
-    filter: str | None = None
-
-    @property
-    def attempts(self) -> int:
-        """How often a prompt may be asked, its repairs included."""
-        return 1 + (MOST_REPAIRS if self.repairs is None else self.repairs)
-
-    # Elsewhere null means the default, and a plan leaves it out. Here it is a value.
-    @model_validator(mode="before")
-    @classmethod
-    def _read_null(cls, given: Any) -> Any:
-        if isinstance(given, dict) and isinstance(given.get("temperature"), Unset):
-            return given | {"temperature": None}
-        return given
-
-    @model_serializer(mode="wrap")
-    def _write_null(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {**write(self), "temperature": self.temperature}
-
-
-class Option(Section):
-    label: str = Field(min_length=1)
-    value: float | None = None
-    na: bool = False
-
-    @model_validator(mode="after")
-    def _has_value(self) -> Self:
-        if self.value is None and not self.na:
-            raise ValueError(f"the option {brief(self.label)} needs a value, or na: true")
-        return self
-
-
-class Scale(Section):
-    min: float
-    max: float
-    step: float = Field(default=1.0, gt=0)
-
-    @model_validator(mode="after")
-    def _has_levels(self) -> Self:
-        steps = (self.max - self.min) / self.step
-        if not 1 <= steps < limits.CHOICES or abs(steps - round(steps)) > 1e-9:
-            raise ValueError(f"step must lead from min to max in 2 to {limits.CHOICES:,} levels")
-        return self
-
-
-def _options(value: Any) -> Any:
-    if isinstance(value, dict):
-        return [{"label": label, "value": number} for label, number in value.items()]
-    return value
-
-
-def _distinct_names(names: list[str], what: str) -> None:
-    if len({name.strip().casefold() for name in names}) < len(names):
-        raise ValueError(f"two {what} have the same name; rename one")
-
-
-class Criterion(Section):
-    name: str = Field(pattern=r"^[^\r\n]{1,100}$")
-    requirement: str | None = Field(default=None, min_length=1)
-    scale: Scale | None = None
-    options: (
-        Annotated[
-            list[Option], Field(min_length=2, max_length=limits.CHOICES), BeforeValidator(_options)
-        ]
-        | None
-    ) = None
-    not_applicable: bool | None = None
-    ordered: bool | None = None
-    weight: float | None = None
-    round: Annotated[Literal["nearest", "down", "up"], Keyword] | None = None
-    label: str | None = None
-    reason: str | None = None
-    extract: Extract | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if self.scale and self.options:
-            raise ValueError("a criterion has a scale or options, not both")
-        if self.ordered is not None and not self.options:
-            raise ValueError("`ordered` is for a criterion with options")
-        if self.round and not self.scale:
-            raise ValueError("`round` is for a criterion with a scale")
-        _distinct_names([each.label for each in self.options or []], "options")
-        if self.options and sum(not each.na for each in self.options) < 2:
-            raise ValueError("a criterion needs two or more options with a value")
-        return self
-
-
-class Panellist(Section):
-    id: SetName
-    model: str | None = None
-
-
-def _id_alone(value: Any) -> Any:
-    return {"id": value} if isinstance(value, str) else value
-
-
-def _credit(value: Any) -> Any:
-    if value is None or _keyword(value) in ("skip", "fail"):
-        return _keyword(value)
-    if not re.fullmatch(r"0?\.\d+|[01](\.0*)?", str(value)):
-        raise ValueError(f"must be skip, fail or a credit from 0 to 1, not {brief(value)}")
-    return float(value)
-
-
-class Judge(Section):
-    criteria: Annotated[list[Criterion], Listed] = Field(default=[], max_length=limits.CRITERIA)
-    guidelines: str | None = None
-    autorubric: bool = False
-    reasons: bool = False
-    calls: Annotated[Literal["per-criterion", "all-in-one"], Keyword] = "per-criterion"
-    shuffle_options: bool = False
-    cannot_assess: Annotated[str | float | None, BeforeValidator(_credit)] = None
-    panel: Annotated[list[Annotated[Panellist, BeforeValidator(_id_alone)]], Listed] = Field(
-        default=[Panellist(id="judge")], min_length=1, max_length=limits.JUDGES
-    )
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        _distinct_names([each.name for each in self.criteria], "criteria")
-        _distinct_names([each.id for each in self.panel], "judges")
-        is_weighted = {each.weight is not None for each in self.criteria}
-        if len(is_weighted) > 1:
-            raise ValueError("give every criterion a `weight`, or none")
-        if self.cannot_assess is not None and False in is_weighted:
-            raise ValueError("`cannot_assess` is for a weighted total; give the criteria weights")
-        return self
-
-
 class Swap(Section):
-    columns: Annotated[list[str], AfterValidator(_distinct), Field(min_length=2, max_length=2)]
+    columns: Annotated[list[str], AfterValidator(distinct), Field(min_length=2, max_length=2)]
     # The first changes places with the last, and so on.
-    answers: Annotated[list[str], AfterValidator(_distinct)] | None = None
+    answers: Annotated[list[str], AfterValidator(distinct)] | None = None
 
 
 def _option_order(value: Any) -> Any:
-    design = row_id(_keyword(value))
+    design = row_id(keyword(value))
     if design in ("cyclic", "reverse", "all") or (isinstance(design, int) and design >= 2):
         return design
     raise ValueError(f"must be cyclic, reverse, all or a number from 2, not {brief(value)}")
@@ -556,24 +333,26 @@ class StudyConfig(Section):
     name: str = "study"
     task: str | None = None
     task_sha256: dict[str, Sha256] | None = None
-    model: Annotated[Model, BeforeValidator(_id_alone)]
+    model: Annotated[Model, BeforeValidator(id_alone)]
     data: Data = Data()
     prompt: PromptSettings = PromptSettings()
     items: Items = Items()
     examples: Examples = Examples()
-    orders: Annotated[list[Order], Listed, Field(min_length=1)] = ["forward", "reverse"]
+    orders: Annotated[list[Order], Listed, Field(min_length=1)] = Field(
+        default=["forward", "reverse"]
+    )
     placements: (
         Annotated[
             list[Annotated[Placement, Keyword]],
             Listed,
-            AfterValidator(_distinct),
+            AfterValidator(distinct),
             Field(min_length=1),
         ]
         | None
     ) = None
     vary: Vary | None = None
     zero_shot: bool = True
-    probes: Annotated[list[ProbeKind], Listed, AfterValidator(_distinct)] = []
+    probes: Annotated[list[ProbeKind], Listed, AfterValidator(distinct)] = Field(default=[])
     probing: Probing = Probing()
     judge: Judge | None = None
     gate: Gate | None = None

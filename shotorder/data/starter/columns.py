@@ -9,7 +9,7 @@ from shotorder.data.labels import label_text
 from shotorder.data.starter.answers import Columns
 from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError, suggest
-from shotorder.study.schema import row_id
+from shotorder.study.values import row_id
 
 LABEL_NAMES = (
     *("label", "gold", "gold_label", "target", "answer", "answers", "answerkey", "correct_answer"),

@@ -12,7 +12,7 @@ from shotorder.data.labels import folded
 from shotorder.data.ratings import rounded
 from shotorder.data.starter.columns import expression_of
 from shotorder.errors import InputError, brief
-from shotorder.study.schema import Scale
+from shotorder.study.judge import Scale
 
 GRADE_NAME = re.compile(r"(.*[_.])?(score|grade|rating|verdict|pass|passed|label|quality|overall)")
 REASON_NAME = re.compile(r"(.*[_.])?(reason\w*|rationale|explanation|why|critique|justification)")

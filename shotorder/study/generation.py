@@ -1,0 +1,72 @@
+"""The `generation` section of a study file: how replies are asked for and read."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from shotorder import limits
+from shotorder.study.patterns import usable_pattern
+from shotorder.study.values import Json, Keyword, Section, Unset, keyword
+
+MOST_REPAIRS = 2
+
+
+class Finder(Section):
+    regex: (
+        Annotated[str, Field(max_length=limits.PATTERN_CHARACTERS), AfterValidator(usable_pattern)]
+        | None
+    ) = None
+    path: str | None = Field(default=None, alias="json")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        given = [each for each in (self.regex, self.path) if each is not None]
+        if len(given) != 1 or not given[0]:
+            raise ValueError("give one of `regex` and `json`")
+        return self
+
+
+def _extract(value: Any) -> Any:
+    if isinstance(value, str) and keyword(value) not in ("first-line", "last-line"):
+        raise ValueError("must be first-line, last-line, {regex: PATTERN} or {json: PATH}")
+    return keyword(value)
+
+
+Extract = Annotated[Finder | Literal["first-line", "last-line"], BeforeValidator(_extract)]
+
+
+class Generation(Section):
+    max_tokens: int = Field(default=128, ge=1, le=limits.GENERATED_TOKENS)
+    temperature: float | None = Field(default=0.0, ge=0)
+    seed: int = 0
+    repeats: int = Field(default=1, ge=1, le=limits.REPEATS)
+    limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    extract: Extract | None = None
+    match: Annotated[Literal["text", "number"], Keyword] | None = None
+    repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
+    request: Json | None = None
+    filter: str | None = None
+
+    @property
+    def attempts(self) -> int:
+        """How often a prompt may be asked, its repairs included."""
+        return 1 + (MOST_REPAIRS if self.repairs is None else self.repairs)
+
+    # Elsewhere null means the default, and a plan leaves it out. Here it is a value.
+    @model_validator(mode="before")
+    @classmethod
+    def _read_null(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("temperature"), Unset):
+            return given | {"temperature": None}
+        return given
+
+    @model_serializer(mode="wrap")
+    def _write_null(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {**write(self), "temperature": self.temperature}
