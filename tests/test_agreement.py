@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from nltk.metrics import AnnotationTask, binary_distance, interval_distance
-from scipy.stats import spearmanr
+from scipy.stats import rankdata
 from simulated_judges import FAULTS, SCALES, even, skewed, trial
 from statsmodels.stats.inter_rater import cohens_kappa
 
@@ -36,7 +36,8 @@ def test_kappa_and_spearman(seed):
     table = np.histogram2d(ours, theirs, [np.arange(0.5, 6)] * 2)[0]
     assert agreement.kappa(ours, theirs) == pytest.approx(cohens_kappa(table, wt="quadratic").kappa)
     assert agreement.kappa(ours, theirs, True) == pytest.approx(cohens_kappa(table).kappa)
-    assert agreement.spearman(ours, theirs) == pytest.approx(spearmanr(ours, theirs).statistic)
+    of_ranks = np.corrcoef(rankdata(ours), rankdata(theirs))[0, 1]
+    assert agreement.spearman(ours, theirs) == pytest.approx(of_ranks)
 
 
 def test_alphas_interval_covers_nine_times_in_ten():

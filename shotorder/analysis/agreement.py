@@ -126,6 +126,6 @@ def kappa_by_item(answers: Array, gold: Array, is_nominal: bool = False) -> Arra
 def spearman(answers: Array, gold: Array) -> float | None:
     if not (np.ptp(answers) and np.ptp(gold)):
         return None
-    from scipy.stats import rankdata  # Slow to import, and many runs never get here.
+    from scipy.stats import spearmanr  # Slow to import, and many runs never get here.
 
-    return float(np.corrcoef(rankdata(answers), rankdata(gold))[0, 1])
+    return float(spearmanr(answers, gold).statistic)

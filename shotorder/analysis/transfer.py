@@ -7,6 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
+from shotorder.analysis.agreement import spearman
 from shotorder.analysis.choosing import top_weights
 from shotorder.analysis.factors import prompt_factors
 from shotorder.analysis.intervals import Array, bounded_mean
@@ -29,11 +30,8 @@ class Transfer:
 
 
 def rank_correlation(first: Array, second: Array) -> float | None:
-    if len(first) < 3 or not (np.ptp(first) and np.ptp(second)):
-        return None
-    from scipy.stats import spearmanr  # Slow to import, and many runs never get here.
-
-    return float(spearmanr(first, second).statistic)
+    """Two values always correlate perfectly, so it takes three."""
+    return spearman(first, second) if len(first) >= 3 else None
 
 
 def transfers(names: Sequence[str], runs: Sequence[Results]) -> list[Transfer]:
