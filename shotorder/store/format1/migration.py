@@ -8,7 +8,7 @@ from shotorder.errors import StoredFileError
 from shotorder.store import formats
 from shotorder.store.format1 import files, study
 from shotorder.store.format1.conflicts import conflicts
-from shotorder.study import schema
+from shotorder.study import generation, judge, schema
 from shotorder.study.load import parse_section
 
 _FACTORS = ["set", "shots", "order", "placement"]
@@ -49,9 +49,11 @@ def _current(value: Any) -> Any:
     if isinstance(value, files.Condition):
         return _condition(value)
     if isinstance(value, study.Frozen):
-        module = schema if type(value).__module__ == study.__name__ else formats
-        fields = {name: _current(each) for name, each in value}
-        return getattr(module, type(value).__name__).model_construct(**fields)
+        name, is_section = type(value).__name__, type(value).__module__ == study.__name__
+        modules = [schema, generation, judge] if is_section else [formats]
+        current = next(getattr(each, name) for each in modules if hasattr(each, name))
+        fields = {key: _current(each) for key, each in value}
+        return current.model_construct(**fields)
     if isinstance(value, list) and value and isinstance(value[0], study.Frozen):
         return list(map(_current, value))
     if isinstance(value, dict):
