@@ -13,7 +13,7 @@ from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError, suggest
 from shotorder.running.opening import PinnedStudy, open_study
 from shotorder.running.options import Observer, Options
-from shotorder.running.run import run_study
+from shotorder.running.study import run_study
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Record, WrittenRecord
 from shotorder.store.results import planned_records

@@ -102,6 +102,14 @@ class Bench:
         shotorder("audit", *where)
         return out
 
+    def search(self, *flags, trust=(), **changes):
+        """The same for a search."""
+        out = self.new_out()
+        where = ["--out", out, "--private", f"{out}-private", *trust]
+        shotorder("search", self.study(**changes), *where, *flags)
+        shotorder("audit", *where)
+        return out
+
     def plan(self, *flags, **changes):
         out = self.new_out()
         shotorder("run", self.study(**changes), "--out", out, "--plan-only", *flags)

@@ -25,7 +25,7 @@ from shotorder.errors import InputError
 from shotorder.hashing import sha256_file
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
-from shotorder.running.run import run_study
+from shotorder.running.study import run_study
 from shotorder.store import versions
 from shotorder.store.folder import RunFolder
 

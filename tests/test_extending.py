@@ -14,13 +14,13 @@ from shotorder.backends.interface import Backend, ModelRunner, RunnerInfo
 from shotorder.data.files import Access
 from shotorder.design import factors
 from shotorder.design.factor import Factor
-from shotorder.design.schedule import full_grid
+from shotorder.design.schedule import Round, full_grid
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.prompts.spec import PromptSpec
 from shotorder.running import choose
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
-from shotorder.running.run import run_study
+from shotorder.running.run import answer_study
 from shotorder.store.formats import EngineInfo
 
 
@@ -112,17 +112,17 @@ class BestFirst:
         return full_grid(self.plan).cells
 
     def rounds(self, results):
-        yield full_grid(self.plan, 2).cells
-        so_far = results()
+        yield Round(full_grid(self.plan, 2).cells, is_last=False)
+        so_far = results(full_grid(self.plan, 2).cells)
         self.asked.append(so_far.grid.observed.sum((1, 2)).tolist())
         for row in (-so_far.correct.sum(1)).argsort():
-            yield {self.plan.conditions[row].name: self.plan.items[2:]}
+            yield Round({self.plan.conditions[row].name: self.plan.items[2:]})
 
 
 def test_a_schedule_of_several_rounds(bench):
     whole, out, asked = bench.run("--verify", 7), bench.new_out(), []
     study, options = open_study(bench.study(), Access()), Options(out=out, verify=7)
-    run_study(study, options, Observer(), schedule_for=lambda plan: BestFirst(plan, asked))
+    answer_study(study, options, Observer(), schedule_for=lambda x, _: BestFirst(x.plan, asked))
     shotorder("audit", out)
     assert asked == [[2] * 5]
     assert (out / "summary.json").read_bytes() == (whole / "summary.json").read_bytes()

@@ -22,7 +22,7 @@ from shotorder.report import page, write
 from shotorder.running import generated_probes
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
-from shotorder.running.run import run_study
+from shotorder.running.study import run_study
 from shotorder.store import folder as store
 from shotorder.store.folder import RunFolder
 
@@ -45,6 +45,7 @@ EXCEPTIONS = {
     ("plan.json", "study.data.credit"): None,
     ("plan.json", "study.model.id"): None,
     ("plan.json", "confirmation.earlier_uses"): None,
+    ("plan.json", "search.held_back"): None,
     ("reuse.json", "folder"): None,
     ("records.jsonl", "scores"): "--rescore",
     ("probes.jsonl", "scores"): "--rescore",
@@ -52,7 +53,7 @@ EXCEPTIONS = {
 }
 TINY = {"items": {"count": 2, "reserve": 0}, "examples": {"sets": 1, "shots": 2}}
 ACCESS = Access(allow_task_code=True)
-STORED = re.compile(r"(plan|manifest|summary|reuse|generated-\w+|run)\.json|\w+\.jsonl")
+STORED = re.compile(r"(plan|manifest|summary|search|reuse|generated-\w+|run)\.json|\w+\.jsonl")
 # What a run may lack and a forger could add.
 ADDED = {"probes.jsonl": "records.jsonl", "generated-probes.json": "summary.json"}
 
@@ -148,12 +149,22 @@ def served(bench, **_):
     return out
 
 
+def searched(bench, **_):
+    study = bench.study(items={"count": 6, "reserve": 2}, examples={"sets": 1, "shots": 2})
+    out = bench.new_out()
+    shotorder(
+        "search", study, "--out", out, "--budget", "100%", "--calibration", "batch", "--verify", 2
+    )
+    return out
+
+
 def first_format(bench, **_):
     return confirmed(bench, run_format=1)
 
 
 KINDS = [confirmed, probed, chat, per_item, task, likelihood_judge, half_precision]
-KINDS += [written_judge, written_answers, reused_scores, reused_replies, served, first_format]
+KINDS += [written_judge, written_answers, reused_scores, reused_replies, served, searched]
+KINDS += [first_format]
 
 
 class Discrepancy(Exception):

@@ -46,6 +46,19 @@ def test_two_workers_give_one_process_its_predictions(bench, kill):
     shotorder("audit", "--out", out)
 
 
+def test_a_search_on_two_workers_makes_one_process_its_choice(bench):
+    write_lines(bench.folder / "items.jsonl", tickets("items"))
+    study = {"items": {"count": 40}, "orders": "all", "scoring": {"verify": "none"}}
+    alone, out = bench.search("--budget", "30%", **study), bench.new_out()
+    flags = ["--budget", "30%", "--out", out, "--ray", "local", "--workers", "2"]
+    subprocess.run(
+        [sys.executable, "-m", "shotorder", "search", bench.study(**study), *flags], check=True
+    )
+    shotorder("audit", out)
+    assert predictions(out) == predictions(alone)
+    assert read_json(out / "search.json")["choice"] == read_json(alone / "search.json")["choice"]
+
+
 def test_options_that_would_be_ignored(bench):
     assert "--workers is for --ray" in bench.refusal("--workers", 2)
     assert "--ray is for a full run" in bench.refusal("--ray", "local", "--smoke")

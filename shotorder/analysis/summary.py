@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from shotorder.store.folder import RunFolder
+from shotorder.store.formats import Plan
 from shotorder.store.grid import MISSING
-from shotorder.store.results import Results
+from shotorder.store.results import Results, read_results
 from shotorder.study.values import RowId
 
 
@@ -22,9 +24,8 @@ class PairedCounts:
 
 def paired_counts(results: Results) -> Iterator[PairedCounts]:
     """For each of the plan's contrasts, what changes from its first condition to its second."""
-    rows = {each.name: row for row, each in enumerate(results.plan.conditions)}
     for first, second in results.plan.contrasts:
-        pair = [rows[first], rows[second]]
+        pair = [results.rows[first], results.rows[second]]
         right, predicted = results.grid.answers["correct"][pair, :, 0], results.predictions[pair]
         gains = int(np.sum((right[0] == 0) & (right[1] == 1)))
         losses = int(np.sum((right[0] == 1) & (right[1] == 0)))
@@ -32,6 +33,17 @@ def paired_counts(results: Results) -> Iterator[PairedCounts]:
         flipped = [results.items[index] for index in np.flatnonzero(differs).tolist()]
         labelled = int(np.all(right != MISSING, 0).sum())
         yield PairedCounts(gains, losses, flipped, _share(gains - losses, labelled))
+
+
+def summary_of(folder: RunFolder, plan: Plan) -> dict[str, Any]:
+    """A search's has the conditions that took part, each on the items that it answered."""
+    if not plan.search:
+        return summarise(read_results(folder, plan))
+    counts: dict[str, Any] = {}
+    for block in folder.search_log().blocks(plan):
+        counts |= summarise(read_results(folder, plan, block))["conditions"]
+    conditions = {x.name: counts[x.name] for x in plan.conditions if x.name in counts}
+    return {"format": plan.format, "conditions": conditions, "contrasts": []}
 
 
 def summarise(results: Results) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from shotorder.audit.rescore import Rescoring, rescore
 from shotorder.audit.reuse import check_reuse
 from shotorder.audit.saved_prompts import check_saved_prompts
 from shotorder.audit.saved_requests import check_saved_requests
+from shotorder.audit.search import Replay, due_items, verified_records
 from shotorder.audit.totals import check_summary
 from shotorder.audit.written import WrittenChecker
 from shotorder.data.files import Access
@@ -29,7 +30,7 @@ from shotorder.store.folder import (
     SUMMARY,
     RunFolder,
 )
-from shotorder.store.formats import Manifest, Plan
+from shotorder.store.formats import Manifest, Plan, Search
 from shotorder.study.values import RowId
 
 
@@ -115,7 +116,8 @@ class _Audit:
             resources.model.folder(weights=resources.model.has_weights)
             resources.model.load_tokenizer()
         try:
-            derived = Derivation(resources, plan.tokenization.max_tokens, plan.confirmation)
+            limit = plan.tokenization.max_tokens
+            derived = Derivation(resources, limit, plan.confirmation, bool(plan.search))
             check_plan(plan, derived, self.log)
         except (InputError, ValueError, LookupError, TypeError) as error:
             self.log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
@@ -127,6 +129,8 @@ class _Audit:
         folder, plan, manifest, log = self.folder, self.plan, self.manifest, self.log
         items = derived.items[:2] if manifest.smoke else derived.items
         due = {each.name: items for each in derived.conditions}
+        if plan.search:
+            due = due_items(folder.search_log(), derived)
         written = WrittenChecker(derived, self.private, log) if plan.study.generation else None
         tally = RecordChecker(derived, manifest, log, RECORDS, due, written).check(folder, plan)
         log.notes += [
@@ -136,7 +140,9 @@ class _Audit:
             "scores.",
         ]
         probes = self._check_probes(derived)
-        check_summary(folder.summary(), derived, items, tally, log)
+        check_summary(folder.summary(), derived, due, tally, log)
+        if plan.search:
+            self._check_search(plan.search, derived, tally)
         check_manifest(manifest, plan, tally, probes, log)
         if manifest.smoke:
             log.notes.append("This is a smoke run of two items, not the study's result.")
@@ -148,6 +154,18 @@ class _Audit:
             if self.private and plan.format > 1:
                 check_saved_requests(self.private, plan.format, log)
         return tally
+
+    def _check_search(self, rule: Search, derived: Derivation, tally: Tally) -> None:
+        if self.manifest.smoke or self.plan.confirmation:
+            self.log.add(PLAN, "a search is neither a smoke run nor a confirmation")
+        if self.log.count:
+            self.log.notes.append("The search wasn't replayed, as its records are unsound.")
+            return
+        replay = Replay(self.folder, self.plan, rule, derived, self.log)
+        replay.check(self.manifest)
+        if isinstance(amount := self.manifest.settings["verify"], int):
+            logged = self.folder.search_log()
+            tally.verifiable = verified_records(logged, self.plan, len(replay.items), amount)
 
     def _check_probes(self, derived: Derivation) -> Tally:
         folder, plan, manifest, log = self.folder, self.plan, self.manifest, self.log

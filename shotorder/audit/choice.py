@@ -22,6 +22,11 @@ def check_choice(
 ) -> None:
     """`run`, `plan` and `tally` are of the run that was chosen from. A tie allows any winner."""
     rule, choice = confirmation.chosen_by, confirmation.choice
+    if plan.search:
+        # The search's replay has checked it.
+        return
+    if confirmation.zero_shot:
+        log.add(place, "only a search tests its choice against zero-shot too")
     if choice == confirmation.baseline:
         log.add(place, "its choice is its own baseline")
     if rule == "name":
@@ -68,7 +73,7 @@ def _agreements(run: RunFolder, plan: Plan, tally: Tally) -> dict[str, float]:
         if grades.ratings and grades.ratings[positions[record.item]] is not None:
             gold = grades.ratings[positions[record.item]]
         if gold is not None:
-            error = _error(grades.values[record.prediction], gold, grades)
+            error = answer_error(grades.values[record.prediction], gold, grades)
             errors[str(condition.configuration)][record.item].append(error)
     parts = len({(each.judge, each.criterion) for each in plan.conditions})
     counts = Counter(each.configuration for each in kept.values())
@@ -82,7 +87,7 @@ def _agreements(run: RunFolder, plan: Plan, tally: Tally) -> dict[str, float]:
     return found
 
 
-def _error(given: float | None, gold: float, grades: Grades) -> float:
+def answer_error(given: float | None, gold: float, grades: Grades) -> float:
     if given is None or grades.ordered is False:
         return float(given != gold)
     numbers = [each for each in grades.values if each is not None]

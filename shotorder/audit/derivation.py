@@ -26,10 +26,14 @@ class Derivation:
     """The items, probes, conditions and contrasts that a plan must have, and any of its prompts."""
 
     def __init__(
-        self, resources: Resources, max_tokens: int, confirmation: Confirmation | None
+        self,
+        resources: Resources,
+        max_tokens: int,
+        confirmation: Confirmation | None,
+        is_search: bool = False,
     ) -> None:
         self.resources, self._study = resources, resources.study
-        self._confirmed = (confirmation.baseline, confirmation.choice) if confirmation else None
+        self._confirmed, self.is_search = confirmation, is_search
         self.source, pool = read_sources(resources)
         self.rules = JudgeRules(resources, self.source, pool) if resources.judge and pool else None
         rebuilder, reply_reader = rules_of(resources.format)
@@ -98,7 +102,7 @@ class Derivation:
         shown = {each: pool.shown(each) for _, members in sets for each in members}
         labels = pool.gold if self.answers else None
         self._supplies[None, None] = ExampleSupply(sets, shown, labels, self.source.gold)
-        if not self._confirmed:
+        if not (self._confirmed or self.is_search):
             barred = leaks | set(map(pool.text, shown))
             like = self.source.rows[self._first_item]
             self.probes = planned_probes(self._study, like, pool, ids, barred)
@@ -160,13 +164,17 @@ class Derivation:
                 self._posers[condition.name], self._rubrics[condition.name] = poser, rubric
         # The examples of the condition that was last rebuilt.
         self._shown: tuple[str, dict[RowId, ShownExample]] = "", {}
-        by_supply = groupby(self.conditions, lambda each: (each.judge, each.criterion))
-        self.contrasts = [pair for _, own in by_supply for pair in derive_contrasts(list(own))]
-        if self._confirmed:
+        self.contrasts: list[tuple[str, str]] = []
+        if use := self._confirmed:
             named = {(x.judge, x.criterion, x.configuration or x.name): x for x in self.conditions}
-            pairs = [[named[*part, name] for name in self._confirmed] for part in self._supplies]
-            self.conditions = [each for pair in pairs for each in pair]
-            self.contrasts = [(first.name, second.name) for first, second in pairs]
+            tested = [x for x in dict.fromkeys([use.baseline, use.choice, use.zero_shot]) if x]
+            self.conditions = [named[*part, name] for part in self._supplies for name in tested]
+            for part, name in product(self._supplies, tested):
+                if name != use.choice:
+                    self.contrasts.append((named[*part, name].name, named[*part, use.choice].name))
+        elif not self.is_search:
+            for _, alike in groupby(self.conditions, lambda each: (each.judge, each.criterion)):
+                self.contrasts += derive_contrasts(list(alike))
         self.named = {each.name: each for each in self.conditions}
 
     def _drop_overlong(self) -> None:

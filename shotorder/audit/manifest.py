@@ -120,7 +120,8 @@ def _check_verification(
     }
     log.compare(MANIFEST, "verification", verification.model_dump(include=set(expected)), expected)
     for what, each in (("records", tally), ("probes", probes)):
-        due = min(requested, each.records) if isinstance(requested, int) else 0
+        room = each.records if each.verifiable is None else each.verifiable
+        due = min(requested, room) if isinstance(requested, int) else 0
         due = each.records if requested == "all" else due
         if not may_have_stopped:
             log.compare(MANIFEST, f"the number of verified {what}", each.verified, due)

@@ -61,8 +61,9 @@ def _max_tokens(resources: Resources) -> int:
 def _hash_prompts(condition: Condition, derived: Derivation, log: AuditLog) -> None:
     """Check each of the condition's prompts, and set its `context_tokens` and `prompts_sha256`."""
     study, running, lengths = derived.resources.study, hashlib.sha256(), []
-    for number, item in enumerate([*derived.items, *derived.probes]):
-        is_probe = number >= len(derived.items)
+    items = derived.items[:1] if derived.is_search else derived.items
+    for number, item in enumerate([*items, *derived.probes]):
+        is_probe = number >= len(items)
         probe = derived.rebuild_probe(condition, item) if is_probe else None
         rebuilt = probe or derived.rebuild(condition, item)
         place = f"{PLAN}, condition {condition.name}, item {item!r}"

@@ -36,6 +36,8 @@ class Tally:
     near_ties: int = 0
     verified: int = 0
     verified_candidates: int = 0
+    # How many of the sample the rounds had room for, if that could be fewer than the records.
+    verifiable: int | None = None
     largest_gap: float | None = None
 
 

@@ -9,21 +9,25 @@ from shotorder.study.values import RowId
 
 
 def check_summary(
-    summary: Summary, derived: Derivation, items: list[RowId], tally: Tally, log: AuditLog
+    summary: Summary, derived: Derivation, due: dict[str, list[RowId]], tally: Tally, log: AuditLog
 ) -> None:
-    """Compare each condition's and contrast's counts in `summary` with `tally` over `items`."""
+    """Compare each condition's and contrast's counts in `summary` with `tally`."""
     study, right = derived.resources.study, tally.right
-    widest = 0
-    if not study.generation:
-        widest = max(len(derived.choices(derived.conditions[0], item)) for item in items)
+    due = {name: items for name, items in due.items() if items}
+    # Conditions usually share one list of items.
+    lists, first = {id(items): items for items in due.values()}, derived.conditions[0]
+    widest = {
+        key: 0 if study.generation else max(len(derived.choices(first, x)) for x in items)
+        for key, items in lists.items()
+    }
     stored_summary = summary.stored()
     conditions, contrasts = stored_summary["conditions"], stored_summary["contrasts"]
     log.compare(SUMMARY, "format", summary.format, derived.resources.format)
-    log.compare(SUMMARY, "the list of conditions", sorted(conditions), sorted(tally.predictions))
-    for condition in derived.conditions:
-        name, values = condition.name, derived.values(condition)
+    log.compare(SUMMARY, "the list of conditions", sorted(conditions), sorted(due))
+    for name, items in due.items():
+        values = derived.values(derived.named[name])
         choices, marks = list(tally.predictions[name].values()), list(right[name].values())
-        width = len(values) if values else widest
+        width = len(values) if values else widest[id(items)]
         counted = {
             "n": len(choices) - choices.count(None),
             "correct": sum(marks),
@@ -35,7 +39,7 @@ def check_summary(
         log.compare(f"{SUMMARY}, condition {name}", "", conditions.get(name), counted)
     log.compare(SUMMARY, "the number of contrasts", len(contrasts), len(derived.contrasts))
     for stored, (a, b) in zip(contrasts, derived.contrasts, strict=False):
-        before, after = tally.predictions[a], tally.predictions[b]
+        before, after, items = tally.predictions[a], tally.predictions[b], due[a]
         answers = {item: {before.get(item), after.get(item)} - {None} for item in items}
         flipped = [item for item in items if len(answers[item]) == 2]
         changes = [right[b][item] - right[a][item] for item in right[a].keys() & right[b].keys()]

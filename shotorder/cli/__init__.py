@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from shotorder.cli import audit, check, confirm, init, prepare, report, run
+from shotorder.cli import audit, check, confirm, init, prepare, report, run, search
 from shotorder.cli.common import friendly
 from shotorder.cli.streams import survive_closed_pipes
 
@@ -23,6 +23,7 @@ _COMMANDS: list[Callable[..., None]] = [
     init.init,
     prepare.prepare,
     run.run,
+    search.search,
     audit.audit,
     report.report,
     confirm.confirm,

@@ -62,5 +62,7 @@ def confirm(
         confirmed = confirm_run(
             folder, ConfirmOptions(choose, by, baseline), access, options, progress
         )
-        write_report([folder], folder.path, access=access)
+        progress.stage("Writing the report")
+        for each in (confirmed, folder):
+            write_report([each], each.path, access=access)
     display.show_run(confirmed)

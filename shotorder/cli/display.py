@@ -1,6 +1,7 @@
 """Plans and results as text."""
 
 import os
+import shlex
 import textwrap
 from collections.abc import Sequence
 
@@ -11,10 +12,13 @@ from rich.text import Text
 
 from shotorder.cli.common import printable, say, say_findings
 from shotorder.design.experiment import Experiment
+from shotorder.report.numbers import unit_of
 from shotorder.report.provenance import describe_server
+from shotorder.report.search_finding import export_flags
 from shotorder.report.size_finding import planned_size
 from shotorder.running.smoke_replies import smoke_replies
-from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SUMMARY, RunFolder, read_json
+from shotorder.search.outcome import read_outcome
+from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SEARCH, SUMMARY, RunFolder, read_json
 from shotorder.store.formats import Condition, Manifest, Plan
 
 _MOST_ROWS = 40
@@ -77,7 +81,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     if plan.probes or plan.generates_probes:
         later = ", but not those that the model will generate" if plan.generates_probes else ""
         say(f"That includes {len(plan.probes):,} probes in each condition{later}.")
-    if len(plan.conditions) > 1 and not plan.criteria:
+    if len(plan.conditions) > 1 and not (plan.criteria or plan.search):
         say(textwrap.fill(planned_size(plan), 100))
     start = plan.tokenization.start_tokens
     if has_tokens:
@@ -133,6 +137,32 @@ def show_run(folder: RunFolder) -> None:
     _show_checks(manifest)
     if manifest.smoke and plan.generates_probes:
         say("That leaves out sampling and scoring the generated probes.")
+    _show_places(folder, manifest)
+
+
+def show_search(folder: RunFolder) -> None:
+    plan, manifest, rounds = folder.plan(), folder.manifest(), folder.search_log().rounds
+    _heading(plan)
+    rows = [
+        (
+            n,
+            len(each.merits),
+            each.items,
+            each.tokens,
+            max(each.merits, key=each.merits.__getitem__),
+        )
+        for n, each in enumerate(rounds, 1)
+    ]
+    table(["round", "candidates", "items each", unit_of(plan), "leader"], rows, SEARCH)
+    say()
+    say_findings(read_json(folder.path / ANALYSIS)["findings"])
+    _show_checks(manifest)
+    _show_places(folder, manifest)
+    flags = export_flags(read_outcome(folder))
+    say(f"Next: shotorder export {shlex.quote(str(folder.path))}{flags} --out prompt")
+
+
+def _show_places(folder: RunFolder, manifest: Manifest) -> None:
     say(f"Run folder: {folder.path}")
     if manifest.private_folder:
         say(f"Private text: {os.path.normpath(folder.path / manifest.private_folder)}")

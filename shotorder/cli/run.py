@@ -1,13 +1,11 @@
 """`shotorder run`"""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shotorder import limits
-from shotorder.cli import common
-from shotorder.errors import InputError, UnavailableError
+from shotorder.cli import common, running
+from shotorder.errors import UnavailableError
 
 if TYPE_CHECKING:
     from shotorder.data.files import Access
@@ -16,72 +14,37 @@ if TYPE_CHECKING:
 
 def run(
     study: common.StudyArgument = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: new, under runs/.")
-    ] = None,
+    out: running.Out = None,
     private: common.Private = None,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
     smoke: Annotated[
         bool, typer.Option("--smoke", help="Score two items, and project the full run's cost.")
     ] = False,
-    plan_only: Annotated[
-        bool, typer.Option("--plan-only", help="Freeze and show the plan; load no weights.")
-    ] = False,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Finish the run in --out, keeping what it saved.")
-    ] = False,
-    reuse: Annotated[
-        Path | None,
-        typer.Option(metavar="RUN", help="Take identical scores and replies from this run."),
-    ] = None,
+    plan_only: running.PlanOnly = False,
+    resume: running.Resume = False,
+    reuse: running.Reuse = None,
     engine: common.EngineOption = None,
     verify: common.Verify = None,
     no_float32_check: common.NoFloat32Check = False,
     threads: common.Threads = None,
     device: common.Device = "cpu",
-    ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster, or `local`.")
-    ] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(min=1, max=limits.WORKERS, metavar="N", help="Default: all that fit."),
-    ] = None,
+    ray: running.Ray = None,
+    workers: running.Workers = None,
     endpoint: common.Endpoints = None,
-    concurrency: Annotated[
-        int, typer.Option(min=1, max=limits.CONCURRENCY, metavar="N", help="Calls at a time.")
-    ] = 4,
-    timeout: Annotated[
-        float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", help="For one call.")
-    ] = 120,
-    retries: Annotated[
-        int, typer.Option(min=0, max=100, metavar="N", help="After a time-out, 429 or 5xx.")
-    ] = 6,
-    accept_outages: Annotated[
-        bool,
-        typer.Option("--accept-outages", help="Count calls that outlast the retries as failed."),
-    ] = False,
+    concurrency: running.Concurrency = 4,
+    timeout: running.Timeout = 120,
+    retries: running.Retries = 6,
+    accept_outages: running.AcceptOutages = False,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
     """Freeze the plan, score it, verify it with lm-eval, and summarise."""
     from shotorder.backends.interface import Connection
-    from shotorder.cli import display
-    from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
-    from shotorder.report.provenance import describe_reuse
     from shotorder.running.opening import open_study
     from shotorder.running.options import Options
-    from shotorder.running.run import freeze_only, run_study
-    from shotorder.store.folder import PLAN
 
-    if plan_only and (smoke or resume or reuse):
-        flag = "--smoke" if smoke else "--resume" if resume else "--reuse"
-        raise InputError(f"{flag} scores and --plan-only doesn't; give one of them")
-    if resume and study is None:
-        if not (out and (out / PLAN).is_file()):
-            raise InputError("--resume needs --out DIR with a plan in it, or the study's file")
-        study = str(out / PLAN)
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     connection = Connection(tuple(endpoint or ()), concurrency, timeout, retries, accept_outages)
     options = Options(
@@ -99,17 +62,9 @@ def run(
         reuse,
         not no_float32_check,
     )
+    study = running.named_study(study, options, plan_only)
     pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)
-    if plan_only:
-        with ProgressBars() as progress:
-            experiment, folder, cost = freeze_only(pinned, options, progress)
-        display.show_plan(experiment, folder, cost)
-        return
-    with ProgressBars() as progress:
-        folder = run_study(pinned, options, progress)
-    display.show_run(folder)
-    if reused := describe_reuse(folder):
-        common.say(f"Reused: {reused}.")
+    running.run_and_show(pinned, options, plan_only)
 
 
 def _smoke_default(access: "Access") -> "PinnedStudy":

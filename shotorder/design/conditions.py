@@ -22,15 +22,17 @@ def refuse_oversize(
     shot_counts: Sequence[int],
     items: int,
     by_item: bool = False,
+    is_search: bool = False,
 ) -> None:
     """`shot_counts` has an entry for each set. Nothing is listed here, so refusal is quick."""
     by_shots = _count(study, answers, Counter(filter(None, shot_counts)))
     conditions = sum(by_shots.values())
     ids = sum(shots * count for shots, count in by_shots.items()) * (items if by_item else 1)
     parts = len(study.judge.panel) * max(1, len(study.judge.criteria)) if study.judge else 1
+    cells = ("cells to search", limits.SEARCHED_CELLS) if is_search else ("records", limits.RECORDS)
     for size, what, limit in (
         (parts * conditions, "conditions", limits.CONDITIONS),
-        (parts * conditions * items * study.repeats, "records", limits.RECORDS),
+        (parts * conditions * items * study.repeats, *cells),
         (parts * ids, "example ids", limits.EXAMPLE_IDS),
     ):
         if size > limit:

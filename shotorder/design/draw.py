@@ -13,13 +13,13 @@ from shotorder.data.tasks import Task
 from shotorder.design import probes, selection, task_designs
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.factor import Answers, ExampleSet
-from shotorder.design.items import choose_items, in_hash_order, split_one_source
+from shotorder.design.items import choose_items, in_hash_order, split_one_source, with_reserve
 from shotorder.design.own_examples import OwnExamples
 from shotorder.design.references import References
 from shotorder.errors import InputError, brief
 from shotorder.prompts.asking import show
 from shotorder.prompts.prompt import PromptStyle
-from shotorder.study.schema import PerItem, StudyConfig
+from shotorder.study.schema import Items, PerItem, StudyConfig
 from shotorder.study.values import RowId
 
 DEFAULT_SETS, DEFAULT_SHOTS = 2, 4
@@ -38,6 +38,8 @@ class Draw:
     # The items' rows, then the pool's if they are others.
     splits: list[Rows]
     answers: Answers
+    # The study's own, or with the reserve that a search added.
+    wanted: Items
     # Of an lm-eval task.
     fitted: task_designs.Fitted | None = None
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
@@ -74,7 +76,9 @@ def with_defaults(resources: Resources) -> StudyConfig:
     return study.model_copy(update={"examples": examples.model_copy(update=filled)})
 
 
-def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Draw:
+def draw(
+    resources: Resources, block_tokens: Callable[[ExampleRow], int], is_search: bool = False
+) -> Draw:
     study = with_defaults(resources)
     rows, pool = read_rows(resources)
     named = named_rows(study, pool) if pool else {}
@@ -84,7 +88,8 @@ def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Dra
         item_side, pool_side = split_one_source(rows, study.data.split, kept)
     for index in item_side:
         rows.gold(index)
-    scored, reserved = choose_items(rows, item_side, study.items)
+    wanted = with_reserve(study.items, len(item_side)) if is_search else study.items
+    scored, reserved = choose_items(rows, item_side, wanted)
     if study.probes and not fixed_answers(resources):
         raise InputError("probes need the same choices for every item; remove probes")
     examples: dict[tuple[RowId | None, RowId], ExampleRow] = {}
@@ -130,12 +135,12 @@ def draw(resources: Resources, block_tokens: Callable[[ExampleRow], int]) -> Dra
     counts = tuple(sorted({len(rows.choices(index)) for index in scored + reserved}))
     names = fixed_answers(resources) or (study.prompt.marks or ascii_uppercase)[: counts[-1]]
     answers, shots = Answers(counts, tuple(names)), [each.shots for each in sets]
-    refuse_oversize(study, answers, shots, len(scored) + len(unlabelled), are_own)
+    refuse_oversize(study, answers, shots, len(scored) + len(unlabelled), are_own, is_search)
     items, held_back = (
         {rows.ids[index]: rows.item(index) for index in part} for part in (scored, reserved)
     )
     splits = [rows] if pool is None or pool is rows else [rows, pool]
-    return Draw(items, held_back, sets, examples, unlabelled, splits, answers, fitted)
+    return Draw(items, held_back, sets, examples, unlabelled, splits, answers, wanted, fitted)
 
 
 def planned_shots(study: StudyConfig) -> list[int]:

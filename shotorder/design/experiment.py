@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
@@ -40,19 +41,23 @@ class Experiment:
         return builder.case(self.probes[item] if is_probe else builder.draw.items[item])
 
     def cases(self, cells: Cells, are_probes: bool = False) -> Iterator[Case]:
-        """In an order that keeps cases with a common prefix close together."""
-        if self.plan.study.examples.per_item:
-            wanted = {name: set(items) for name, items in cells.items()}
-            pairs = ((x, item) for item in self.plan.items for x in wanted if item in wanted[x])
-        elif group := self.resources.group:
+        return (self.case(name, item, are_probes) for name, item in self.in_prefix_order(cells))
 
+    def in_prefix_order(self, cells: Cells) -> Iterator[tuple[str, RowId]]:
+        """An order that keeps cases with a common prefix close together."""
+        if self.plan.study.examples.per_item:
+            lists = {id(items): items for items in cells.values()}
+            sets = {key: set(items) for key, items in lists.items()}
+            wanted = {name: sets[id(items)] for name, items in cells.items()}
+            return ((x, item) for item in self.plan.items for x in wanted if item in wanted[x])
+        if group := self.resources.group:
+
+            @cache
             def task_of(item: RowId) -> str:
                 return group.member(self.draw.items[item].row).name
 
-            pairs = ((x, item) for x, items in cells.items() for item in sorted(items, key=task_of))
-        else:
-            pairs = ((name, item) for name, items in cells.items() for item in items)
-        return (self.case(name, item, are_probes) for name, item in pairs)
+            return ((x, item) for x, items in cells.items() for item in sorted(items, key=task_of))
+        return ((name, item) for name, items in cells.items() for item in items)
 
     def probe_cells(self) -> Cells:
         common: list[RowId] = [*self.plan.probes]

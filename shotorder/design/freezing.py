@@ -1,13 +1,15 @@
 """Check and hash every prompt of a plan."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
 from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.errors import InputError, brief
+from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.tokenizer import Tokenizer
 from shotorder.study.values import RowId
 
@@ -15,23 +17,34 @@ from shotorder.study.values import RowId
 def freeze(builder: CaseBuilder, items: list[RowId], probes: list[Item]) -> Case:
     """Fill in the condition's `prompts_sha256` and `context_tokens`. Returns its longest case."""
     encoder, digest, lengths = builder.encoder, hashlib.sha256(), []
-    longest = builder.case(builder.draw.items[items[0]])
-    for item in [*(builder.draw.items[each] for each in items), *probes]:
-        case = builder.case(item)
-        if not encoder.fits(case.request):
-            reply = f", its reply up to {encoder.reply_tokens:,}" if encoder.reply_tokens else ""
-            raise InputError(
-                f"The prompt for {case.place} has {case.request.length:,} tokens{reply}, and the "
-                f"limit is {encoder.tokenization.max_tokens:,}. Nothing is ever truncated.\n"
-                "Lower examples.shots, raise model.max_tokens, or set items.overlong: drop."
-            )
+    cases = map(builder.case, [*(builder.draw.items[each] for each in items), *probes])
+    longest = next(cases)
+    for case in chain([longest], cases):
+        refuse_overlong(case, encoder)
         digest.update(encoder.fingerprint(case.request))
-        if not item.is_probe:
+        if not case.item.is_probe:
             lengths.append(case.request.context_tokens)
         if case.request.length > longest.request.length:
             longest = case
     builder.condition.context_tokens = min(lengths), max(lengths)
     builder.condition.prompts_sha256 = digest.hexdigest()
+    return longest
+
+
+def refuse_overlong(case: Case, encoder: Encoder) -> None:
+    if not encoder.fits(case.request):
+        reply = f", its reply up to {encoder.reply_tokens:,}" if encoder.reply_tokens else ""
+        raise InputError(
+            f"The prompt for {case.place} has {case.request.length:,} tokens{reply}, and the "
+            f"limit is {encoder.tokenization.max_tokens:,}. Nothing is ever truncated.\n"
+            "Lower examples.shots, raise model.max_tokens, or set items.overlong: drop."
+        )
+
+
+def longest_of(builder: CaseBuilder, items: Iterable[Item]) -> Case:
+    """It is refused if it doesn't fit."""
+    longest = max(map(builder.case, items), key=lambda case: case.request.length)
+    refuse_overlong(longest, builder.encoder)
     return longest
 
 

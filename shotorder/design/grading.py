@@ -10,7 +10,7 @@ from shotorder.design import selection
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
 from shotorder.design.factor import Answers, ExampleSet
-from shotorder.design.items import choose_items, in_hash_order, split_one_source
+from shotorder.design.items import choose_items, in_hash_order, split_one_source, with_reserve
 from shotorder.design.submissions import Submissions
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.rubric import Choices, Part, Rubric
@@ -135,14 +135,14 @@ class Grading:
         known = {row: values[grade] for row, grade in graded if grade is not None} | between
         return [known.get(item) for item in items]
 
-    def draws(self) -> dict[Part, Draw]:
+    def draws(self, is_search: bool) -> dict[Part, Draw]:
         firsts = self._submissions.firsts(self._item_side)
-        sides = list(
-            map(self._submissions.whole, choose_items(self.rows, firsts, self._study.items))
-        )
+        wanted = with_reserve(self._study.items, len(firsts)) if is_search else self._study.items
+        sides = list(map(self._submissions.whole, choose_items(self.rows, firsts, wanted)))
         answers = {name: _answers(each) for name, each in self.rubric.criteria.items()}
         widest = max(answers.values(), key=lambda each: each.counts)
-        refuse_oversize(self._study, widest, planned_shots(self._study), len(sides[0]))
+        shots = planned_shots(self._study)
+        refuse_oversize(self._study, widest, shots, len(sides[0]), is_search=is_search)
         items = {name: [self._items(name, side) for side in sides] for name in self.labels}
         found: dict[Part, Draw] = {}
         for judge in self.rubric.judge.panel:
@@ -157,6 +157,7 @@ class Grading:
                     [],
                     [self.rows] if self.pool is self.rows else [self.rows, self.pool],
                     answers[name],
+                    wanted,
                 )
         return found
 

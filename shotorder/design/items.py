@@ -8,6 +8,8 @@ from shotorder.errors import InputError
 from shotorder.hashing import hash_rank
 from shotorder.study.schema import Items, Split
 
+_MOST_HELD_BACK = 500
+
 
 def in_hash_order(rows: Rows, indices: Iterable[int], seed: int | str) -> list[int]:
     return sorted(indices, key=lambda index: hash_rank(seed, rows.ids[index]))
@@ -27,6 +29,17 @@ def split_one_source(
         for index in members[: int(len(members) * split.items + 0.5)]
     }
     return sorted(items), [index for index in range(len(rows)) if index not in items]
+
+
+def with_reserve(wanted: Items, rows: int) -> Items:
+    """A search needs reserved items. It holds back up to a third, from spare rows first."""
+    if wanted.reserve or (wanted.count or 0) > rows:
+        return wanted
+    reserve = min(wanted.count or rows, rows // 3, _MOST_HELD_BACK)
+    if not reserve:
+        raise InputError(f"A search holds some items back, and there are only {rows}")
+    count = wanted.count and min(wanted.count, rows - reserve)
+    return wanted.model_copy(update={"count": count, "reserve": reserve})
 
 
 def choose_items(rows: Rows, indices: list[int], wanted: Items) -> tuple[list[int], list[int]]:

@@ -5,13 +5,13 @@ from itertools import groupby
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item
-from shotorder.design.cases import CaseBuilder
+from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.conditions import contrasts, cross
 from shotorder.design.data_warnings import data_warnings
 from shotorder.design.draw import Draw, draw, fixed_answers, with_defaults
 from shotorder.design.experiment import Experiment
 from shotorder.design.factors import FACTORS
-from shotorder.design.freezing import freeze, refuse_special_tokens
+from shotorder.design.freezing import freeze, longest_of, refuse_special_tokens
 from shotorder.design.grading import Grading
 from shotorder.design.readability import reading_warnings, refuse_worked_labels
 from shotorder.design.vary_warnings import vary_warnings
@@ -20,25 +20,34 @@ from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.prompts.rubric import Part, Rubric
 from shotorder.prompts.spec import style_of
-from shotorder.store.formats import Condition, Confirmation, Plan
+from shotorder.store.formats import Condition, Confirmation, Plan, Search
 from shotorder.study.values import RowId
 
 
 def plan_experiment(
-    resources: Resources, encoder: Encoder, confirmation: Confirmation | None = None
+    resources: Resources,
+    encoder: Encoder,
+    confirmation: Confirmation | None = None,
+    search: Search | None = None,
 ) -> Experiment:
     """Every prompt is checked and hashed here, before any weights are loaded.
 
-    With a `confirmation`, the plan has only its two conditions, on the reserved items.
+    With a `confirmation`, the plan has only its conditions, on the reserved items. A `search` has
+    no contrasts or probes, and each of its conditions is hashed on the first item alone.
     """
     encoder.refuse_unfit(resources)
-    return _Planner(resources, encoder, confirmation).experiment()
+    return _Planner(resources, encoder, confirmation, search).experiment()
 
 
 class _Planner:
     def __init__(
-        self, resources: Resources, encoder: Encoder, confirmation: Confirmation | None
+        self,
+        resources: Resources,
+        encoder: Encoder,
+        confirmation: Confirmation | None,
+        search: Search | None,
     ) -> None:
+        self._search = search
         self._resources, self._encoder, self._confirmation = resources, encoder, confirmation
         self._study, self._style = with_defaults(resources), style_of(resources)
         self._choices = encoder.scored_choices(fixed_answers(resources))
@@ -51,6 +60,9 @@ class _Planner:
         items, probes, dropped = list(first.items), first.probes, []
         warnings = data_warnings(self._resources, first.splits, list(first.items.values()))
         warnings += vary_warnings(self._resources, first)
+        if self._search and first.wanted != self._study.items:
+            self._study = self._study.model_copy(update={"items": first.wanted})
+            self._search = self._search.model_copy(update={"held_back": True})
         if first.fitted:
             self._study = self._study.model_copy(update={"examples": first.fitted.examples})
             warnings += first.fitted.warnings()
@@ -63,10 +75,7 @@ class _Planner:
             # An item's own examples can set the shot count, so the conditions may change.
             builders = self._builders(draws, items)
             probes = [probe for probe in probes if all(each.fits(probe) for each in builders)]
-        longest = max(
-            (freeze(builder, items, probes) for builder in builders),
-            key=lambda case: case.request.length,
-        )
+        longest = self._freeze(builders, items, probes)
         reader = self._encoder.rules.reader(self._resources, self._rubric)
         if self._encoder.record_kind == "written":
             warnings += reading_warnings(self._resources, reader, builders)
@@ -82,12 +91,24 @@ class _Planner:
             warnings,
         )
 
+    def _freeze(self, builders: list[CaseBuilder], items: list[RowId], probes: list[Item]) -> Case:
+        """Returns the longest case."""
+        hashed = items[:1] if self._search else items
+        cases = ((freeze(builder, hashed, probes), builder) for builder in builders)
+        longest, builder = max(cases, key=lambda each: each[0].request.length)
+        if not self._search:
+            return longest
+        # Better now than when the search has been paid for.
+        if self._study.items.overlong != "drop" and not builder.condition.item_examples:
+            longest_of(builder, builder.draw.reserved.values())
+        return longest_of(builder, map(builder.draw.items.__getitem__, items))
+
     def _draws(self) -> dict[Part, Draw]:
         """By judge and criterion. All have the same items, and an ordinary study has just one."""
         if self._grading:
-            draws = self._grading.draws()
+            draws = self._grading.draws(bool(self._search))
         else:
-            draws = {(None, None): draw(self._resources, self._block_tokens)}
+            draws = {(None, None): draw(self._resources, self._block_tokens, bool(self._search))}
         # Format 1 compared a label's first line, and its runs go on doing so.
         if self._study.is_free_text and not self._study.task and self._resources.format != 1:
             refuse_worked_labels(self._resources, draws[None, None])
@@ -96,6 +117,8 @@ class _Planner:
                 part: replace(each, items=each.reserved, reserved={}, probes=[])
                 for part, each in draws.items()
             }
+        if self._search:
+            draws = {part: replace(each, probes=[]) for part, each in draws.items()}
         if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
             for (_, criterion), each in draws.items():
                 style = self._style_for(criterion, self._style)
@@ -119,8 +142,8 @@ class _Planner:
         """A judge's confirmation names configurations, which each judge and criterion has."""
         if not self._confirmation:
             return builders
-        named = {each.condition.configuration or each.condition.name: each for each in builders}
-        wanted = [self._confirmation.baseline, self._confirmation.choice]
+        named, use = {each.condition.candidate: each for each in builders}, self._confirmation
+        wanted = dict.fromkeys(filter(None, [use.baseline, use.choice, use.zero_shot]))
         for name in wanted:
             if name not in named:
                 raise InputError(f"The reserved items have no condition {brief(name)}")
@@ -158,6 +181,12 @@ class _Planner:
         items, *pool = (len(rows.skipped) for rows in drawn.splits)
         return {"items": items, "pool": sum(pool)}
 
+    def _contrasts(self, conditions: list[Condition]) -> list[tuple[str, str]]:
+        if use := self._confirmation:
+            choice = next(each for each in conditions if each.candidate == use.choice)
+            return [(each.name, choice.name) for each in conditions if each is not choice]
+        return [] if self._search else contrasts(conditions)
+
     def _plan(
         self,
         conditions: list[Condition],
@@ -166,12 +195,8 @@ class _Planner:
         dropped: list[RowId],
         probes: list[Item],
     ) -> Plan:
-        if confirmation := self._confirmation:
-            names = [each.name for each in conditions]
-            pairs = list(zip(names[::2], names[1::2], strict=True))
-        else:
-            by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
-            pairs = [pair for _, own in by_part for pair in contrasts(list(own))]
+        by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
+        pairs = [pair for _, own in by_part for pair in self._contrasts(list(own))]
         return Plan(
             format=self._resources.format,
             study=self._study,
@@ -184,7 +209,8 @@ class _Planner:
             dropped=dropped,
             skipped=self._skipped(drawn),
             probes=[str(probe.id) for probe in probes],
-            confirmation=confirmation,
+            confirmation=self._confirmation,
+            search=self._search,
             option_counts=self._option_counts(drawn, items),
             factors=[
                 x.name for x in FACTORS if x.arranges_examples or x.name in conditions[0].levels

@@ -12,15 +12,22 @@ from shotorder.study.values import RowId
 Cells = Mapping[str, Sequence[RowId]]
 
 
+@dataclass(frozen=True)
+class Round:
+    cells: Cells
+    # lm-eval verifies half of what is left of its sample in a round, and all of it in the last.
+    is_last: bool = True
+
+
 class Schedule(Protocol):
     @property
     def cells(self) -> Cells:
         """Every cell that a round may hold."""
 
-    def rounds(self, results: Callable[[], Results]) -> Iterator[Cells]:
-        """Yield a round at a time. Once it is answered, `results()` includes it.
+    def rounds(self, results: Callable[[Cells], Results]) -> Iterator[Round]:
+        """Yield a round of new cells at a time. A resumed run replays the rounds.
 
-        A resumed run replays the rounds, and its results then include later ones too.
+        `results` reads the answers of some conditions, each on the same items.
         """
 
 
@@ -28,8 +35,8 @@ class Schedule(Protocol):
 class OneRound:
     cells: Cells
 
-    def rounds(self, results: Callable[[], Results]) -> Iterator[Cells]:
-        yield self.cells
+    def rounds(self, results: Callable[[Cells], Results]) -> Iterator[Round]:
+        yield Round(self.cells)
 
 
 def full_grid(plan: Plan, items: int | None = None) -> OneRound:

@@ -43,7 +43,7 @@ def errors_of(folder: RunFolder) -> Errors:
     by_name = defaultdict(list)
     for condition, grades in zip(plan.conditions, results.grid.answers["grade"], strict=True):
         name, own = str(condition.criterion), np.full(len(plan.items), np.nan)
-        own[columns] = _error(grades[:, 0], golds[name][columns], criteria[name])
+        own[columns] = error_of(grades[:, 0], golds[name][columns], criteria[name])
         by_name[str(condition.configuration)].append(own)
     parts = len({(each.judge, each.criterion) for each in folder.plan().conditions})
     whole = {name: mean_of(np.array(own), 0) for name, own in by_name.items() if len(own) == parts}
@@ -63,7 +63,7 @@ def _width(grades: Grades) -> float:
     return max(values) - min(values) or 1
 
 
-def _error(grades: Array, gold: Array, criterion: Grades) -> Array:
+def error_of(grades: Array, gold: Array, criterion: Grades) -> Array:
     """NaN where people gave no number. "Cannot assess" is a whole scale off, so it can't win."""
     apart = np.abs(grades - np.where(np.isfinite(gold), gold, np.nan))
     shares = np.sign(apart) if criterion.ordered is False else apart / _width(criterion)

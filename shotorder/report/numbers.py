@@ -6,6 +6,7 @@ from itertools import count as count_from
 import numpy as np
 
 from shotorder.analysis.intervals import ALPHA
+from shotorder.store.formats import Plan
 
 _SMALLEST_P = 0.0001
 
@@ -55,6 +56,11 @@ def small(value: float) -> str:
 
 def count(value: int) -> str:
     return f"{value:,}"
+
+
+def unit_of(plan: Plan) -> str:
+    """What a search's budget counts."""
+    return "tokens" if plan.record_kind == "scored" else "calls"
 
 
 def counted(number: int, noun: str) -> str:

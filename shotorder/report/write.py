@@ -25,6 +25,7 @@ from shotorder.report.flips import flipping_items
 from shotorder.report.numbers import counted
 from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
+from shotorder.report.search import write_search_report
 from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls, ReservedUse, json_text
@@ -49,6 +50,13 @@ def write_report(
         raise InputError("A run is named twice; name each once")
     for folder in folders:
         folder.refuse_unfinished()
+    if len(folders) == 1 and folders[0].plan().search:
+        if texts:
+            raise InputError("A search's report shows no text; remove --text")
+        return write_search_report(folders[0], out, export)
+    for folder in folders:
+        if (use := folder.plan().confirmation) and use.is_of_search:
+            raise InputError(f"{folder.path} is part of a search; report on the folder above it")
     if judged := [folder for folder in folders if folder.plan().criteria]:
         if len(folders) > 1:
             raise InputError(

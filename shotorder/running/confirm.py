@@ -1,20 +1,21 @@
 """Test one frozen choice against its baseline on a run's reserved items."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 from shotorder.analysis.factors import main_rows, prompt_factors
 from shotorder.analysis.ranking import MEASURES, without_labels
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
-from shotorder.judge.errors import errors_of
 from shotorder.running.opening import PinnedStudy, open_study
 from shotorder.running.options import Observer, Options
-from shotorder.running.run import run_study
-from shotorder.store.folder import MANIFEST, PLAN, RunFolder
-from shotorder.store.formats import Confirmation, Plan, ReservedUse
+from shotorder.running.reserve import earlier_uses, record_use
+from shotorder.running.run import answer_study
+from shotorder.running.standings import Standings, known, standings_of
+from shotorder.store.folder import PLAN, RunFolder
+from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results, read_full_grid
-from shotorder.store.versions import document_of
 
 _WITHOUT_LABELS = [measure.replace("_", "-") for measure in MEASURES]
 
@@ -26,42 +27,12 @@ class ConfirmOptions:
     baseline: str | None
 
 
-@dataclass(frozen=True)
-class _Standings:
-    """What can be chosen: a study's conditions, or a judge's configurations."""
-
-    # With one condition for each of those, under its name.
-    plan: Plan
-    # From 0 to 1, by name.
-    merits: dict[str, float]
-    # What they measure, as `--by` names it.
-    rule: str
-
-
-def _of_study(results: Results) -> _Standings:
-    names = [each.name for each in results.plan.conditions]
-    accuracies = dict(zip(names, results.correct.mean(1).tolist(), strict=True))
-    return _Standings(results.plan, accuracies, "accuracy")
-
-
-def _of_judge(run: RunFolder, plan: Plan) -> _Standings:
-    errors = errors_of(run)
-    if not errors.items:
-        raise InputError(
-            f"A judge is chosen by its agreement with people, and no item of {run.path} has both "
-            "their score and the judge's"
-        )
-    named = {each.configuration: each for each in plan.conditions}
-    conditions = [named[name].model_copy(update={"name": name}) for name in errors.of]
-    # Rounded, so that the order of a sum can't break a tie.
-    merits = {name: round(1 - float(own.mean()), 12) for name, own in errors.of.items()}
-    return _Standings(plan.model_copy(update={"conditions": conditions}), merits, "agreement")
-
-
 def confirm_run(
     run: RunFolder, wanted: ConfirmOptions, access: Access, options: Options, observer: Observer
 ) -> RunFolder:
     run.refuse_unfinished()
+    if run.plan().search:
+        raise InputError(f"{run.path} is a search, which has tested its choice; see its report")
     with run.locked():
         return _confirm(run, wanted, access, options, observer)
 
@@ -71,12 +42,10 @@ def _confirm(
 ) -> RunFolder:
     results, manifest = read_full_grid(run).without_failures(), run.manifest()
     plan = results.plan
-    if not (plan.conditions and results.items):
-        raise InputError(f"Too many answers failed in {run.path} to choose from it")
     if not plan.reserved:
         raise InputError(f"{run.path} has no reserved items; set items.reserve and run again")
-    standings = _of_judge(run, plan) if plan.criteria else _of_study(results)
-    planned = dict.fromkeys(each.configuration or each.name for each in run.plan().conditions)
+    standings = standings_of(run, results)
+    planned = dict.fromkeys(each.candidate for each in run.plan().conditions)
     left_out = [name for name in planned if name not in standings.merits]
     if named := [each for each in left_out if each in (wanted.condition, wanted.baseline)]:
         raise InputError(f"In {run.path}, too many of the answers in {named[0]} failed to test it")
@@ -86,7 +55,7 @@ def _confirm(
         baseline=_baseline(standings, choice, wanted.baseline),
         choice=choice,
         chosen_by=chosen_by,
-        earlier_uses=_earlier_uses(run, plan),
+        earlier_uses=earlier_uses(run, plan),
     )
     taken = {use.folder for use in manifest.reserved_uses}
     names = (f"confirm-{n}" for n in count(1))
@@ -102,13 +71,6 @@ def _confirm(
             "failed. Beating its baseline wouldn't make it the prompt to use."
         )
 
-    def record_use(folder: RunFolder) -> None:
-        """Before any score exists, so that abandoning a confirmation doesn't undo it."""
-        latest = run.manifest()
-        use = ReservedUse(folder=name, plan_sha256=folder.manifest().plan_sha256)
-        latest.reserved_uses.append(use)
-        run.write(MANIFEST, document_of(latest))
-
     options = replace(options, float32_check=manifest.settings.get("float32_check", True))
     if manifest.server:
         # The usual engine would fetch the weights, and they may not be what the server holds.
@@ -116,17 +78,11 @@ def _confirm(
         engine = options.engine or manifest.settings["engine"]
         options = replace(options, engine=engine, verify=options.verify or unverified)
     pinned = PinnedStudy(open_study(run.path / PLAN, access).resources, None, confirmation)
-    return run_study(pinned, replace(options, out=run.path / name), observer, record_use)
+    options = replace(options, out=run.path / name)
+    return answer_study(pinned, options, observer, partial(record_use, run))
 
 
-def _known(plan: Plan, name: str, flag: str) -> str:
-    names = [condition.name for condition in plan.conditions]
-    if name not in names:
-        raise InputError(f"{flag}: the run has no condition {brief(name)}. {suggest(name, names)}")
-    return name
-
-
-def _candidates(standings: _Standings, results: Results) -> list[str]:
+def _candidates(standings: Standings, results: Results) -> list[str]:
     """In the plan's order, so that zero-shot, the cheapest prompt, wins a tie."""
     names = list(standings.merits)
     # A confirmation has its run's format, and in format 1 `accuracy` means the best with examples.
@@ -135,11 +91,11 @@ def _candidates(standings: _Standings, results: Results) -> list[str]:
     return names
 
 
-def _choice(standings: _Standings, results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
+def _choice(standings: Standings, results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     if wanted.condition:
         if wanted.by:
             raise InputError("--choose names the condition and --by finds it; give one of them")
-        return _known(standings.plan, wanted.condition, "--choose"), "name"
+        return known(standings.merits, wanted.condition, "--choose"), "name"
     rule = (wanted.by or standings.rule).lower().replace("_", "-")
     rules = [standings.rule, *([] if results.plan.criteria else _WITHOUT_LABELS)]
     if rule not in rules:
@@ -155,7 +111,7 @@ def _choice(standings: _Standings, results: Results, wanted: ConfirmOptions) -> 
     return max(entropy, key=entropy.__getitem__), f"{rule} ({source})"
 
 
-def _baseline(standings: _Standings, choice: str, given: str | None) -> str:
+def _baseline(standings: Standings, choice: str, given: str | None) -> str:
     """By default, the better of what one would use without the study: forward, or zero-shot.
 
     Zero-shot itself is tested against the best of the other conditions.
@@ -164,7 +120,7 @@ def _baseline(standings: _Standings, choice: str, given: str | None) -> str:
     if given == choice:
         raise InputError(f"The choice is {choice}, so --baseline must be another condition")
     if given:
-        return _known(plan, given, "--baseline")
+        return known(merits, given, "--baseline")
     chosen = next(each for each in plan.conditions if each.name == choice)
     others = [each for each in plan.conditions if each.name != choice]
     if not others:
@@ -180,7 +136,7 @@ def _baseline(standings: _Standings, choice: str, given: str | None) -> str:
 
 
 def _warn_if_zero_shot_is_better(
-    standings: _Standings, use: Confirmation, observer: Observer
+    standings: Standings, use: Confirmation, observer: Observer
 ) -> None:
     merits = standings.merits
     zero_shot = [each.name for each in standings.plan.conditions if each.group is None]
@@ -191,23 +147,3 @@ def _warn_if_zero_shot_is_better(
             f"against {merits[use.choice]:.1%}. Beating {use.baseline} wouldn't make it the "
             "prompt to use."
         )
-
-
-def _earlier_uses(run: RunFolder, plan: Plan) -> int:
-    """In this run, and in the runs beside it that scored or confirmed any of the same rows."""
-    data, reserved = plan.study.data, set(plan.reserved)
-    uses = max(len(run.manifest().reserved_uses), len(list(run.path.glob(f"confirm-*/{PLAN}"))))
-    for path in run.path.resolve().parent.glob(f"*/{MANIFEST}"):
-        other = RunFolder(path.parent)
-        try:
-            manifest, theirs = other.manifest(), other.plan()
-        except (InputError, OSError):
-            continue
-        their_files = theirs.study.data.digests(theirs.study.data.items)
-        if other.path == run.path.resolve() or their_files != data.digests(data.items):
-            continue
-        if reserved & set(theirs.reserved):
-            uses += len(manifest.reserved_uses)
-        if manifest.records and not manifest.smoke and reserved & set(theirs.items):
-            uses += 1
-    return uses

@@ -21,7 +21,7 @@ _THINKING_TOKENS = 4_096
 
 def sample_cells(plan: Plan, cells: Cells) -> list[tuple[str, RowId]]:
     """Cells spread over conditions and items. Not zero-shot's, which show no form to copy."""
-    calling = [x for x in plan.conditions if cells.get(x.name) and x.call in (None, x.name)]
+    calling = [x for x in plan.conditions if cells.get(x.name) and x.is_called]
     names = [each.name for each in calling if each.shots] or [each.name for each in calling]
     picked = [names[n * len(names) // _MOST_REPLIES] for n in range(_MOST_REPLIES) if names]
     return list(dict.fromkeys((x, cells[x][n % len(cells[x])]) for n, x in enumerate(picked)))

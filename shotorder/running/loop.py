@@ -1,22 +1,36 @@
 """The loop: for each round of the schedule, get the missing records and write them."""
 
+import math
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 from shotorder.design.schedule import Cells, Schedule, count_cells
 from shotorder.errors import CheckError
 from shotorder.running.budget import enforce
 from shotorder.running.method import Job, Method
 from shotorder.running.recorder import Recorder
+from shotorder.running.verify import Sample
 from shotorder.store.folder import PROBES, RECORDS
 from shotorder.store.record_file import RecordFile
 from shotorder.store.results import read_results
 
 
-def fill(method: Method, job: Job, recorder: Recorder, schedule: Schedule) -> None:
+def fill(
+    method: Method, job: Job, recorder: Recorder, schedule: Schedule, verify: str | int
+) -> None:
     """Write a record for each cell that `schedule` gives, unless an earlier attempt saved it."""
     file = recorder.open(PROBES if job.are_probes else RECORDS, schedule.cells)
-    for cells in schedule.rounds(lambda: read_results(job.attempt.folder)):
-        _fill_round(method, job, recorder, file, cells)
+    results = partial(read_results, job.attempt.folder, job.experiment.plan)
+    for number, each in enumerate(schedule.rounds(results), 1):
+        amount = verify
+        if isinstance(verify, int):
+            amount = min(count_cells(each.cells), verify if each.is_last else math.ceil(verify / 2))
+            verify -= amount
+        is_alone = number == 1 and each.is_last
+        own = replace(job, sample=Sample(each.cells, amount), round=None if is_alone else number)
+        if each.cells:
+            _fill_round(method, own, recorder, file, each.cells)
     file.sort()
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from shotorder.backends.interface import Ability, RunnerInfo
@@ -29,13 +29,16 @@ class Job:
     attempt: Attempt
     observer: Observer
     are_probes: bool
-    # The cells that lm-eval scores too.
-    sample: Sample
     reuse: Reuse | None = None
+    # The cells that lm-eval scores too.
+    sample: Sample = field(default_factory=lambda: Sample({}, "none"))
+    # From 1, where there are several.
+    round: int | None = None
 
     @property
     def subject(self) -> str:
-        return "probes" if self.are_probes else "records"
+        what = "probes" if self.are_probes else "records"
+        return f"{what} of round {self.round}" if self.round else what
 
     @property
     def verifying_stage(self) -> str:

@@ -15,11 +15,13 @@ from shotorder.design.planner import plan_experiment
 from shotorder.errors import CheckError
 from shotorder.prompts.rules import RULES
 from shotorder.running.choose import choose
+from shotorder.running.search_budget import with_budget
 from shotorder.store.difference import difference
 from shotorder.store.folder import RunFolder, read_plan
-from shotorder.store.formats import Confirmation
+from shotorder.store.formats import Confirmation, Search
 from shotorder.store.versions import document_of
 from shotorder.study.load import BUNDLED_STUDIES, REFERENCE_PLAN, REFERENCE_STUDY, read_study
+from shotorder.study.schema import StudyConfig
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class PinnedStudy:
     # The plan file that the derived plan must equal, if there is one.
     frozen: Path | None
     confirmation: Confirmation | None = None
+    # Planning fills in what depends on the data.
+    search: Search | None = None
 
     def in_format(self, version: int) -> "PinnedStudy":
         """The same study under another format's rules, which no longer give its frozen plan."""
@@ -47,11 +51,14 @@ class PinnedStudy:
         # Before the tokenizer is loaded, so that a huge design is refused at once.
         # The number of option orders depends on the data, so their size is checked with it.
         if not (study.vary and study.vary.option_order):
-            refuse_oversize(study, Answers(), planned_shots(study), study.items.count or 1)
+            shots, items = planned_shots(study), study.items.count or 1
+            refuse_oversize(study, Answers(), shots, items, is_search=bool(self.search))
         backend, method = choose(study, engine or study.scoring.engine)
         encoder = method.encoder(RULES[resources.format], backend.tokenizer(resources))
         with resources.access.reading():
-            experiment = plan_experiment(resources, encoder, self.confirmation)
+            experiment = plan_experiment(resources, encoder, self.confirmation, self.search)
+            if search := experiment.plan.search:
+                experiment = with_budget(experiment, search)
         ours = document_of(experiment.plan)
         if self.frozen and ours != (theirs := document_of(read_plan(self.frozen))):
             raise CheckError(
@@ -68,11 +75,13 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
     if path.suffix.lower() == ".json":
         base = RunFolder(path.parent).study_folder()
         plan = read_plan(path)
-        return PinnedStudy(
-            Resources(plan.study, base, access, plan.format), path, plan.confirmation
-        )
+        resources = Resources(plan.study, base, access, plan.format)
+        return PinnedStudy(resources, path, plan.confirmation, plan.search)
     is_reference = path.resolve() == REFERENCE_STUDY.resolve()
-    study = read_study(path)
-    backend, _ = choose(study, study.scoring.engine, f"{path}: scoring.engine")
-    resources = pin_study(study, path.parent, access, backend.pin)
+    resources = pinned(read_study(path), path.parent, access, str(path))
     return PinnedStudy(resources, REFERENCE_PLAN if is_reference else None)
+
+
+def pinned(study: StudyConfig, base: Path, access: Access, origin: str) -> Resources:
+    backend, _ = choose(study, study.scoring.engine, f"{origin}: scoring.engine")
+    return pin_study(study, base, access, backend.pin)

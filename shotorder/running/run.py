@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-from shotorder.analysis.summary import summarise
+from shotorder.analysis.summary import summary_of
 from shotorder.backends.interface import Backend, RunnerConfig
 from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import OneRound, Schedule, count_cells, full_grid
@@ -23,11 +23,11 @@ from shotorder.running.options import Observer, Options
 from shotorder.running.ray_executor import RayExecutor, import_ray
 from shotorder.running.recorder import Recorder
 from shotorder.running.reuse import begin_reuse, count_reused, open_earlier
+from shotorder.running.search_budget import describe_budget
 from shotorder.running.smoke import SMOKE_ITEMS, project
 from shotorder.running.verify import Sample
 from shotorder.store.folder import HASHED, MANIFEST, SUMMARY, RunFolder
-from shotorder.store.formats import Manifest, Plan
-from shotorder.store.results import read_results
+from shotorder.store.formats import Manifest
 
 # How many cases a backend gets to check itself on.
 _SAMPLE_CASES = 32
@@ -39,35 +39,31 @@ def freeze_only(
     """Write the plan and load no weights. The text says what running it will cost."""
     run = _Run.plan(study, options, observer)
     with Meter() as meter, holding(run.experiment, run.options, meter) as attempt:
-        cost = run.method.describe_cost(run.experiment, attempt.manifest.settings["verify"])
-        return run.experiment, attempt.folder, cost
+        experiment, verify = run.experiment, attempt.manifest.settings["verify"]
+        if search := experiment.plan.search:
+            return experiment, attempt.folder, describe_budget(experiment.plan, search)
+        return experiment, attempt.folder, run.method.describe_cost(experiment, verify)
 
 
-def run_study(
+def answer_study(
     study: PinnedStudy,
     options: Options,
     observer: Observer,
     on_frozen: Callable[[RunFolder], None] = lambda _: None,
-    schedule_for: Callable[[Plan], Schedule] = full_grid,
+    schedule_for: Callable[[Experiment, RunFolder], Schedule] = lambda x, _: full_grid(x.plan),
 ) -> RunFolder:
-    """Plan, answer and report. `on_frozen` is called once the plan is on the disk."""
+    """Plan and answer. `on_frozen` is called once the plan is on the disk."""
     with Meter() as meter:
         run = _Run.plan(study, options, observer)
         run.check()
-        plan = run.experiment.plan
         with holding(run.experiment, run.options, meter) as attempt:
             on_frozen(attempt.folder)
             if attempt.manifest.status != "complete":
                 claim_private(attempt)
-                run.finish(
-                    attempt, full_grid(plan, SMOKE_ITEMS) if options.smoke else schedule_for(plan)
-                )
-    if not options.smoke:
-        observer.stage("Writing the report")
-        # Matplotlib takes a while to import, and only a finished run needs it.
-        from shotorder.report.write import write_report
-
-        write_report([attempt.folder], attempt.folder.path, access=study.resources.access)
+                schedule = schedule_for(run.experiment, attempt.folder)
+                if options.smoke:
+                    schedule = full_grid(run.experiment.plan, SMOKE_ITEMS)
+                run.finish(attempt, schedule)
     return attempt.folder
 
 
@@ -156,9 +152,8 @@ class _Run:
         with closing(self._start_executor(manifest, verify)) as executor:
 
             def answer(schedule: Schedule, are_probes: bool) -> None:
-                sample = Sample(schedule.cells, verify)
-                job = Job(experiment, executor, attempt, self.observer, are_probes, sample, reuse)
-                fill(self.method, job, recorder, schedule)
+                job = Job(experiment, executor, attempt, self.observer, are_probes, reuse)
+                fill(self.method, job, recorder, schedule, verify)
 
             self.method.begin(manifest, executor.info, verify)
             attempt.save()
@@ -170,7 +165,7 @@ class _Run:
             if count_cells(experiment.probe_cells()) and not is_smoke:
                 answer(OneRound(experiment.probe_cells()), are_probes=True)
         count_reused(attempt.folder)
-        attempt.folder.write(SUMMARY, summarise(read_results(attempt.folder)))
+        attempt.folder.write(SUMMARY, summary_of(attempt.folder, experiment.plan))
         if is_smoke:
             attempt.save()
             project(self.method, experiment, manifest, executor.info, recorder.verified_tokens)

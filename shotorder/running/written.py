@@ -66,7 +66,7 @@ class Written(Method):
 
 
 def _count_calls(plan: Plan, cells: Cells) -> int:
-    calling = [each.name for each in plan.conditions if each.call in (None, each.name)]
+    calling = [each.name for each in plan.conditions if each.is_called]
     return sum(len(cells.get(name, ())) for name in calling) * plan.study.repeats
 
 
@@ -123,7 +123,10 @@ class _Caller:
         """Yield each case once its repeats are answered, or once too many answers have failed."""
         repeats, running = range(self._settings.repeats), self._running
         queue: deque[tuple[_Pending, int]] = deque()
-        failed, allowed = 0, MOST_FAILED * len(cases) * len(repeats)
+        # A search's rounds are small, and one failure in four items must not end a condition.
+        plan = self._experiment.plan
+        items = len(plan.items) if plan.search else len(cases)
+        failed, allowed = 0, MOST_FAILED * items * len(repeats)
         for case in cases:
             pending = _Pending(case, [self._settle(case, n, may_call=False) for n in repeats])
             unsettled = [n for n in repeats if pending.answers[n].failure == SKIPPED]

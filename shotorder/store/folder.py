@@ -22,6 +22,7 @@ from shotorder.limits import check_size
 from shotorder.store.documents import GeneratedProbes, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord, json_text
 from shotorder.store.reuse import ReuseOrigin
+from shotorder.store.search_log import SearchLog
 from shotorder.store.strict import decode
 from shotorder.store.unplanned import unplanned_claims
 from shotorder.store.versions import Versioned, parse
@@ -30,7 +31,10 @@ from shotorder.study.load import BUNDLED
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
 PROBES, GENERATED = "probes.jsonl", "generated-probes.json"
 REUSE, REUSED = "reuse.json", "reused.jsonl"
-HASHED = (RECORDS, SUMMARY, PROBES, GENERATED, REUSE, REUSED)
+SEARCH = "search.json"
+# The subfolder in which a search tests its choice.
+CONFIRMED = "confirm-1"
+HASHED = (RECORDS, SUMMARY, PROBES, GENERATED, REUSE, REUSED, SEARCH)
 ANALYSIS, REPORT = "analysis.json", "report.html"
 # In the private folder.
 PROMPTS, HARNESS, GENERATED_TEXT = "prompts.jsonl", "harness.jsonl", "generated-text.json"
@@ -117,6 +121,9 @@ class RunFolder:
     def summary(self) -> Summary:
         return self.read(Summary, SUMMARY)
 
+    def search_log(self) -> SearchLog:
+        return self.read(SearchLog, SEARCH)
+
     def reuse(self) -> ReuseOrigin | None:
         return self.read(ReuseOrigin, REUSE) if (self.path / REUSE).is_file() else None
 
@@ -128,7 +135,7 @@ class RunFolder:
 
     def unplanned(self, plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
         """Each file, with its problem, in which a complete run isn't what `plan` asks for."""
-        due = {RECORDS, SUMMARY}
+        due = {RECORDS, SUMMARY, SEARCH} if plan.search else {RECORDS, SUMMARY}
         if not manifest.smoke:
             if plan.generates_probes:
                 due.add(GENERATED)

@@ -61,6 +61,16 @@ class Condition(Stored):
     def swapped(self) -> bool:
         return self.levels.get("swap") == "swapped"
 
+    @property
+    def candidate(self) -> str:
+        """The name by which it is chosen. A judge's conditions are chosen by configuration."""
+        return self.configuration or self.name
+
+    @property
+    def is_called(self) -> bool:
+        """Whether it gets a reply of its own."""
+        return self.call in (None, self.name)
+
     def examples_of(self, item: RowId) -> list[RowId]:
         return self.examples if self.item_examples is None else self.item_examples[str(item)]
 
@@ -94,6 +104,25 @@ class Confirmation(Stored):
     choice: str
     chosen_by: str
     earlier_uses: int
+    # A search tests its choice against this too. Its choice may be either baseline.
+    zero_shot: str | None = None
+
+    @property
+    def is_of_search(self) -> bool:
+        return self.chosen_by == "search"
+
+
+class Search(Stored):
+    """What makes a plan a search. Its costs are in tokens, or in calls if replies are written."""
+
+    seed: int
+    calibration: Literal["auto", "none", "batch"]
+    # Of `grid_tokens`, if the budget was given as a share.
+    percent: float | None = None
+    budget: int
+    grid_tokens: int
+    # Whether the search set `items.reserve`, because the study had none.
+    held_back: bool
 
 
 class Plan(Stored):
@@ -114,6 +143,7 @@ class Plan(Stored):
     skipped: dict[str, int] | None = None
     probes: list[str] = []
     confirmation: Confirmation | None = None
+    search: Search | None = None
     factors: list[str]
     conditions: list[Condition]
     contrasts: list[tuple[str, str]]
@@ -137,7 +167,7 @@ class Plan(Stored):
 
     @property
     def generates_probes(self) -> bool:
-        return "generated" in self.study.probes and not self.confirmation
+        return "generated" in self.study.probes and not (self.confirmation or self.search)
 
     @property
     def generates_text(self) -> bool:

@@ -26,18 +26,19 @@ class RecordFile:
         for condition, items in due.items():
             self._rows[condition] = size, columns[id(items)]
             size += len(items)
-        self._offsets = np.full(size, -1, np.int64)
+        # Each record's offset plus 1. Zeros take no memory, and a search leaves most so.
+        self._marks = np.zeros(size, np.int64)
 
     def _place(self, condition: str, item: RowId) -> int:
         start, columns = self._rows[condition]
         return start + columns[item]
 
     def has(self, condition: str, item: RowId) -> bool:
-        return bool(self._offsets[self._place(condition, item)] >= 0)
+        return bool(self._marks[self._place(condition, item)])
 
     def missing(self, cells: Mapping[str, Sequence[RowId]]) -> Mapping[str, Sequence[RowId]]:
         """Those of `cells` that have no record yet."""
-        if self._offsets.max(initial=-1) < 0:
+        if not self._marks.any():
             return cells
         return {name: [x for x in items if not self.has(name, x)] for name, items in cells.items()}
 
@@ -52,16 +53,17 @@ class RecordFile:
             is_due = record.item in self._rows.get(record.condition, (0, {}))[1]
             if not is_due or self.has(record.condition, record.item):
                 raise StoredFileError(f"{place} is repeated or not in the plan; remove it")
-            self._offsets[self._place(record.condition, record.item)] = offset
+            self._marks[self._place(record.condition, record.item)] = offset + 1
             yield record
 
     def append(self, records: Sequence[Record]) -> None:
         offsets = self._file.append(map(document_of, records))
-        self._offsets[[self._place(each.condition, each.item) for each in records]] = offsets
+        places = [self._place(each.condition, each.item) for each in records]
+        self._marks[places] = [offset + 1 for offset in offsets]
 
     def _in_order(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
-            for offset in self._offsets[self._offsets >= 0]:
+            for offset in self._marks[np.flatnonzero(self._marks)] - 1:
                 file.seek(int(offset))
                 yield file.readline()
 

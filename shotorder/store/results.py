@@ -1,7 +1,7 @@
 """A run's records as arrays, joined by id and in the plan's order."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shotorder import limits
-from shotorder.errors import StoredFileError
+from shotorder.errors import InputError, StoredFileError
 from shotorder.store.folder import PROBES, RunFolder
 from shotorder.store.formats import Answer, Plan, Record, ScoredRecord, WrittenRecord
 from shotorder.store.grid import FAILED, MISSING, NO_NUMBER, Grid
@@ -64,10 +64,13 @@ class Results:
         return np.asarray(self.grid.answers["correct"][:, :, 0] == 1)
 
     @cached_property
+    def rows(self) -> dict[str, int]:
+        return {condition.name: row for row, condition in enumerate(self.plan.conditions)}
+
+    @cached_property
     def groups(self) -> dict[str, list[int]]:
         """The rows of each set's conditions, which differ only in order."""
-        rows = {condition.name: row for row, condition in enumerate(self.plan.conditions)}
-        return {name: [rows[x.name] for x in own] for name, own in self.plan.groups().items()}
+        return {name: [self.rows[x.name] for x in own] for name, own in self.plan.groups().items()}
 
     @cached_property
     def reordered(self) -> dict[str, list[int]]:
@@ -109,7 +112,13 @@ def has_positions(plan: Plan) -> bool:
 
 def read_full_grid(folder: RunFolder) -> Results:
     """With the probes, for statistics that need every item in every condition."""
-    results = read_results(folder)
+    plan = folder.plan()
+    if plan.search:
+        raise InputError(
+            f"{folder.path} is a search. It chose its cells by their scores, so they are no grid "
+            "to test or compare. `shotorder run` scores the whole study."
+        )
+    results = read_results(folder, plan)
     if not results.grid.observed.all():
         raise StoredFileError(f"{folder.path} lacks records; see `shotorder audit`")
     return replace(results, probes=_read_probes(folder, results.plan))
@@ -160,16 +169,23 @@ def _unplanned(folder: RunFolder, place: str) -> StoredFileError:
     )
 
 
-def read_results(folder: RunFolder) -> Results:
-    """The records so far, without the probes."""
-    plan = folder.plan()
+def read_results(
+    folder: RunFolder, plan: Plan, block: Mapping[str, Sequence[RowId]] | None = None
+) -> Results:
+    """The records so far, without the probes. All conditions of a `block` have the same items."""
+    records = planned_records(folder, plan)
+    if block:
+        kept = [each for each in plan.conditions if each.name in block]
+        items = list(block[kept[0].name])
+        plan = plan.model_copy(update={"conditions": kept, "items": items, "contrasts": []})
+        records = _within(plan, records)
     if len(plan.conditions) * len(plan.items) * plan.study.repeats > limits.RECORDS:
         raise StoredFileError(f"{folder.path}: its plan has over {limits.RECORDS:,} records")
     grid = Grid.empty(len(plan.conditions), plan.items, plan.study.repeats)
     gold = np.zeros(len(plan.items), np.int16)
     scores = np.empty((len(plan.conditions), len(plan.items), 0))
     texts: dict[int, dict[str, int]] = defaultdict(dict)
-    for (row, column), record in planned_records(folder, plan):
+    for (row, column), record in records:
         gold[column] = record.gold or 0
         if isinstance(record, WrittenRecord):
             grid.observed[row, column] = True
@@ -181,6 +197,17 @@ def read_results(folder: RunFolder) -> Results:
         grid.observed[row, column, 0] = True
         grid.answers[row, column, 0] = _scored(record)
     return Results(plan, grid, gold, scores, {})
+
+
+def _within(
+    part: Plan, records: Iterator[tuple[tuple[int, int], Record]]
+) -> Iterator[tuple[tuple[int, int], Record]]:
+    """Those that belong to a part of their plan, with their positions in that."""
+    rows = {condition.name: row for row, condition in enumerate(part.conditions)}
+    columns = {item: column for column, item in enumerate(part.items)}
+    for _, record in records:
+        if record.condition in rows and record.item in columns:
+            yield (rows[record.condition], columns[record.item]), record
 
 
 def _read_probes(folder: RunFolder, plan: Plan) -> dict[str, dict[str, NDArray[Any]]]:

@@ -1,0 +1,145 @@
+"""A search's report: its verdict, and the rounds that led to its choice."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from shotorder.analysis.document import as_document
+from shotorder.atomic import write_atomically
+from shotorder.report import page
+from shotorder.report.exports import write_exports
+from shotorder.report.numbers import (
+    count,
+    counted,
+    end_in_points,
+    p_value,
+    percent,
+    points,
+    unit_of,
+)
+from shotorder.report.plotting import (
+    BAD,
+    COLOURS,
+    GOOD,
+    Picture,
+    add_legend,
+    legend_key,
+    new_panels,
+    short,
+)
+from shotorder.report.prompt_text import prompt_parts
+from shotorder.report.provenance import provenance
+from shotorder.report.search_finding import search_findings
+from shotorder.report.table import INTERVAL, ReportTable
+from shotorder.search.outcome import Outcome, read_outcome
+from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
+from shotorder.store.formats import Plan, json_text
+from shotorder.store.search_log import SearchLog
+
+_MOST_DRAWN = 300
+_BIAS = "Survivors were picked for high merits, so these flatter them and are no result."
+
+
+def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str, list[str]]:
+    plan, log, outcome = folder.plan(), folder.search_log(), read_outcome(folder)
+    findings = search_findings(plan, log, outcome)
+    document = {"format": plan.format, "plan_sha256": folder.manifest().plan_sha256}
+    document |= {"search": as_document(outcome), "findings": findings}
+    write_atomically(out / ANALYSIS, json_text(document))
+    credit = f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""
+    tables = {
+        "gains": _gains(outcome),
+        "rounds": _rounds(plan, log),
+        "finalists": _finalists(plan, log),
+    }
+    with page.drawing():
+        pictures = {"rounds": _picture(log, outcome)}
+        html = page.render(
+            "search.html",
+            title=f"Search: {plan.study.name}",
+            subtitle=f"{plan.study.model.title}; {counted(len(plan.conditions), 'condition')}, "
+            f"{counted(len(plan.items), 'item')} to search on and {len(plan.reserved):,} to test "
+            f"the choice.{credit}",
+            findings=findings,
+            tables=tables,
+            pictures=pictures,
+            prompt=prompt_parts(plan.study),
+            provenance=provenance(folder),
+        )
+        write_atomically(out / REPORT, html)
+        if export:
+            write_exports(out, pictures, tables)
+    return findings
+
+
+def _gains(outcome: Outcome) -> ReportTable:
+    gains = [each for each in (outcome.over_first, outcome.over_zero_shot) if each]
+    return ReportTable(
+        f"{outcome.choice} against its baselines",
+        {
+            "baseline": (str, [each.over for each in gains]),
+            "its score": (percent, [each.accuracy for each in gains]),
+            "the choice's": (percent, [outcome.accuracy for _ in gains]),
+            "gain": (points, [each.delta for each in gains]),
+            INTERVAL: (end_in_points, [each.interval for each in gains]),
+            "p": (p_value, [each.p for each in gains]),
+        },
+        "Paired by item, in points. The choice and its calibration were frozen before these items "
+        "were scored.",
+    )
+
+
+def _rounds(plan: Plan, log: SearchLog) -> ReportTable:
+    leaders = [max(each.merits.items(), key=lambda pair: pair[1]) for each in log.rounds]
+    return ReportTable(
+        "Rounds",
+        {
+            "round": (count, range(1, len(log.rounds) + 1)),
+            "candidates": (count, [len(each.merits) for each in log.rounds]),
+            "items each": (count, [each.items for each in log.rounds]),
+            unit_of(plan): (count, [each.tokens for each in log.rounds]),
+            "leader": (str, [name for name, _ in leaders]),
+            "its merit": (percent, [merit for _, merit in leaders]),
+        },
+        "Round 1 scouts the sets. From round 2 on, a third of the candidates go on, with the first "
+        "prompt and zero-shot. An item is paid for once.",
+    )
+
+
+def _finalists(plan: Plan, log: SearchLog) -> ReportTable:
+    merits = dict(sorted(log.rounds[-1].merits.items(), key=lambda pair: -pair[1]))
+    named = {each.candidate: each for each in reversed(plan.conditions)}
+    return ReportTable(
+        "The last round",
+        {
+            "candidate": (str, list(merits)),
+            "examples": (str, [" ".join(map(str, named[name].examples)) for name in merits]),
+            "merit": (percent, list(merits.values())),
+        },
+        _BIAS,
+    )
+
+
+def _picture(log: SearchLog, outcome: Outcome) -> Picture:
+    paths = defaultdict(list)
+    for number, each in enumerate(log.rounds[1:], 2):
+        for name, merit in each.merits.items():
+            paths[name].append((number, 100 * merit))
+    figure, (axes,) = new_panels(3.4)
+    for name in sorted(paths, key=lambda each: -len(paths[each]))[:_MOST_DRAWN]:
+        axes.plot(*zip(*paths[name], strict=True), c="#999999", lw=0.6, marker=".", ms=3, alpha=0.6)
+    marked = {
+        outcome.zero_shot: ("no examples", COLOURS[1]),
+        outcome.first: ("first prompt", BAD),
+        outcome.choice: ("choice", GOOD),
+    }
+    keys = []
+    for anchor, (role, colour) in marked.items():
+        if anchor:
+            axes.plot(*zip(*paths[anchor], strict=True), c=colour, lw=1.8, marker="o", ms=4)
+            keys.append(legend_key(f"{role}: {short(anchor, 28)}", colour))
+    labels = [f"round {n}\n{x.items:,} items" for n, x in enumerate(log.rounds[1:], 2)]
+    axes.set_xticks(range(2, len(log.rounds) + 1), labels)
+    axes.set_ylabel("merit (%)")
+    add_legend(figure, keys)
+    shown = f" The {_MOST_DRAWN} that went furthest are drawn." if len(paths) > _MOST_DRAWN else ""
+    return Picture(figure, f"Each candidate's merit until it dropped out.{shown} {_BIAS}")

@@ -1,0 +1,76 @@
+"""Run a search's rounds, and then test its choice on the reserved items."""
+
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from shotorder.design.experiment import Experiment
+from shotorder.errors import InputError
+from shotorder.running.opening import PinnedStudy
+from shotorder.running.options import Observer, Options
+from shotorder.running.reserve import earlier_uses, record_use
+from shotorder.running.run import answer_study
+from shotorder.running.search_budget import describe_budget
+from shotorder.search.contest import anchors_of
+from shotorder.search.halving import Halving
+from shotorder.store.folder import CONFIRMED, PLAN, SEARCH, RunFolder
+from shotorder.store.formats import Confirmation, Search
+
+
+def search_study(study: PinnedStudy, options: Options, observer: Observer) -> RunFolder:
+    if options.smoke:
+        raise InputError("A search has no smoke run; smoke its study file with `shotorder run`")
+
+    def halving(experiment: Experiment, folder: RunFolder) -> Halving:
+        plan, search = experiment.plan, cast(Search, experiment.plan.search)
+        if search.held_back:
+            observer.note(
+                f"The study reserves no items, so {len(plan.reserved):,} are held back to test the "
+                "choice. items.reserve sets another number."
+            )
+        observer.note(describe_budget(plan, search))
+        return Halving(experiment, search, lambda log: folder.write(SEARCH, log.stored()))
+
+    run = answer_study(study, options, observer, schedule_for=halving)
+    run.refuse_unfinished()
+    with run.locked():
+        _confirm(run, study, options, observer)
+    return run
+
+
+def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Observer) -> None:
+    plan, manifest, choice = run.plan(), run.manifest(), str(run.search_log().choice)
+    out = RunFolder(run.path / CONFIRMED)
+    # Runs beside this one may have come since it began, so a frozen count of uses stands.
+    begun = out.plan().confirmation if (out.path / PLAN).is_file() else None
+    if manifest.reserved_uses and not begun:
+        raise InputError(f"{out.path} is gone, and the reserved items are spent. Restore it.")
+    first, zero_shot = anchors_of(plan)
+    confirmation = Confirmation(
+        run_plan_sha256=manifest.plan_sha256,
+        baseline=first,
+        choice=choice,
+        chosen_by="search",
+        earlier_uses=begun.earlier_uses if begun else earlier_uses(run, plan),
+        zero_shot=zero_shot,
+    )
+    settings, private = manifest.settings, options.private
+    if manifest.private_folder:
+        private = private or (run.path / manifest.private_folder).resolve()
+    own = replace(
+        options,
+        out=out.path,
+        private=private and private.with_name(f"{private.name}-{CONFIRMED}"),
+        resume=True,
+        reuse=None,
+        float32_check=options.float32_check and settings.get("float32_check", True),
+    )
+    if plan.record_kind == "scored":
+        verify = settings["verify"] if options.verify is None else options.verify
+        own = replace(own, engine=settings["engine"], verify=verify)
+    observer.note(
+        f"The search chose {choice}. Testing it on {len(plan.reserved):,} reserved items."
+    )
+    resources = run.resources(study.resources.access)
+    pinned = PinnedStudy(resources, None, confirmation)
+    answer_study(pinned, own, observer, partial(record_use, run))

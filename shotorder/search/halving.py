@@ -1,0 +1,208 @@
+"""The search's schedule: scout the groups, then keep a third of the candidates in each round."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+
+from shotorder.analysis.intervals import Array
+from shotorder.design.experiment import Experiment
+from shotorder.design.schedule import Cells, Round, full_grid
+from shotorder.search import merits
+from shotorder.search.contest import contest_of
+from shotorder.search.cost import Bill
+from shotorder.store.formats import Search
+from shotorder.store.grid import MISSING
+from shotorder.store.results import Results
+from shotorder.store.search_log import LoggedRound, SearchLog
+
+Calibration = Literal["none", "batch"]
+_SCOUTING_SHARE, _ENTRY_SHARE = 0.15, 1 / 3
+_LEAST_ITEMS, _LEAST_SCOUTED, _MOST_SCOUTED = 4, 16, 256
+_FINALISTS = 3
+# So that rounding in a sum can't break a tie.
+_DECIMALS = 6
+
+
+class Halving:
+    """Every decision follows from the plan and the records, so a resumed search repeats it."""
+
+    def __init__(
+        self, experiment: Experiment, search: Search, save: Callable[[SearchLog], None]
+    ) -> None:
+        self._experiment, self._search, self._save = experiment, search, save
+        self._contest = contest_of(experiment, search.seed)
+        self._least_items = min(_LEAST_ITEMS, len(self._contest.items))
+        self.cells = full_grid(experiment.plan).cells
+        self._log = SearchLog(
+            format=experiment.plan.format,
+            choice=None,
+            calibration=None,
+            offsets=None,
+            tokens=0,
+            grid_tokens=search.grid_tokens,
+            items=[],
+            rounds=[],
+        )
+        # How many items each candidate has answered.
+        self._seen: dict[str, int] = defaultdict(int)
+        # For each of a candidate's conditions, the scouts' mean scores.
+        self._scouted: list[Array | None] = [None] * len(self._contest.worth)
+
+    def least_budget(self) -> int:
+        """Enough for two scouts and zero-shot to see the least number of items."""
+        together = [self._pair(), self._contest.anchors[:-1]]
+        costs = (self._fit(each, 0, self._least_items)[1] for each in together)
+        return math.ceil(sum(costs) / (1 - _SCOUTING_SHARE))
+
+    def rounds(self, results: Callable[[Cells], Results]) -> Iterator[Round]:
+        contest = self._contest
+        scouts, items, tokens = self._scouts()
+        yield Round(self._unanswered(scouts, items), is_last=False)
+        promises = self._scouting_merits(scouts, results(contest.cells(scouts, items)))
+        self._note(items, tokens, promises)
+        field = self._entrants(promises)
+        sizes, items = _sizes(len(field)), self._least_items
+        for turn in range(len(sizes)):
+            allowance = (self._search.budget - self._log.tokens) / (len(sizes) - turn)
+            items, tokens = self._fit(field, allowance, items)
+            is_last = turn == len(sizes) - 1
+            yield Round(self._unanswered(field, items), is_last or items == len(contest.items))
+            found = self._merits(field, results(contest.cells(field, items)))
+            self._note(items, tokens, {name: merit for name, (merit, _) in found.items()})
+            ranked = sorted(field, key=lambda name: -found[name][0])
+            if is_last:
+                self._choose(ranked[0], found[ranked[0]][1], results)
+            else:
+                kept = {*contest.anchors, *ranked[: sizes[turn + 1]]}
+                field = [name for name in field if name in kept]
+
+    def _pair(self) -> list[str]:
+        return [self._contest.first, *self._contest.others[:1]]
+
+    def _scouts(self) -> tuple[list[str], int, int]:
+        """One candidate of each group, if they can see enough items. With those and their cost."""
+        contest, allowance = self._contest, _SCOUTING_SHARE * self._search.budget
+        by_group: dict[str, str] = {}
+        for name in (contest.first, *contest.others):
+            by_group.setdefault(contest.group(name), name)
+        scouts = list(by_group.values())
+        items, tokens = self._fit(scouts, allowance, 0, _MOST_SCOUTED)
+        if len(scouts) > 1 and items >= min(_LEAST_SCOUTED, len(contest.items)):
+            return scouts, items, tokens
+        return self._pair(), *self._fit(self._pair(), allowance, self._least_items, _MOST_SCOUTED)
+
+    def _entrants(self, promises: dict[str, float]) -> list[str]:
+        """The most promising groups' candidates, as far as each can see the least items."""
+        contest = self._contest
+        groups = {contest.group(name): promise for name, promise in promises.items()}
+        waiting = contest.others
+        if all(contest.group(name) in groups for name in waiting):
+            ranks = {x: n for n, x in enumerate(sorted(groups, key=lambda x: -groups[x]))}
+            waiting = sorted(waiting, key=lambda name: ranks[contest.group(name)])
+        budget, bill = self._search.budget, Bill(self._experiment)
+        allowance = min(_ENTRY_SHARE * budget, budget - self._log.tokens)
+        field: list[str] = []
+        for name in (*contest.anchors, *waiting):
+            before, items = bill.total, contest.items[self._seen[name] : self._least_items]
+            bill.add((each.name, item) for each in contest.conditions[name] for item in items)
+            if bill.total > max(allowance, before) and name not in contest.anchors:
+                break
+            field.append(name)
+        return field
+
+    def _unanswered(self, candidates: Sequence[str], items: int) -> Cells:
+        """In the plan's order, in which neighbours share the most."""
+        contest = self._contest
+        due = {
+            condition.name: contest.items[self._seen[name] : items]
+            for name in candidates
+            for condition in contest.conditions[name]
+        }
+        return {name: due[name] for name in self.cells if due.get(name)}
+
+    def _fit(
+        self, candidates: Sequence[str], allowance: float, least: int, most: int | None = None
+    ) -> tuple[int, int]:
+        """How far into the items `allowance` takes the candidates, and what that costs."""
+        contest, bill, tokens = self._contest, Bill(self._experiment), 0
+        wanted = contest.items[:most]
+        for position, item in enumerate(wanted):
+            due = (x for x in candidates if self._seen[x] <= position)
+            for condition in chain.from_iterable(map(contest.conditions.__getitem__, due)):
+                if bill.add([(condition.name, item)]) > allowance and position >= least:
+                    return position, tokens
+            tokens = bill.total
+        return len(wanted), tokens
+
+    def _note(self, items: int, tokens: int, found: dict[str, float]) -> None:
+        log = self._log
+        log.rounds.append(LoggedRound(items=items, tokens=tokens, merits=found))
+        log.items = self._contest.items[: max(items, len(log.items))]
+        log.tokens += tokens
+        self._seen.update(log.items_seen())
+        self._save(log)
+
+    def _scouting_merits(self, scouts: list[str], results: Results) -> dict[str, float]:
+        if not results.has_scores:
+            return {name: merit for name, (merit, _) in self._merits(scouts, results).items()}
+        scores = [self._scores(name, results) for name in scouts]
+        self._scouted = [merits.typical(np.array(part)) for part in zip(*scores, strict=True)]
+        return {
+            name: _mean(list(map(merits.promise, own, self._contest.worth)))
+            for name, own in zip(scouts, scores, strict=True)
+        }
+
+    def _merits(self, field: list[str], results: Results) -> dict[str, tuple[float, Calibration]]:
+        """Each candidate's best merit, and with which calibration. None wins a tie."""
+        if not results.has_scores:
+            return {name: (self._share_right(name, results), "none") for name in field}
+        wanted, found = self._search.calibration, {}
+        tried: list[Calibration] = ["none", "batch"] if wanted == "auto" else [wanted]
+        for name in field:
+            scores = self._scores(name, results)
+            parts = list(zip(scores, self._contest.worth, self._scouted, strict=True))
+            options = [(_mean([merits.merit(*part, x) for part in parts]), x) for x in tried]
+            found[name] = max(options, key=lambda each: each[0])
+        return found
+
+    def _scores(self, candidate: str, results: Results) -> list[Array]:
+        """For each of its conditions, without the padding that a wider criterion adds."""
+        own = zip(self._contest.conditions[candidate], self._contest.worth, strict=True)
+        return [results.scores[results.rows[x.name], :, : worth.shape[1]] for x, worth in own]
+
+    def _share_right(self, candidate: str, results: Results) -> float:
+        """Of written answers. One that failed is worth nothing, as it can't be shipped."""
+        shares, contest = [], self._contest
+        for condition, worth in zip(contest.conditions[candidate], contest.worth, strict=True):
+            answers = results.grid.answers[results.rows[condition.name]]
+            values = (answers["correct"] == 1).astype(float)
+            if condition.criterion:
+                given = answers["prediction"]
+                values = np.take_along_axis(worth[: len(given)], given, 1) * (given != MISSING)
+            shares.append(merits.mean_of_labelled(values))
+        return _mean(shares)
+
+    def _choose(
+        self, choice: str, calibration: Calibration, results: Callable[[Cells], Results]
+    ) -> None:
+        self._log.choice, self._log.calibration = choice, calibration
+        if calibration == "batch":
+            own = results(self._contest.cells([choice], self._seen[choice]))
+            self._log.offsets = merits.batch_offsets(own.scores[0])
+        self._save(self._log)
+
+
+def _sizes(entrants: int) -> list[int]:
+    """How many candidates each round has, apart from anchors that are carried along."""
+    sizes = [entrants]
+    while sizes[-1] > _FINALISTS:
+        sizes.append(max(_FINALISTS, math.ceil(sizes[-1] / 3)))
+    return sizes
+
+
+def _mean(values: list[float]) -> float:
+    return round(sum(values) / len(values), _DECIMALS)
