@@ -7,14 +7,17 @@ from shotorder.errors import CheckError, InputError, ShotorderError
 
 if TYPE_CHECKING:
     from shotorder.api import Example, Run, Study, load_study, read_run
+    from shotorder.export.prompt import Prompt, load_prompt
 
 __all__ = [
     "CheckError",
     "Example",
     "InputError",
+    "Prompt",
     "Run",
     "ShotorderError",
     "Study",
+    "load_prompt",
     "load_study",
     "read_run",
 ]
@@ -24,4 +27,5 @@ def __getattr__(name: str) -> Any:
     """Import the API on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'shotorder' has no attribute {name!r}")
-    return getattr(import_module("shotorder.api"), name)
+    module = "export.prompt" if name in ("Prompt", "load_prompt") else "api"
+    return getattr(import_module(f"shotorder.{module}"), name)

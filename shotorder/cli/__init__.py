@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from shotorder.cli import audit, check, confirm, init, prepare, report, run, search
+from shotorder.cli import audit, check, confirm, export, init, prepare, report, run, search
 from shotorder.cli.common import friendly
 from shotorder.cli.streams import survive_closed_pipes
 
@@ -24,6 +24,7 @@ _COMMANDS: list[Callable[..., None]] = [
     prepare.prepare,
     run.run,
     search.search,
+    export.export,
     audit.audit,
     report.report,
     confirm.confirm,

@@ -17,11 +17,11 @@ KEY = "examples.per_item"
 
 
 class OwnExamples:
-    def __init__(self, items: Rows, settings: PerItem) -> None:
+    def __init__(self, items: Rows, settings: PerItem, are_all_items: bool = True) -> None:
         self._items, self._settings = items, settings
         self._resources = items.resources
         self._overrides = {row_id(key): value for key, value in settings.overrides.items()}
-        if strangers := self._overrides.keys() - set(items.ids):
+        if are_all_items and (strangers := self._overrides.keys() - set(items.ids)):
             unknown = min(strangers, key=str)
             raise InputError(f"{KEY}.overrides: there is no item with the id {brief(unknown)}")
         modes = {settings.mode, *(each.mode for each in self._overrides.values())}

@@ -89,15 +89,21 @@ def _started(tokenizer: Tokenizer, text: str) -> Tokens:
 
 
 def _with_known_roles(tokenizer: Tokenizer, messages: Messages, may_move: bool) -> Messages:
-    """Where the template has no system role, that text opens the user's first message."""
-    system, *rest = messages
-    if system["role"] != "system" or tokenizer.chat_form.has_system_role:
+    if messages[0]["role"] != "system" or tokenizer.chat_form.has_system_role:
         return messages
     if not may_move:
         raise InputError(
             "The model's chat template has no system role. Put that text in a user message, "
             "or use a placement outside the system message."
         )
+    return with_system_in_user(messages)
+
+
+def with_system_in_user(messages: Messages) -> Messages:
+    """Where the template has no system role, that text opens the user's first message."""
+    system, *rest = messages
+    if system["role"] != "system":
+        return messages
     first = {"role": "user", "content": f"{system['content']}\n\n{rest[0]['content']}"}
     return [first, *rest[1:]]
 

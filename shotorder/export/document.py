@@ -1,0 +1,66 @@
+"""What an export's `prompt.json` holds."""
+
+from typing import Any, Literal
+
+from shotorder.data.rows import ExampleRow
+from shotorder.prompts.prompt import Messages, PromptStyle
+from shotorder.store.formats import Stored
+from shotorder.study.schema import StudyConfig
+from shotorder.study.values import RowId
+
+PROMPT = "prompt.json"
+
+
+class Source(Stored):
+    study: str
+    plan_sha256: str
+    model: str
+    revision: str | None
+    condition: str
+    examples: list[RowId]
+    # "search", "confirm", "name", "accuracy" or "agreement".
+    chosen_by: str
+    # A search's own sentence, if this is its choice.
+    verdict: str | None
+
+
+class Recipe(Stored):
+    """What `load_prompt` renders from."""
+
+    # The run's format, whose rules assemble the prompt.
+    rules: int
+    is_scored: bool
+    style: PromptStyle
+    # By the task that a row belongs to in a group, and else under "".
+    examples: dict[str, list[ExampleRow]]
+    # False if the model's chat template has none, so that the text opens the user's message.
+    has_system_role: bool = True
+    # Only where an lm-eval task asks the rows, or they carry their own examples.
+    study: StudyConfig | None = None
+    # Where its relative paths start, as seen from the export.
+    study_folder: str | None = None
+    # With per-item pools: the condition's order, and its shots.
+    order: tuple[str, int] | None = None
+
+
+class Exported(Stored):
+    format: int
+    # One of the two, with `{{item}}` for the new row. Both are null if more than that varies.
+    text: str | None = None
+    messages: Messages | None = None
+    # Jinja for `{{item}}`. Null if a task or a factor has a say in it.
+    item: str | None = None
+    # Null if they differ from row to row.
+    answers: list[str] | None
+    # What is scored after the prompt for each answer.
+    continuations: list[str] | None
+    # Of a judge: each answer's worth.
+    values: list[float | None] | None
+    normalize: str
+    calibration: Literal["none", "batch"]
+    offsets: list[float] | None
+    # Where the model writes its answer.
+    generation: dict[str, Any] | None
+    chat_options: dict[str, Any] | None
+    source: Source
+    recipe: Recipe

@@ -1,0 +1,111 @@
+"""An exported prompt in use. Nothing here imports torch or loads a tokenizer."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shotorder.data.files import Access
+from shotorder.data.resources import Resources
+from shotorder.data.rows import ExampleRow, Rows
+from shotorder.data.tables import Table
+from shotorder.data.task_groups import MEMBER
+from shotorder.design import orders
+from shotorder.design.own_examples import OwnExamples
+from shotorder.errors import InputError, StoredFileError
+from shotorder.export.document import PROMPT, Exported
+from shotorder.prompts.asking import ask, show
+from shotorder.prompts.encoding import with_system_in_user
+from shotorder.prompts.prompt import Messages
+from shotorder.prompts.rules import RULES
+from shotorder.prompts.spec import PromptSpec
+from shotorder.store.folder import read_json
+from shotorder.study.load import parse_section
+from shotorder.study.schema import PerItem
+
+
+class Prompt:
+    """One condition of a run, ready for new rows. Get one from `load_prompt`."""
+
+    def __init__(self, exported: Exported, folder: Path, access: Access) -> None:
+        self._exported, self._recipe = exported, exported.recipe
+        study, base = self._recipe.study, (folder / (self._recipe.study_folder or "")).resolve()
+        self._resources = Resources(study, base, access, self._recipe.rules) if study else None
+        self._task = self._resources.task if self._resources else None
+
+    @property
+    def answers(self) -> list[str] | None:
+        """In the order of their scores. None if each row has its own, or they are free text."""
+        return self._exported.answers and list(self._exported.answers)
+
+    def render(self, row: Mapping[str, Any]) -> str | Messages:
+        """The text, or the chat messages, that ask about `row`. It needs no label."""
+        recipe, own = self._recipe, dict(row)
+        prompt = PromptSpec(recipe.style, self._examples(own), self._task, recipe.rules).render(own)
+        if prompt.messages and not recipe.has_system_role:
+            return with_system_in_user(prompt.messages)
+        if prompt.messages:
+            return prompt.messages
+        return prompt.contexts[0] if recipe.is_scored else prompt.text
+
+    def predict(
+        self, scores: Iterable[float] | Mapping[str, float], row: Mapping[str, Any] | None = None
+    ) -> str:
+        """The answer with the best calibrated score. Give `row` if it has its own answers."""
+        answers = self.answers or (self._own_answers(dict(row)) if row is not None else None)
+        if not answers:
+            raise InputError("This prompt has no fixed answers; pass the row that has its own")
+        if isinstance(scores, Mapping):
+            if set(scores) != set(answers):
+                raise InputError(f"`scores` needs exactly the keys {answers}")
+            scores = [scores[answer] for answer in answers]
+        given = list(map(float, scores))
+        if len(given) != len(answers) or any(map(math.isnan, given)) or math.isinf(max(given)):
+            raise InputError(f"`scores` needs a log-probability for each of {answers}")
+        offsets = self._exported.offsets
+        if offsets and max(given) > 0:
+            raise InputError("The calibration is for log-probabilities, which are never above 0")
+        shifted = [a + b for a, b in zip(given, offsets or [0] * len(given), strict=True)]
+        return answers[shifted.index(max(shifted))]
+
+    def _own_answers(self, row: dict[str, Any]) -> list[str]:
+        plain = replace(self._recipe.style, template="", marks=(), label_words=())
+        return list(ask(replace(plain, option_order=None, swap=None), self._task, row).choices)
+
+    def _examples(self, row: dict[str, Any]) -> tuple[ExampleRow, ...]:
+        recipe, resources = self._recipe, self._resources
+        if resources and recipe.order:
+            return tuple(show(recipe.style, None, x) for x in _own(resources, row, *recipe.order))
+        task = str(row.get(MEMBER)) if resources and resources.group else ""
+        if task not in recipe.examples:
+            raise InputError(f"The row needs {MEMBER!r}, one of: {', '.join(recipe.examples)}")
+        return tuple(recipe.examples[task])
+
+
+def _own(resources: Resources, row: dict[str, Any], order: str, shots: int) -> list[ExampleRow]:
+    """The examples that `row` carries, chosen and ordered as the run's items' were."""
+    study, table = resources.study, Table()
+    table.begin("the row")
+    table.add(1, {resources.id_column or "": "new", **row})
+    settings = study.examples.per_item or PerItem()
+    own = OwnExamples(Rows(table, resources), settings, are_all_items=False).of(0)
+    design, place = orders.named_orders(study.orders, shots, study.examples.seed)[order]
+    options = orders.expand(study.orders[design], len(own), study.examples.seed)
+    return [own[position] for position in options[place % len(options)]]
+
+
+def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:
+    """Open a folder that `shotorder export` wrote, or its prompt.json."""
+    file = Path(path) if Path(path).is_file() else Path(path) / PROMPT
+    if not file.is_file():
+        parts = sorted(each.parent.name for each in Path(path).glob(f"*/{PROMPT}"))
+        remedy = "`shotorder export RUN --out DIR` writes one"
+        if parts:
+            remedy = f"name one of its folders: {', '.join(parts)}"
+        raise InputError(f"{path} has no {PROMPT}; {remedy}")
+    exported = parse_section(Exported, read_json(file), str(file), StoredFileError)
+    is_fitting = not exported.offsets or len(exported.offsets) == len(exported.answers or ())
+    if exported.recipe.rules not in RULES or not is_fitting:
+        raise StoredFileError(f"{file}: its rules or offsets aren't any that `export` writes")
+    return Prompt(exported, file.parent, Access(allow_task_code=allow_task_code))

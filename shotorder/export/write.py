@@ -1,0 +1,207 @@
+"""Write an export, once it is seen to give the prompts that were scored."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from shotorder.atomic import write_atomically
+from shotorder.data.files import Access
+from shotorder.data.templates import compiled_template
+from shotorder.design.cases import Case, CaseBuilder
+from shotorder.design.experiment import Experiment
+from shotorder.errors import InputError
+from shotorder.export.choice import Choice, choice_of
+from shotorder.export.document import PROMPT, Exported, Recipe, Source
+from shotorder.export.prompt import Prompt
+from shotorder.export.task import write_task
+from shotorder.prompts.encoding import with_system_in_user
+from shotorder.prompts.prompt import Messages
+from shotorder.running.opening import open_study
+from shotorder.running.places import is_run
+from shotorder.store.folder import CONFIRMED, PLAN, RunFolder, refuse_used
+from shotorder.store.formats import json_text
+from shotorder.store.results import planned_records
+from shotorder.study.schema import RUN_SETTINGS
+from shotorder.study.values import RowId
+from shotorder.version import FORMAT
+
+_PLACE = re.compile(r"\{\{(.+?)\}\}")
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    # lm-eval's, if there is a task.
+    command: str | None
+
+
+def export_run(
+    run: RunFolder, name: str | None, calibration: str | None, out: Path, access: Access
+) -> tuple[Choice, list[Written]]:
+    """A judge with several criteria or panellists gets a folder for each."""
+    run.refuse_unfinished()
+    if any(map(is_run, [out.resolve(), *out.resolve().parents])):
+        raise InputError("An export holds data set text, so --out must lie outside any run")
+    refuse_used(out, "--out")
+    choice = choice_of(run, run.plan(), name, calibration)
+    experiment = open_study(run.path / PLAN, access).plan()
+    builders = [x for x in experiment.builders.values() if x.condition.candidate == choice.name]
+    parts = []
+    for number, builder in enumerate(builders, 1):
+        part = re.sub(r"[^\w-]+", "-", builder.condition.name.rpartition("/")[0])[:80]
+        folder = out / f"{number}-{part}" if builders[1:] else out
+        with access.reading():
+            cases = list(_scored_cases(run, experiment, builder))
+            parts.append((folder, cases, _checked(run, experiment, choice, cases, folder)))
+    written = []
+    for folder, cases, document in parts:
+        write_atomically(folder / PROMPT, json_text(document))
+        labelled, command = [case for case in cases if case.item.gold is not None], None
+        if labelled and experiment.plan.record_kind == "scored":
+            command = write_task(folder, labelled, experiment.plan, experiment.resources)
+        written.append(Written(folder, command))
+    return choice, written
+
+
+def _scored_cases(run: RunFolder, experiment: Experiment, builder: CaseBuilder) -> Iterator[Case]:
+    """In a search's finalists, those of the reserved items follow. Else those stay unseen."""
+    plan, name = experiment.plan, builder.condition.name
+
+    def answered(folder: RunFolder) -> list[RowId]:
+        return [x.item for _, x in planned_records(folder, folder.plan()) if x.condition == name]
+
+    items = (answered(run) if plan.search else None) or plan.items
+    yield from (builder.case(builder.draw.items[item]) for item in items)
+    if plan.search and (run.path / CONFIRMED / PLAN).is_file():
+        tested = RunFolder(run.path / CONFIRMED)
+        if reserved := answered(tested):
+            its_own = open_study(tested.path / PLAN, experiment.resources.access).plan()
+            yield from (its_own.case(name, item) for item in reserved)
+
+
+def _checked(
+    run: RunFolder, experiment: Experiment, choice: Choice, cases: Sequence[Case], folder: Path
+) -> dict[str, Any]:
+    """The document. It is refused unless, read back, it renders each case byte for byte."""
+    if len(set(cases[0].request.contexts)) > 1:
+        raise InputError("This task's choices are contexts, so it has no one prompt to export")
+    exported = _document(run, experiment, choice, cases, folder)
+    left_out: Any = {"recipe": {"study": RUN_SETTINGS}}
+    document = exported.model_dump(mode="json", exclude=left_out)
+    document["recipe"] = exported.recipe.model_dump(
+        mode="json", exclude=left_out["recipe"], exclude_none=True
+    )
+    prompt = Prompt(Exported.model_validate(document), folder, experiment.resources.access)
+    tokenizer, rendered = experiment.encoder.tokenizer, []
+    for case in cases:
+        rendered.append(ours := prompt.render(_row(experiment, case)))
+        if not isinstance(ours, str):
+            ours = tokenizer.apply_chat(ours) if tokenizer else json.dumps(ours)
+        # A chat template's closing space is scored with the answer.
+        if case.request.contexts[0] not in (ours, ours.rstrip(" ")):
+            raise InputError(
+                f"An export wouldn't give the prompt of {case.place}, as that depends on more "
+                "than the row. If examples are drawn for each item, set data.id."
+            )
+    return document | _with_places(experiment, exported, cases, rendered)
+
+
+def _row(experiment: Experiment, case: Case) -> dict[str, Any]:
+    """As the data has it, before a factor changed it."""
+    drawn = experiment.builders[case.condition.name].draw
+    return (drawn.items.get(case.item.id) or drawn.reserved[case.item.id]).row
+
+
+def _document(
+    run: RunFolder, experiment: Experiment, choice: Choice, cases: Sequence[Case], folder: Path
+) -> Exported:
+    plan, condition = experiment.plan, cases[0].condition
+    study, grades, is_scored = plan.study, plan.grades(condition), plan.record_kind == "scored"
+    endings = {case.request.continuations for case in cases}
+    fixed = (experiment.resources.task or study.prompt).answers
+    answers = grades.answers if grades else fixed
+    return Exported(
+        format=FORMAT,
+        answers=answers,
+        continuations=list(endings.pop()) if is_scored and answers and len(endings) == 1 else None,
+        values=grades.values if grades else None,
+        normalize=study.scoring.normalize,
+        calibration="batch" if choice.offsets else "none",
+        offsets=choice.offsets,
+        generation=None if is_scored else study.reply_settings.model_dump(exclude_none=True),
+        chat_options=study.prompt.chat_options,
+        source=Source(
+            study=study.name,
+            plan_sha256=run.manifest().plan_sha256,
+            model=study.model.id,
+            revision=study.model.revision,
+            condition=condition.name,
+            examples=condition.examples,
+            chosen_by=choice.chosen_by,
+            verdict=choice.verdict,
+        ),
+        recipe=_recipe(experiment, cases, folder),
+    )
+
+
+def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Recipe:
+    resources, study, condition = experiment.resources, experiment.plan.study, cases[0].condition
+    tokenizer, group = experiment.encoder.tokenizer, resources.group
+    builder = experiment.builders[condition.name]
+    is_scored = experiment.plan.record_kind == "scored"
+    recipe = Recipe(rules=resources.format, is_scored=is_scored, style=builder.style, examples={})
+    if tokenizer and study.prompt.chat:
+        recipe.has_system_role = tokenizer.chat_form.has_system_role
+    if study.task or study.examples.per_item:
+        recipe.study, recipe.study_folder = study, RunFolder(folder).way_to(resources.base)
+    if study.examples.per_item and condition.shots:
+        recipe.order = str(condition.levels["order"]), condition.shots
+        return recipe
+    for item in experiment.plan.items if group else experiment.plan.items[:1]:
+        task = group.member(builder.draw.items[item].row).name if group else ""
+        # Of an example's row, only what `prompt.reply` shows is needed.
+        recipe.examples[task] = [
+            replace(each, row={name: each.row.get(name) for name in resources.reply_fields})
+            for each in builder.spec(item).examples
+        ]
+    return recipe
+
+
+def _with_places(
+    experiment: Experiment,
+    exported: Exported,
+    cases: Sequence[Case],
+    rendered: Sequence[str | Messages],
+) -> dict[str, Any]:
+    """`text` or `messages`, and `item`, as far as filling them in gives every case."""
+    builder = experiment.builders[cases[0].condition.name]
+    spec, rows = builder.spec(experiment.plan.items[0]), [_row(experiment, x) for x in cases]
+    questions = [spec.question(row).text for row in rows]
+    columns = {name: f"{{{{{name}}}}}" for name in experiment.resources.message_fields}
+    try:
+        placed = spec.assemble(replace(spec.question(rows[0]), text="{{item}}", row=columns))
+    except InputError:
+        return {}
+    key, form = ("messages", placed.messages) if placed.messages else ("text", placed.text)
+    if placed.messages and not exported.recipe.has_system_role:
+        form = with_system_in_user(placed.messages)
+    filled = [_filled(form, row | {"item": x}) for row, x in zip(rows, questions, strict=True)]
+    if filled != rendered:
+        return {}
+    source = builder.style.template
+    is_plain = source and not builder.style.marks and not builder.task
+    if not is_plain or list(map(compiled_template(source or "").render, rows)) != questions:
+        source = None
+    return {key: form, "item": source}
+
+
+def _filled(form: str | Messages, values: dict[str, Any]) -> str | Messages:
+    def fill(text: str) -> str:
+        return _PLACE.sub(lambda place: str(values.get(place[1], place[0])), text)
+
+    if isinstance(form, str):
+        return fill(form)
+    return [each | {"content": fill(each["content"])} for each in form]

@@ -1,0 +1,182 @@
+"""`shotorder export`, and the prompt in use."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+import transformers
+from helpers import (
+    HELPFUL,
+    HOSTED,
+    POLITE,
+    TEAMS,
+    prompts_of,
+    read_json,
+    read_lines,
+    replies,
+    save_model,
+    shotorder,
+    tickets,
+    write_lines,
+)
+from test_task_groups import TRUST, own_group
+
+from shotorder import InputError, load_prompt
+
+ROWS = {int(row["id"]) if row["id"].isdigit() else row["id"]: row for row in tickets("items")}
+NO_SYSTEM = (
+    "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+    "<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+)
+OWN = [
+    {"role": "system", "content": "Route {{id}}."},
+    "examples",
+    {"role": "user", "content": "{{item}}"},
+]
+
+
+def exported(run, *flags):
+    out = run.with_name(f"{run.name}-export-{len(list(run.parent.iterdir()))}")
+    return out, shotorder("export", run, "--out", out, *flags).stdout
+
+
+def as_text(prompt, model):
+    if isinstance(prompt, str):
+        return prompt
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    return tokenizer.apply_chat_template(prompt, tokenize=False, add_generation_prompt=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "has_places"),
+    [
+        ({"prompt": {"instruction": "Braces {{stay}} {% here %}."}}, True),
+        ({"prompt": {"chat": True, "instruction": "Route."}, "placements": ["user-end"]}, True),
+        ({"prompt": {"messages": OWN, "reply": "{{answer}}, as in {{id}}"}}, True),
+        ({"vary": {"choices": {"letters": ["a", "b", "c"]}}}, True),
+        ({"prompt": {"instruction": "Not this {{item}}."}}, False),
+    ],
+)
+def test_render_and_predict_give_the_runs_prompts_and_answers(bench, changes, has_places):
+    run = bench.run("--verify", "none", **changes)
+    name = read_json(run / "plan.json")["conditions"][-1]["name"]
+    out, _ = exported(run, "--choose", name)
+    prompt, document, texts = load_prompt(out), read_json(out / "prompt.json"), prompts_of(run)
+    records = [each for each in read_lines(run / "records.jsonl") if each["condition"] == name]
+    assert len(records) == 4
+    for record in records:
+        row = {key: value for key, value in ROWS[record["item"]].items() if key != "team"}
+        assert as_text(prompt.render(row), bench.model) == texts[name, record["item"]]
+        assert prompt.predict(record["scores"]) == TEAMS[record["prediction"]]
+    assert ("{{item}}" in str(document["text"] or document["messages"])) == has_places
+    assert document["source"]["plan_sha256"] == read_json(run / "manifest.json")["plan_sha256"]
+
+
+def test_a_template_with_no_system_role_gets_the_messages_that_were_scored(bench):
+    model = save_model(bench.folder / "model", chat_template=NO_SYSTEM)
+    run = bench.run(model={"id": str(model)}, prompt={"chat": True, "instruction": "Route."})
+    prompt = load_prompt(exported(run, "--choose", "A_reverse")[0])
+    item = read_json(run / "plan.json")["items"][0]
+    assert as_text(prompt.render(ROWS[item]), model) == prompts_of(run)["A_reverse", item]
+
+
+def test_a_hosted_judge_gets_a_prompt_for_each_criterion_as_it_was_sent(judge, endpoint):
+    endpoint.answer = lambda messages: "MET" if "polite" in messages[0]["content"] else "3"
+    run = judge.run(model=HOSTED, judge={"criteria": [HELPFUL, POLITE]})
+    out, said = exported(run, "--choose", "B_reverse")
+    sent, items = (
+        [each["messages"] for each in endpoint.requests],
+        read_json(run / "plan.json")["items"],
+    )
+    for folder in ("1-helpfulness", "2-polite"):
+        rows = [row for row in replies() if row["id"] in map(str, items)]
+        assert len(rows) == 3 and all(load_prompt(out / folder).render(x) in sent for x in rows)
+    assert "no task" in said and not list(out.rglob("task.yaml"))
+    with pytest.raises(InputError, match="name one of its folders: 1-helpfulness, 2-polite"):
+        load_prompt(out)
+
+
+def test_a_groups_rows_get_the_examples_of_their_own_task(bench):
+    run = bench.run("--verify", "none", trust=TRUST, **own_group(bench))
+    out, _ = exported(run, "--choose", "A_reverse", *TRUST)
+    texts = {text for (name, _), text in prompts_of(run).items() if name == "A_reverse"}
+    [row, *_] = read_lines(bench.folder / "test" / "virology.jsonl")
+    prompt = load_prompt(out, allow_task_code=True)
+    assert prompt.render(row | {"shotorder_task": "virology"}) in texts
+    with pytest.raises(InputError, match="shotorder_task"):
+        prompt.render(row)
+
+
+def test_rows_that_carry_their_examples_have_them_ordered(bench):
+    own = [{"question": f"Own {n}?", "answer": "yes"} for n in range(3)]
+    rows = [{"id": n, "question": f"Is {n}?", "examples": own, "label": "no"} for n in range(2)]
+    write_lines(bench.folder / "own.jsonl", rows)
+    run = bench.run(
+        data={"pool": None, "items": "own.jsonl", "label": "label"},
+        prompt={"template": None, "choices": ["no", "yes"]},
+        items={"count": 2, "reserve": 0},
+        examples={"sets": None, "shots": None, "per_item": {"source": "item"}},
+    )
+    prompt = load_prompt(exported(run, "--choose", "A_reverse")[0])
+    assert prompt.render(rows[1]) == prompts_of(run)["A_reverse", 1]
+    text = prompt.render({"question": "New?", "examples": own[:2]})
+    assert text.index("Own 1?") < text.index("Own 0?") < text.index("New?")
+
+
+def test_lm_evals_own_command_gives_a_searchs_scores_and_the_prompt_needs_no_torch(bench):
+    write_lines(bench.folder / "items.jsonl", tickets("items"))
+    study = {"items": {"count": 30, "reserve": 10}, "orders": "all", "scoring": {"verify": "none"}}
+    run = bench.search("--budget", "30%", "--calibration", "batch", **study)
+    (out, said), log = exported(run), read_json(run / "search.json")
+    command = shlex.split(said.rpartition("lm-eval: ")[2])
+    logged = ["--log_samples", "--output_path", bench.folder / "samples"]
+    subprocess.run([sys.executable, "-m", *command, *logged], check=True, capture_output=True)
+    samples = read_lines(next((bench.folder / "samples").rglob("samples_exported_*")))
+    records = read_lines(run / "records.jsonl") + read_lines(run / "confirm-1" / "records.jsonl")
+    ours = {x["item"]: x["scores"] for x in records if x["condition"] == log["choice"]}
+    assert len(samples) == len(ours) > 10
+    prompt = load_prompt(out)
+    for sample in samples:
+        theirs = [float(score) for score, _ in sample["filtered_resps"]]
+        assert theirs == pytest.approx(ours[sample["doc"]["id"]], abs=5e-4)
+        shifted = [a + b for a, b in zip(theirs, log["offsets"], strict=True)]
+        assert (
+            prompt.predict(dict(zip(TEAMS, theirs, strict=True)))
+            == TEAMS[shifted.index(max(shifted))]
+        )
+    program = (
+        f"import shotorder, sys; shotorder.load_prompt({str(out)!r}).render({{'ticket': 'Hi'}}); "
+        "sys.exit('torch' in sys.modules or 'transformers' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    for scores in ([0.2, 0.3, 0.5], [-1, -2], [-1, float("nan"), -2], {"billing": -1}):
+        with pytest.raises(InputError):
+            prompt.predict(scores)
+    with pytest.raises(InputError, match="ticket"):
+        prompt.render({"text": "Hi"})
+
+
+def test_a_runs_default_is_what_was_confirmed_or_else_its_best(bench):
+    run = bench.run("--verify", "none")
+    counts = read_json(run / "summary.json")["conditions"]
+    out, said = exported(run, "--calibration", "batch")
+    document = read_json(out / "prompt.json")
+    assert document["source"]["condition"] == max(counts, key=lambda x: counts[x]["correct"])
+    assert len(document["offsets"]) == 3 and "flatters" in said
+    assert not {x["id"] for x in read_lines(out / "items.jsonl")} & set(
+        read_json(run / "plan.json")["reserved"]
+    )
+    shotorder("confirm", run, "--choose", "B_reverse", "--verify", "none")
+    assert read_json(exported(run)[0] / "prompt.json")["source"]["condition"] == "B_reverse"
+    for flags, cause in (
+        (["--out", run / "prompt"], "outside any run"),
+        (["--out", out], "never overwritten"),
+        (["--out", f"{out}2", "--choose", "B_revers"], "B_reverse"),
+    ):
+        assert cause in shotorder("export", run, *flags, code=2).stderr
+    (out / "prompt.json").write_text(json.dumps(document | {"offsets": [1.0]}))
+    with pytest.raises(InputError, match="offsets"):
+        load_prompt(out)
