@@ -1,6 +1,6 @@
 """The public Python API. Everything else in the package may change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,13 @@ from shotorder.data.files import Access
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError, suggest
-from shotorder.running.opening import PinnedStudy, open_study
+from shotorder.running.opening import PinnedStudy, open_study, pinned
 from shotorder.running.options import Observer, Options
 from shotorder.running.study import run_study
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Record, WrittenRecord
 from shotorder.store.results import planned_records
+from shotorder.study.load import study_of
 from shotorder.study.values import row_id
 
 
@@ -41,6 +42,11 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         return self._folder.summary().stored()
+
+    def _repr_html_(self) -> str:
+        from shotorder.report.notebook import notebook_html
+
+        return notebook_html(self._folder)
 
     def table(self) -> Any:
         """A `pyarrow.Table` with a row for each condition and item, and each repeat."""
@@ -84,8 +90,8 @@ def _outcomes(record: Record) -> list[dict[str, Any]]:
 class Study:
     """A pinned study. Get one from `load_study`. Only `run` loads weights."""
 
-    def __init__(self, pinned: PinnedStudy) -> None:
-        self._pinned = pinned
+    def __init__(self, study: PinnedStudy) -> None:
+        self._pinned = study
 
     @cached_property
     def _experiment(self) -> Experiment:
@@ -145,15 +151,17 @@ class Study:
 
 
 def load_study(
-    path: str | Path,
+    path: str | Path | Mapping[str, Any],
     *,
     cache: str | Path | None = None,
     from_folder: str | Path | None = None,
     allow_remote_code: bool = False,
     allow_task_code: bool = False,
 ) -> Study:
-    """Open a study file, a frozen plan, or the bundled "example", "judge" or "reference"."""
+    """Open a study file, a frozen plan, a bundled study's name, or a dict of a study's keys."""
     access = Access(_path(cache), _path(from_folder), allow_remote_code, allow_task_code)
+    if isinstance(path, Mapping):
+        return Study(PinnedStudy(pinned(study_of(path), Path(), access, "The study"), None))
     return Study(open_study(path, access))
 
 

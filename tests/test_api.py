@@ -20,6 +20,21 @@ def test_load_resolve_run_and_read(bench):
     assert sum(row["correct"] for row in own) == run.summary()["conditions"]["A_reverse"]["correct"]
 
 
+def test_a_dict_is_read_as_its_file_would_be(bench, monkeypatch):
+    monkeypatch.chdir(bench.folder)
+    keys = bench.base() | {"name": "<b>mine</b>", "model": bench.model, "orders": ("forward",)}
+    ours = shotorder.load_study(keys)
+    theirs = shotorder.load_study(bench.study(orders="forward"))
+    assert (ours.items, ours.conditions) == (theirs.items, theirs.conditions)
+    assert ours.prompt(ours.items[0], "B_forward") == theirs.prompt(ours.items[0], "B_forward")
+    shown = ours.run(bench.new_out(), verify="none")._repr_html_()
+    assert "&lt;b&gt;mine" in shown and "<td>B_forward</td>" in shown
+    with pytest.raises(shotorder.InputError, match="orders"):
+        shotorder.load_study(keys | {"orders": "sideways"})
+    with pytest.raises(shotorder.InputError, match="A study holds text"):
+        shotorder.load_study(keys | {"orders": object()})
+
+
 def test_errors_are_typed(bench):
     study = shotorder.load_study(bench.study())
     with pytest.raises(shotorder.InputError, match="Did you mean"):

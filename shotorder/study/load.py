@@ -1,7 +1,9 @@
 """From a study file to a checked `StudyConfig`."""
 
+import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from shotorder import limits
-from shotorder.errors import InputError, brief
+from shotorder.errors import InputError, brief, first_line
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts
 from shotorder.study.generation import Generation
@@ -46,6 +48,19 @@ def read_study(path: Path) -> StudyConfig:
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a study file; `shotorder init DATA` writes one")
     return parse_study({"name": path.stem, **document}, str(path))
+
+
+def study_of(keys: Mapping[str, Any]) -> StudyConfig:
+    """Read as a file with these keys would be, so that both mean the same."""
+    try:
+        plain = json.loads(json.dumps(dict(keys), default=os.fspath))
+        root = yaml.compose(yaml.safe_dump(plain, sort_keys=False), Loader=yaml.BaseLoader)
+        document = _as_typed(root, iter(range(limits.STUDY_VALUES)), 0) if root else {}
+    except (TypeError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(
+            f"A study holds text, numbers, paths, lists and dicts: {first_line(error)}"
+        ) from None
+    return parse_study({"name": "study", **document}, "The study")
 
 
 def _advice(path: Path) -> str:
