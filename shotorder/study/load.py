@@ -24,7 +24,12 @@ REFERENCE_STUDY = BUNDLED / "reference.yaml"
 REFERENCE_PLAN = BUNDLED / "reference.plan.json"
 EXAMPLE_STUDY = BUNDLED / "tickets.yaml"
 JUDGE_STUDY = BUNDLED / "replies.yaml"
-BUNDLED_STUDIES = {"reference": REFERENCE_STUDY, "example": EXAMPLE_STUDY, "judge": JUDGE_STUDY}
+BUNDLED_STUDIES = {
+    "reference": REFERENCE_STUDY,
+    "example": EXAMPLE_STUDY,
+    "judge": JUDGE_STUDY,
+    "headlines": BUNDLED / "headlines.yaml",
+}
 _JSON_SCALAR = re.compile(
     r"true|false|-?(0|[1-9]\d{0,17}|(0|[1-9]\d*)?\.\d+)(e[-+]?\d\d?)?", re.I | re.A
 )
