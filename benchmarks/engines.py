@@ -1,6 +1,7 @@
 """Time lm-eval, both engines and any servers on one study, and check that they agree."""
 
 import math
+import random
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -32,6 +33,7 @@ from shotorder.running.batches import candidates_of, unshared_tokens
 
 HARNESS_SETTINGS = [("sdpa", 1), ("sdpa", 4), ("eager", 1)]
 TRIAL_CASES, TRIAL_ROUNDS = 4, 3
+SAMPLED_CONDITIONS, SAMPLED_ITEMS = 6, 12
 CONCURRENCIES = 4, 64
 Setting = tuple[str, int]
 
@@ -84,19 +86,45 @@ def through_server(
     return min(tries.values())
 
 
+def load_harnesses(
+    experiment: Experiment, device: Any
+) -> tuple[dict[str, Any], dict[Setting, Harness]]:
+    plan, resources = experiment.plan, experiment.resources
+    models = {name: load_model(resources, device, "float32", name) for name in ("sdpa", "eager")}
+    task = plan.study.scoring.harness_task
+    return models, {
+        (name, size): Harness(models[name], resources, plan.tokenization, task, size)
+        for name, size in HARNESS_SETTINGS
+    }
+
+
+def harness_estimate(experiment: Experiment, device: Any) -> Callable[[], float]:
+    """Each call times lm-eval on a new random sample, and scales that to the whole grid."""
+    plan, rng = experiment.plan, random.Random(0)
+
+    def sample(items: int) -> list[Case]:
+        name = rng.choice(plan.conditions).name
+        return [experiment.case(name, item) for item in rng.sample(plan.items, items)]
+
+    _, harnesses = load_harnesses(experiment, device)
+    harness = harnesses[fastest_setting(harnesses, sample(TRIAL_CASES))]
+
+    def estimate() -> float:
+        groups = [sample(SAMPLED_ITEMS) for _ in range(SAMPLED_CONDITIONS)]
+        seconds = timed(lambda: [harness.score(group) for group in groups])[0]
+        return (
+            seconds / (SAMPLED_CONDITIONS * SAMPLED_ITEMS) * len(plan.conditions) * len(plan.items)
+        )
+
+    return estimate
+
+
 def compare(experiment: Experiment, device: Any, servers: dict[str, str]) -> None:
     plan = experiment.plan
     groups = [[experiment.case(each.name, item) for item in plan.items] for each in plan.conditions]
     candidates = candidates_of(case for group in groups for case in group)
     print(f"\n{plan.study.name}: {len(groups)} conditions x {len(plan.items)} items on {device}")
-    resources, trial = experiment.resources, groups[-1][:TRIAL_CASES]
-    models = {name: load_model(resources, device, "float32", name) for name in ("sdpa", "eager")}
-    harnesses = {
-        (name, size): Harness(
-            models[name], resources, plan.tokenization, plan.study.scoring.harness_task, size
-        )
-        for name, size in HARNESS_SETTINGS
-    }
+    trial, (models, harnesses) = groups[-1][:TRIAL_CASES], load_harnesses(experiment, device)
     attention, batch_size = fastest_setting(harnesses, trial)
     harness, model = harnesses[attention, batch_size], models[attention]
     longest = max(candidates, key=lambda each: len(each.tokens))

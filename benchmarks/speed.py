@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from workloads import write_study
@@ -14,13 +15,13 @@ from shotorder.errors import ShotorderError
 from shotorder.running.opening import open_study
 from shotorder.store.folder import RunFolder
 
-PARTS = ["reference", "16-shot", "command", "scaling", "ray"]
+PARTS = ["reference", "16-shot", "command", "scaling", "ray", "search"]
 
 
-def run_alone(name: str, folder: Path, flags: list[str]) -> RunFolder:
+def run_alone(name: str, folder: Path, flags: list[str], verb: str = "run") -> RunFolder:
     """In a process of its own, so that the peak memory is this run's."""
     out = Path(tempfile.mkdtemp(dir=folder))
-    command = [sys.executable, "-m", "shotorder", "run", str(write_study(name, folder))]
+    command = [sys.executable, "-m", "shotorder", verb, str(write_study(name, folder))]
     done = subprocess.run([*command, "--out", str(out), *flags], capture_output=True, text=True)
     if done.returncode:
         raise ShotorderError(done.stderr)
@@ -71,6 +72,21 @@ def on_ray(folder: Path, flags: list[str]) -> None:
         )
 
 
+def searching(folder: Path, flags: list[str], estimate: Callable[[], float]) -> None:
+    """A machine's speed drifts, so lm-eval is timed before and after."""
+    before, started = estimate(), time.perf_counter()
+    run = run_alone("search", folder, [*flags, "--verify", "16"], "search")
+    seconds, after = time.perf_counter() - started, estimate()
+    plan, log = run.plan(), run.search_log()
+    print(
+        f"\nsearch: {len(plan.conditions)} conditions x {len(plan.items)} items, and "
+        f"{len(plan.reserved)} reserved; {log.tokens:,} of {log.grid_tokens:,} tokens\n"
+        f"  {seconds:.0f} s to a confirmed choice, {run.manifest().scoring_seconds:.0f} of them in "
+        f"the rounds\n  lm-eval on the whole grid, from samples: {before:,.0f} and {after:,.0f} s\n"
+        f"  ratio {(before + after) / 2 / seconds:.0f}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -92,12 +108,16 @@ def main() -> None:
             if part in by_command:
                 by_command[part](Path(name), flags)
                 continue
-            from engines import compare
+            from engines import compare, harness_estimate
 
             from shotorder.backends.local.model import choose_device
 
             opened = open_study(write_study(part, Path(name)), Access(given.cache))
-            compare(opened.plan(), choose_device(given.device, None), dict(given.server))
+            device = choose_device(given.device, None)
+            if part == "search":
+                searching(Path(name), flags, harness_estimate(opened.plan(), device))
+            else:
+                compare(opened.plan(), device, dict(given.server))
 
 
 if __name__ == "__main__":

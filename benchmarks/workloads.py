@@ -16,6 +16,11 @@ CHANGES: dict[str, dict[str, Any]] = {
     "10x items": _ONE_SET | {"orders": 2, "items": {"count": 640, "seed": 88}},
     "10x orders": _ONE_SET | {"orders": 20},
     "long": _ONE_SET | {"orders": "all", "items": {"count": 160, "seed": 88}},
+    "search": {
+        "examples": {"sets": 21, "shots": 4, "select": "balanced"},
+        "orders": "all",
+        "items": {"count": 100, "reserve": 100, "seed": 88},
+    },
 }
 
 
