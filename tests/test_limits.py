@@ -75,6 +75,9 @@ BEYOND = {
     "SETS": lambda b, n: b.refusal(examples={"sets": n}),
     "CONDITIONS": lambda b, n: b.refusal(**sets_of(8, n)),
     "RECORDS": lambda b, n: b.refusal(**sets_of(3, "forward"), items={"count": n}),
+    "SEARCHED_CELLS": lambda b, n: (
+        shotorder("search", b.study(**sets_of(3, "forward"), items={"count": n}), code=2).stderr
+    ),
     "EXAMPLE_IDS": lambda b, n: b.refusal(**sets_of(1_000, -(-n // 1_000))),
     "PROBES": lambda b, n: b.refusal(probes="pool", probing={"pool_rows": n}),
     "GENERATED_TOKENS": lambda b, n: b.refusal(model=HOSTED, generation={"max_tokens": n}),

@@ -193,11 +193,11 @@ def test_a_server_scores_a_search(wide):
 
 
 def test_with_no_reserve_it_holds_items_back_and_says_so(wide):
-    out = wide.search("--budget", "20%", **WIDE | {"items": {"count": None, "reserve": None}})
+    out = wide.search("--budget", "20%", **WIDE | {"items": None})
     plan, third = read_json(out / "plan.json"), len(tickets("items")) // 3
     assert (len(plan["items"]), len(plan["reserved"])) == (len(tickets("items")) - third, third)
     assert f"it held back {third}" in findings(out)
-    again = wide.search("--budget", "20%", **WIDE | {"items": {"count": None, "reserve": None}})
+    again = wide.search("--budget", "20%", "--seed", 1, **WIDE | {"items": None})
     assert "no longer held out" in findings(again) and "held-out items" not in findings(again)
 
 
@@ -230,7 +230,7 @@ def test_searches_that_are_refused(wide, flags, changes, cause):
 
 
 def test_a_search_that_is_stopped_again_and_again_makes_the_same_choice(wide, monkeypatch):
-    whole, out = wide.search("--budget", "30%", **WIDE), wide.folder / "elsewhere" / "run"
+    whole, out = wide.search("--budget", "30%", **WIDE), wide.new_out()
     add, written = Recorder.add, []
 
     def stopping(recorder, file, result):

@@ -19,7 +19,7 @@ def record_use(run: RunFolder, confirmation: RunFolder) -> None:
 
 def earlier_uses(run: RunFolder, plan: Plan) -> int:
     """In this run, and in the runs beside it that scored or confirmed any of the same rows."""
-    data, reserved = plan.study.data, set(plan.reserved)
+    data, reserved, own = plan.study.data, set(plan.reserved), run.manifest().plan_sha256
     uses = max(len(run.manifest().reserved_uses), len(list(run.path.glob(f"confirm-*/{PLAN}"))))
     for path in run.path.resolve().parent.glob(f"*/{MANIFEST}"):
         other = RunFolder(path.parent)
@@ -29,6 +29,9 @@ def earlier_uses(run: RunFolder, plan: Plan) -> int:
             continue
         their_files = theirs.study.data.digests(theirs.study.data.items)
         if other.path == run.path.resolve() or their_files != data.digests(data.items):
+            continue
+        # The same search of likelihoods makes the same choice, so it is no second try.
+        if plan.search and plan.record_kind == "scored" and manifest.plan_sha256 == own:
             continue
         if reserved & set(theirs.reserved):
             uses += len(manifest.reserved_uses)
