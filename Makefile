@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TOUR := runs/$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: install run test test-lowest
 
@@ -12,8 +13,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	touch $@
 
 run: install
-	$(BIN)/shotorder run example
-	$(BIN)/shotorder audit
+	$(BIN)/shotorder run headlines --out $(TOUR)-grid
+	$(BIN)/shotorder search headlines --budget 25% --out $(TOUR)-search
+	$(BIN)/shotorder export $(TOUR)-search --out $(TOUR)-prompt
+	$(BIN)/shotorder audit $(TOUR)-search
 
 test: install
 	$(BIN)/ruff check .

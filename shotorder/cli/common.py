@@ -18,7 +18,8 @@ StudyArgument = Annotated[
     str | None,
     typer.Argument(
         metavar="[STUDY]",
-        help="A study file, a frozen plan.json, `example`, `judge`, or `reference` (the default).",
+        help="A study file, a frozen plan.json, or a bundled study: `headlines`, `example`, "
+        "`judge`, or `reference` (the default).",
     ),
 ]
 Cache = Annotated[
