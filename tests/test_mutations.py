@@ -18,7 +18,7 @@ from shotorder.audit.rescore import Rescoring
 from shotorder.data.files import Access
 from shotorder.data.model_files import ModelFiles
 from shotorder.errors import ShotorderError
-from shotorder.report import page, write
+from shotorder.report import write
 from shotorder.running import generated_probes
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
@@ -196,8 +196,6 @@ def make_cheap(monkeypatch):
         (transformers.AutoTokenizer, "from_pretrained"),
         (transformers.AutoConfig, "from_pretrained"),
         (transformers.PreTrainedTokenizerBase, "encode"),
-        (page, "PackageLoader"),
-        (page, "Environment"),
         (store, "parse"),
     ):
         remember(owner, name, arguments)

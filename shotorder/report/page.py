@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import matplotlib
@@ -52,10 +53,15 @@ def _with_code(sentence: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
-def render(template: str, **content: Any) -> str:
+@cache
+def _pages() -> Environment:
     pages = Environment(
         loader=PackageLoader("shotorder.report"), autoescape=True, undefined=StrictUndefined
     )
     pages.filters |= {"image": _as_image, "code": _with_code}
     pages.trim_blocks = pages.lstrip_blocks = True
-    return pages.get_template(template).render(content)
+    return pages
+
+
+def render(template: str, **content: Any) -> str:
+    return _pages().get_template(template).render(content)

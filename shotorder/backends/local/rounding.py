@@ -28,7 +28,8 @@ def score_in_float32(config: RunnerConfig) -> Logprobs:
         # A limit on the process, or on its container, doesn't show in the free memory.
         if config.plan.format == 1 or not is_out_of_memory(error):
             raise
-    gc.collect()
+    if device:
+        gc.collect()
     return logprobs
 
 
