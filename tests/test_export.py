@@ -22,14 +22,15 @@ from helpers import (
     write_lines,
 )
 from test_task_groups import TRUST, own_group
+from test_vary import quiz
 
 from shotorder import InputError, load_prompt
 
 ROWS = {int(row["id"]) if row["id"].isdigit() else row["id"]: row for row in tickets("items")}
 NO_SYSTEM = (
     "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no') }}{% endif %}"
-    "<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+    "<|{{ m.role }}|> {{ m.content }}</s>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|> {% endif %}"
 )
 OWN = [
     {"role": "system", "content": "Route {{id}}."},
@@ -80,7 +81,8 @@ def test_a_template_with_no_system_role_gets_the_messages_that_were_scored(bench
     run = bench.run(model={"id": str(model)}, prompt={"chat": True, "instruction": "Route."})
     prompt = load_prompt(exported(run, "--choose", "A_reverse")[0])
     item = read_json(run / "plan.json")["items"][0]
-    assert as_text(prompt.render(ROWS[item]), model) == prompts_of(run)["A_reverse", item]
+    assert as_text(prompt.render(ROWS[item]), model) == prompts_of(run)["A_reverse", item] + " "
+    assert prompt.continuations(ROWS[item]) == [f" {team}" for team in TEAMS]
 
 
 def test_a_hosted_judge_gets_a_prompt_for_each_criterion_as_it_was_sent(judge, endpoint):
@@ -97,6 +99,42 @@ def test_a_hosted_judge_gets_a_prompt_for_each_criterion_as_it_was_sent(judge, e
     assert "no task" in said and not list(out.rglob("task.yaml"))
     with pytest.raises(InputError, match="name one of its folders: 1-helpfulness, 2-polite"):
         load_prompt(out)
+
+
+def test_reordered_options_are_mapped_back_to_the_datas_answers(bench):
+    study = quiz(bench)
+    run = bench.run("--verify", "none", **study, vary={"option_order": "reverse"})
+    out, said = exported(run, "--choose", "A_forward_reversed")
+    prompt, rows = load_prompt(out), read_lines(bench.folder / study["data"]["items"])
+    records = [
+        x for x in read_lines(run / "records.jsonl") if x["condition"] == "A_forward_reversed"
+    ]
+    assert "reorders the options" in said and records
+    for record in records:
+        row = rows[record["item"]]
+        marks = [each.strip() for each in prompt.continuations(row)]
+        assert marks == sorted(marks, reverse=True)
+        by_mark = dict(sorted(zip(marks, record["scores"], strict=True)))
+        assert prompt.predict(by_mark, row) == row["options"][record["prediction"]]
+        assert prompt.predict("a", row) == row["options"][-1]
+
+
+def test_a_judges_reordered_options_keep_their_names_and_values(judge, endpoint):
+    options = [{"label": "low", "value": 0}, {"label": "high", "value": 1}]
+    rows = [row | {"use": "high" if row["polite"] else "low"} for row in replies()]
+    write_lines(judge.folder / "replies.jsonl", rows)
+    endpoint.answer = lambda messages: "1"
+    criterion = {"name": "use", "requirement": "It helps.", "options": options}
+    run = judge.run(
+        model=HOSTED,
+        judge={"criteria": [criterion | {"not_applicable": False}]},
+        examples={"sets": 1, "shots": 2},
+        vary={"option_order": "reverse"},
+    )
+    out, _ = exported(run, "--choose", "A_forward_reversed")
+    document = read_json(out / "prompt.json")
+    assert (document["answers"], document["values"]) == (["low", "high"], [0, 1])
+    assert document["continuations"] == ["2", "1"] and load_prompt(out).predict(" 1") == "high"
 
 
 def test_a_groups_rows_get_the_examples_of_their_own_task(bench):

@@ -40,5 +40,7 @@ def export(
     for part in parts:
         common.say(f"\nPrompt: {part.folder / PROMPT}")
         common.say(f"Python: shotorder.load_prompt({str(part.folder)!r}).render(row)")
+        for warning in part.warnings:
+            common.say(textwrap.fill(f"Warning: {warning}", 100))
         lacking = "no task, as that needs likelihoods and labelled items"
         common.say(f"lm-eval: {part.command or lacking}")

@@ -35,6 +35,9 @@ class Recipe(Stored):
     examples: dict[str, list[ExampleRow]]
     # False if the model's chat template has none, so that the text opens the user's message.
     has_system_role: bool = True
+    # What a chat template writes before an answer, and whether it trims that.
+    answer_lead: str = ""
+    trims_answers: bool = False
     # Only where an lm-eval task asks the rows, or they carry their own examples.
     study: StudyConfig | None = None
     # Where its relative paths start, as seen from the export.
@@ -52,7 +55,7 @@ class Exported(Stored):
     item: str | None = None
     # Null if they differ from row to row.
     answers: list[str] | None
-    # What is scored after the prompt for each answer.
+    # What the model says for each answer, and so what is scored after the prompt.
     continuations: list[str] | None
     # Of a judge: each answer's worth.
     values: list[float | None] | None

@@ -13,11 +13,12 @@ from shotorder.data.tables import Table
 from shotorder.data.task_groups import MEMBER
 from shotorder.design import orders
 from shotorder.design.own_examples import OwnExamples
-from shotorder.errors import InputError, StoredFileError
+from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.export.document import PROMPT, Exported
 from shotorder.prompts.asking import ask, show
 from shotorder.prompts.encoding import with_system_in_user
-from shotorder.prompts.prompt import Messages
+from shotorder.prompts.prompt import Messages, Question
+from shotorder.prompts.prompt import Prompt as Assembled
 from shotorder.prompts.rules import RULES
 from shotorder.prompts.spec import PromptSpec
 from shotorder.store.folder import read_json
@@ -41,33 +42,60 @@ class Prompt:
 
     def render(self, row: Mapping[str, Any]) -> str | Messages:
         """The text, or the chat messages, that ask about `row`. It needs no label."""
-        recipe, own = self._recipe, dict(row)
-        prompt = PromptSpec(recipe.style, self._examples(own), self._task, recipe.rules).render(own)
-        if prompt.messages and not recipe.has_system_role:
+        _, prompt = self._asked(row)
+        if prompt.messages and not self._recipe.has_system_role:
             return with_system_in_user(prompt.messages)
         if prompt.messages:
             return prompt.messages
-        return prompt.contexts[0] if recipe.is_scored else prompt.text
+        return prompt.contexts[0] if self._recipe.is_scored else prompt.text
+
+    def continuations(self, row: Mapping[str, Any]) -> list[str]:
+        """What the model says for each of the row's answers, in the order that `predict` takes."""
+        recipe, (question, prompt) = self._recipe, self._asked(row)
+        if not recipe.is_scored:
+            return list(question.choices)
+        texts = [each.strip() if recipe.trims_answers else each for each in prompt.continuations]
+        return [recipe.answer_lead + each for each in texts]
 
     def predict(
-        self, scores: Iterable[float] | Mapping[str, float], row: Mapping[str, Any] | None = None
+        self,
+        scores: Iterable[float] | Mapping[str, float] | str,
+        row: Mapping[str, Any] | None = None,
     ) -> str:
-        """The answer with the best calibrated score. Give `row` if it has its own answers."""
-        answers = self.answers or (self._own_answers(dict(row)) if row is not None else None)
-        if not answers:
-            raise InputError("This prompt has no fixed answers; pass the row that has its own")
-        if isinstance(scores, Mapping):
-            if set(scores) != set(answers):
-                raise InputError(f"`scores` needs exactly the keys {answers}")
-            scores = [scores[answer] for answer in answers]
-        given = list(map(float, scores))
+        """The answer with the best calibrated score, or the one that a written reply stands for."""
+        answers, said = self.answers, self._exported.continuations
+        if row is not None:
+            said = self.continuations(row)
+            answers = answers or self._own_answers(dict(row))
+        if not (answers and said):
+            raise InputError("This prompt's answers depend on the row, so pass that too")
+        if isinstance(scores, str):
+            plain = [each.strip().casefold() for each in said]
+            if plain.count(scores.strip().casefold()) != 1:
+                raise InputError(f"The reply {brief(scores)} is not one of {said}")
+            return answers[plain.index(scores.strip().casefold())]
+        given = list(map(float, _in_order(scores, answers, said)))
         if len(given) != len(answers) or any(map(math.isnan, given)) or math.isinf(max(given)):
-            raise InputError(f"`scores` needs a log-probability for each of {answers}")
+            raise InputError(f"`scores` needs a log-probability for each of {said}")
         offsets = self._exported.offsets
         if offsets and max(given) > 0:
             raise InputError("The calibration is for log-probabilities, which are never above 0")
         shifted = [a + b for a, b in zip(given, offsets or [0] * len(given), strict=True)]
         return answers[shifted.index(max(shifted))]
+
+    def _asked(self, row: Mapping[str, Any]) -> tuple[Question, Assembled]:
+        if not isinstance(row, Mapping):
+            raise InputError(f"A row is a dict of columns, not {brief(row)}")
+        recipe, own = self._recipe, dict(row)
+        spec = PromptSpec(recipe.style, self._examples(own), self._task, recipe.rules)
+        try:
+            question = spec.question(own)
+            return question, spec.assemble(question)
+        except (InputError, KeyError) as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"A row with the columns {list(own)} can't be asked: {problem}"
+            ) from None
 
     def _own_answers(self, row: dict[str, Any]) -> list[str]:
         plain = replace(self._recipe.style, template="", marks=(), label_words=())
@@ -81,6 +109,18 @@ class Prompt:
         if task not in recipe.examples:
             raise InputError(f"The row needs {MEMBER!r}, one of: {', '.join(recipe.examples)}")
         return tuple(recipe.examples[task])
+
+
+def _in_order(
+    scores: Iterable[float] | Mapping[str, float], answers: list[str], said: list[str]
+) -> Iterable[float]:
+    """Keys are what the model says. Failing that, they are the data's own words."""
+    if not isinstance(scores, Mapping):
+        return scores
+    for keys in (said, [each.strip() for each in said], answers):
+        if sorted(scores) == sorted(keys):
+            return [scores[key] for key in keys]
+    raise InputError(f"`scores` needs exactly the keys {said}")
 
 
 def _own(resources: Resources, row: dict[str, Any], order: str, shots: int) -> list[ExampleRow]:

@@ -19,6 +19,7 @@ from shotorder.export.prompt import Prompt
 from shotorder.export.task import write_task
 from shotorder.prompts.encoding import with_system_in_user
 from shotorder.prompts.prompt import Messages
+from shotorder.prompts.rubric import Rubric
 from shotorder.running.opening import open_study
 from shotorder.running.places import is_run
 from shotorder.store.folder import CONFIRMED, PLAN, RunFolder, refuse_used
@@ -36,6 +37,8 @@ class Written:
     folder: Path
     # lm-eval's, if there is a task.
     command: str | None
+    # What would go wrong if it were used in the obvious way.
+    warnings: list[str]
 
 
 def export_run(
@@ -62,8 +65,20 @@ def export_run(
         labelled, command = [case for case in cases if case.item.gold is not None], None
         if labelled and experiment.plan.record_kind == "scored":
             command = write_task(folder, labelled, experiment.plan, experiment.resources)
-        written.append(Written(folder, command))
+        written.append(Written(folder, command, list(_warnings(document))))
     return choice, written
+
+
+def _warnings(document: dict[str, Any]) -> Iterator[str]:
+    style = document["recipe"]["style"]
+    if style.get("swap") or style.get("option_order"):
+        yield (
+            f"This prompt {'swaps two columns' if style.get('swap') else 'reorders the options'}, "
+            "so what the model says is not the data's own answer. Score `continuations(row)` in "
+            "that order, and let `predict` turn the scores or the reply into the answer."
+        )
+    if document["normalize"] != "none":
+        yield f"Divide each log-probability by its answer's {document['normalize']} for `predict`."
 
 
 def _scored_cases(run: RunFolder, experiment: Experiment, builder: CaseBuilder) -> Iterator[Case]:
@@ -97,11 +112,15 @@ def _checked(
     prompt = Prompt(Exported.model_validate(document), folder, experiment.resources.access)
     tokenizer, rendered = experiment.encoder.tokenizer, []
     for case in cases:
-        rendered.append(ours := prompt.render(_row(experiment, case)))
+        row = _row(experiment, case)
+        rendered.append(ours := prompt.render(row))
         if not isinstance(ours, str):
             ours = tokenizer.apply_chat(ours) if tokenizer else json.dumps(ours)
         # A chat template's closing space is scored with the answer.
-        if case.request.contexts[0] not in (ours, ours.rstrip(" ")):
+        is_same = case.request.contexts[0] in (ours, ours.rstrip(" "))
+        if exported.recipe.is_scored:
+            is_same &= case.request.continuations == tuple(prompt.continuations(row))
+        if not is_same:
             raise InputError(
                 f"An export wouldn't give the prompt of {case.place}, as that depends on more "
                 "than the row. If examples are drawn for each item, set data.id."
@@ -120,13 +139,15 @@ def _document(
 ) -> Exported:
     plan, condition = experiment.plan, cases[0].condition
     study, grades, is_scored = plan.study, plan.grades(condition), plan.record_kind == "scored"
-    endings = {case.request.continuations for case in cases}
-    fixed = (experiment.resources.task or study.prompt).answers
-    answers = grades.answers if grades else fixed
+    said = {case.request.continuations if is_scored else case.item.choices for case in cases}
+    answers = (experiment.resources.task or study.prompt).answers
+    if condition.criterion:
+        rubric = Rubric(experiment.resources, experiment.encoder.rubric_wording)
+        answers = list(rubric.criteria[condition.criterion].names)
     return Exported(
         format=FORMAT,
         answers=answers,
-        continuations=list(endings.pop()) if is_scored and answers and len(endings) == 1 else None,
+        continuations=list(said.pop()) if answers and len(said) == 1 else None,
         values=grades.values if grades else None,
         normalize=study.scoring.normalize,
         calibration="batch" if choice.offsets else "none",
@@ -154,7 +175,12 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
     is_scored = experiment.plan.record_kind == "scored"
     recipe = Recipe(rules=resources.format, is_scored=is_scored, style=builder.style, examples={})
     if tokenizer and study.prompt.chat:
-        recipe.has_system_role = tokenizer.chat_form.has_system_role
+        form = tokenizer.chat_form
+        recipe.has_system_role = form.has_system_role
+        if is_scored and resources.format > 1:
+            opening = tokenizer.apply_chat([{"role": "user", "content": "?"}])
+            recipe.answer_lead = opening[len(opening.rstrip(" ")) :] + form.lead
+            recipe.trims_answers = form.trims_answers
     if study.task or study.examples.per_item:
         recipe.study, recipe.study_folder = study, RunFolder(folder).way_to(resources.base)
     if study.examples.per_item and condition.shots:
