@@ -73,3 +73,7 @@ def audit(
     say(f"Audit passed for {folder.path}.")
     for note in log.notes:
         say(note)
+    say(
+        "report.html and analysis.json weren't checked; `shotorder report RUN --out DIR` derives "
+        "them anew, and prints the findings."
+    )

@@ -195,7 +195,7 @@ def _pointer(report: Report) -> list[str]:
     threshold = report.settings.threshold
     said = [f"{subject(part)}: {headline(part, threshold)}" for part in report.parts]
     said = said or [f"Stability: {headline(report, threshold)}"]
-    return [*said, "`shotorder check RUN` gives the gate's verdict."]
+    return [*said, "`shotorder check RUN --rule reliability` gives the gate's verdict."]
 
 
 def write_judge_report(

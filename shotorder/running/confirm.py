@@ -43,7 +43,10 @@ def _confirm(
     results, manifest = read_full_grid(run).without_failures(), run.manifest()
     plan = results.plan
     if not plan.reserved:
-        raise InputError(f"{run.path} has no reserved items; set items.reserve and run again")
+        raise InputError(
+            f"{run.path} has no reserved items; set items.reserve, lower items.count to "
+            "leave room for them, and run again"
+        )
     standings = standings_of(run, results)
     planned = dict.fromkeys(each.candidate for each in run.plan().conditions)
     left_out = [name for name in planned if name not in standings.merits]
