@@ -20,6 +20,7 @@ from helpers import (
     tickets,
     write_lines,
 )
+from mock_endpoint import error
 from mock_vllm import MockVllm
 
 from shotorder import read_run
@@ -134,9 +135,10 @@ def test_a_hosted_model_is_searched_by_calls_and_its_best_order_found(wide, endp
     [chosen] = [each for each in plan["conditions"] if each["name"] == log["choice"]]
     teams = {row["id"]: row["team"] for row in tickets("pool")}
     assert [teams[str(each)] for each in chosen["examples"]] == TEAMS[::-1]
+    gain = r"\+\d+\.0 points \(95% interval \+.*?\) against \d+\.0% for"
     assert re.match(
-        rf"Ship {log['choice']}: on 20 held-out items it scores 100.0%, \+\d+\.0 points against "
-        r"your first prompt \(95% interval \+.*\) and \+\d+\.0 points against no examples \(95% ",
+        f"Ship {log['choice']}: on 20 held-out items it scores 100.0%, {gain} your first prompt "
+        f"and {gain} no examples",
         findings(out),
     )
 
@@ -146,7 +148,7 @@ def test_a_hosted_model_is_searched_by_calls_and_its_best_order_found(wide, endp
     [
         (lambda shown: not shown, "Nothing beat the prompt with no examples, so ship zero: "),
         (lambda shown: True, "Nothing beat the prompt with no examples, so ship zero: "),
-        (lambda shown: shown, "Nothing was shown to beat your first prompt, so keep A_forward: "),
+        (lambda shown: shown, "Nothing beat your first prompt, so keep A_forward: "),
     ],
 )
 def test_it_says_when_nothing_beat_the_baselines(wide, endpoint, is_right, lead):
@@ -155,12 +157,34 @@ def test_it_says_when_nothing_beat_the_baselines(wide, endpoint, is_right, lead)
     assert findings(out).startswith(lead)
 
 
-def test_no_gain_is_measured_over_a_prompt_whose_answers_fail(wide, endpoint):
-    endpoint.answer = lambda x: asked(x)[0] if asked(x)[1] else "Let me see."
-    study = WIDE | CHAT | {"generation": {"repairs": 0}}
-    out = wide.search("--budget", "30%", **study)
-    assert "against no examples" not in findings(out)
-    assert "Over a tenth of the answers of zero failed" in findings(out)
+def test_a_failed_answer_counts_as_wrong_however_many_calls_run_at_once(wide, endpoint):
+    def answer(messages):
+        right, shown = asked(messages)
+        return "Let me see." if right == "account" and not shown else right
+
+    endpoint.answer, study = answer, WIDE | CHAT | {"generation": {"repairs": 0}}
+    runs = [wide.search("--budget", "40%", "--concurrency", n, **study) for n in (1, 16)]
+    assert read_json(runs[0] / "search.json") == read_json(runs[1] / "search.json")
+    tested = read_lines(runs[0] / "confirm-1" / "records.jsonl")
+    failed = sum(each["prediction"] is None for each in tested)
+    assert failed > 2 and f"against {1 - failed / 20:.1%} for no examples" in findings(runs[0])
+    assert f"count as wrong ({failed} in zero)" in findings(runs[0])
+
+
+def test_an_item_that_an_outage_took_counts_for_no_prompt(wide, endpoint):
+    study = WIDE | CHAT
+    lost = wide.plan(**study)["reserved"][0]
+    [ticket] = [row["ticket"] for row in tickets("items") if row["id"] == str(lost)]
+    endpoint.answer = lambda x: error(503, "Busy") if ticket in x[0]["content"] else asked(x)[0]
+    out = wide.search("--budget", "20%", "--retries", 0, "--accept-outages", **study)
+    assert "on 19 held-out items it scores 100.0%" in findings(out)
+    assert "An outage took 1 reserved item" in findings(out)
+
+
+def test_a_small_study_gets_the_budget_that_it_needs(bench):
+    out = bench.search("--verify", "none")
+    assert "So few items" in findings(out)
+    assert "too small" in refusal(bench, "--budget", "10%")
 
 
 @pytest.mark.parametrize("model", [{}, HOSTED])
@@ -181,7 +205,7 @@ def test_a_judge_is_searched_by_agreement_with_its_labels(judge, endpoint, model
     out = judge.search("--budget", "60%", *([] if model else ["--verify", 2]), **changes)
     assert "/" not in read_json(out / "search.json")["choice"]
     assert "agrees with people to" in findings(out)
-    assert not model or findings(out).startswith("Nothing was shown to beat your first prompt")
+    assert not model or findings(out).startswith("Nothing beat your first prompt")
     assert "is a search" in shotorder("check", out, code=2).stderr
 
 

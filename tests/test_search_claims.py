@@ -56,3 +56,6 @@ def test_among_equal_conditions_a_gain_is_seldom_claimed(reserved, is_judge):
     assert np.mean(claims) <= 0.06
     for outcome, is_claimed in zip(found, claims, strict=True):
         assert is_claimed or verdict(outcome, is_judge).startswith("Nothing")
+        rivals = [each.accuracy for each in (outcome.over_first, outcome.over_zero_shot) if each]
+        best = max(rivals) if outcome.ship != "choice" else outcome.accuracy
+        assert best == max(*rivals, outcome.accuracy) or outcome.choice in ("zero", "first")

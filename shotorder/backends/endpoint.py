@@ -21,11 +21,11 @@ from shotorder.backends.interface import Connection, OutageError, Reply
 from shotorder.backends.truncation import TruncationCheck
 from shotorder.errors import InputError, brief, needs_extra
 from shotorder.prompts.prompt import Messages
+from shotorder.store.formats import OUTAGE
 from shotorder.study.generation import Generation
 
 # These say that the set-up is wrong, so every other call would fail too.
 _FATAL = (401, 402, 404, 405)
-_OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 # A prompt can cause these, and so can the set-up.
 _REJECTION = re.compile(r"malformed|http-4\d\d")
 # No filter or context refuses this. JSON mode demands the word.
@@ -106,7 +106,7 @@ class Endpoint:
             partial(self._client.post, url, body=body) if body else partial(self._client.get, url)
         )
         reply, _ = self._send(lambda: Reply(send(cast_to=httpx2.Response).text))
-        if _OUTAGE.fullmatch(reply.failure or ""):
+        if OUTAGE.fullmatch(reply.failure or ""):
             slow = " A slow model needs a longer --timeout." if reply.failure == "time-out" else ""
             raise InputError(
                 f"A call to {path} outlasted its retries ({OutageError(reply)}).{slow}"
@@ -133,7 +133,7 @@ class Endpoint:
         reply, is_fatal = self._send(complete)
         if is_fatal:
             raise self._set_up_error(reply, settings)
-        if _OUTAGE.fullmatch(reply.failure or ""):
+        if OUTAGE.fullmatch(reply.failure or ""):
             raise OutageError(reply)
         return reply
 

@@ -18,7 +18,16 @@ from shotorder.report.search_finding import export_flags
 from shotorder.report.size_finding import planned_size
 from shotorder.running.smoke_replies import smoke_replies
 from shotorder.search.outcome import read_outcome
-from shotorder.store.folder import ANALYSIS, PLAN, REPORT, SEARCH, SUMMARY, RunFolder, read_json
+from shotorder.store.folder import (
+    ANALYSIS,
+    CONFIRMED,
+    PLAN,
+    REPORT,
+    SEARCH,
+    SUMMARY,
+    RunFolder,
+    read_json,
+)
 from shotorder.store.formats import Condition, Manifest, Plan
 
 _MOST_ROWS = 40
@@ -143,23 +152,20 @@ def show_run(folder: RunFolder) -> None:
 def show_search(folder: RunFolder) -> None:
     plan, manifest, rounds = folder.plan(), folder.manifest(), folder.search_log().rounds
     _heading(plan)
-    rows = [
-        (
-            n,
-            len(each.merits),
-            each.items,
-            each.tokens,
-            max(each.merits, key=each.merits.__getitem__),
-        )
-        for n, each in enumerate(rounds, 1)
-    ]
+    rows = [(n, len(x.merits), x.items, x.tokens, x.leader) for n, x in enumerate(rounds, 1)]
     table(["round", "candidates", "items each", unit_of(plan), "leader"], rows, SEARCH)
     say()
     say_findings(read_json(folder.path / ANALYSIS)["findings"])
-    _show_checks(manifest)
+    for part, its_own in (
+        ("rounds", manifest),
+        ("test", RunFolder(folder.path / CONFIRMED).manifest()),
+    ):
+        say(f"In the {part}:")
+        _show_checks(its_own)
     _show_places(folder, manifest)
-    flags = export_flags(read_outcome(folder))
-    say(f"Next: shotorder export {shlex.quote(str(folder.path))}{flags} --out prompt")
+    if (outcome := read_outcome(folder)).ship:
+        run = shlex.quote(str(folder.path))
+        say(f"Next: shotorder export {run}{export_flags(outcome)} --out prompt")
 
 
 def _show_places(folder: RunFolder, manifest: Manifest) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotorder.errors import InputError, brief
-from shotorder.report.search_finding import export_flags, verdict
+from shotorder.report.search_finding import cautions, export_flags, verdict
 from shotorder.running.standings import known, standings_of
 from shotorder.search.merits import batch_offsets
 from shotorder.search.outcome import read_outcome
@@ -41,11 +41,12 @@ def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | N
 
 
 def _of_search(run: RunFolder, plan: Plan) -> Choice:
-    outcome, warning = read_outcome(run), None
+    outcome = read_outcome(run)
+    warnings = list(cautions(plan, outcome))
     if flags := export_flags(outcome):
-        warning = f"The reserved items didn't back this choice. For what they did, add{flags}."
+        warnings.append(f"Another prompt did better. For that, export to a new folder with{flags}.")
     said = verdict(outcome, is_judge=bool(plan.criteria))
-    return Choice(outcome.choice, "search", run.search_log().offsets, said, warning)
+    return Choice(outcome.choice, "search", run.search_log().offsets, said, " ".join(warnings))
 
 
 def _of_grid(run: RunFolder, plan: Plan) -> Choice:

@@ -12,7 +12,7 @@ from shotorder.judge.scores import mean_of
 from shotorder.judge.total import submissions_of
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Grades
-from shotorder.store.results import read_full_grid
+from shotorder.store.results import Results, read_full_grid
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,11 @@ class Errors:
 
 def errors_of(folder: RunFolder) -> Errors:
     """Of the configurations and labelled items that failures left, from the first repeat."""
-    results = read_full_grid(folder).without_failures()
+    return errors_in(folder, read_full_grid(folder).without_failures())
+
+
+def errors_in(folder: RunFolder, results: Results) -> Errors:
+    """`results` are some of the folder's."""
     plan, golds = results.plan, gold_grades(folder, folder.plan())
     criteria, answered = plan.criteria or {}, set(results.items)
     columns = [n for n, item in enumerate(plan.items) if item in answered]

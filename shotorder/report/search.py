@@ -31,7 +31,7 @@ from shotorder.report.provenance import provenance
 from shotorder.report.search_finding import search_findings
 from shotorder.report.table import INTERVAL, ReportTable
 from shotorder.search.outcome import Outcome, read_outcome
-from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
+from shotorder.store.folder import ANALYSIS, CONFIRMED, REPORT, RunFolder
 from shotorder.store.formats import Plan, json_text
 from shotorder.store.search_log import SearchLog
 
@@ -63,12 +63,19 @@ def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str,
             tables=tables,
             pictures=pictures,
             prompt=prompt_parts(plan.study),
-            provenance=provenance(folder),
+            provenance=[*provenance(folder), *_of_test(folder)],
         )
         write_atomically(out / REPORT, html)
         if export:
             write_exports(out, pictures, tables)
     return findings
+
+
+def _of_test(run: RunFolder) -> list[tuple[str, str]]:
+    """What the test of the choice doesn't have in common with the rounds."""
+    own = ("Plan SHA-256", "Answers", "Tokens (as stated)", "Verification")
+    rows = provenance(RunFolder(run.path / CONFIRMED))
+    return [(f"The test: {name}", value) for name, value in rows if name in own]
 
 
 def _gains(outcome: Outcome) -> ReportTable:
@@ -89,7 +96,6 @@ def _gains(outcome: Outcome) -> ReportTable:
 
 
 def _rounds(plan: Plan, log: SearchLog) -> ReportTable:
-    leaders = [max(each.merits.items(), key=lambda pair: pair[1]) for each in log.rounds]
     return ReportTable(
         "Rounds",
         {
@@ -97,8 +103,8 @@ def _rounds(plan: Plan, log: SearchLog) -> ReportTable:
             "candidates": (count, [len(each.merits) for each in log.rounds]),
             "items each": (count, [each.items for each in log.rounds]),
             unit_of(plan): (count, [each.tokens for each in log.rounds]),
-            "leader": (str, [name for name, _ in leaders]),
-            "its merit": (percent, [merit for _, merit in leaders]),
+            "leader": (str, [each.leader for each in log.rounds]),
+            "its merit": (percent, [each.merits[each.leader] for each in log.rounds]),
         },
         "Round 1 scouts the sets. From round 2 on, a third of the candidates go on, with the first "
         "prompt and zero-shot. An item is paid for once.",

@@ -9,13 +9,13 @@ from shotorder.search.outcome import Gain, Outcome
 from shotorder.store.formats import Plan
 from shotorder.store.search_log import SearchLog
 
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _FEW_ITEMS = 0.9, 50
 
 
 def search_findings(plan: Plan, log: SearchLog, outcome: Outcome) -> dict[str, list[str]]:
     return {
         "verdict": [verdict(outcome, is_judge=bool(plan.criteria))],
-        "cautions": list(_cautions(plan, outcome)),
+        "cautions": list(cautions(plan, outcome)),
         "cost": list(_cost(plan, log)),
     }
 
@@ -24,22 +24,28 @@ def verdict(outcome: Outcome, is_judge: bool) -> str:
     """One sentence."""
     chosen = outcome.choice + (" with batch calibration" if outcome.calibration == "batch" else "")
     if outcome.accuracy is None:
-        why = "too many of its answers failed" if outcome.failed else "none of them has a label"
-        return f"Nothing is confirmed: the search chose {chosen}, but on the reserved items {why}."
-    is_itself = outcome.calibration == "none" and shipped(outcome) == outcome.choice
+        return (
+            f"Nothing is confirmed: no reserved item has both a label and answers to test {chosen}."
+        )
     lead = {
-        "choice": f"Ship {chosen}",
-        "first": f"Nothing was shown to beat your first prompt, so keep {outcome.first}",
+        "choice": f"Nothing was shown to beat your first prompt, but {chosen} is the best guess",
+        "first": f"Nothing beat your first prompt, so keep {outcome.first}",
         "zero_shot": f"Nothing beat the prompt with no examples, so ship {outcome.zero_shot}",
     }[str(outcome.ship)]
-    subject = "it" if is_itself or outcome.ship == "choice" else f"the search's choice, {chosen},"
+    if outcome.ship == "choice" and outcome.over_first and outcome.over_first.is_shown:
+        lead = f"Ship {chosen}"
+    subject = f"the search's choice, {chosen}," if export_flags(outcome) else "it"
     items = counted(outcome.items, "held-out item")
     if outcome.earlier_uses:
         items = f"{counted(outcome.items, 'reserved item')} (use {outcome.earlier_uses + 1})"
     result = f"{'agrees with people to' if is_judge else 'scores'} {percent(outcome.accuracy)}"
     rivals = (outcome.over_first, "your first prompt"), (outcome.over_zero_shot, "no examples")
-    gains = " and ".join(_gain(gain, rival) for gain, rival in rivals if gain)
-    return f"{lead}: on {items} {subject} {result}{', ' if gains else ''}{gains}."
+    if gains := [_gain(gain, rival) for gain, rival in rivals if gain]:
+        result += f", {' and '.join(gains)}"
+    if outcome.failed:
+        counts = ", ".join(f"{number:,} in {name}" for name, number in outcome.failed.items())
+        result += f"; answers that failed count as wrong ({counts})"
+    return f"{lead}: on {items} {subject} {result}."
 
 
 def shipped(outcome: Outcome) -> str | None:
@@ -61,20 +67,22 @@ def export_flags(outcome: Outcome) -> str:
 
 
 def _gain(gain: Gain, rival: str) -> str:
-    doubt = ", so perhaps chance" if gain.p >= ALPHA else ""
-    return f"{points(gain.delta)} points against {rival} ({interval_clause(gain.interval)}{doubt})"
+    interval = interval_clause(gain.interval) + (", so perhaps chance" if gain.p >= ALPHA else "")
+    return f"{points(gain.delta)} points ({interval}) against {percent(gain.accuracy)} for {rival}"
 
 
-def _cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
+def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
     if outcome.earlier_uses:
         yield (
             "The reserved items were used before, so they are no longer held out. Test the "
             "choice on fresh items before you rely on it."
         )
+    if outcome.lost:
+        yield f"An outage took {counted(outcome.lost, 'reserved item')}, which count for no prompt."
     if outcome.accuracy is None or outcome.uncalibrated is None:
         return
-    for name in outcome.failed:
-        yield f"Over a tenth of the answers of {name} failed, so no gain over it was measured."
+    if outcome.items < _FEW_ITEMS:
+        yield "So few items can show only a large gain; raise items.reserve."
     if plan.criteria:
         yield "Agreement is 100% less the mean error against people, as a share of the scale."
     if outcome.calibration == "batch":

@@ -114,8 +114,10 @@ class _Run:
         """Whatever happens, the manifest ends up saying how far the run came."""
         manifest, folder = attempt.manifest, attempt.folder
         manifest.status, manifest.failure, manifest.sha256 = "running", None, {}
+        use = self.experiment.plan.confirmation
+        resumed = folder.path.parent if use and use.is_of_search else folder.path
         remedy = (
-            f"Saved records are kept; `shotorder run --resume --out {folder.path}` goes on, with "
+            f"Saved records are kept; `shotorder run --resume --out {resumed}` goes on, with "
             "any --endpoint, --cache, --from or --allow flag given again."
         )
         try:

@@ -28,6 +28,11 @@ def search_study(study: PinnedStudy, options: Options, observer: Observer) -> Ru
                 f"The study reserves no items, so {len(plan.reserved):,} are held back to test the "
                 "choice. items.reserve sets another number."
             )
+        if earlier_uses(folder, plan):
+            observer.note(
+                "Warning: a run beside this one has used the reserved items, so they are no longer "
+                "held out. The verdict will say so."
+            )
         observer.note(describe_budget(plan, search))
         return Halving(experiment, search, lambda log: folder.write(SEARCH, log.stored()))
 

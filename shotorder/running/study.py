@@ -1,5 +1,6 @@
 """From a pinned study to its report."""
 
+from shotorder.errors import InputError
 from shotorder.running.opening import PinnedStudy
 from shotorder.running.options import Observer, Options
 from shotorder.running.run import answer_study
@@ -8,6 +9,8 @@ from shotorder.store.folder import RunFolder
 
 
 def run_study(study: PinnedStudy, options: Options, observer: Observer) -> RunFolder:
+    if study.confirmation and study.confirmation.is_of_search:
+        raise InputError("That is a search's test of its choice; resume the folder above it")
     folder = (search_study if study.search else answer_study)(study, options, observer)
     if not options.smoke:
         observer.stage("Writing the report")

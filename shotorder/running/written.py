@@ -1,5 +1,6 @@
 """Answer each cell with a written reply: ask, repair, and stop a condition that keeps failing."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -123,10 +124,10 @@ class _Caller:
         """Yield each case once its repeats are answered, or once too many answers have failed."""
         repeats, running = range(self._settings.repeats), self._running
         queue: deque[tuple[_Pending, int]] = deque()
-        # A search's rounds are small, and one failure in four items must not end a condition.
-        plan = self._experiment.plan
-        items = len(plan.items) if plan.search else len(cases)
-        failed, allowed = 0, MOST_FAILED * items * len(repeats)
+        failed, allowed = 0, MOST_FAILED * len(cases) * len(repeats)
+        # A search counts a failure as wrong, and which calls a stop would skip depends on timing.
+        if self._experiment.plan.is_of_search:
+            allowed = math.inf
         for case in cases:
             pending = _Pending(case, [self._settle(case, n, may_call=False) for n in repeats])
             unsettled = [n for n in repeats if pending.answers[n].failure == SKIPPED]

@@ -1,15 +1,17 @@
 """What a search's choice gains. It rests on the reserved items alone."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shotorder.analysis.intervals import ALPHA
 from shotorder.errors import InputError, StoredFileError
-from shotorder.judge.errors import Errors, errors_of
+from shotorder.judge.errors import Errors, errors_in
 from shotorder.store.folder import CONFIRMED, MANIFEST, RunFolder
-from shotorder.store.formats import Confirmation
-from shotorder.store.results import Results, read_full_grid
+from shotorder.store.formats import OUTAGE, Confirmation, WrittenRecord
+from shotorder.store.grid import MISSING, NO_NUMBER
+from shotorder.store.results import Results, planned_records, read_full_grid
 from shotorder.store.search_log import SearchLog
 
 # Among a confirmation's errors, those of the choice with its calibration. No condition has a space.
@@ -40,15 +42,17 @@ class Outcome:
     zero_shot: str | None
     earlier_uses: int
     items: int
-    # Too many of their answers failed to compare them.
-    failed: list[str]
-    # All that follows is None if the choice is among those.
+    # By prompt: how many of its answers failed. They count as wrong.
+    failed: dict[str, int]
+    # Items that an outage took from any prompt. They count for none.
+    lost: int = 0
+    # All that follows is None if there are no items.
     accuracy: float | None = None
     uncalibrated: float | None = None
-    # Each is None too if it failed, or is the choice itself.
+    # Each is None too if that is the choice itself.
     over_first: Gain | None = None
     over_zero_shot: Gain | None = None
-    # "choice", "first" or "zero_shot".
+    # Which did best: "choice", "first" or "zero_shot".
     ship: str | None = None
     # The share of items that get the choice's commonest answer, and that have the commonest label.
     commonest_answer: float | None = None
@@ -67,16 +71,33 @@ def read_outcome(run: RunFolder) -> Outcome:
     use = folder.plan().confirmation
     if not use or (use.run_plan_sha256, use.choice) != (manifest.plan_sha256, log.choice):
         raise StoredFileError(f"{folder.path} doesn't test this search; see `shotorder audit`")
-    results = read_full_grid(folder).without_failures()
-    if not (results.plan.conditions and results.items):
-        return outcome_of(use, log, Errors({}, None))
-    if results.plan.criteria:
-        errors = errors_of(folder)
-    else:
+    results, lost = _counted(folder, read_full_grid(folder))
+    errors = Errors({}, None)
+    if results.items and results.plan.criteria:
+        errors = errors_in(folder, results)
+    elif results.items:
         errors = Errors({name: 1.0 - results.correct[n] for name, n in results.rows.items()}, None)
-    if use.choice not in errors.of or not errors.items:
-        return outcome_of(use, log, errors)
-    return _with_choice(use, log, errors, results)
+    failed: Counter[str] = Counter()
+    for condition, answers in zip(results.plan.conditions, results.predictions, strict=True):
+        failed[condition.candidate] += int(np.sum(answers == MISSING))
+    outcome = (
+        _with_choice(use, log, errors, results) if errors.items else outcome_of(use, log, errors)
+    )
+    return replace(outcome, failed=dict(+failed), lost=lost)
+
+
+def _counted(folder: RunFolder, results: Results) -> tuple[Results, int]:
+    """With a failed grade a whole scale off, and without the items that an outage took."""
+    lost = {
+        column
+        for (_, column), record in planned_records(folder, results.plan)
+        if isinstance(record, WrittenRecord) and OUTAGE.fullmatch(record.answers[0].failure or "")
+    }
+    kept = [column for column in range(len(results.items)) if column not in lost]
+    grid = results.grid.with_items(kept)
+    grid.answers["grade"][grid.answers["prediction"] == MISSING] = NO_NUMBER
+    counted = replace(results, grid=grid, gold=results.gold[kept], scores=results.scores[:, kept])
+    return counted, len(lost)
 
 
 def _with_choice(use: Confirmation, log: SearchLog, errors: Errors, results: Results) -> Outcome:
@@ -88,7 +109,10 @@ def _with_choice(use: Confirmation, log: SearchLog, errors: Errors, results: Res
     outcome = outcome_of(use, log, errors)
     if not results.choice_count:
         return outcome
-    commonest = [np.bincount(each).max() / len(each) for each in (*answers, results.gold)]
+    commonest = [
+        np.bincount(each[each != MISSING], minlength=1).max() / len(each)
+        for each in (*answers, results.gold)
+    ]
     return replace(
         outcome,
         commonest_answer=float(np.mean(commonest[:-1])),
@@ -97,39 +121,26 @@ def _with_choice(use: Confirmation, log: SearchLog, errors: Errors, results: Res
 
 
 def outcome_of(use: Confirmation, log: SearchLog, errors: Errors) -> Outcome:
-    """`errors` has each condition that didn't fail, and `CHOSEN` if the choice is among them."""
-    tested = dict.fromkeys(filter(None, [use.baseline, use.choice, use.zero_shot]))
-    outcome = Outcome(
-        use.choice,
-        str(log.calibration),
-        use.baseline,
-        use.zero_shot,
-        use.earlier_uses,
-        errors.items,
-        [name for name in tested if name not in errors.of],
-    )
-    if CHOSEN not in errors.of:
+    """`errors` has each tested condition, and `CHOSEN`."""
+    calibration, uses = str(log.calibration), use.earlier_uses
+    outcome = Outcome(use.choice, calibration, use.baseline, use.zero_shot, uses, errors.items, {})
+    if not errors.items:
         return outcome
     accuracy = {name: round(1 - float(own.mean()), 12) for name, own in errors.of.items()}
 
     def gain(over: str | None) -> Gain | None:
-        if not over or over not in accuracy or (over == use.choice and not log.offsets):
+        if not over or (over == use.choice and not log.offsets):
             return None
         found = errors.growth(CHOSEN, over)
         return Gain(over, accuracy[over], found.delta, found.interval, found.p)
 
-    over_first = gain(use.baseline)
-    has_won = over_first.is_shown if over_first else use.baseline not in accuracy
-    ship = "choice" if has_won else "first"
-    # Zero-shot is the cheapest prompt, so another must do better to be worth its examples.
-    rivals = [accuracy[name] for name in (CHOSEN, use.baseline) if name in accuracy]
-    if accuracy.get(use.zero_shot or "", -1) >= max(rivals):
-        ship = "zero_shot"
+    # The cheapest wins a tie, and then what the user has already.
+    roles = {"zero_shot": use.zero_shot, "first": use.baseline, "choice": CHOSEN}
     return replace(
         outcome,
         accuracy=accuracy[CHOSEN],
         uncalibrated=accuracy[use.choice],
-        over_first=over_first,
+        over_first=gain(use.baseline),
         over_zero_shot=gain(use.zero_shot),
-        ship=ship,
+        ship=max(roles, key=lambda role: accuracy.get(roles[role] or "", -1)),
     )

@@ -1,6 +1,7 @@
 """What `plan.json`, `manifest.json` and a line of `records.jsonl` hold."""
 
 import json
+import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, model_validator
@@ -13,6 +14,8 @@ from shotorder.version import FORMAT
 Level = str | int
 # The keys that a scored record has only if it is a judge's.
 JUDGED_KEYS = {"score", "expected_score"}
+# The failures that are the endpoint's fault, and say nothing of the prompt.
+OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 
 
 class Stored(BaseModel):
@@ -168,6 +171,11 @@ class Plan(Stored):
     @property
     def generates_probes(self) -> bool:
         return "generated" in self.study.probes and not (self.confirmation or self.search)
+
+    @property
+    def is_of_search(self) -> bool:
+        """Whether it is a search, or the test of its choice."""
+        return bool(self.search or (self.confirmation and self.confirmation.is_of_search))
 
     @property
     def generates_text(self) -> bool:

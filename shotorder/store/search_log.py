@@ -15,6 +15,10 @@ class LoggedRound(Stored):
     # By candidate, in the order in which they entered.
     merits: dict[str, float]
 
+    @property
+    def leader(self) -> str:
+        return max(self.merits, key=self.merits.__getitem__)
+
 
 class SearchLog(Document):
     """It is written after each round. `choice` and `calibration` are null until the last."""
