@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -14,6 +15,8 @@ from shotorder.running.opening import open_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+# As the command does. Searching torch's objects for garbage would take much of the time.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
