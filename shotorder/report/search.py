@@ -148,4 +148,5 @@ def _picture(log: SearchLog, outcome: Outcome) -> Picture:
     axes.set_ylabel("merit (%)")
     add_legend(figure, keys)
     shown = f" The {_MOST_DRAWN} that went furthest are drawn." if len(paths) > _MOST_DRAWN else ""
-    return Picture(figure, f"Each candidate's merit until it dropped out.{shown} {_BIAS}")
+    merit = "a smoothed score, with any calibration that helps it"
+    return Picture(figure, f"Each candidate's merit until it dropped out: {merit}.{shown} {_BIAS}")
