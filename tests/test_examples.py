@@ -41,3 +41,11 @@ def test_example_runs_verifies_and_audits(name, folder, tmp_path):
     shotorder("audit", *flags)
     manifest = read_json(out / "manifest.json")
     assert (manifest["engine"]["used"], manifest["verification"]["records"]) == ("shared", 3)
+
+
+def test_the_stored_search_replays_and_exports_as_the_manual_says(tmp_path):
+    run = shutil.copytree(ROOT / "examples" / "search-run", tmp_path / "run")
+    assert "Replayed the search's 4 rounds" in shotorder("audit", run).stdout
+    said = shotorder("export", run, "--out", tmp_path / "prompt").stdout
+    quoted = re.findall("^> (.+)", (ROOT / "docs" / "search.md").read_text(), re.MULTILINE)
+    assert quoted and " ".join(quoted) in " ".join(said.split())

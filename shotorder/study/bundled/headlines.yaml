@@ -13,7 +13,7 @@ data:
 prompt:
   template: "Headline: {{headline}}\nTopic:"
   choices: [sports, business, science, politics]
-items: {count: 80, reserve: 170}
+items: {count: 48, reserve: 120}
 examples: {sets: 1, shots: 4}
 orders: all
-scoring: {verify: 8}
+scoring: {verify: 4}
