@@ -179,3 +179,28 @@ def test_two_processes_cannot_write_one_folder(bench, monkeypatch, processes):
         assert process.exitcode == 2 and saved(out) == before
         assert "Another process" in shotorder("run", "--resume", "--out", out, code=2).stderr
     shotorder("run", "--resume", "--out", out)
+
+
+def test_a_search_that_is_killed_makes_the_same_choice(bench, processes):
+    write_lines(bench.folder / "items.jsonl", tickets("items"))
+    study = {"items": {"count": 40, "reserve": 20}, "orders": "all", "scoring": {"verify": 30}}
+    whole, out, rng = bench.search("--budget", "30%", **study), bench.new_out(), random.Random(0)
+    command = ["search", str(bench.study(**study)), "--budget", "30%", "--resume", f"--out={out}"]
+    total = len(saved(whole))
+    # The last two fall between the choice and its test, and within the test.
+    for count in [0, *sorted(rng.sample(range(total), 6)), total, total + 1]:
+        process = processes.Process(target=main, args=[command])
+        process.start()
+        while process.is_alive() and len(saved(out)) + len(saved(out / "confirm-1")) < count:
+            time.sleep(0.001)
+        time.sleep(rng.uniform(0, 0.005))
+        process.kill()
+        process.join()
+        assert process.exitcode == -9
+        shotorder("audit", out, code=1 if out.exists() else 2)
+    shotorder(*command)
+    shotorder("audit", out)
+    assert predictions(out) == predictions(whole)
+    assert predictions(out / "confirm-1") == predictions(whole / "confirm-1")
+    ours, theirs = (read_json(each / "analysis.json")["findings"] for each in (out, whole))
+    assert ours == theirs
