@@ -148,5 +148,7 @@ def _picture(log: SearchLog, outcome: Outcome) -> Picture:
     axes.set_ylabel("merit (%)")
     add_legend(figure, keys)
     shown = f" The {_MOST_DRAWN} that went furthest are drawn." if len(paths) > _MOST_DRAWN else ""
-    merit = "a smoothed score, with any calibration that helps it"
-    return Picture(figure, f"Each candidate's merit until it dropped out: {merit}.{shown} {_BIAS}")
+    meaning = "a smoothed score, with any calibration that helps it"
+    return Picture(
+        figure, f"Each candidate's merit until it dropped out: {meaning}.{shown} {_BIAS}"
+    )
