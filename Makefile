@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 TOUR := runs/$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install run test test-lowest
+.PHONY: install run test test-all test-lowest
 
 install: $(VENV)/installed
 
@@ -23,7 +24,10 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 # Every direct dependency at its lower bound, in an environment of its own.
 test-lowest:

@@ -192,6 +192,7 @@ def test_newer_format_is_refused(out):
     assert "upgrade shotorder" in shotorder("audit", "--out", out, code=2).stderr
 
 
+@pytest.mark.slow
 def test_checks_survive_optimised_python(out):
     place = alter_record(out, RECORD_CHANGES["gold is"])
     command = [sys.executable, "-O", ROOT / "audit.py", "--out", out]

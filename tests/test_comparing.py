@@ -299,6 +299,7 @@ def test_equal_runs_are_rarely_called_different():
     assert alarms <= 12 and np.mean(covered) >= 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_page_and_figures_of_odd_names(hosted, browser, tmp_path):
     name = ODD_NAMES[0]

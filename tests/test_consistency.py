@@ -59,6 +59,7 @@ def _fewer_draws(monkeypatch):
     monkeypatch.setattr("shotorder.analysis.choosing.REPEATS", 2)
 
 
+@pytest.mark.slow
 def test_a_thousand_studies_have_no_contradiction():
     faults, first_seen, seen = Counter(), {}, set()
     for seed in range(1_000):

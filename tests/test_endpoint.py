@@ -83,6 +83,7 @@ def test_each_form_of_a_finished_reply_is_read(judge, endpoint, form):
     assert [each["score"] for each in answers(out)] == [4] * 3 and len(endpoint.requests) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "failure", "calls", "words"),
     [

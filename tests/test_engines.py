@@ -53,6 +53,7 @@ def bush(seed=0, stem=40):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_architecture_matches_plain_and_lm_eval(bench, kind):
     settings, path = ARCHITECTURES[kind]

@@ -86,6 +86,7 @@ def refusal(*command):
     return " ".join(shotorder(*command, code=2).stderr.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["gold", "prediction"])
 def test_a_number_in_quotes_is_refused_by_every_reader(runs, key):
     def quote(records):

@@ -25,6 +25,7 @@ def folder(public_data, tmp_path):
     return copy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RELEASED)
 def test_example_keeps_its_prompts_and_condition_names(name, folder):
     plan = open_study(folder / f"{name}.yaml", Access(allow_task_code=True)).plan().plan
@@ -32,6 +33,7 @@ def test_example_keeps_its_prompts_and_condition_names(name, folder):
     assert sha256_text(text) == RELEASED[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trec", "cb", "placements", "neighbours", "cloze"])
 def test_example_runs_verifies_and_audits(name, folder, tmp_path):
     study, out = folder / f"{name}.yaml", tmp_path / "out"

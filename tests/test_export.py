@@ -164,6 +164,7 @@ def test_rows_that_carry_their_examples_have_them_ordered(bench):
     assert text.index("Own 1?") < text.index("Own 0?") < text.index("New?")
 
 
+@pytest.mark.slow
 def test_lm_evals_own_command_gives_a_searchs_scores_and_the_prompt_needs_no_torch(bench):
     write_lines(bench.folder / "items.jsonl", tickets("items"))
     study = {"items": {"count": 30, "reserve": 10}, "orders": "all", "scoring": {"verify": "none"}}

@@ -72,6 +72,7 @@ def rates(rng, sizes, planted, items, populations, samples):
     return {key: np.mean(each) for key, each in found.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planted", [{"template": 0.6}, {"order": 0.5}])
 def test_intervals_cover_and_a_factor_with_no_effect_is_seldom_called_real(rng, planted):
     sizes = {"set": 2, "order": 3, "template": 2}

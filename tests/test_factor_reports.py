@@ -26,6 +26,7 @@ def right_mark(messages):
     return re.search(rf"(\w)\. {re.search('is it (.+)[?]', asked)[1]}", asked)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cross", ["full", "one-at-a-time"])
 def test_a_model_that_always_answers_a_flips_with_option_order_alone(bench, endpoint, cross):
     endpoint.answer = lambda _: "A"

@@ -84,6 +84,7 @@ def test_confirm_never_hides_that_zero_shot_is_better(bench, endpoint):
     assert "than that baseline. But on the run's own items zero-shot beat" in said("report", out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gains", "losses"), [(4, 0), (5, 0), (7, 1), (9, 2), (11, 3)])
 def test_an_interval_and_its_p_agree(bench, endpoint, gains, losses):
     def is_right(condition, n):
@@ -151,6 +152,7 @@ def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint):
     assert not re.search("chance could explain|uncertain|`shotorder confirm`", said("report", out))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("right", "changes", "opening"),
     [

@@ -245,6 +245,7 @@ def graded(messages, lean=0):
     return str(min(5, grades[asked] + lean))
 
 
+@pytest.mark.slow
 def test_two_runs(judge, endpoint, gate):
     study = {"model": HOSTED, "items": None, "gate": {"criteria": {"helpfulness": {"error": 0.02}}}}
     endpoint.answer = graded
@@ -280,6 +281,7 @@ def test_run_gives_no_verdict_and_points_to_check(judge, endpoint):
     assert not re.search("PASS|FAIL|INCONCLUSIVE", printed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("follows_position", "decision"), [(False, "PASS"), (True, "FAIL")])
 def test_a_pairwise_judge(judge, endpoint, gate, follows_position, decision):
     def winner(messages):

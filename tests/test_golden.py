@@ -88,6 +88,7 @@ def rates(**design):
     return Counter({key: count / TRIALS for key, count in counts.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "zero_shot"), [*((each, False) for each in FAULTS), ("LENIENCY", True)]
 )
@@ -98,6 +99,7 @@ def test_a_planted_fault_is_found_and_the_innocent_are_spared(fault, zero_shot):
     assert max(found[kind] for kind in ("primacy", "recency") if kind != fault) <= 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zero_shot", [False, True])
 @pytest.mark.parametrize("noise", [0.05, NOISE])
 def test_clean_and_merely_noisy_judges_are_not_accused(noise, zero_shot):
@@ -105,6 +107,7 @@ def test_clean_and_merely_noisy_judges_are_not_accused(noise, zero_shot):
     assert max(found[kind] for kind in FAULTS) <= 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["primacy", "recency"])
 def test_sampled_orders_tell_an_end_from_the_middle(fault):
     found = rates(fault=fault, design=4)

@@ -228,6 +228,7 @@ def test_worked_answers_give_a_chain_of_thought(bench, endpoint, column, ending,
     assert sum(each in last_prompt for each in list(worked.values())[:40]) == 4
 
 
+@pytest.mark.slow
 def test_gsm8k_from_init_through_a_real_server(bench, public_data, real_server):
     study, out = bench.folder / "study.yaml", bench.new_out()
     shotorder("init", public_data / "gsm8k", "--out", study)

@@ -83,6 +83,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_keep_the_right_answer(bench, layout):
     rows = [

@@ -54,6 +54,7 @@ def test_a_package_whose_private_names_we_use_is_capped_at_its_tested_release(na
     assert tested in allowed()[name] and following not in allowed()[name]
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_audits_and_reports(tmp_path):
     source, target = tmp_path / "source", tmp_path / "installed"
     skipped = shutil.ignore_patterns("__pycache__")

@@ -161,6 +161,7 @@ def test_refusals(judge, changes, expected):
     assert expected in judge.refusal(**changes)
 
 
+@pytest.mark.slow
 def test_bundled_judge_runs_audits_and_is_checked(tmp_path):
     out = tmp_path / "out"
     shotorder("run", "judge", "--out", out, "--verify", 2)

@@ -94,6 +94,7 @@ BEYOND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_limit_is_documented_and_refused_with_its_value(bench, name):
     limit = getattr(limits, name)

@@ -64,6 +64,7 @@ def test_without_the_float32_check_the_type_gives_the_tolerance(bench, monkeypat
         shotorder("confirm", out)
 
 
+@pytest.mark.slow
 def test_one_ray_worker_measures_the_rounding(bench):
     write_lines(bench.folder / "items.jsonl", tickets("items"))
     alone, out = bench.run(model=HALF), bench.run("--ray", "local", "--workers", 2, model=HALF)

@@ -241,6 +241,7 @@ def all_mutations(run, folder, rng):
             yield from mutations(run, str(Path("..") / path.relative_to(run.parent)), rng)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 def test_no_alteration_changes_the_report_and_passes(kind, bench, judge, endpoint, monkeypatch):
     run = kind(bench=bench, judge=judge, endpoint=endpoint, monkeypatch=monkeypatch)

@@ -86,6 +86,7 @@ def test_a_judge_prompt_reaches_the_endpoint_byte_for_byte(judge, endpoint):
     assert "PASS" in shotorder("check", out, "--min-items", 5).stdout
 
 
+@pytest.mark.slow
 def test_a_real_server_gets_the_prompt_and_the_request(judge, real_server):
     from transformers import AutoTokenizer
 

@@ -130,6 +130,7 @@ def test_pieces_have_the_tokens_of_the_whole(monkeypatch, name, added):
     assert cuts_that_held(built(*BUILT[name], added), monkeypatch) > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_so_they_have_with_published_tokenizers(monkeypatch, name):
     assert cuts_that_held(AutoTokenizer.from_pretrained(name), monkeypatch) > 100

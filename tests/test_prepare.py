@@ -118,6 +118,7 @@ def hub(bench, monkeypatch):
     server.server_close()
 
 
+@pytest.mark.slow
 def test_prepare_pins_and_then_everything_works_offline(hub, bench, monkeypatch):
     study = bench.study(**HUB_STUDY)
     assert f"acme/tickets at {COMMIT}" in hub.call("prepare.py", study)

@@ -84,6 +84,7 @@ def test_refusals(bench, changes, expected):
     assert expected in bench.refusal(**changes)
 
 
+@pytest.mark.slow
 def test_a_real_model_writes_probes_that_follow_the_template(bench):
     out = bench.run(
         *("--verify", 1),

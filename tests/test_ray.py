@@ -19,6 +19,7 @@ def listening(processes):
     return {ipaddress.ip_address(each.removeprefix("::ffff:")) for each in found}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kill", [False, True])
 def test_two_workers_give_one_process_its_predictions(bench, kill):
     write_lines(bench.folder / "items.jsonl", tickets("items"))
@@ -46,6 +47,7 @@ def test_two_workers_give_one_process_its_predictions(bench, kill):
     shotorder("audit", "--out", out)
 
 
+@pytest.mark.slow
 def test_a_search_on_two_workers_makes_one_process_its_choice(bench):
     write_lines(bench.folder / "items.jsonl", tickets("items"))
     study = {"items": {"count": 40}, "orders": "all", "scoring": {"verify": "none"}}

@@ -360,6 +360,7 @@ EXTRACTS = [None, "last-line", "first-line", {"json": "score"}, {"regex": r"(\d|
 EXTRACTS += [{"regex": r".(\d|met|B)."}, {"regex": r"[-N](\d|met)[/ ]?"}]
 
 
+@pytest.mark.slow
 @settings(max_examples=700)
 @given(st.lists(st.sampled_from(PIECES), max_size=7).map("".join), st.sampled_from(EXTRACTS))
 def test_the_audit_reads_any_reply_as_the_run_does(reply, extract):

@@ -36,6 +36,7 @@ def assert_verified(out):
     return manifest
 
 
+@pytest.mark.slow
 def test_llama_cpp_is_exact_and_is_resumed_after_a_kill(
     bench, llama_program, smol_gguf, tmp_path, monkeypatch
 ):

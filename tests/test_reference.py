@@ -59,6 +59,7 @@ def test_stored_run_passes_its_audit(reference_cache):
     shotorder("audit", "--out", STORED, "--cache", reference_cache, "--rescore", 2)
 
 
+@pytest.mark.slow
 def test_rules_reproduce_the_published_table_offline(reference_cache, tmp_path):
     done = subprocess.run(
         [sys.executable, ROOT / "run.py", "--cache", reference_cache, "--verify", "5"],
@@ -86,6 +87,7 @@ def test_run_fails_if_the_frozen_plan_differs(reference_cache, tmp_path, monkeyp
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_without_sst2_only_a_bare_smoke_run_takes_the_bundled_example(
     reference_cache, tmp_path, monkeypatch
 ):

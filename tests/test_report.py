@@ -55,6 +55,7 @@ def test_check_values_of_set_b_in_all_orders(tmp_path):
     assert "Contextual calibration ends in a collapse" in said
 
 
+@pytest.mark.slow
 def test_stored_all_orders_run_is_the_models_own(reference_cache):
     run = ROOT / "examples" / "all-orders-run"
     shotorder("audit", "--out", run, "--cache", reference_cache, "--rescore", 2)
@@ -70,6 +71,7 @@ def test_reference_report(tmp_path, browser):
     assert "adding swap-middle or move-last would" in text and "too few to tell" in text
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_report_of_500_conditions(bench, browser):
     out = bench.run("--verify", "none", examples={"sets": 5, "shots": 5}, orders=100)
@@ -77,6 +79,7 @@ def test_report_of_500_conditions(bench, browser):
     assert (out / "report.html").stat().st_size < 2 << 20
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_text_appears_only_on_request_and_stays_text(bench, browser, tmp_path):
     rows = [row | {"ticket": f"{HOSTILE} {row['ticket']}"} for row in tickets("items")[:30]]
@@ -99,6 +102,7 @@ def test_text_appears_only_on_request_and_stays_text(bench, browser, tmp_path):
     assert {line["label"] for line in lines} <= {"'=1+1", "<b>$x^$", "'@c"}
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 @pytest.mark.parametrize(
     "changes",
@@ -127,6 +131,7 @@ def test_shot_count_and_placement_are_not_pooled_with_order(bench):
     assert len(analysis["variance"]) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_good_orders_carry_over_to_the_same_model(bench):
     write_lines(bench.folder / "items.jsonl", tickets("items"))

@@ -59,6 +59,7 @@ def assert_same(out, whole):
     assert (out / "summary.json").read_bytes() == (whole / "summary.json").read_bytes()
 
 
+@pytest.mark.slow
 def test_killed_at_twenty_random_moments(bench, processes):
     write_lines(bench.folder / "items.jsonl", tickets("items"))
     study = {"items": {"count": 40}, "orders": "all", "scoring": {"verify": 260}}

@@ -169,6 +169,7 @@ def test_plan_only_shows_a_prompt_and_its_plan_replays(bench, monkeypatch):
     assert "pool.jsonl has SHA-256" in bench.refusal_of(out / "plan.json")
 
 
+@pytest.mark.slow
 def test_plan_bytes_depend_on_neither_hash_seed_nor_folder(bench, tmp_path_factory):
     study = bench.study(examples={"select": "coverage", "shots": [2, 4]}, orders=[5, "latin"])
     copy = shutil.copytree(bench.folder, tmp_path_factory.mktemp("other") / "copy") / study.name

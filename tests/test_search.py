@@ -83,6 +83,7 @@ def test_a_search_keeps_its_budget_and_scores_what_a_run_would(wide, browser):
         assert "search" in shotorder(*command, code=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -143,6 +144,7 @@ def test_a_hosted_model_is_searched_by_calls_and_its_best_order_found(wide, endp
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("is_right", "lead"),
     [
@@ -157,6 +159,7 @@ def test_it_says_when_nothing_beat_the_baselines(wide, endpoint, is_right, lead)
     assert findings(out).startswith(lead)
 
 
+@pytest.mark.slow
 def test_a_failed_answer_counts_as_wrong_however_many_calls_run_at_once(wide, endpoint):
     def answer(messages):
         right, shown = asked(messages)
@@ -225,6 +228,7 @@ def test_with_no_reserve_it_holds_items_back_and_says_so(wide):
     assert "no longer held out" in findings(again) and "held-out items" not in findings(again)
 
 
+@pytest.mark.slow
 def test_only_the_cells_that_are_scored_are_tokenised(bench, monkeypatch):
     rows = [row | {"id": f"{n}-{row['id']}"} for n in range(12) for row in tickets("items")]
     write_lines(bench.folder / "items.jsonl", rows)

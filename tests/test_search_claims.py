@@ -36,6 +36,7 @@ def outcomes(spread, reserved, is_judge):
         yield outcome_of(use, LOG, Errors(errors | {CHOSEN: errors[choice]}, None)), truth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reserved", "is_judge"), [(25, False), (200, False), (60, True)])
 def test_the_gains_interval_covers_the_truth(reserved, is_judge):
     covered = [
@@ -48,6 +49,7 @@ def test_the_gains_interval_covers_the_truth(reserved, is_judge):
     assert len(covered) > TRIALS and np.mean(covered) >= 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("reserved", "is_judge"), [(25, False), (200, False), (60, True)])
 def test_among_equal_conditions_a_gain_is_seldom_claimed(reserved, is_judge):
     found = [outcome for outcome, _ in outcomes(0, reserved, is_judge)]

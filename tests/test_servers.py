@@ -42,6 +42,7 @@ def with_noise(size):
     return lambda x: (x + size * torch.randn(x.shape, generator=generator)).log_softmax(-1)
 
 
+@pytest.mark.slow
 def test_a_server_scores_the_same_plan(bench, vllm, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "a-secret-key")
     choices = {team: f"{team} 🦜 desk" for team in TEAMS}

@@ -51,6 +51,7 @@ def corrected(analysis):
     return analysis
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCORED)
 def test_a_scored_run_audits_reports_and_replays(stored, tmp_path, name):
     run, again = stored / name, tmp_path / "again"
@@ -75,6 +76,7 @@ def test_the_reference_run_audits(stored, reference_cache):
     shotorder("audit", stored / "reference", "--cache", reference_cache)
 
 
+@pytest.mark.slow
 def test_a_confirmed_run_keeps_its_confirmation_and_scores_the_same_again(stored, tmp_path):
     run = stored / "scored"
     shotorder("audit", "--out", run / "confirm-1")
@@ -96,6 +98,7 @@ def test_a_hosted_judges_run_audits_and_is_checked_with_no_endpoint(stored, endp
     assert not endpoint.requests
 
 
+@pytest.mark.slow
 def test_a_local_models_written_run_audits_and_is_written_the_same_again(stored, tmp_path):
     run = stored / "local-written"
     shotorder("audit", "--out", run, "--private", stored / "local-written-private")
@@ -103,6 +106,7 @@ def test_a_local_models_written_run_audits_and_is_written_the_same_again(stored,
     assert read_lines(tmp_path / "again" / "records.jsonl") == read_lines(run / "records.jsonl")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names_study", [False, True])
 @pytest.mark.parametrize("name", ["interrupted", "interrupted-written"])
 def test_an_interrupted_run_resumes(stored, endpoint, name, names_study):

@@ -76,6 +76,7 @@ def test_a_server_that_refuses_the_padded_prompt_cuts_nothing(judge, endpoint):
     assert {x["answers"][0]["score"] for x in read_lines(out / "records.jsonl")} == {3}
 
 
+@pytest.mark.slow
 def test_a_real_server_refuses_an_overlong_prompt_in_its_own_words(judge, llama_program, smol_gguf):
     study = judge.study(
         **long_study(judge, ENGLISH * 8, model=HOSTED | {"id": SMOL}, zero_shot=False)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from helpers import HOSTED, SMOL, read_json, read_lines, shotorder, write_lines
 
 import shotorder as api
@@ -43,6 +44,7 @@ def test_flips_are_counted_on_the_normalised_answer(bench, endpoint):
     assert api.read_run(out).table().num_rows == 3 * 4 * 2
 
 
+@pytest.mark.slow
 def test_a_local_model_answers_questions(bench):
     study = capitals(bench, model={"id": SMOL}, generation={"max_tokens": 8}, zero_shot=False)
     summary = read_json(bench.run(**study) / "summary.json")
@@ -65,6 +67,7 @@ def test_local_sampling_is_seeded_and_a_cut_off_reply_is_no_score(judge):
     assert "Nothing is left to compare" in shotorder("check", outs[0], code=1).stdout
 
 
+@pytest.mark.slow
 def test_a_judge_through_a_real_server(judge, real_server):
     out = judge.run(
         *("--endpoint", real_server),

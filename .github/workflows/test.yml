@@ -14,4 +14,4 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       # SST-2 comes from the hub. The other public data can't be redistributed, so its tests skip.
-      - run: make test
+      - run: make test-all
