@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 import transformers
 from helpers import (
@@ -74,6 +75,50 @@ def test_render_and_predict_give_the_runs_prompts_and_answers(bench, changes, ha
         assert prompt.predict(record["scores"]) == TEAMS[record["prediction"]]
     assert ("{{item}}" in str(document["text"] or document["messages"])) == has_places
     assert document["source"]["plan_sha256"] == read_json(run / "manifest.json")["plan_sha256"]
+
+
+@pytest.mark.parametrize("normalize", ["characters", "tokens"])
+@pytest.mark.parametrize("choices", [TEAMS, "options"])
+def test_predict_divides_as_the_run_did(bench, normalize, choices):
+    for name in ("items", "pool"):
+        rows = [x | {"options": [*TEAMS, "x" * (1 + n % 9)]} for n, x in enumerate(tickets(name))]
+        write_lines(bench.folder / f"{name}.jsonl", rows)
+    scoring = {"normalize": normalize, "verify": "none"}
+    run = bench.run(scoring=scoring, prompt={"choices": choices})
+    prompt = load_prompt(exported(run, "--choose", "A_forward")[0])
+    record = read_lines(run / "records.jsonl")[0]
+    rows = read_lines(bench.folder / "items.jsonl")
+    [row] = [each for each in rows if each["id"] == str(record["item"])]
+    answers, given = (TEAMS, {}) if choices == TEAMS else (row["options"], {"row": row})
+    if (normalize, choices) == ("tokens", "options"):
+        with pytest.raises(InputError, match="pass `tokens`"):
+            prompt.predict([-1] * 4, row)
+        given["tokens"] = list(map(len, record["logprobs"]))
+    divisors = [sum(a) / b for a, b in zip(record["logprobs"], record["scores"], strict=True)]
+    for best, answer in enumerate(answers):
+        # It leads by so little that any other divisor would show.
+        sums = [-divisor + 0.001 * (n == best) for n, divisor in enumerate(divisors)]
+        assert prompt.predict(sums, **given) == answer
+
+
+def test_scores_with_keys_are_read_by_what_the_model_says(bench):
+    run = bench.run("--verify", "none", vary={"choices": {"moved": TEAMS[::-1]}})
+    out, said = exported(run, "--choose", read_json(run / "plan.json")["conditions"][-1]["name"])
+    prompt, scores = load_prompt(out), dict(zip(TEAMS, [-1, -2, -3], strict=True))
+    assert "label words of its own" in said
+    assert prompt.predict(scores) == prompt.predict(pd.Series(scores)) == TEAMS[-1]
+    for unclear in ({-1, -2, -3}, b"abc", None, {1: -1, "a": -2}):
+        with pytest.raises(InputError, match="`scores`"):
+            prompt.predict(unclear)
+
+
+def test_a_row_without_its_bare_question_is_refused(bench):
+    run = bench.run("--verify", "none", prompt={"bare_question": "ticket"})
+    prompt = load_prompt(exported(run, "--choose", "zero")[0])
+    assert prompt.render({"ticket": "Hi"}) == "Hi"
+    for row in ({"Ticket": "Hi"}, {"ticket": None}):
+        with pytest.raises(InputError, match="lacks 'ticket'"):
+            prompt.render(row)
 
 
 def test_a_template_with_no_system_role_gets_the_messages_that_were_scored(bench):
@@ -151,17 +196,21 @@ def test_a_groups_rows_get_the_examples_of_their_own_task(bench):
 def test_rows_that_carry_their_examples_have_them_ordered(bench):
     own = [{"question": f"Own {n}?", "answer": "yes"} for n in range(3)]
     rows = [{"id": n, "question": f"Is {n}?", "examples": own, "label": "no"} for n in range(2)]
+    rows.append({"id": 2, "question": "Is it alone?", "label": "no"})
     write_lines(bench.folder / "own.jsonl", rows)
     run = bench.run(
         data={"pool": None, "items": "own.jsonl", "label": "label"},
         prompt={"template": None, "choices": ["no", "yes"]},
-        items={"count": 2, "reserve": 0},
+        items={"count": 3, "reserve": 0},
         examples={"sets": None, "shots": None, "per_item": {"source": "item"}},
     )
     prompt = load_prompt(exported(run, "--choose", "A_reverse")[0])
     assert prompt.render(rows[1]) == prompts_of(run)["A_reverse", 1]
     text = prompt.render({"question": "New?", "examples": own[:2]})
     assert text.index("Own 1?") < text.index("Own 0?") < text.index("New?")
+    assert "Own" not in prompt.render({"question": "New?", "examples": []})
+    with pytest.raises(InputError, match="needs its examples in 'examples'"):
+        prompt.render({"question": "New?", "Examples": own})
 
 
 @pytest.mark.slow

@@ -44,7 +44,7 @@ def _of_search(run: RunFolder, plan: Plan) -> Choice:
     outcome = read_outcome(run)
     warnings = list(cautions(plan, outcome))
     if flags := export_flags(outcome):
-        warnings.append(f"Another prompt did better. For that, export to a new folder with{flags}.")
+        warnings.append(f"Another prompt did at least as well. Export that with{flags}.")
     said = verdict(outcome, is_judge=bool(plan.criteria))
     return Choice(outcome.choice, "search", run.search_log().offsets, said, " ".join(warnings))
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import PositiveInt
+
 from shotorder.data.rows import ExampleRow
 from shotorder.prompts.prompt import Messages, PromptStyle
 from shotorder.store.formats import Stored
@@ -60,6 +62,8 @@ class Exported(Stored):
     # Of a judge: each answer's worth.
     values: list[float | None] | None
     normalize: str
+    # What each answer's log-probability is divided by. Null if by nothing, or if that varies.
+    divisors: list[PositiveInt] | None
     calibration: Literal["none", "batch"]
     offsets: list[float] | None
     # Where the model writes its answer.

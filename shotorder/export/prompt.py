@@ -1,7 +1,7 @@
 """An exported prompt in use. Nothing here imports torch or loads a tokenizer."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Rows
 from shotorder.data.tables import Table
 from shotorder.data.task_groups import MEMBER
+from shotorder.data.templates import compiled_column
 from shotorder.design import orders
 from shotorder.design.own_examples import OwnExamples
 from shotorder.errors import InputError, StoredFileError, brief
@@ -61,8 +62,10 @@ class Prompt:
         self,
         scores: Iterable[float] | Mapping[str, float] | str,
         row: Mapping[str, Any] | None = None,
+        *,
+        tokens: Sequence[int] | None = None,
     ) -> str:
-        """The answer with the best calibrated score, or the one that a written reply stands for."""
+        """The best answer, normalised and calibrated, or the one that a reply stands for."""
         answers, said = self.answers, self._exported.continuations
         if row is not None:
             said = self.continuations(row)
@@ -74,21 +77,42 @@ class Prompt:
             if plain.count(scores.strip().casefold()) != 1:
                 raise InputError(f"The reply {brief(scores)} is not one of {said}")
             return answers[plain.index(scores.strip().casefold())]
-        given = list(map(float, _in_order(scores, answers, said)))
+        given = list(map(float, _in_order(scores, said)))
         if len(given) != len(answers) or any(map(math.isnan, given)) or math.isinf(max(given)):
             raise InputError(f"`scores` needs a log-probability for each of {said}")
         offsets = self._exported.offsets
         if offsets and max(given) > 0:
             raise InputError("The calibration is for log-probabilities, which are never above 0")
-        shifted = [a + b for a, b in zip(given, offsets or [0] * len(given), strict=True)]
+        parts = given, self._divisors(len(given), row, tokens), offsets or [0] * len(given)
+        shifted = [score / divisor + offset for score, divisor, offset in zip(*parts, strict=True)]
         return answers[shifted.index(max(shifted))]
+
+    def _divisors(
+        self, answers: int, row: Mapping[str, Any] | None, tokens: Sequence[int] | None
+    ) -> Sequence[int]:
+        normalize, divisors = self._exported.normalize, self._exported.divisors or []
+        if normalize == "none":
+            return [1] * answers
+        if normalize == "characters" and row is not None:
+            divisors = list(map(len, self._asked(row)[0].choices))
+        if normalize == "tokens" and tokens is not None:
+            divisors = list(tokens)
+        if len(divisors) != answers or min(divisors) < 1:
+            lacking = (
+                "`tokens`, a count for each continuation" if normalize == "tokens" else "`row`"
+            )
+            raise InputError(f"This prompt divides scores by their {normalize}, so pass {lacking}")
+        return divisors
 
     def _asked(self, row: Mapping[str, Any]) -> tuple[Question, Assembled]:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
         recipe, own = self._recipe, dict(row)
         spec = PromptSpec(recipe.style, self._examples(own), self._task, recipe.rules)
+        bare = None if spec.examples else recipe.style.bare_question
         try:
+            if bare and compiled_column(bare, "prompt.bare_question").read(own) is None:
+                raise KeyError(bare)
             question = spec.question(own)
             return question, spec.assemble(question)
         except (InputError, KeyError) as error:
@@ -111,15 +135,16 @@ class Prompt:
         return tuple(recipe.examples[task])
 
 
-def _in_order(
-    scores: Iterable[float] | Mapping[str, float], answers: list[str], said: list[str]
-) -> Iterable[float]:
-    """Keys are what the model says. Failing that, they are the data's own words."""
-    if not isinstance(scores, Mapping):
+def _in_order(scores: Any, said: list[str]) -> Iterable[Any]:
+    """Keys are what the model says. A pandas Series has keys too, though it is no Mapping."""
+    if isinstance(scores, Set | bytes) or not isinstance(scores, Iterable):
+        raise InputError(f"`scores` is a list, a dict or a reply, not {brief(scores)}")
+    if not hasattr(scores, "keys"):
         return scores
-    for keys in (said, [each.strip() for each in said], answers):
-        if sorted(scores) == sorted(keys):
-            return [scores[key] for key in keys]
+    by_key = {str(key): score for key, score in dict(scores).items()}
+    for keys in (said, [each.strip() for each in said]):
+        if sorted(by_key) == sorted(keys):
+            return [by_key[key] for key in keys]
     raise InputError(f"`scores` needs exactly the keys {said}")
 
 
@@ -129,6 +154,8 @@ def _own(resources: Resources, row: dict[str, Any], order: str, shots: int) -> l
     table.begin("the row")
     table.add(1, {resources.id_column or "": "new", **row})
     settings = study.examples.per_item or PerItem()
+    if settings.source != "global" and settings.column not in row:
+        raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
     own = OwnExamples(Rows(table, resources), settings, are_all_items=False).of(0)
     design, place = orders.named_orders(study.orders, shots, study.examples.seed)[order]
     options = orders.expand(study.orders[design], len(own), study.examples.seed)

@@ -30,6 +30,11 @@ from shotorder.study.values import RowId
 from shotorder.version import FORMAT
 
 _PLACE = re.compile(r"\{\{(.+?)\}\}")
+_CHANGES = {
+    "swap": "swaps two columns",
+    "option_order": "reorders the options",
+    "label_words": "has label words of its own",
+}
 
 
 @dataclass(frozen=True)
@@ -71,14 +76,17 @@ def export_run(
 
 def _warnings(document: dict[str, Any]) -> Iterator[str]:
     style = document["recipe"]["style"]
-    if style.get("swap") or style.get("option_order"):
+    if changes := [said for key, said in _CHANGES.items() if style.get(key)]:
         yield (
-            f"This prompt {'swaps two columns' if style.get('swap') else 'reorders the options'}, "
+            f"This prompt {' and '.join(changes)}, "
             "so what the model says is not the data's own answer. Score `continuations(row)` in "
             "that order, and let `predict` turn the scores or the reply into the answer."
         )
     if document["normalize"] != "none":
-        yield f"Divide each log-probability by its answer's {document['normalize']} for `predict`."
+        yield (
+            f"Scores are divided by their {document['normalize']}. `predict` does that, so give "
+            "it each continuation's whole log-probability."
+        )
 
 
 def _scored_cases(run: RunFolder, experiment: Experiment, builder: CaseBuilder) -> Iterator[Case]:
@@ -131,7 +139,9 @@ def _checked(
 def _row(experiment: Experiment, case: Case) -> dict[str, Any]:
     """As the data has it, before a factor changed it."""
     drawn = experiment.builders[case.condition.name].draw
-    return (drawn.items.get(case.item.id) or drawn.reserved[case.item.id]).row
+    row = (drawn.items.get(case.item.id) or drawn.reserved[case.item.id]).row
+    own = experiment.plan.study.examples.per_item
+    return {own.column: None, **row} if own else row
 
 
 def _document(
@@ -144,12 +154,15 @@ def _document(
     if condition.criterion:
         rubric = Rubric(experiment.resources, experiment.encoder.rubric_wording)
         answers = list(rubric.criteria[condition.criterion].names)
+    normalize = study.scoring.normalize
+    divisors = {tuple(case.divisors(normalize)) for case in cases if normalize != "none"}
     return Exported(
         format=FORMAT,
         answers=answers,
         continuations=list(said.pop()) if answers and len(said) == 1 else None,
         values=grades.values if grades else None,
-        normalize=study.scoring.normalize,
+        normalize=normalize,
+        divisors=list(divisors.pop()) if answers and len(divisors) == 1 else None,
         calibration="batch" if choice.offsets else "none",
         offsets=choice.offsets,
         generation=None if is_scored else study.reply_settings.model_dump(exclude_none=True),
