@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from itertools import chain
 
 import pytest
@@ -181,7 +182,89 @@ def test_an_item_that_an_outage_took_counts_for_no_prompt(wide, endpoint):
     endpoint.answer = lambda x: error(503, "Busy") if ticket in x[0]["content"] else asked(x)[0]
     out = wide.search("--budget", "20%", "--retries", 0, "--accept-outages", **study)
     assert "on 19 held-out items it scores 100.0%" in findings(out)
-    assert "An outage took 1 reserved item" in findings(out)
+    assert "an outage took 1 more, which count for no prompt." in findings(out)
+
+
+def planted(bench, endpoint, study, usual, of_best):
+    """One order is right in the rounds. The functions get a reserved item's number too."""
+    reserved = list(map(str, bench.plan(**study)["reserved"]))
+    numbers = {
+        x["ticket"]: reserved.index(x["id"]) for x in tickets("items") if x["id"] in reserved
+    }
+
+    def answer(messages):
+        right, shown = asked(messages)
+        number = numbers.get(messages[-1]["content"][len("Ticket: ") : -len("\nTeam:")])
+        if shown != TEAMS[::-1]:
+            return usual(right, number)
+        return right if number is None else of_best(right, number)
+
+    endpoint.answer = answer
+
+
+def wrong(right):
+    return TEAMS[TEAMS.index(right) - 1]
+
+
+ONE_SET = WIDE | CHAT | {"examples": {"sets": 1, "shots": 3}}
+OUTAGES = ["--budget", "60%", "--retries", 0, "--accept-outages"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lost", "lead"), [(1, "Ship"), (10, "Nothing was shown")])
+def test_a_gain_that_an_outage_could_explain_is_not_shipped(wide, endpoint, lost, lead):
+    def usual(right, number):
+        return right if number in range(lost) else wrong(right)
+
+    planted(wide, endpoint, ONE_SET, usual, lambda x, n: error(503, "Busy") if n < lost else x)
+    said = findings(wide.search(*OUTAGES, **ONE_SET))
+    assert said.startswith(lead) and f"an outage took {lost} more" in said
+    assert ("could explain the gain" in said) == (lost == 10)
+
+
+@pytest.mark.slow
+def test_an_outage_in_the_rounds_gets_a_caution(wide, endpoint):
+    def answer(messages):
+        return error(503, "Busy") if asked(messages)[1] == TEAMS[::-1] else asked(messages)[0]
+
+    endpoint.answer = answer
+    out = wide.search(*OUTAGES, **ONE_SET)
+    lost = sum(each["prediction"] is None for each in read_lines(out / "records.jsonl"))
+    assert lost > 1 and f"An outage took {lost} answers in the rounds" in findings(out)
+
+
+@pytest.mark.slow
+def test_every_repeat_counts_in_the_test(wide, endpoint):
+    study, calls = ONE_SET | {"generation": {"repairs": 0, "repeats": 2}}, Counter()
+
+    def of_best(right, number):
+        calls[number] += 1
+        return right if calls[number] == 1 else "Let me see."
+
+    planted(wide, endpoint, study, lambda right, _: wrong(right), of_best)
+    said = findings(wide.search("--budget", "60%", "--concurrency", 1, **study))
+    assert "it scores 50.0%" in said and "count as wrong (20 in A_" in said
+
+
+@pytest.mark.slow
+def test_a_judge_is_set_against_one_grade_for_all_on_its_labelled_items(judge, endpoint):
+    grades = [4, 4, 5, 2, None]
+    rows = [{"id": n, "reply": f"Reply {n}", "helpfulness": grades[n % 5]} for n in range(100)]
+    write_lines(judge.folder / "replies.jsonl", rows[:20])
+    write_lines(judge.folder / "graded.jsonl", rows[20:])
+
+    def answer(messages):
+        number = int(re.findall(r"Reply (\d+)", str(messages))[-1])
+        return "3" if grades[number % 5] else "Let me see."
+
+    endpoint.answer = answer
+    study = {"model": HOSTED, "data": {"items": "graded.jsonl"}, "generation": {"repairs": 0}}
+    out = judge.search("--budget", "90%", **study, items={"count": 20, "reserve": 40})
+    given = [grades[n % 5] for n in read_json(out / "plan.json")["reserved"] if grades[n % 5]]
+    constant = 1 - sum(abs(each - 4) for each in given) / 4 / len(given)
+    assert f"the same answer could score {constant:.1%}" in findings(out)
+    assert f"leaves out {40 - len(given)} reserved items" in findings(out)
+    assert "count as wrong" not in findings(out)
 
 
 def test_a_small_study_gets_the_budget_that_it_needs(bench):

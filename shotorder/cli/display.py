@@ -17,7 +17,7 @@ from shotorder.report.provenance import describe_server
 from shotorder.report.search_finding import export_flags
 from shotorder.report.size_finding import planned_size
 from shotorder.running.smoke_replies import smoke_replies
-from shotorder.search.outcome import read_outcome
+from shotorder.search.tested import read_outcome
 from shotorder.store.folder import (
     ANALYSIS,
     CONFIRMED,
@@ -161,7 +161,7 @@ def show_search(folder: RunFolder) -> None:
         ("test", RunFolder(folder.path / CONFIRMED).manifest()),
     ):
         say(f"In the {part}:")
-        _show_checks(its_own)
+        _show_checks(its_own, failed_as="Failed")
     _show_places(folder, manifest)
     if (outcome := read_outcome(folder)).ship:
         run = shlex.quote(str(folder.path))
@@ -176,13 +176,15 @@ def _show_places(folder: RunFolder, manifest: Manifest) -> None:
         say(f"Report: {folder.path / REPORT}")
 
 
-def _show_checks(manifest: Manifest) -> None:
+def _show_checks(
+    manifest: Manifest, failed_as: str = "Failed, and never counted as scores"
+) -> None:
     engine, verification = manifest.engine, manifest.verification
     if manifest.calls:
         failed = ", ".join(f"{n:,} {why}" for why, n in manifest.calls.failures.items())
         say(
-            f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. Failed, and "
-            f"never counted as scores: {failed or 'none'}."
+            f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. "
+            f"{failed_as}: {failed or 'none'}."
         )
         if usage := manifest.calls.usage:
             say(

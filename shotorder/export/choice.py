@@ -7,7 +7,7 @@ from shotorder.errors import InputError, brief
 from shotorder.report.search_finding import cautions, export_flags, verdict
 from shotorder.running.standings import known, standings_of
 from shotorder.search.merits import batch_offsets
-from shotorder.search.outcome import read_outcome
+from shotorder.search.tested import read_outcome
 from shotorder.store.folder import PLAN, RunFolder
 from shotorder.store.formats import Plan
 from shotorder.store.results import read_full_grid, read_results

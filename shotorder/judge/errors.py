@@ -1,7 +1,7 @@
 """How far each of a judge's configurations is from people's scores: what a choice goes by."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,15 +39,16 @@ def errors_of(folder: RunFolder) -> Errors:
     return errors_in(folder, read_full_grid(folder).without_failures())
 
 
-def errors_in(folder: RunFolder, results: Results) -> Errors:
-    """`results` are some of the folder's."""
+def errors_in(folder: RunFolder, results: Results, repeats: int = 1) -> Errors:
+    """`results` are some of the folder's. An item's error is the mean of its first `repeats`."""
     plan, golds = results.plan, gold_grades(folder, folder.plan())
     criteria, answered = plan.criteria or {}, set(results.items)
     columns = [n for n, item in enumerate(plan.items) if item in answered]
     by_name = defaultdict(list)
     for condition, grades in zip(plan.conditions, results.grid.answers["grade"], strict=True):
         name, own = str(condition.criterion), np.full(len(plan.items), np.nan)
-        own[columns] = error_of(grades[:, 0], golds[name][columns], criteria[name])
+        gold = golds[name][columns, None]
+        own[columns] = error_of(grades[:, :repeats], gold, criteria[name]).mean(1)
         by_name[str(condition.configuration)].append(own)
     parts = len({(each.judge, each.criterion) for each in folder.plan().conditions})
     whole = {name: mean_of(np.array(own), 0) for name, own in by_name.items() if len(own) == parts}
@@ -60,6 +61,22 @@ def errors_in(folder: RunFolder, results: Results) -> Errors:
         dict(zip(whole, rows[:, np.isfinite(rows).all(0)], strict=True)),
         widths.pop() if len(widths) == 1 else None,
     )
+
+
+def constant_error(folder: RunFolder, results: Results) -> float:
+    """That of a judge that gives every item each criterion's best single grade."""
+    plan, golds = results.plan, gold_grades(folder, folder.plan())
+    answered, best = set(results.items), {}
+    is_kept = np.array([item in answered for item in plan.items])
+    for name, criterion in (plan.criteria or {}).items():
+        values = np.array([each for each in criterion.values if each is not None])
+        totals = np.nansum(error_of(values, golds[name][is_kept, None], criterion), 0)
+        best[name] = values[totals.argmin()]
+    answers = results.grid.answers.copy()
+    for own, condition in zip(answers, plan.conditions, strict=True):
+        own["grade"] = best[str(condition.criterion)]
+    errors = errors_in(folder, replace(results, grid=replace(results.grid, answers=answers)))
+    return float(np.mean(list(errors.of.values())))
 
 
 def _width(grades: Grades) -> float:

@@ -30,7 +30,8 @@ from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
 from shotorder.report.search_finding import search_findings
 from shotorder.report.table import INTERVAL, ReportTable
-from shotorder.search.outcome import Outcome, read_outcome
+from shotorder.search.outcome import Outcome
+from shotorder.search.tested import read_outcome
 from shotorder.store.folder import ANALYSIS, CONFIRMED, REPORT, RunFolder
 from shotorder.store.formats import Plan, json_text
 from shotorder.store.search_log import SearchLog

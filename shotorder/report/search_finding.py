@@ -32,7 +32,8 @@ def verdict(outcome: Outcome, is_judge: bool) -> str:
         "first": f"Nothing beat your first prompt, so keep {outcome.first}",
         "zero_shot": f"Nothing beat the prompt with no examples, so ship {outcome.zero_shot}",
     }[str(outcome.ship)]
-    if outcome.ship == "choice" and outcome.over_first and outcome.over_first.is_shown:
+    is_shown = outcome.over_first and outcome.over_first.is_shown
+    if outcome.ship == "choice" and is_shown and not outcome.outage_could_explain_gain:
         lead = f"Ship {chosen}"
     subject = f"the search's choice, {chosen}," if export_flags(outcome) else "it"
     items = counted(outcome.items, "held-out item")
@@ -45,6 +46,9 @@ def verdict(outcome: Outcome, is_judge: bool) -> str:
     if outcome.failed:
         counts = ", ".join(f"{number:,} in {name}" for name, number in outcome.failed.items())
         result += f"; answers that failed count as wrong ({counts})"
+    if outcome.lost:
+        result += f"; an outage took {outcome.lost:,} more, which count for no prompt"
+        result += " and could explain the gain" if outcome.outage_could_explain_gain else ""
     return f"{lead}: on {items} {subject} {result}."
 
 
@@ -77,8 +81,16 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
             "The reserved items were used before, so they are no longer held out. Test the "
             "choice on fresh items before you rely on it."
         )
-    if outcome.lost:
-        yield f"An outage took {counted(outcome.lost, 'reserved item')}, which count for no prompt."
+    if outcome.lost_in_rounds:
+        yield (
+            f"An outage took {counted(outcome.lost_in_rounds, 'answer')} in the rounds. That "
+            "counted as wrong, so a better prompt may have dropped out."
+        )
+    if outcome.unlabelled:
+        yield (
+            f"The test leaves out {counted(outcome.unlabelled, 'reserved item')} that people "
+            "didn't grade or couldn't assess."
+        )
     if outcome.accuracy is None or outcome.uncalibrated is None:
         return
     if outcome.items < _FEW_ITEMS:
@@ -92,10 +104,10 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
         )
     if (outcome.commonest_answer or 0) >= _NEARLY_ALL:
         yield f"The choice gives one answer to {percent(outcome.commonest_answer or 0)} of items."
-    if (outcome.commonest_label or 0) >= outcome.accuracy > 0:
+    if outcome.best_constant and outcome.best_constant >= outcome.accuracy > 0:
         yield (
-            f"Always giving the commonest label would score {percent(outcome.commonest_label or 0)}"
-            ", which the choice doesn't beat."
+            f"Always giving the same answer could score {percent(outcome.best_constant)}, which "
+            "the choice doesn't beat."
         )
 
 
