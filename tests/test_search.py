@@ -312,6 +312,20 @@ def test_with_no_reserve_it_holds_items_back_and_says_so(wide):
 
 
 @pytest.mark.slow
+def test_reserved_items_stay_used_when_their_file_is_edited_or_their_run_reused(wide, endpoint):
+    endpoint.answer, study = lambda messages: "billing", WIDE | CHAT
+    first, rows = wide.search(**study), tickets("items")
+    elsewhere = wide.folder / "elsewhere" / "run"
+    flags = ["--out", elsewhere, "--seed", 1, "--reuse", first]
+    shotorder("search", wide.study(**study), *flags)
+    assert "no longer held out" in findings(elsewhere)
+    write_lines(wide.folder / "items.jsonl", [*rows, rows[0] | {"id": "new", "ticket": "Hello?"}])
+    assert "no longer held out" in findings(wide.search(**study))
+    write_lines(wide.folder / "items.jsonl", [x | {"ticket": f"New {x['id']}"} for x in rows])
+    assert "20 held-out items" in findings(wide.search(**study))
+
+
+@pytest.mark.slow
 def test_only_the_cells_that_are_scored_are_tokenised(bench, monkeypatch):
     rows = [row | {"id": f"{n}-{row['id']}"} for n in range(12) for row in tickets("items")]
     write_lines(bench.folder / "items.jsonl", rows)

@@ -1,9 +1,17 @@
 """Keep count of the uses of a run's reserved items."""
 
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
 from shotorder.errors import InputError
 from shotorder.store.folder import MANIFEST, PLAN, RunFolder
-from shotorder.store.formats import Plan, ReservedUse
-from shotorder.store.versions import document_of
+from shotorder.store.formats import Plan, Record, ReservedUse
+from shotorder.store.versions import document_of, parse
+from shotorder.study.values import RowId
+
+_RECORDS_COMPARED = 10_000
 
 
 def record_use(run: RunFolder, confirmation: RunFolder) -> None:
@@ -18,17 +26,20 @@ def record_use(run: RunFolder, confirmation: RunFolder) -> None:
 
 
 def earlier_uses(run: RunFolder, plan: Plan) -> int:
-    """In this run, and in the runs beside it that scored or confirmed any of the same rows."""
+    """In this run, and in those near it that scored or confirmed any of the same rows."""
     data, reserved, own = plan.study.data, set(plan.reserved), run.manifest().plan_sha256
     uses = max(len(run.manifest().reserved_uses), len(list(run.path.glob(f"confirm-*/{PLAN}"))))
-    for path in run.path.resolve().parent.glob(f"*/{MANIFEST}"):
-        other = RunFolder(path.parent)
+    asked = cache(lambda: _asked(run, plan))
+    for other in map(RunFolder, _near(run)):
         try:
             manifest, theirs = other.manifest(), other.plan()
         except (InputError, OSError):
             continue
+        if reserved.isdisjoint([*theirs.reserved, *theirs.items]):
+            continue
+        # A file with a row added or a label corrected has another digest, but the same prompts.
         their_files = theirs.study.data.digests(theirs.study.data.items)
-        if other.path == run.path.resolve() or their_files != data.digests(data.items):
+        if their_files != data.digests(data.items) and asked().isdisjoint(_asked(other, theirs)):
             continue
         # The same search of likelihoods makes the same choice, so it is no second try.
         if plan.search and plan.record_kind == "scored" and manifest.plan_sha256 == own:
@@ -38,3 +49,22 @@ def earlier_uses(run: RunFolder, plan: Plan) -> int:
         if manifest.records and not manifest.smoke and reserved & set(theirs.items):
             uses += 1
     return uses
+
+
+def _near(run: RunFolder) -> set[Path]:
+    """The runs beside it, and the one that it reuses."""
+    own = run.path.resolve()
+    near = {path.parent for path in own.parent.glob(f"*/{MANIFEST}")}
+    if origin := run.reuse():
+        near.add((own / origin.folder).resolve())
+    return near - {own}
+
+
+def _asked(run: RunFolder, plan: Plan) -> set[tuple[RowId, str]]:
+    """The item and the prompt's hash of its first records, as far as they can be read."""
+    found = set()
+    with suppress(InputError, OSError):
+        for place, line in islice(run.lines(), _RECORDS_COMPARED):
+            record: Record = parse(plan.record_type, line, place)
+            found.add((record.item, record.context_sha256))
+    return found
