@@ -26,6 +26,7 @@ def scores(out):
 
 
 @pytest.mark.parametrize("kind", ["lora", "dora", "ia3"])
+@pytest.mark.slow
 def test_an_adapter_scores_as_the_merged_model_does(bench, kind):
     folder, merged = save_adapter(bench, kind), bench.folder / "merged"
     base = AutoModelForCausalLM.from_pretrained(bench.model)

@@ -56,6 +56,7 @@ def first_prompt_gets(endpoint, *responses):
         (completion("4", finish="tool_calls"), "malformed", 2),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_never_a_score_and_loses_no_other(judge, endpoint, fault, failure, calls):
     first_prompt_gets(endpoint, fault)
     out = judge.run("--retries", 2, model=HOSTED, items={"count": 10}, **ONE_CONDITION)

@@ -125,6 +125,7 @@ def test_a_number_in_quotes_is_refused_by_every_reader(runs, key):
         ("summary.json", ',\n      "correct"', '.0, "correct"', "conditions.zero.n is "),
     ],
 )
+@pytest.mark.slow
 def test_a_file_has_one_reading(runs, run_format, name, old, new, expected):
     run = runs / "run2"
     if run_format == "first":

@@ -72,6 +72,7 @@ def unread(*arguments):
         return subprocess.run(command, stdout=pipe, stderr=pipe).returncode
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_leaves_a_run_complete(bench):
     out = bench.new_out()
     assert unread("run", bench.study(), "--out", out, "--verify", "none", "--smoke") == 0

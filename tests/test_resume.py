@@ -121,6 +121,7 @@ def with_room_for(size, command):
     main(command)
 
 
+@pytest.mark.slow
 def test_a_full_disk(bench, processes):
     study = {"items": {"count": 10}, "scoring": {"verify": 0}}
     whole, out = bench.run(**study), bench.new_out()
@@ -182,6 +183,7 @@ def test_two_processes_cannot_write_one_folder(bench, monkeypatch, processes):
     shotorder("run", "--resume", "--out", out)
 
 
+@pytest.mark.slow
 def test_a_search_that_is_killed_makes_the_same_choice(bench, processes):
     write_lines(bench.folder / "items.jsonl", tickets("items"))
     study = {"items": {"count": 40, "reserve": 20}, "orders": "all", "scoring": {"verify": 30}}
