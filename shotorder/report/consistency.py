@@ -27,7 +27,7 @@ from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
-from shotorder.store.formats import json_text
+from shotorder.store.layout import json_text
 from shotorder.store.results import read_full_grid
 from shotorder.study.gate import GivenLimits
 from shotorder.study.schema import StudyConfig

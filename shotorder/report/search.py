@@ -33,7 +33,8 @@ from shotorder.report.table import INTERVAL, ReportTable
 from shotorder.search.outcome import Outcome
 from shotorder.search.tested import read_outcome
 from shotorder.store.folder import ANALYSIS, CONFIRMED, REPORT, RunFolder
-from shotorder.store.formats import Plan, json_text
+from shotorder.store.formats import Plan
+from shotorder.store.layout import json_text
 from shotorder.store.search_log import SearchLog
 
 _MOST_DRAWN = 300

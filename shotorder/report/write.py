@@ -28,7 +28,8 @@ from shotorder.report.provenance import provenance
 from shotorder.report.search import write_search_report
 from shotorder.report.tables import tables
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
-from shotorder.store.formats import Calls, ReservedUse, json_text
+from shotorder.store.formats import Calls, ReservedUse
+from shotorder.store.layout import json_text
 from shotorder.store.results import Results, read_full_grid
 from shotorder.study.values import RowId
 

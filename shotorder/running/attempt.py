@@ -17,7 +17,8 @@ from shotorder.running.environment import new_manifest
 from shotorder.running.options import Options
 from shotorder.store.difference import difference
 from shotorder.store.folder import MANIFEST, OWNER, PLAN, RunFolder, read_json, refuse_used
-from shotorder.store.formats import Manifest, json_text
+from shotorder.store.formats import Manifest
+from shotorder.store.layout import json_text
 from shotorder.store.versions import document_of
 
 _SAVE_SECONDS = 5

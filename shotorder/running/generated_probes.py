@@ -14,7 +14,8 @@ from shotorder.running.executor import Executor
 from shotorder.running.options import Observer
 from shotorder.store.documents import GeneratedProbes, GeneratedText
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
-from shotorder.store.formats import Condition, json_text
+from shotorder.store.formats import Condition
+from shotorder.store.layout import json_text
 
 GENERATING = "Sampling probes"
 _BATCH = 24

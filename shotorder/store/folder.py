@@ -20,7 +20,8 @@ from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
 from shotorder.store.documents import GeneratedProbes, Summary
-from shotorder.store.formats import Manifest, Plan, ScoredRecord, json_text
+from shotorder.store.formats import Manifest, Plan, ScoredRecord
+from shotorder.store.layout import json_text
 from shotorder.store.reuse import ReuseOrigin
 from shotorder.store.search_log import SearchLog
 from shotorder.store.strict import decode

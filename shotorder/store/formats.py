@@ -1,6 +1,5 @@
 """What `plan.json`, `manifest.json` and a line of `records.jsonl` hold."""
 
-import json
 import re
 from typing import Any, Literal, Self
 
@@ -369,21 +368,3 @@ class Manifest(Stored):
         if self.calls:
             document["calls"] = self.calls.model_dump(exclude_none=True)
         return document
-
-
-def json_text(value: Any) -> str:
-    return _indented(value, "") + "\n"
-
-
-def _indented(value: Any, margin: str) -> str:
-    """JSON with lists of plain values on one line, so that a plan stays short enough to read."""
-    inner = margin + "  "
-    if isinstance(value, dict) and value:
-        lines = [f"{json.dumps(key)}: {_indented(each, inner)}" for key, each in value.items()]
-        opening, closing = "{}"
-    elif isinstance(value, list) and value and isinstance(value[0], dict | list | tuple):
-        lines = [_indented(each, inner) for each in value]
-        opening, closing = "[]"
-    else:
-        return json.dumps(value, allow_nan=False)
-    return f"{opening}\n{inner}" + f",\n{inner}".join(lines) + f"\n{margin}{closing}"
