@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import SMOL, Bench, JudgeBench, save_model
+from helpers import SMOL, Bench, JudgeBench, save_model, tickets, write_lines
 from hypothesis import settings
 from llama_server import serving, write_gguf
 from mock_endpoint import MockEndpoint
@@ -27,6 +27,13 @@ def model_folder(tmp_path_factory):
 @pytest.fixture
 def bench(tmp_path, model_folder):
     return Bench(tmp_path, model_folder)
+
+
+@pytest.fixture
+def wide(bench):
+    """With all the tickets as its items."""
+    write_lines(bench.folder / "items.jsonl", tickets("items"))
+    return bench
 
 
 @pytest.fixture
