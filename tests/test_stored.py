@@ -121,3 +121,63 @@ def test_an_interrupted_run_resumes(stored, endpoint, name, names_study):
     assert (run / "plan.json").read_bytes() == plan
     assert (run / "summary.json").read_bytes() == (stored / f"{name}-summary.json").read_bytes()
     assert len(endpoint.requests) == (5 if private.exists() else 0)
+
+
+FORMAT_2 = ROOT / "tests" / "stored" / "format-2"
+RUNS_2 = sorted(path.parent.name for path in FORMAT_2.glob("*/summary.json"))
+FINISHED_2 = [name for name in RUNS_2 if not name.startswith("interrupted")]
+EXPORTED = read_json(FORMAT_2 / "exports" / "expected.json")
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    return shutil.copytree(FORMAT_2, tmp_path / "moved")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FINISHED_2)
+def test_a_run_of_format_2_opens_audits_and_reports(format_2, tmp_path, name):
+    run, private = format_2 / name, format_2 / f"{name}-private"
+    shotorder("audit", run, *(["--private", private] if private.exists() else []), *TRUST)
+    shotorder("report", run, "--out", tmp_path / "report")
+    now, then = (read_json(folder / "analysis.json") for folder in (tmp_path / "report", run))
+    figures = ["conditions", "contrasts", "search", "consistency_summary", "agreement"]
+    kept = {key: then[key] for key in figures if key in then}
+    assert kept
+    assert_holds(now, kept)
+    assert api.read_run(run).summary() == read_json(run / "summary.json")
+
+
+@pytest.mark.parametrize("name", EXPORTED["exports"])
+def test_an_export_of_format_2_renders_and_predicts_as_it_did(name):
+    prompt = api.load_prompt(FORMAT_2 / "exports" / name, allow_task_code=True)
+    row, expected = EXPORTED["row"], EXPORTED["exports"][name]
+    assert prompt.render(row) == expected["render"]
+    assert prompt.continuations(row) == expected["continuations"]
+    scores = [-1.0 - 3 * position for position in range(len(expected["continuations"]))]
+    assert prompt.predict(scores, row) == expected["predict"]
+
+
+@pytest.mark.slow
+def test_an_interrupted_run_of_format_2_resumes(format_2):
+    run = format_2 / "interrupted"
+    shotorder("run", "--resume", "--out", run)
+    shotorder("audit", run)
+    assert read_json(run / "summary.json") == read_json(format_2 / "interrupted-summary.json")
+
+
+def test_an_interrupted_hosted_run_of_format_2_repeats_no_call(format_2, endpoint):
+    endpoint.answer = lambda _: "billing"
+    run = format_2 / "interrupted-written"
+    saved = read_lines(format_2 / "interrupted-written-private" / "replies.jsonl")
+    shotorder("run", "--resume", "--out", run)
+    shotorder("audit", run, "--private", f"{run}-private")
+    assert len(endpoint.requests) == 9 - sum(reply["text"] != "Let me think." for reply in saved)
+
+
+def test_replies_of_format_2_are_reused_with_no_call(format_2, endpoint):
+    flags = ["--out", format_2 / "again", "--reuse", format_2 / "written"]
+    shotorder("run", format_2 / "written.yaml", *flags)
+    shotorder("audit", format_2 / "again")
+    assert predictions(format_2 / "again") == predictions(format_2 / "written")
+    assert not endpoint.requests

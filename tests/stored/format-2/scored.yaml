@@ -1,0 +1,12 @@
+model:
+  id: HuggingFaceTB/SmolLM2-135M-Instruct
+  revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+data: {pool: tickets.csv, items: tickets.csv, id: id, label: team, credit: model-written and model-labelled}
+prompt:
+  template: "Ticket: {{ticket}}\nTeam:"
+  choices: [billing, shipping, account]
+items: {count: 3, reserve: 2}
+examples: {sets: 1, shots: 2}
+probes: [content-free, pool]
+probing: {pool_rows: 2}
+scoring: {verify: 2}
