@@ -161,7 +161,7 @@ def load_study(
     """Open a study file, a frozen plan, a bundled study's name, or a dict of a study's keys."""
     access = Access(_path(cache), _path(from_folder), allow_remote_code, allow_task_code)
     if isinstance(path, Mapping):
-        return Study(PinnedStudy(pinned(study_of(path), Path(), access, "The study"), None))
+        return Study(pinned(study_of(path), None, access))
     return Study(open_study(path, access))
 
 

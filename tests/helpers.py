@@ -49,6 +49,11 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def saved_replies(out):
+    path = Path(f"{out}-private") / "replies.jsonl"
+    return read_lines(path) if path.exists() else []
+
+
 def predictions(out):
     return [(r["condition"], r["item"], r["prediction"]) for r in read_lines(out / "records.jsonl")]
 

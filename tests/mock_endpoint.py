@@ -14,18 +14,20 @@ class Response:
     status: int = 200
     delay: float = 0
     location: str | None = None
+    has_retry_after: bool = True
 
 
 # The server closes the connection without a word.
 HANG_UP = Response(status=0)
 
 
-def completion(text, finish="stop", delay=0, usage=None, **message):
-    """`usage` is the tokens of the prompt and of the reply."""
+def completion(text, finish="stop", delay=0, usage=None, model="mock", provider=None, **message):
+    """`usage` is the tokens of the prompt, of the reply, and optionally their stated total."""
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
-    document = {"model": "mock", "choices": [choice]}
+    document = {"model": model, "choices": [choice]} | ({"provider": provider} if provider else {})
     if usage:
-        document["usage"] = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
+        names = "prompt_tokens", "completion_tokens", "total_tokens"
+        document["usage"] = dict(zip(names, usage, strict=False))
     return Response(json.dumps(document), delay=delay)
 
 
@@ -81,7 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
             response = server.answer(request["messages"])
         if isinstance(response, str):
             usage = tokens_of(request["messages"]), 1 + len(response) // 4
-            response = completion(response, usage=usage)
+            response = completion(response, usage=usage, model=request["model"])
         time.sleep(response.delay)
         with server.lock:
             server.busy -= 1
@@ -90,7 +92,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # The client may have given up.
             self.send_response(response.status)
             self.send_header("Content-Type", "application/json")
-            self.send_header("retry-after-ms", "1")
+            if response.has_retry_after:
+                self.send_header("retry-after-ms", "1")
             if response.location:
                 self.send_header("Location", response.location)
             self.end_headers()

@@ -1,8 +1,12 @@
 """Hosted models, against a mock that fails in every way that real ones do."""
 
 import json
+import re
+import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from helpers import HELPFUL, HOSTED, POLITE, read_json, read_lines, reseal, shotorder, write_lines
@@ -37,6 +41,8 @@ def first_prompt_gets(endpoint, *responses):
         (completion("Somewhere between 2 and 4."), "unparseable", 3),
         (completion("9"), "unparseable", 3),
         (completion("4", finish="content_filter"), "refused", 1),
+        (completion(None, finish="content_filter: PROHIBITED_CONTENT"), "refused", 1),
+        (error(400, "The max_tokens or model output limit was reached."), "cut-off", 3),
         (completion("4", refusal="I can't help with that."), "refused", 1),
         (completion(None, reasoning="4"), "empty", 3),
         (completion([{"type": "thinking", "thinking": "4"}]), "empty", 3),
@@ -143,16 +149,11 @@ GEMINI = [{"error": {"code": 400, "message": f"API key not valid: {KEY}"}}]
     [
         (Response(json.dumps(GEMINI), 400), "'API key not valid: [key]'. Check OPENAI_API_KEY."),
         (error(403, "Region \x1b[2J blocked"), "403: 'Region \\x1b[2J blocked'"),
-        (error(200, "No credits", code=402), "402: 'No credits'"),
-        (error(429, "Pay up", code="insufficient_quota"), "429: 'Pay up'"),
+        (error(200, "No credits", code=402), "no credit is left: 'No credits'"),
         (Response("<html>Sign in"), "no chat completion: '<html>Sign in'"),
-        (error(400, "`temperature` is deprecated"), "Set generation.temperature: null"),
-        (
-            error(400, "Unsupported parameter: 'max_tokens'", param="max_tokens"),
-            "Set generation.limit_field: max_completion_tokens",
-        ),
-        (error(400, "max_tokens is too large"), "Change generation.max_tokens"),
-        (error(400, "Unrecognized argument: top_k"), "Change generation.request.top_k"),
+        (error(400, "`temperature` is deprecated"), "set generation.temperature: null"),
+        (error(400, "max_tokens is too large"), "change generation.max_tokens"),
+        (error(400, "Unrecognized argument: top_k"), "remove generation.request.top_k"),
     ],
 )
 def test_what_every_prompt_gets_is_a_set_up_error(judge, endpoint, monkeypatch, fault, expected):
@@ -161,10 +162,68 @@ def test_what_every_prompt_gets_is_a_set_up_error(judge, endpoint, monkeypatch, 
     study = judge.study(model=HOSTED, generation={"request": {"top_k": 1}}, **ONE_CONDITION)
     out = judge.new_out()
     said = shotorder("run", study, "--out", out, "--concurrency", 1, "--retries", 0, code=2).stderr
-    assert expected in said and KEY not in said and len(endpoint.requests) <= 2
+    assert expected in said and KEY not in said and len(endpoint.requests) <= 3
     endpoint.answer = lambda _: "3"
     shotorder("run", "--resume", "--out", out)
     assert [each["score"] for each in answers(out)] == [3] * 3
+
+
+@pytest.mark.parametrize("code", ["insufficient_quota", "credit_balance_exhausted"])
+def test_no_credit_stops_the_run_at_once(judge, endpoint, code):
+    endpoint.answer = lambda _: error(429, "Pay up", type="insufficient_quota", code=code)
+    flags = ["--out", judge.new_out(), "--concurrency", 1, "--accept-outages"]
+    said = shotorder("run", judge.study(model=HOSTED), *flags, code=2).stderr
+    assert "no credit" in said and len(endpoint.requests) == 1
+
+
+def test_a_rate_limit_that_lasts_a_minute_is_waited_out(judge, endpoint, monkeypatch):
+    waits = []
+    monkeypatch.setattr("openai._base_client.time", Mock(wraps=time, sleep=waits.append))
+    limited = replace(error(429, "Limit of requests per minute"), has_retry_after=False)
+    endpoint.answer = lambda _: limited if sum(waits) < 60 else "3"
+    out = judge.run("--concurrency", 1, model=HOSTED, **ONE_CONDITION)
+    assert [each["score"] for each in answers(out)] == [3] * 3 and 60 <= sum(waits) < 70
+
+
+def reasoning_model(endpoint):
+    """It rejects `max_tokens`, the temperature and `top_p`, and names one at a time."""
+
+    def answer(_):
+        for field in ("max_tokens", "temperature", "top_p"):
+            if field in endpoint.requests[-1]:
+                advice = " Use 'max_completion_tokens' instead." if field == "max_tokens" else ""
+                return error(400, f"Unsupported parameter: '{field}'.{advice}", param=field)
+        return "3"
+
+    endpoint.answer = answer
+
+
+def test_a_rejected_name_of_the_limit_is_switched_and_recorded(judge, endpoint):
+    reasoning_model(endpoint)
+    study, out = judge.study(model=HOSTED), judge.new_out()
+    study.write_text(f"{study.read_text()}generation: {{temperature: null}}")
+    shotorder("run", study, "--out", out, "--concurrency", 1)
+    assert [each["score"] for each in answers(out)] == [3] * 15
+    assert [x.get("max_completion_tokens") for x in endpoint.requests] == [None] + [128] * 15
+    assert read_json(out / "manifest.json")["calls"]["limit_field"] == "max_completion_tokens"
+    shotorder("audit", "--out", out, "--private", f"{out}-private")
+
+
+def test_one_message_names_every_key_that_a_reasoning_model_rejects(judge, endpoint):
+    reasoning_model(endpoint)
+    study = judge.study(model=HOSTED, generation={"request": {"top_p": 0.9, "seed": 1}})
+    said = shotorder("run", study, "--out", judge.new_out(), "--concurrency", 1, code=2).stderr
+    assert re.findall(r"generation\.[\w.]+", said) == [
+        "generation.temperature",
+        "generation.request.top_p",
+    ]
+
+
+def test_thinking_that_only_the_total_counts_is_counted(judge, endpoint):
+    endpoint.answer = lambda _: completion("3", usage=(100, 1, 900))
+    out = judge.run(model=HOSTED, generation={"max_tokens": 1000}, **ONE_CONDITION)
+    usage = read_json(out / "manifest.json")["calls"]["usage"]
+    assert usage == {"prompt_tokens": 3 * 100, "completion_tokens": 3 * 800, "replies": 3}
 
 
 def test_the_servers_words_are_shown_and_stay_out_of_the_run_folder(judge, endpoint):
@@ -186,23 +245,6 @@ def test_the_request_holds_what_the_study_says_and_no_more(judge, endpoint):
         "timeout": 7,
         "chat_template_kwargs": {"enable_thinking": False},
     }
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"api_key": "hunter2"},
-        {"extra_headers": {"Authorization": "hunter2"}},
-        {"sources": [{"note": "Bearer hunter2hunter2hunter2"}]},
-        {"user": "my-hunter2-key"},
-    ],
-)
-def test_a_secret_in_the_request_is_refused_and_not_repeated(judge, endpoint, monkeypatch, fields):
-    monkeypatch.setenv("OPENAI_API_KEY", "my-hunter2-key")
-    said = judge.refusal("--plan-only", model=HOSTED, generation={"request": fields})
-    assert "looks like a secret" in said and "hunter2" not in said
-    harmless = {"stop_token": "x", "response_format": {"password": {"type": "string"}}}
-    judge.plan(model=HOSTED, generation={"request": harmless})
 
 
 @pytest.mark.parametrize("path", ["", "/chat/completions"])
@@ -331,7 +373,7 @@ def test_one_call_grades_all_criteria(judge, endpoint):
     out = judge.run(model=HOSTED, judge={"criteria": [HELPFUL, POLITE], "calls": "all-in-one"})
     assert len(endpoint.requests) == 5 * 3 + 1
     assert Counter(each["score"] for each in answers(out)) == {4: 15, 1: 15}
-    shown = endpoint.requests[-1]["messages"][1]["content"]
+    shown = max((request["messages"][1]["content"] for request in endpoint.requests), key=len)
     assert "Grade:\nhelpfulness: 1\npolite: UNMET" in shown and "polite: MET" in shown
 
 

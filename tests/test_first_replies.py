@@ -101,8 +101,12 @@ def test_a_sampled_reply_counts_in_a_condition_that_then_stops(judge, endpoint):
 
 
 def test_smoke_shows_replies_beside_what_was_read(judge, endpoint):
-    replies = {1: "4\nFine \x1b[2J\u202e", 2: "Hm."}
-    endpoint.answer = lambda _: replies.get(len(endpoint.requests), "Grade: 2")
+    def answer(messages):
+        if len(messages) > 2:
+            return "Grade: 2"
+        return "4\nFine \x1b[2J\u202e" if messages[1]["content"].count("Reply:") > 1 else "Hm."
+
+    endpoint.answer = answer
     flags = ["--smoke", "--concurrency", 1, "--out", judge.new_out()]
     said = shotorder("run", judge.study(model=HOSTED), *flags).stdout
     assert "reply: '4\\nFine \\x1b[2J\\u202e'\n  read:  4 (" in said

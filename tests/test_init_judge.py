@@ -29,8 +29,8 @@ def run(folder, endpoint, reply):
     assert said.count("Warning") == said.count("skip_unusable left out 1 of 60")
     shotorder("audit", *where)
     records = read_lines(folder / "run" / "records.jsonl")
-    sent = [each["messages"] for each in (endpoint.requests[0], endpoint.requests[-1])]
-    return {each["answers"][0]["score"] for each in records}, records[0]["item"], *sent
+    sent = sorted((request["messages"] for request in endpoint.requests), key=lambda x: len(str(x)))
+    return {each["answers"][0]["score"] for each in records}, records[0]["item"], sent[0], sent[-1]
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ EXCEPTIONS = {
     ("manifest.json", "server.noise"): None,
     ("manifest.json", "reserved_uses"): None,
     ("manifest.json", "calls.usage"): "--private",
+    ("manifest.json", "calls.limit_field"): "--private",
+    ("manifest.json", "calls.maybe_truncated"): "--private",
     ("plan.json", "study.name"): None,
     ("plan.json", "study.data.credit"): None,
     ("plan.json", "study.model.id"): None,

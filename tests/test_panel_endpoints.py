@@ -70,8 +70,3 @@ def test_addresses_that_dont_fit_the_panel_are_refused(judge, second, panel, giv
     study = judge.study(model=HOSTED, judge={"panel": panel})
     said = shotorder("run", study, "--out", judge.new_out(), *flags, code=2).stderr
     assert expected in said and second.address not in said and not second.requests
-
-
-def test_a_judges_key_in_the_request_is_refused(judge, second):
-    said = judge.refusal(model=HOSTED, generation={"request": {"user": OWN_KEY}})
-    assert "looks like a secret" in said

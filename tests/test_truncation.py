@@ -1,9 +1,16 @@
 """A server that shortens prompts without a word stops the run, and an honest one never does."""
 
-from pathlib import Path
-
 import pytest
-from helpers import HOSTED, SMOL, read_lines, shotorder, write_lines
+from helpers import (
+    HOSTED,
+    SMOL,
+    read_json,
+    read_lines,
+    saved_replies,
+    shotorder,
+    tickets,
+    write_lines,
+)
 from llama_server import serving
 from mock_endpoint import completion, error, tokens_after_truncating, tokens_of
 
@@ -31,11 +38,55 @@ def test_truncation_stops_the_run_and_keeps_no_reply(judge, endpoint, placement,
     endpoint.answer = answer
     study, out = judge.study(**long_study(judge, text, placements=placement)), judge.new_out()
     assert "truncates prompts" in shotorder("run", study, "--out", out, code=2).stderr
-    saved = read_lines(Path(f"{out}-private") / "replies.jsonl")
-    assert [(each["call"], each["text"]) for each in saved] == [("zero", "3")] * 3
+    saved = saved_replies(out)
+    assert {(each["call"], each["text"]) for each in saved} <= {("zero", "3")}
     context = 100_000
     shotorder("run", "--resume", "--out", out)
     assert {x["answers"][0]["score"] for x in read_lines(out / "records.jsonl")} == {3}
+
+
+@pytest.mark.parametrize("placement", [None, "turns"])
+@pytest.mark.parametrize("context", [1300, 1500, 1800, 2048])
+def test_a_cut_in_the_middle_stops_the_run(judge, endpoint, placement, context):
+    def answer(messages):
+        """As OpenRouter: both ends stay, and the count varies with where the cut falls."""
+        tokens = tokens_of(messages)
+        return completion("3", usage=(tokens if tokens <= context else context - tokens % 90, 1))
+
+    endpoint.answer = answer
+    study = judge.study(**long_study(judge, ENGLISH * 18, placements=placement, zero_shot=False))
+    out = judge.new_out()
+    assert "truncates prompts" in shotorder("run", study, "--out", out, code=2).stderr
+    assert not saved_replies(out)
+
+
+def long_tickets(bench, repeats):
+    for part in ("pool", "items"):
+        rows = [row | {"ticket": f"{row['ticket']} {ENGLISH * repeats}"} for row in tickets(part)]
+        write_lines(bench.folder / f"{part}.jsonl", rows)
+    return {"model": HOSTED, "scoring": None, "zero_shot": False}
+
+
+@pytest.mark.parametrize(
+    ("repeats", "count", "doubtful"),
+    [(20, None, 16), (20, lambda _: 10, 16), (20, tokens_of, None), (1, None, None)],
+    ids=["no usage", "constant usage", "true usage", "short prompts"],
+)
+def test_a_long_prompt_is_not_called_stable_unless_it_was_read_whole(
+    bench, endpoint, repeats, count, doubtful
+):
+    right = {row["ticket"]: row["team"] for row in tickets("items")}
+
+    def answer(messages):
+        teams = (team for ticket, team in right.items() if ticket in messages[-1]["content"])
+        return completion(next(teams, "billing"), usage=count and (count(messages), 1))
+
+    endpoint.answer = answer
+    out = bench.run(**long_tickets(bench, repeats))
+    assert read_json(out / "manifest.json")["calls"].get("maybe_truncated") == doubtful
+    finding = " ".join(read_json(out / "analysis.json")["findings"]["real"])
+    assert finding.startswith("The endpoint wasn't shown to read") == bool(doubtful)
+    assert not (doubtful and "will do" in finding)
 
 
 def uncached_tokens(messages, earlier):
@@ -67,13 +118,16 @@ def test_an_honest_server_raises_no_alarm(judge, endpoint, text, count):
     assert 9 < len(endpoint.requests) <= 9 + 4
 
 
-def test_a_server_that_refuses_the_padded_prompt_cuts_nothing(judge, endpoint):
+@pytest.mark.parametrize("status", [400, 503])
+def test_a_failed_test_call_loses_no_reply(judge, endpoint, status):
     def answer(messages):
-        return error(400, "Too long") if "one two three" in str(messages) else "3"
+        is_test_call = messages[0]["content"][:8].isdigit()
+        return error(status, "Not now") if is_test_call else "3"
 
     endpoint.answer = answer
-    out = judge.run(**long_study(judge, ENGLISH * 20))
-    assert {x["answers"][0]["score"] for x in read_lines(out / "records.jsonl")} == {3}
+    out = judge.run("--retries", 0, **long_study(judge, ENGLISH * 20))
+    assert [x["answers"][0]["score"] for x in read_lines(out / "records.jsonl")] == [3] * 9
+    assert read_json(out / "manifest.json")["calls"]["maybe_truncated"] == 6
 
 
 @pytest.mark.slow

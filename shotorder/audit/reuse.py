@@ -13,6 +13,7 @@ from shotorder.store.folder import PLAN, PROBES, RECORDS, REUSE, REUSED, RunFold
 from shotorder.store.formats import Manifest, Plan, Record, ScoredRecord
 from shotorder.store.reuse import ReusedReply, ReusedScore, ReuseOrigin
 from shotorder.store.versions import parse
+from shotorder.study.request import published
 
 # A score's file, condition and item, or a reply's call, item, repeat and attempt.
 Key = tuple[Any, ...]
@@ -112,7 +113,8 @@ def _setup(run: _Run) -> dict[str, Any]:
         setup["dtype"], setup["attention"] = model.dtype, run.manifest.settings["attention"]
         setup["start_tokens"] = run.plan.tokenization.start_tokens
     if study.generation:
-        sent = study.generation.model_dump(exclude={"extract", "match", "repairs", "repeats"})
+        reading = {"extract", "match", "repairs", "repeats"}
+        sent = published(study).reply_settings.model_dump(exclude=reading)
         if study.generation.temperature == 0:
             del sent["seed"]
         setup["generation"], setup["chat_options"] = sent, study.prompt.chat_options

@@ -12,7 +12,7 @@ from shotorder.audit.rebuilt import Asked
 from shotorder.errors import InputError
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import MANIFEST, RECORDS, REPLIES, RunFolder
-from shotorder.store.formats import Answer, Condition, Manifest, WrittenRecord
+from shotorder.store.formats import Answer, Condition, LongPrompt, Manifest, WrittenRecord
 from shotorder.study.generation import Generation
 
 
@@ -23,6 +23,8 @@ class WrittenChecker:
         self._derived, self._log = derived, log
         self._repeats = (derived.resources.study.generation or Generation()).repeats
         self._usage: Counter[str] = Counter()
+        self._limit_field: str | None = None
+        self._long_prompts: dict[str | None, list[LongPrompt]] = {}
         self._saved = self._read(private) if private else None
         self._used: set[Any] = set()
         self._outcomes: dict[str, Counter[str | None]] = {}
@@ -40,6 +42,9 @@ class WrittenChecker:
             saved[key] = kept.failure, kept.text
             if kept.usage:
                 self._usage.update(kept.usage.model_dump(), replies=1)
+            self._limit_field = self._limit_field or kept.limit_field
+            if kept.long_prompt:
+                self._long_prompts.setdefault(kept.model, []).append(kept.long_prompt)
         return saved
 
     def check(self, place: str, record: WrittenRecord, condition: Condition) -> None:
@@ -86,7 +91,7 @@ class WrittenChecker:
                 self._log.add(f"{RECORDS}, condition {name}", problem)
         total = sum(self._outcomes.values(), Counter[str | None]())
         counted = {"answers": total.total(), "failures": {k: n for k, n in total.items() if k}}
-        stored = manifest.calls.model_dump(exclude={"usage"}) if manifest.calls else None
+        stored = manifest.calls.model_dump(include=set(counted)) if manifest.calls else None
         self._log.compare(MANIFEST, "calls", stored, counted)
         if self._saved is None:
             self._log.notes.append("The replies went unchecked; --private DIR has them.")
@@ -94,6 +99,13 @@ class WrittenChecker:
         usage = manifest.calls.usage if manifest.calls else None
         stated = usage.model_dump() if usage else None
         self._log.compare(MANIFEST, "calls.usage", stated, dict(self._usage) or None)
+        limit_field = manifest.calls.limit_field if manifest.calls else None
+        self._log.compare(MANIFEST, "calls.limit_field", limit_field, self._limit_field)
+        doubtful = 0
+        for prompts in self._long_prompts.values():
+            longest_whole = max((x.bytes for x in prompts if x.is_whole), default=0)
+            doubtful += sum(prompt.bytes > longest_whole for prompt in prompts)
+        self._log.compare(MANIFEST, "calls.maybe_truncated", manifest.maybe_truncated, doubtful)
         if unused := len(self._saved.keys() - self._used):
             self._log.add(REPLIES, f"{unused:,} replies belong to no record")
         self._log.notes.append(f"Parsed {len(self._used):,} saved replies again.")

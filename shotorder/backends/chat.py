@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shotorder.backends.addresses import addresses
-from shotorder.backends.chat_request import refuse_secrets, settings_of
+from shotorder.backends.chat_request import settings_of
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.interface import (
     Backend,
@@ -21,15 +21,13 @@ from shotorder.data.resources import Resources
 from shotorder.prompts.request import Request
 from shotorder.store.formats import EngineInfo
 from shotorder.study.generation import Generation
+from shotorder.study.request import restored
 from shotorder.study.schema import Model, StudyConfig
 
 
 class ChatBackend(Backend):
     abilities = frozenset({"generate"})
     loads_weights = False
-
-    def __init__(self, settings: Generation) -> None:
-        refuse_secrets(settings)
 
     def pin(self, model: Model, base: Path, access: Access) -> Model:
         return model
@@ -42,7 +40,8 @@ class ChatBackend(Backend):
             endpoint.close()
 
     def load(self, config: RunnerConfig) -> ModelRunner:
-        return _ChatRunner(config, settings_of(config.plan.study))
+        private = config.runtime.connection.private_request
+        return _ChatRunner(config, restored(settings_of(config.plan.study), private))
 
 
 def _endpoints(connection: Connection, study: StudyConfig) -> dict[str | None, Endpoint]:

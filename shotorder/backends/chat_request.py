@@ -1,23 +1,15 @@
-"""What a request to a chat endpoint holds besides its model and messages."""
+"""What a request to a chat endpoint holds besides its model and messages, and how to mend it."""
 
-import os
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from shotorder.backends.addresses import KEY_VARIABLE
-from shotorder.errors import InputError
 from shotorder.study.generation import Generation
 from shotorder.study.schema import StudyConfig
 
-# Shorter keys are placeholders for local servers, and could be words of a reply.
-SHORTEST_SECRET = 8
-_SECRET_NAME = re.compile(
-    r"(.*[-_])?(api[-_]?key|(access|secret|subscription)[-_]?key|authorization|secret|password"
-    r"|credentials?|(access|api|auth|bearer|hf|session)[-_]?token)|token",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(r"\bBearer \S{16}|\b(sk-|hf_|gsk_|AIza)[\w-]{20}|://[^/\s:]+:[^/\s]+@")
+_LIMIT_FIELDS = ["max_tokens", "max_completion_tokens"]
+_UNSUPPORTED = re.compile("unsupported|not supported|unknown|unrecognized|not permitted", re.I)
+# Enough for a reasoning model to think and then answer.
+THINKING_TOKENS = 4_096
 
 
 def settings_of(study: StudyConfig) -> Generation:
@@ -36,25 +28,34 @@ def fields_of(settings: Generation) -> dict[str, Any]:
     return fields | (settings.request or {})
 
 
-def refuse_secrets(settings: Generation) -> None:
-    """The request is frozen in the plan, which is meant to be published."""
-    keys = [key.strip() for name, key in os.environ.items() if name.startswith(KEY_VARIABLE)]
-    for name, text in _texts(settings.request, ""):
-        has_key = any(len(key) >= SHORTEST_SECRET and key in text for key in keys)
-        if has_key or _SECRET_NAME.fullmatch(name) or _SECRET_VALUE.search(text):
-            raise InputError(
-                f"{name[:40]!r} in the request looks like a secret, "
-                "and would be stored in plan.json. Remove it; a key goes in OPENAI_API_KEY."
-            )
+def other_limit_field(settings: Generation) -> str:
+    return _LIMIT_FIELDS[1 - _LIMIT_FIELDS.index(settings.limit_field)]
 
 
-def _texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    """Each text at any depth, with the name that it stands under."""
-    if isinstance(value, str):
-        yield name, value
-    elif isinstance(value, dict):
-        for key, each in value.items():
-            yield from _texts(each, str(key))
-    elif isinstance(value, list):
-        for each in value:
-            yield from _texts(each, name)
+def rejected_field(settings: Generation, error: str) -> str | None:
+    """The field of the request that the server's error message names first."""
+    names = "|".join(map(re.escape, fields_of(settings)))
+    named = re.search(rf"\b({names})\b", error, re.IGNORECASE)
+    return named and next(x for x in fields_of(settings) if x.lower() == named[1].lower())
+
+
+def rejects_limit_field(settings: Generation, error: str) -> bool:
+    """Whether the server objects to the name of the token limit, and not to its value."""
+    is_named = rejected_field(settings, error) == settings.limit_field
+    return is_named and bool(_UNSUPPORTED.search(error))
+
+
+def without_field(settings: Generation, field: str) -> tuple[Generation | None, str]:
+    """The settings without a rejected field, and the change that the study needs.
+
+    The token limit can't be left out, so there are then no settings to try next.
+    """
+    if field == settings.limit_field:
+        return None, "change generation.max_tokens"
+    if field == "temperature":
+        return settings.model_copy(update={"temperature": None}), "set generation.temperature: null"
+    request = {key: value for key, value in (settings.request or {}).items() if key != field}
+    key = (
+        "prompt.chat_options" if field == "chat_template_kwargs" else f"generation.request.{field}"
+    )
+    return settings.model_copy(update={"request": request}), f"change or remove {key}"

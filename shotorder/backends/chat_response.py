@@ -6,15 +6,19 @@ from typing import Any
 from shotorder.backends.interface import Reply
 from shotorder.store.formats import Usage
 
-# By `finish_reason`: the failure, if it is one.
+# By `finish_reason`: the failure, if it is one. Gemini adds a cause after a colon.
 _ENDINGS: dict[str, str | None] = {
     **dict.fromkeys(["stop", "eos", "eos_token", "end_turn", "stop_sequence"]),
     **dict.fromkeys(["length", "max_tokens", "model_length"], "cut-off"),
-    **dict.fromkeys(["content_filter", "refusal", "safety"], "refused"),
+    **dict.fromkeys(["content_filter", "refusal", "safety", "recitation"], "refused"),
 }
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 # For an error inside a 200 that gives no status of its own.
 _BAD_GATEWAY = 502
+# With thinking off, some servers still count the marks of an empty block.
+_EMPTY_BLOCK_TOKENS = 8
+# OpenAI answers 400 when a reasoning model uses up its tokens before it writes any text.
+_OUTPUT_LIMIT = "output limit was reached"
 
 
 def read_reply(body: str, max_tokens: int) -> Reply:
@@ -27,12 +31,14 @@ def read_reply(body: str, max_tokens: int) -> Reply:
         ending = choice.get("finish_reason")
         if ending is None and usage and usage.completion_tokens:
             ending = "stop" if usage.completion_tokens < max_tokens else "length"
-        failure = _ENDINGS[ending.lower()]
+        failure = _ENDINGS[ending.lower().partition(":")[0]]
         message = (choice.get("message") or {}) if failure else choice["message"]
         text, refusal = (_text(message.get("content"), kind) for kind in ("text", "refusal"))
         if refusal := refusal or _text(message.get("refusal"), "text"):
             text, failure = refusal, "refused"
-        return Reply(text, failure, str(document.get("model")), usage)
+        model, provider = (_name(document.get(key)) for key in ("model", "provider"))
+        has_thinking = _has_thinking(message, document.get("usage"))
+        return Reply(text, failure, model, usage, provider, has_thinking=has_thinking)
     except _UNREADABLE:
         return Reply(body, "malformed", usage=usage)
 
@@ -45,12 +51,33 @@ def _text(content: Any, kind: str) -> str:
     return "".join(part[kind] for part in parts)
 
 
+def _name(given: Any) -> str | None:
+    return given if isinstance(given, str) and given else None
+
+
+def _has_thinking(message: dict[str, Any], usage: Any) -> bool:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    texts = [message.get("reasoning"), message.get("reasoning_content")]
+    texts += [part.get("text") if part.get("thought") else part.get("thinking") for part in parts]
+    details = usage.get("completion_tokens_details") if isinstance(usage, dict) else None
+    tokens = details.get("reasoning_tokens") if isinstance(details, dict) else None
+    has_tokens = isinstance(tokens, int) and tokens > _EMPTY_BLOCK_TOKENS
+    return has_tokens or any(str(text or "").strip() for text in texts)
+
+
 def _usage(given: Any) -> Usage | None:
     if not isinstance(given, dict):
         return None
     counts = {name: given.get(name) or 0 for name in Usage.model_fields}
     is_sound = all(type(count) is int and count >= 0 for count in counts.values())
-    return Usage(**counts) if is_sound and any(counts.values()) else None
+    if not (is_sound and any(counts.values())):
+        return None
+    usage, total = Usage(**counts), given.get("total_tokens")
+    # Gemini counts thinking only in the total.
+    if type(total) is int and usage.prompt_tokens:
+        usage.completion_tokens = max(usage.completion_tokens, total - usage.prompt_tokens)
+    return usage
 
 
 def status_inside(body: str) -> int | None:
@@ -66,7 +93,24 @@ def status_inside(body: str) -> int | None:
     return int(code) if code in map(str, range(400, 600)) else _BAD_GATEWAY
 
 
-def error_words(body: str) -> str:
+def read_error(status: int, body: str) -> Reply:
+    """The failure that an error stands for, with the server's words as its text."""
+    words = _error_words(body)
+    if status == 400 and _OUTPUT_LIMIT in words:
+        return Reply("", "cut-off")
+    return Reply(words, f"http-{402 if lacks_credit(body) else status}")
+
+
+def lacks_credit(body: str) -> bool:
+    """OpenAI gives this the status of a rate limit, but waiting doesn't help."""
+    try:
+        error = _error(json.loads(body))
+        return "insufficient_quota" in (error.get("type"), error.get("code"))
+    except _UNREADABLE:
+        return False
+
+
+def _error_words(body: str) -> str:
     """The server's own message, or else all that it sent."""
     try:
         document = json.loads(body)

@@ -6,7 +6,7 @@ Its address and key are never stored.
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,8 +15,15 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 
 from shotorder.backends.addresses import key_variable
-from shotorder.backends.chat_request import SHORTEST_SECRET, fields_of
-from shotorder.backends.chat_response import error_words, read_reply, status_inside
+from shotorder.backends.chat_request import (
+    THINKING_TOKENS,
+    fields_of,
+    other_limit_field,
+    rejected_field,
+    rejects_limit_field,
+    without_field,
+)
+from shotorder.backends.chat_response import lacks_credit, read_error, read_reply, status_inside
 from shotorder.backends.interface import Connection, OutageError, Reply
 from shotorder.backends.truncation import TruncationCheck
 from shotorder.errors import InputError, brief, needs_extra
@@ -25,13 +32,16 @@ from shotorder.store.formats import OUTAGE
 from shotorder.study.generation import Generation
 
 # These say that the set-up is wrong, so every other call would fail too.
-_FATAL = (401, 402, 404, 405)
+_FATAL = ("http-401", "http-402", "http-404", "http-405")
 # A prompt can cause these, and so can the set-up.
 _REJECTION = re.compile(r"malformed|http-4\d\d")
 # No filter or context refuses this. JSON mode demands the word.
 _HARMLESS = "Reply with {} in JSON."
 _PLAIN_HEADER = re.compile("host|accept|content-(type|length)|user-agent|x-stainless-.*")
-_COUNTING_TOKENS = 16
+# With these, a server says that it doesn't take a field of the request.
+_BAD_REQUEST = ("http-400", "http-422")
+# Shorter keys are placeholders for local servers, and could be words of a reply.
+_SHORTEST_SECRET = 8
 _MOST_ERROR_CHARACTERS = 500
 
 
@@ -49,7 +59,11 @@ class Endpoint:
             raise InputError(f"{self._variable} has a character that no key has; set it again")
         self._root = address.removesuffix("/v1")
         hidden = [key, *(value for name, value in query.items() if name != "api-version")]
-        self._secrets = [each for each in hidden if len(each) >= SHORTEST_SECRET]
+        self._keys = [secret for secret in hidden if len(secret) >= _SHORTEST_SECRET]
+        private = _texts_in(connection.private_request)
+        self._private_texts = [text for text in private if len(text) >= _SHORTEST_SECRET]
+        # The models that take the token limit only under its other name.
+        self._switched: set[str] = set()
         self._accepts_outages = connection.accept_outages
         self._truncation: dict[str, TruncationCheck] = {}
         # Azure's own header for a key.
@@ -67,7 +81,7 @@ class Endpoint:
             max_retries=connection.retries,
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False,
-                event_hooks={"request": [self._count_retry, *own], "response": [_reveal_error]},
+                event_hooks={"request": [self._count_retry, *own], "response": [_steer_retry]},
             ),
         )
 
@@ -88,11 +102,11 @@ class Endpoint:
                 harmless = [each | {"content": _HARMLESS} for each in messages]
                 control = self._call(model, harmless, settings)
                 if control.failure == reply.failure:
-                    raise self._set_up_error(control, settings)
-            elif reply.usage:
-                self._truncation.setdefault(model, TruncationCheck()).check(
-                    messages, reply.usage.prompt_tokens, lambda x: self._count(model, x, settings)
-                )
+                    raise self._set_up_error(control, model, messages, settings)
+            elif reply.failure is None or reply.text:
+                check = self._truncation.setdefault(model, TruncationCheck()).check
+                count = partial(self._count, model, settings=settings)
+                reply = replace(reply, long_prompt=check(messages, _prompt_tokens(reply), count))
         except OutageError as outage:
             if not self._accepts_outages:
                 raise
@@ -118,12 +132,20 @@ class Endpoint:
             )
         return json.loads(reply.text)
 
-    def _count(self, model: str, messages: Messages, settings: Generation) -> int | None:
-        short = settings.model_copy(update={"max_tokens": _COUNTING_TOKENS})
-        usage = self._call(model, messages, short).usage
-        return usage.prompt_tokens if usage else None
+    def _count(self, model: str, messages: Messages, settings: Generation) -> int:
+        return _prompt_tokens(self._call(model, messages, settings))
 
     def _call(self, model: str, messages: Messages, settings: Generation) -> Reply:
+        """One answer. A server that rejects the token limit's name gets the other from then on."""
+        if model not in self._switched:
+            reply = self._complete(model, messages, settings)
+            if not (reply.failure in _BAD_REQUEST and rejects_limit_field(settings, reply.text)):
+                return reply
+            self._switched.add(model)
+        switched = settings.model_copy(update={"limit_field": other_limit_field(settings)})
+        return replace(self._complete(model, messages, switched), limit_field=switched.limit_field)
+
+    def _complete(self, model: str, messages: Messages, settings: Generation) -> Reply:
         def complete() -> Reply:
             raw = self._client.chat.completions.with_raw_response.create(
                 model=model, messages=messages, extra_body=fields_of(settings)
@@ -132,7 +154,7 @@ class Endpoint:
 
         reply, is_fatal = self._send(complete)
         if is_fatal:
-            raise self._set_up_error(reply, settings)
+            raise self._set_up_error(reply, model, messages, settings)
         if OUTAGE.fullmatch(reply.failure or ""):
             raise OutageError(reply)
         return reply
@@ -145,38 +167,82 @@ class Endpoint:
             return Reply("", "time-out"), False
         except self._openai.APIStatusError as error:
             status = error.status_code
-            reply = self._safe(Reply(error_words(error.response.text), f"http-{status}"))
-            return reply, status < 400 or status in _FATAL or error.code == "insufficient_quota"
+            reply = self._safe(read_error(status, error.response.text))
+            return reply, status < 400 or reply.failure in _FATAL
         except self._openai.APIConnectionError as error:
             cause = type(error.__cause__).__name__
             if cause not in ("ReadError", "RemoteProtocolError"):
                 raise InputError(f"{self._name} can't be reached ({cause}); check it.") from None
             return Reply("", "disconnected"), False
 
-    def _set_up_error(self, reply: Reply, settings: Generation) -> InputError:
-        said, fields = reply.text.lower(), fields_of(settings)
-        named = [name for name in fields if re.search(rf"\b{re.escape(name.lower())}\b", said)]
-        if re.search(r"api.?key", said):
+    def _set_up_error(
+        self, reply: Reply, model: str, messages: Messages, settings: Generation
+    ) -> InputError:
+        if reply.failure == "http-402":
+            return InputError(
+                f"{self._name} says that no credit is left: {brief(reply.text, 300)}. Add credit, "
+                "and then resume."
+            )
+        if re.search(r"api.?key", reply.text, re.IGNORECASE):
             remedy = f"Check {self._variable}."
-        elif not named or reply.failure not in ("http-400", "http-422"):
-            remedy = f"Check its address, {self._variable}, model.id and `generation`."
+        elif changes := list(self._changes_needed(reply, model, messages, settings)):
+            listed = "".join(f"\n  - {change}" for change in changes)
+            remedy = f"Make these changes, and run the study into a new folder:{listed}"
         else:
-            remedy = f"{_mend(named[0], said)}, and run the study into a new folder."
+            remedy = f"Check its address, {self._variable}, model.id and `generation`."
         what = (
             str(reply.failure).removeprefix("http-").replace("malformed", "with no chat completion")
         )
         return InputError(f"{self._name} answers {what}: {brief(reply.text, 300)}. {remedy}")
 
-    def _safe(self, reply: Reply) -> Reply:
-        text, model = self._hide(reply.text), reply.model and self._hide(reply.model)
-        if reply.failure not in (None, "cut-off", "refused"):
-            text = text[:_MOST_ERROR_CHARACTERS]
-        return replace(reply, text=text, model=model)
+    def _changes_needed(
+        self, reply: Reply, model: str, messages: Messages, settings: Generation
+    ) -> Iterator[str]:
+        """A server names one bad field at a time, so each is dropped to find the next."""
+        while reply.failure in _BAD_REQUEST:
+            sent = settings.model_copy(
+                update={"limit_field": reply.limit_field or settings.limit_field}
+            )
+            if not (field := rejected_field(sent, reply.text)):
+                return
+            rest, change = without_field(sent, field)
+            yield change
+            if not rest:
+                return
+            settings = rest.model_copy(update={"limit_field": settings.limit_field})
+            try:
+                reply = self._call(model, messages, settings)
+            except OutageError:
+                return
+        if reply.failure == "cut-off" and settings.max_tokens < THINKING_TOKENS:
+            yield f"raise generation.max_tokens to {THINKING_TOKENS}, since the reply was cut off"
 
-    def _hide(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
-        return text.encode(errors="replace").decode()
+    def _safe(self, reply: Reply) -> Reply:
+        text = _hidden(reply.text, self._keys)
+        if reply.failure not in (None, "cut-off", "refused"):
+            # Only here, because a private field such as `guided_choice` can hold the answers.
+            text = _hidden(text, self._private_texts)[:_MOST_ERROR_CHARACTERS]
+        model, provider = (x and _hidden(x, self._keys) for x in (reply.model, reply.provider))
+        return replace(reply, text=text, model=model, provider=provider)
+
+
+def _hidden(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[key]")
+    return text.encode(errors="replace").decode()
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """The words of each text at any depth. A server may quote `Bearer KEY` without its start."""
+    if isinstance(value, str):
+        yield from value.split()
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(inner)
+
+
+def _prompt_tokens(reply: Reply) -> int:
+    return reply.usage.prompt_tokens if reply.usage else 0
 
 
 def _address(given: str, judge: str | None) -> tuple[str, dict[str, str]]:
@@ -203,21 +269,19 @@ def _only_own_headers(request: Any, key: str, headers: dict[str, str]) -> None:
     request.headers.update({"authorization": f"Bearer {key}", **headers})
 
 
-def _reveal_error(response: Any) -> None:
-    """Give an error inside a 200 its own status, so that it is retried and told like any other."""
+def _steer_retry(response: Any) -> None:
+    """Tell the client, by the status and headers that it heeds, whether and when to try again."""
+    if response.status_code not in (200, 429):
+        return
+    response.read()
     if response.status_code == 200:
-        response.read()
         response.status_code = status_inside(response.text) or 200
-
-
-def _mend(field: str, said: str) -> str:
-    """The change to the study after the server has rejected `field` with the words `said`."""
-    limits = ["max_tokens", "max_completion_tokens"]
-    if field == "temperature":
-        return "Set generation.temperature: null"
-    if field not in limits:
-        is_options = field == "chat_template_kwargs"
-        return f"Change {'prompt.chat_options' if is_options else f'generation.request.{field}'}"
-    if re.search("unsupported|not supported|unknown|unrecognized|not permitted", said):
-        return f"Set generation.limit_field: {limits[1 - limits.index(field)]}"
-    return "Change generation.max_tokens"
+    if response.status_code == 200:
+        return
+    headers = response.headers
+    if lacks_credit(response.text):
+        headers["x-should-retry"] = "false"
+    elif response.status_code == 429 and not {"retry-after", "retry-after-ms"} & set(headers):
+        # The client's own waits add up to 24 s, and most rate limits are for a minute.
+        tries = int(response.request.headers.get("x-stainless-retry-count", 0))
+        headers["retry-after"] = str(min(2 ** (tries + 1), 60))

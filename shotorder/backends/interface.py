@@ -1,7 +1,7 @@
 """What every backend offers: what it can do, where its tokens come from, and how exact it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
@@ -14,7 +14,15 @@ from shotorder.errors import InputError, brief
 from shotorder.prompts.request import Candidate as Candidate
 from shotorder.prompts.request import Request
 from shotorder.prompts.tokenizer import Tokenizer
-from shotorder.store.formats import EngineInfo, Plan, RepeatNoise, RoundingNoise, ServerInfo, Usage
+from shotorder.store.formats import (
+    EngineInfo,
+    LongPrompt,
+    Plan,
+    RepeatNoise,
+    RoundingNoise,
+    ServerInfo,
+    Usage,
+)
 from shotorder.study.schema import Model
 
 # In float32, per candidate token.
@@ -31,7 +39,7 @@ Scored = Iterator[tuple[int, list[float]]]
 
 @dataclass(frozen=True)
 class Connection:
-    """From the command line or the environment, never from a study or plan."""
+    """How an endpoint is reached. None of this is ever stored."""
 
     # Each is URL, or JUDGE=URL for one judge of a panel.
     addresses: tuple[str, ...] = ()
@@ -40,6 +48,8 @@ class Connection:
     retries: int = 6
     # Whether a call that outlasts its retries is a failed answer. If not, resuming asks again.
     accept_outages: bool = False
+    # The fields of `generation.request` that the plan has only a hash of.
+    private_request: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,13 @@ class Reply:
     # What an endpoint calls the model that answered.
     model: str | None = None
     usage: Usage | None = None
+    # Who ran the model, if a gateway says.
+    provider: str | None = None
+    # The name under which the token limit was sent, if that isn't the study's.
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    long_prompt: LongPrompt | None = None
+    # Whether the response held thinking apart from `text`.
+    has_thinking: bool = False
 
 
 class OutageError(InputError):

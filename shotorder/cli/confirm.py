@@ -25,6 +25,12 @@ def confirm(
         str | None,
         typer.Option(metavar="CONDITION", help="Default: its set in forward order, or else zero."),
     ] = None,
+    study: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The study file, if it has moved and has private request fields."
+        ),
+    ] = None,
     private: common.Private = None,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
@@ -60,7 +66,7 @@ def confirm(
     )
     with ProgressBars() as progress:
         confirmed = confirm_run(
-            folder, ConfirmOptions(choose, by, baseline), access, options, progress
+            folder, ConfirmOptions(choose, by, baseline, study), access, options, progress
         )
         progress.stage("Writing the report")
         for each in (confirmed, folder):

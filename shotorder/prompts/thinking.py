@@ -27,6 +27,15 @@ def without_thinking(reply: str) -> str | None:
     return None if is_thinking else "".join(kept)
 
 
+def has_thinking(reply: str, prompt: str) -> bool:
+    """Whether the reply has a block with text in it, of a kind that the prompt doesn't ask for."""
+    return any(
+        reply.split(opening, 1)[-1].partition(closing)[0].strip()
+        for opening, closing in forms.THINKING
+        if (opening in reply or closing in reply) and opening not in prompt
+    )
+
+
 def opens_thinking(prompt: str) -> bool:
     """Whether a chat template has left the model inside a block."""
     return prompt.rstrip().endswith(tuple(_OPENINGS))

@@ -23,6 +23,16 @@ def collapse_statements(analysis: Analysis) -> Iterator[Statement]:
         )
 
 
+def truncation_statements(manifest: Manifest) -> Iterator[Statement]:
+    if doubtful := manifest.maybe_truncated:
+        yield Statement(
+            Rank.MAYBE_TRUNCATED,
+            f"The endpoint wasn't shown to read the whole of {counted(doubtful, 'long prompt')}, "
+            "and one that drops examples makes any order look stable",
+            "don't rely on these results until the endpoint reports true token counts",
+        )
+
+
 def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterator[str]:
     if noise := manifest.noise:
         doubt = " Effects of that size may be rounding." if noise.changed_predictions else ""

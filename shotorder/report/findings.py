@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.intervals import ALPHA
 from shotorder.analysis.transfer import Transfer
-from shotorder.report.cautions import cautions, collapse_statements
+from shotorder.report.cautions import cautions, collapse_statements, truncation_statements
 from shotorder.report.confirmation_finding import in_own_report, in_runs_report
 from shotorder.report.factor_finding import factor_statements, ranking_sentences
 from shotorder.report.left_out_finding import left_out_conditions, left_out_statements
@@ -41,7 +41,11 @@ def findings(
 ) -> StudyFindings:
     plan, limits = results.plan, list(cautions(results, manifest, analysis))
     carried = list(map(_transfer, transfers))
-    flaws = [*left_out_statements(analysis), *collapse_statements(analysis)]
+    flaws = [
+        *truncation_statements(manifest),
+        *left_out_statements(analysis),
+        *collapse_statements(analysis),
+    ]
     if plan.confirmation and analysis.contrasts:
         confirmed = in_own_report(plan, plan.confirmation, analysis)
         return StudyFindings(

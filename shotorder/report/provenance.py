@@ -85,6 +85,8 @@ def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
     if manifest.calls:
         failed = ", ".join(f"{n:,} {why}" for why, n in manifest.calls.failures.items())
         yield "Answers", f"{manifest.calls.answers:,} written; failed: {failed or 'none'}"
+        if field := manifest.calls.limit_field:
+            yield "Token limit (as stated)", f"sent as {field}, since the other name was rejected"
         if usage := manifest.calls.usage:
             yield (
                 "Tokens (as stated)",

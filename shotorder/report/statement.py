@@ -8,6 +8,7 @@ from enum import IntEnum, auto
 class Rank(IntEnum):
     """What is known stands before what is uncertain, and what decides most before the rest."""
 
+    MAYBE_TRUNCATED = auto()
     MUCH_LEFT_OUT = auto()
     CONFIRMED = auto()
     EXAMPLES_HURT = auto()

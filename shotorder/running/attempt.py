@@ -64,7 +64,10 @@ def refuse_places(options: Options) -> None:
 
 
 @contextmanager
-def holding(experiment: Experiment, options: Options, meter: Meter) -> Iterator[Attempt]:
+def holding(
+    experiment: Experiment, options: Options, meter: Meter, study_file: Path | None
+) -> Iterator[Attempt]:
+    """`study_file` is where later commands find the request's private fields, if it has any."""
     study = experiment.plan.study
     folder = RunFolder.create(options.out, study.name + ("-smoke" if options.smoke else ""))
     with folder.locked():
@@ -79,6 +82,7 @@ def holding(experiment: Experiment, options: Options, meter: Meter) -> Iterator[
             if manifest.status == "planned":
                 manifest.smoke, manifest.settings = options.smoke, options.settings(study)
             manifest.study_folder = folder.refer_to(experiment.resources.base)
+            manifest.study_file = folder.way_to(study_file) if study_file else None
             _choose_private(attempt, experiment, options)
             for leftover in folder.path.glob(PARTIAL):
                 leftover.unlink()

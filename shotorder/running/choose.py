@@ -26,7 +26,7 @@ def choose(study: StudyConfig, engine: str, place: str = "--engine") -> tuple[Ba
         raise InputError(f"{place} must be {' or '.join(map(repr, ENGINES))}, not {brief(engine)}")
     backend = ENGINES[engine]
     if study.generation and study.model.hosted:
-        backend = ChatBackend(study.generation)
+        backend = ChatBackend()
     method = Written(study.generation) if study.generation else Likelihood()
     if method.needs not in backend.abilities:
         raise InputError(f"This study needs an engine that can {method.needs}, and {engine} can't")

@@ -3,17 +3,19 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 from shotorder.analysis.factors import main_rows, prompt_factors
 from shotorder.analysis.ranking import MEASURES, without_labels
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
-from shotorder.running.opening import PinnedStudy, open_study
+from shotorder.running.opening import PinnedStudy
 from shotorder.running.options import Observer, Options
+from shotorder.running.private_request import PrivateRequest
 from shotorder.running.reserve import earlier_uses, record_use
 from shotorder.running.run import answer_study
 from shotorder.running.standings import Standings, known, standings_of
-from shotorder.store.folder import PLAN, RunFolder
+from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results, read_full_grid
 
@@ -25,6 +27,7 @@ class ConfirmOptions:
     condition: str | None
     by: str | None
     baseline: str | None
+    study_file: Path | None = None
 
 
 def confirm_run(
@@ -80,7 +83,8 @@ def _confirm(
         unverified = None if manifest.verification and manifest.verification.records else "none"
         engine = options.engine or manifest.settings["engine"]
         options = replace(options, engine=engine, verify=options.verify or unverified)
-    pinned = PinnedStudy(open_study(run.path / PLAN, access).resources, None, confirmation)
+    private_request = PrivateRequest.of_run(run, wanted.study_file)
+    pinned = PinnedStudy(run.resources(access), None, confirmation, None, private_request)
     options = replace(options, out=run.path / name)
     return answer_study(pinned, options, observer, partial(record_use, run))
 

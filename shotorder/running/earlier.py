@@ -1,6 +1,7 @@
 """The earlier run that `--reuse` names: whether it is sound, and whether it had the same model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from shotorder.errors import InputError
 from shotorder.hashing import sha256_file, sha256_text
 from shotorder.running.attempt import is_private_folder_of
 from shotorder.running.ledger import whole_lines
-from shotorder.running.reply_log import CallKey
+from shotorder.running.reply_log import CallKey, reply_of
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import HASHED, PLAN, REPLIES, REQUESTS, RunFolder
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.reuse import SavedRequest
+from shotorder.study.request import published
+from shotorder.study.schema import StudyConfig
 
 _SETUP: Any = {"model": {"id", "sha256", "dtype"}, "prompt": {"chat_options"}, "generation": True}
 # These change how a reply is read or how many are asked for. Any other key can change a reply.
@@ -23,9 +26,12 @@ _READING = {f"generation.{key}" for key in ("extract", "match", "repairs", "repe
 _OF_THE_MODEL = (None, "cut-off", "refused")
 
 
-def setup_of(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
-    """All that a whole run has in common and that can change a score or a reply, by study key."""
-    sections = plan.study.model_dump(include=_SETUP)
+def setup_of(plan: Plan, settings: Mapping[str, Any], study: StudyConfig) -> dict[str, Any]:
+    """All that a whole run has in common and that can change a score or a reply, by study key.
+
+    `study` stands in for the plan's, with or without the request's private fields.
+    """
+    sections = study.model_dump(include=_SETUP)
     setup = {f"{name}.{key}": x for name, own in sections.items() for key, x in (own or {}).items()}
     setup["model.attention"] = settings["attention"]
     setup["model.bos"] = plan.tokenization.start_tokens
@@ -68,7 +74,10 @@ class EarlierRun:
 
     def differences(self, plan: Plan, settings: dict[str, Any]) -> list[str]:
         """The settings that keep a run of `plan` from taking anything."""
-        ours, theirs = setup_of(plan, settings), setup_of(self.plan, self.manifest.settings)
+        ours, theirs = (
+            setup_of(x, its_settings, published(x.study))
+            for x, its_settings in ((plan, settings), (self.plan, self.manifest.settings))
+        )
         if plan.record_kind != self.plan.record_kind:
             return ["generation"]
         return [key for key in ours if key in theirs and ours[key] != theirs[key]]
@@ -86,7 +95,7 @@ class EarlierRun:
         found: dict[str, dict[CallKey, Reply]] = {}
         for _, saved in whole_lines(private / REPLIES, SavedReply):
             key = CallKey(saved.call, saved.item, saved.repeat, saved.attempt)
-            reply, request = Reply(saved.text, saved.failure, saved.model), requests.get(key)
+            reply, request = replace(reply_of(saved), usage=None), requests.get(key)
             if not request or request.reply_sha256 != reply_sha256(reply):
                 raise InputError(
                     f"--reuse: {REPLIES} or {REQUESTS} in {private.resolve()} changed after the "

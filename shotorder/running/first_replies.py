@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from shotorder import limits
+from shotorder.backends.chat_request import THINKING_TOKENS
 from shotorder.backends.interface import Reply
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
@@ -16,7 +17,6 @@ from shotorder.study.values import RowId
 # Fewer replies than the least say too little to stop a run.
 LEAST_REPLIES, _MOST_REPLIES = 5, 10
 _SHOWN_CHARACTERS = 300
-_THINKING_TOKENS = 4_096
 
 
 def sample_cells(plan: Plan, cells: Cells) -> list[tuple[str, RowId]]:
@@ -75,7 +75,7 @@ def _extract_remedy(suggestions: list[str], run: str) -> str:
 def _limit_remedy(experiment: Experiment, cut_off: list[Reply]) -> str:
     now = experiment.plan.study.reply_settings.max_tokens
     is_thinking = any(not (without_thinking(each.text) or "").strip() for each in cut_off)
-    wanted = min(max(4 * now, _THINKING_TOKENS if is_thinking else 256), limits.GENERATED_TOKENS)
+    wanted = min(max(4 * now, THINKING_TOKENS if is_thinking else 256), limits.GENERATED_TOKENS)
     if context := experiment.encoder.tokenization.max_tokens:
         wanted = min(wanted, context - experiment.longest.request.length)
     if wanted <= now:

@@ -1,9 +1,9 @@
 """A method gets each cell's record from a backend: by likelihood, or from a written reply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from shotorder.backends.interface import Ability, RunnerInfo
 from shotorder.design.experiment import Experiment
@@ -30,6 +30,7 @@ class Job:
     observer: Observer
     are_probes: bool
     reuse: Reuse | None = None
+    private_request: Mapping[str, Any] = field(default_factory=dict, repr=False)
     # The cells that lm-eval scores too.
     sample: Sample = field(default_factory=lambda: Sample({}, "none"))
     # From 1, where there are several.

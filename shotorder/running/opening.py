@@ -1,6 +1,6 @@
 """Open what the user named: a study file, a bundled study, or a frozen plan."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shotorder.data.files import Access
@@ -15,12 +15,14 @@ from shotorder.design.planner import plan_experiment
 from shotorder.errors import CheckError
 from shotorder.prompts.rules import RULES
 from shotorder.running.choose import choose
+from shotorder.running.private_request import PrivateRequest
 from shotorder.running.search_budget import with_budget
 from shotorder.store.difference import difference
 from shotorder.store.folder import RunFolder, read_plan
 from shotorder.store.formats import Confirmation, Search
 from shotorder.store.versions import document_of
 from shotorder.study.load import BUNDLED_STUDIES, REFERENCE_PLAN, REFERENCE_STUDY, read_study
+from shotorder.study.request import private_fields, published
 from shotorder.study.schema import StudyConfig
 
 
@@ -32,6 +34,7 @@ class PinnedStudy:
     confirmation: Confirmation | None = None
     # Planning fills in what depends on the data.
     search: Search | None = None
+    private_request: PrivateRequest = field(default_factory=PrivateRequest)
 
     def in_format(self, version: int) -> "PinnedStudy":
         """The same study under another format's rules, which no longer give its frozen plan."""
@@ -73,15 +76,18 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
     if not path.is_file():
         path = BUNDLED_STUDIES.get(str(path), path)
     if path.suffix.lower() == ".json":
-        base = RunFolder(path.parent).study_folder()
-        plan = read_plan(path)
-        resources = Resources(plan.study, base, access, plan.format)
-        return PinnedStudy(resources, path, plan.confirmation, plan.search)
+        run, plan = RunFolder(path.parent), read_plan(path)
+        resources = Resources(plan.study, run.study_folder(), access, plan.format)
+        private_request = PrivateRequest.of_run(run)
+        return PinnedStudy(resources, path, plan.confirmation, plan.search, private_request)
     is_reference = path.resolve() == REFERENCE_STUDY.resolve()
-    resources = pinned(read_study(path), path.parent, access, str(path))
-    return PinnedStudy(resources, REFERENCE_PLAN if is_reference else None)
+    study = pinned(read_study(path), path, access)
+    return replace(study, frozen=REFERENCE_PLAN if is_reference else None)
 
 
-def pinned(study: StudyConfig, base: Path, access: Access, origin: str) -> Resources:
-    backend, _ = choose(study, study.scoring.engine, f"{origin}: scoring.engine")
-    return pin_study(study, base, access, backend.pin)
+def pinned(study: StudyConfig, file: Path | None, access: Access) -> PinnedStudy:
+    """Without a file, the study's paths start at the working directory."""
+    backend, _ = choose(study, study.scoring.engine, f"{file or 'The study'}: scoring.engine")
+    private_request = PrivateRequest(file, private_fields(study))
+    resources = pin_study(published(study), file.parent if file else Path(), access, backend.pin)
+    return PinnedStudy(resources, None, private_request=private_request)

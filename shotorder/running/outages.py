@@ -32,6 +32,11 @@ class Outages:
 
     def refuse_total(self, concurrency: int) -> None:
         if len(self._streak) >= max(_TOTAL_OUTAGE, concurrency):
+            if all(error.reply.failure == "http-429" for error in [*self._errors.values()]):
+                raise self._error(
+                    "The endpoint's rate limit doesn't lift, so the run stopped. Resume later, or "
+                    "with a lower --concurrency"
+                )
             raise self._error("The endpoint seems to be down, so the run stopped")
 
     def refuse_any(self) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 
+from shotorder.backends.chat_request import other_limit_field
 from shotorder.backends.interface import Reply
 from shotorder.design.cases import Case
 from shotorder.running.first_replies import excerpt
@@ -23,8 +24,10 @@ class ReplyNotes:
             said = f"{case.place} failed with {reply.failure}: {excerpt(reply.text)}"
             self._tell(str(reply.failure), said)
         limit, field = self._settings.max_tokens, self._settings.limit_field
-        if reply.usage and reply.usage.completion_tokens > limit + _SPARE_TOKENS:
-            other = "max_completion_tokens" if field == "max_tokens" else "max_tokens"
+        other = other_limit_field(self._settings)
+        if reply.limit_field:
+            self._tell("switch", f"The endpoint rejects {field}, so the limit is sent as {other}.")
+        elif reply.usage and reply.usage.completion_tokens > limit + _SPARE_TOKENS:
             self._tell(
                 "limit",
                 f"The endpoint wrote {reply.usage.completion_tokens:,} tokens despite {field}: "

@@ -11,14 +11,21 @@ from shotorder.prompts.request import Request
 from shotorder.running.earlier import reply_sha256, setup_of
 from shotorder.running.ledger import Ledger
 from shotorder.running.method import Job
+from shotorder.running.reply_checks import SameModel, refuse_thinking, thinking_switch
 from shotorder.running.reply_log import CallKey, ReplyLog
 from shotorder.running.reused_replies import EarlierReplies
 from shotorder.store.folder import REPLIES, REQUESTS
 from shotorder.store.reuse import SavedRequest
 from shotorder.study.generation import Generation
+from shotorder.study.request import restored
 
 # Each earlier reply to a prompt, with the repair prompt that followed it.
 Repairs = list[tuple[str, str]]
+
+
+def _own_words(case: Case) -> str:
+    """The prompt without the marks that a chat template adds."""
+    return " ".join(message["content"] for message in case.request.messages or [])
 
 
 class ReplySource:
@@ -31,8 +38,13 @@ class ReplySource:
         self.log = ReplyLog(private / REPLIES, plan.format)
         panel = plan.study.judge.panel if plan.study.judge else []
         self._models: dict[str | None, str | None] = {each.id: each.model for each in panel}
-        self._setup = setup_of(plan, job.attempt.manifest.settings)
-        saved = self.log.saved
+        sent = plan.study.model_copy(update={"generation": restored(settings, job.private_request)})
+        self._setup = setup_of(plan, job.attempt.manifest.settings, sent)
+        del self._setup["generation.request_sha256"]
+        self._thinking_switch = thinking_switch(plan.study)
+        saved, self._same_model = self.log.saved, SameModel(plan)
+        for key, reply in saved.items():
+            self._same_model.check(key.call, reply)
         self._earlier = EarlierReplies(job.reuse, saved, plan.format) if job.reuse else None
         self._requests = None
         if plan.format > 1:
@@ -56,6 +68,9 @@ class ReplySource:
             # One at a time, so that no reply depends on what was batched with it.
             reply = self._executor.generate([request], sampling)[0]
         if reply is not None:
+            self._same_model.check(key.call, reply)
+            if self._thinking_switch:
+                refuse_thinking(self._thinking_switch, _own_words(case), reply)
             self._save(key, identity, reply)
         return reply
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from shotorder.analysis.summary import summary_of
 from shotorder.backends.interface import Backend, RunnerConfig
@@ -38,7 +39,7 @@ def freeze_only(
 ) -> tuple[Experiment, RunFolder, str]:
     """Write the plan and load no weights. The text says what running it will cost."""
     run = _Run.plan(study, options, observer)
-    with Meter() as meter, holding(run.experiment, run.options, meter) as attempt:
+    with Meter() as meter, holding(run.experiment, run.options, meter, run.study_file) as attempt:
         experiment, verify = run.experiment, attempt.manifest.settings["verify"]
         if search := experiment.plan.search:
             return experiment, attempt.folder, describe_budget(experiment.plan, search)
@@ -56,7 +57,7 @@ def answer_study(
     with Meter() as meter:
         run = _Run.plan(study, options, observer)
         run.check()
-        with holding(run.experiment, run.options, meter) as attempt:
+        with holding(run.experiment, run.options, meter, run.study_file) as attempt:
             on_frozen(attempt.folder)
             if attempt.manifest.status != "complete":
                 claim_private(attempt)
@@ -75,6 +76,7 @@ class _Run:
     options: Options
     observer: Observer
     earlier: EarlierRun | None
+    study_file: Path | None
 
     @classmethod
     def plan(cls, study: PinnedStudy, options: Options, observer: Observer) -> "_Run":
@@ -92,6 +94,9 @@ class _Run:
         if study.resources.format == 1 and not options.float32_check:
             raise InputError("A run of format 1 always has its float32 check; remove the flag")
         refuse_places(options)
+        private_request = study.private_request.read(config)
+        connection = replace(options.connection, private_request=private_request)
+        options = replace(options, connection=connection)
         observer.stage("Planning")
         experiment = study.plan(engine)
         for warning in experiment.warnings:
@@ -99,7 +104,8 @@ class _Run:
         if not has_begun:
             options = _with_default_verify(options, backend, experiment, observer)
         earlier = open_earlier(experiment.plan, options)
-        return cls(experiment, backend, method, options, observer, earlier)
+        study_file = study.private_request.study_file if private_request else None
+        return cls(experiment, backend, method, options, observer, earlier, study_file)
 
     def check(self) -> None:
         """Refuse what can be refused before a folder is made."""
@@ -154,7 +160,15 @@ class _Run:
         with closing(self._start_executor(manifest, verify)) as executor:
 
             def answer(schedule: Schedule, are_probes: bool) -> None:
-                job = Job(experiment, executor, attempt, self.observer, are_probes, reuse)
+                job = Job(
+                    experiment,
+                    executor,
+                    attempt,
+                    self.observer,
+                    are_probes,
+                    reuse,
+                    self.options.connection.private_request,
+                )
                 fill(self.method, job, recorder, schedule, verify)
 
             self.method.begin(manifest, executor.info, verify)

@@ -77,5 +77,5 @@ def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Obs
         f"The search chose {choice}. Testing it on {len(plan.reserved):,} reserved items."
     )
     resources = run.resources(study.resources.access)
-    pinned = PinnedStudy(resources, None, confirmation)
+    pinned = PinnedStudy(resources, None, confirmation, None, study.private_request)
     answer_study(pinned, own, observer, partial(record_use, run))

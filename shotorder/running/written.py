@@ -1,18 +1,19 @@
 """Answer each cell with a written reply: ask, repair, and stop a condition that keeps failing."""
 
-import math
 import time
-from collections import deque
+from collections import Counter
 from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
 from shotorder.backends.interface import OutageError, Reply, RunnerInfo
 from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells, full_grid
 from shotorder.errors import InputError
-from shotorder.hashing import sha256_text
+from shotorder.hashing import hash_rank, sha256_text
 from shotorder.prompts.encoders import Encoder, ReplyEncoder
 from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
@@ -27,6 +28,7 @@ from shotorder.running.reply_source import Repairs, ReplySource
 from shotorder.store.formats import Answer, Calls, Manifest, Plan
 from shotorder.store.results import MOST_FAILED
 from shotorder.study.generation import Generation
+from shotorder.study.values import RowId
 
 SKIPPED = "skipped"
 # Of an answer that an outage took. No record has it.
@@ -73,85 +75,107 @@ def _count_calls(plan: Plan, cells: Cells) -> int:
 
 @dataclass
 class _Pending:
-    case: Case
-    # One for each repeat.
-    answers: list[Answer]
-    waiting: int = 0
+    """One prompt, until each of its repeats is answered."""
 
-    @property
-    def is_lost(self) -> bool:
-        """Whether an outage left a repeat unanswered, so that the cell gets no record yet."""
-        return any(each.failure == _LOST for each in self.answers)
+    # The condition that makes the call, then any others that read its reply.
+    cases: list[Case]
+    # By repeat: an answer for each case.
+    answers: dict[int, list[Answer]] = field(default_factory=dict)
 
 
 class _Caller:
     def __init__(self, job: Job, settings: Generation, cells: Cells, missing: Cells) -> None:
         self._job, self._experiment, self._settings = job, job.experiment, settings
-        self._cells, self._missing = cells, missing
+        self._cells = cells
+        self._missing = {name: set(missing.get(name, ())) for name in cells}
+        self._failures: Counter[str] = Counter()
         self._replies, self._outages = ReplySource(job, settings), Outages()
         self._concurrency, self._is_over = job.executor.info.concurrency, False
         self._pool = ThreadPoolExecutor(self._concurrency)
-        self._running: dict[Future[Answer], tuple[_Pending, int]] = {}
+        self._running: dict[Future[list[Answer]], tuple[_Pending, int]] = {}
         self._notes = ReplyNotes(job.observer, settings)
         self._sample = first_replies.sample_cells(job.experiment.plan, cells)
-        # To resume once these replies have been judged is to go on whatever they were like.
+        # Skip the early check on resume: the user has seen its result and chose to continue.
         is_seen = all(CallKey(*cell, 0, 0) in self._replies.log.saved for cell in self._sample)
         manifest = job.attempt.manifest
         self._is_judged = manifest.format == 1 or (manifest.resumes > 0 and is_seen)
 
     def answer(self) -> Iterator[BatchResult]:
+        plan, started = self._experiment.plan, time.perf_counter()
         try:
-            for name in filter(self._missing.get, self._cells):
-                # Earlier failures decide whether a condition stops, so saved cells are reread.
-                cases = [self._experiment.case(name, item) for item in self._cells[name]]
-                unsaved, started = set(self._missing[name]), time.perf_counter()
-                for done in self._condition(cases):
-                    result = BatchResult(scoring_seconds=time.perf_counter() - started)
-                    started += result.scoring_seconds
-                    if done.case.item.id in unsaved and not done.is_lost:
-                        plan, case = self._experiment.plan, done.case
-                        result.add(case, make_written_record(plan, case, done.answers))
-                    yield result
+            for done in self._answered():
+                result = BatchResult(scoring_seconds=time.perf_counter() - started)
+                started += result.scoring_seconds
+                for position, case in enumerate(done.cases):
+                    answers = [done.answers[repeat][position] for repeat in sorted(done.answers)]
+                    is_lost = any(answer.failure == _LOST for answer in answers)
+                    if self._is_missing(case) and not is_lost:
+                        result.add(case, make_written_record(plan, case, answers))
+                yield result
         finally:
             self._is_over = True
             # This waits for calls in flight, so that their replies are saved too.
             self._pool.shutdown()
             if calls := self._job.attempt.manifest.calls:
-                calls.usage = self._replies.log.usage
+                self._replies.log.write_totals(calls)
         self._outages.refuse_any()
 
-    def _condition(self, cases: list[Case]) -> Iterator[_Pending]:
-        """Yield each case once its repeats are answered, or once too many answers have failed."""
-        repeats, running = range(self._settings.repeats), self._running
-        queue: deque[tuple[_Pending, int]] = deque()
-        failed, allowed = 0, MOST_FAILED * len(cases) * len(repeats)
+    def _is_missing(self, case: Case) -> bool:
+        return case.item.id in self._missing[case.condition.name]
+
+    def _turns(self) -> Iterator[tuple[_Pending, int]]:
+        """Each prompt and repeat in the order of asking: item by item, and shuffled within one.
+
+        A model that drifts over time then affects all conditions alike.
+        """
+        readers: dict[str, list[str]] = {}
+        for condition in self._experiment.plan.conditions:
+            if condition.name in self._cells:
+                readers.setdefault(condition.call or condition.name, []).append(condition.name)
+        calls_of: dict[RowId, list[str]] = {}
+        for call, names in readers.items():
+            # Earlier failures decide whether a condition stops, so saved cells are read again.
+            for item in self._cells[call] if any(map(self._missing.get, names)) else ():
+                calls_of.setdefault(item, []).append(call)
+        for item, calls in calls_of.items():
+            turns = product(calls, range(self._settings.repeats))
+            prompts: dict[str, _Pending] = {}
+            for call, repeat in sorted(turns, key=partial(hash_rank, item)):
+                if call not in prompts:
+                    prompts[call] = _Pending(
+                        [self._experiment.case(x, item) for x in readers[call]]
+                    )
+                yield prompts[call], repeat
+
+    def _answered(self) -> Iterator[_Pending]:
+        """Yield each prompt once its repeats are answered or skipped."""
+        for pending, repeat in self._turns():
+            while len(self._running) >= self._concurrency:
+                yield from self._finished()
+            self._outages.refuse_total(self._concurrency)
+            is_due = any(map(self._is_missing, pending.cases))
+            may_call = is_due and not self._has_stopped(pending.cases[0].condition.name)
+            future = self._pool.submit(self._settle_all, pending.cases, repeat, may_call)
+            self._running[future] = pending, repeat
+        while self._running:
+            yield from self._finished()
+
+    def _finished(self) -> Iterator[_Pending]:
+        for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+            pending, repeat = self._running.pop(future)
+            pending.answers[repeat] = answers = future.result()
+            self._failures[pending.cases[0].condition.name] += self._has_failed(answers[0])
+            if len(pending.answers) == self._settings.repeats:
+                yield pending
+
+    def _has_stopped(self, call: str) -> bool:
         # A search counts a failure as wrong, and which calls a stop would skip depends on timing.
         if self._experiment.plan.is_of_search:
-            allowed = math.inf
-        for case in cases:
-            pending = _Pending(case, [self._settle(case, n, may_call=False) for n in repeats])
-            unsettled = [n for n in repeats if pending.answers[n].failure == SKIPPED]
-            failed += sum(map(self._has_failed, pending.answers))
-            pending.waiting = len(unsettled)
-            queue.extend((pending, n) for n in unsettled)
-            if not unsettled:
-                yield pending
-        while running or (queue and failed <= allowed):
-            self._outages.refuse_total(self._concurrency)
-            while queue and failed <= allowed and len(running) < self._concurrency:
-                pending, repeat = queue.popleft()
-                running[self._pool.submit(self._settle, pending.case, repeat)] = pending, repeat
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                pending, repeat = running.pop(future)
-                pending.answers[repeat] = future.result()
-                failed += self._has_failed(pending.answers[repeat])
-                pending.waiting -= 1
-                if not pending.waiting:
-                    yield pending
-        for pending, repeat in queue:
-            # Judging the first replies may have fetched this one meanwhile.
-            pending.answers[repeat] = self._settle(pending.case, repeat, may_call=False)
-        yield from {id(pending): pending for pending, _ in queue}.values()
+            return False
+        return self._failures[call] > MOST_FAILED * len(self._cells[call]) * self._settings.repeats
+
+    def _settle_all(self, cases: list[Case], repeat: int, may_call: bool) -> list[Answer]:
+        return [self._settle(case, repeat, may_call) for case in cases]
 
     def _has_failed(self, answer: Answer) -> bool:
         """The first answer that failed or needed a repair also has the first replies judged."""
@@ -164,10 +188,8 @@ class _Caller:
 
     def _judge_first_replies(self) -> None:
         def first_reply(case: Case) -> Reply | None:
-            name, item = case.condition.name, case.item.id
-            return self._get(
-                case, CallKey(name, item, 0, 0), [], item in self._missing.get(name, ())
-            )
+            key = CallKey(case.condition.name, case.item.id, 0, 0)
+            return self._get(case, key, [], self._is_missing(case))
 
         # A call in flight could be one of these.
         wait(self._running)
@@ -180,7 +202,7 @@ class _Caller:
         elif problem:
             raise InputError(f"{problem}\nOr resume, which goes on with the study as it is.")
 
-    def _settle(self, case: Case, repeat: int, may_call: bool = True) -> Answer:
+    def _settle(self, case: Case, repeat: int, may_call: bool) -> Answer:
         """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
         condition, reader = case.condition, self._experiment.reader
         hashes: list[str] = []

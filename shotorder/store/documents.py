@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from shotorder.store.formats import Stored, Usage
+from shotorder.store.formats import LongPrompt, Stored, Usage
 from shotorder.study.values import RowId
 
 
@@ -91,6 +91,9 @@ class SavedReply(Document):
     failure: str | None
     model: str | None
     usage: Usage | None = None
+    provider: str | None = None
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    long_prompt: LongPrompt | None = None
 
     @model_validator(mode="after")
     def _usage_is_of_its_format(self) -> Self:

@@ -3,7 +3,15 @@
 import re
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from shotorder.study.schema import RUN_SETTINGS, StudyConfig
 from shotorder.study.values import RowId
@@ -13,6 +21,8 @@ from shotorder.version import FORMAT
 Level = str | int
 # The keys that a scored record has only if it is a judge's.
 JUDGED_KEYS = {"score", "expected_score"}
+# A prompt from this length could be cut to fit the smallest usual context, of 2,048 tokens.
+LONG_TOKENS = 1_200
 # The failures that are the endpoint's fault, and say nothing of the prompt.
 OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 
@@ -317,10 +327,22 @@ class TotalUsage(Usage):
     replies: NonNegativeInt
 
 
+class LongPrompt(Stored):
+    """A prompt that an endpoint could have shortened."""
+
+    bytes: NonNegativeInt
+    # Whether the endpoint's token counts showed that it read all of it.
+    is_whole: bool
+
+
 class Calls(Stored):
     answers: int = 0
     failures: dict[str, int] = {}
     usage: TotalUsage | None = None
+    # The name under which the token limit was sent, if the endpoint rejected the study's.
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    # How many replies are to long prompts that the endpoint wasn't shown to read whole.
+    maybe_truncated: PositiveInt | None = None
 
 
 class ReservedUse(Stored):
@@ -338,6 +360,8 @@ class Manifest(Stored):
     plan_sha256: str
     # Where the study's relative paths start, as seen from the run folder. Null: in the package.
     study_folder: str | None
+    # As seen from the run folder. It is stored only if the request has private fields.
+    study_file: str | None = None
     versions: dict[str, str]
     hardware: dict[str, Any]
     budget: dict[str, float | None]
@@ -363,8 +387,13 @@ class Manifest(Stored):
     sha256: dict[str, str] = {}
     reserved_uses: list[ReservedUse] = []
 
+    @property
+    def maybe_truncated(self) -> int:
+        return (self.calls.maybe_truncated if self.calls else None) or 0
+
     def stored(self) -> dict[str, Any]:
-        document = self.model_dump(exclude=None if self.server else {"server"})
+        absent = {key for key in ("server", "study_file") if getattr(self, key) is None}
+        document = self.model_dump(exclude=absent)
         if self.calls:
             document["calls"] = self.calls.model_dump(exclude_none=True)
         return document

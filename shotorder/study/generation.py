@@ -13,7 +13,7 @@ from pydantic import (
 
 from shotorder import limits
 from shotorder.study.patterns import usable_pattern
-from shotorder.study.values import Json, Keyword, Section, Unset, keyword
+from shotorder.study.values import Json, Keyword, Section, Sha256, Unset, keyword
 
 MOST_REPAIRS = 2
 
@@ -52,6 +52,8 @@ class Generation(Section):
     match: Annotated[Literal["text", "number"], Keyword] | None = None
     repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
     request: Json | None = None
+    # In a plan, this stands for the fields of `request` that could hold a secret.
+    request_sha256: Sha256 | None = None
     filter: str | None = None
 
     @property
