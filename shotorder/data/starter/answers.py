@@ -15,6 +15,10 @@ from shotorder.data.starter.worked import Worked, find_worked
 from shotorder.data.tables import Row
 from shotorder.errors import InputError, brief
 
+LABEL_NAMES = (
+    *("label", "gold", "gold_label", "target", "answer", "answers", "answerkey", "correct_answer"),
+    *("class", "category", "sentiment", "intent", "labels", "coarse_label"),
+)
 _LETTER = re.compile(r"\(?([A-J])\)?", re.IGNORECASE)
 _LISTED = re.compile(r"(^|\s)\(?A[.):]\s.*\s\(?B[.):]\s", re.DOTALL | re.IGNORECASE)
 _OPTION = re.compile(
@@ -40,6 +44,8 @@ class Answers:
     options: str | None = None
     notes: list[str] = field(default_factory=list)
     worked: Worked | None = None
+    # Columns with one text for each numbered class, which would give the answer away.
+    twins: list[str] = field(default_factory=list)
 
 
 def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str]]:
@@ -193,18 +199,23 @@ def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | N
     values = Counter(map(folded, order))
     alike = [key for key in order if values[folded(key)] > 1]
     words, notes = spellings, list(_spelling_notes(typed, alike))
+    twins: list[str] = []
     if names and set(order) <= set(map(str, range(len(names)))):
         words = {str(number): name for number, name in enumerate(names)}
         notes.append("The answers are the file's own names for its classes.")
     elif not any(isinstance(value, str) for value in values):
-        twin = _twin(columns, label, keys)
-        if twin:
-            words = dict(zip(keys, (str(each).strip() for each in columns[twin]), strict=True))
-        notes.append(
-            f"The answers are the classes' names in {twin!r}."
-            if twin
-            else "The labels are numbers. If they stand for words, put those in prompt.choices."
-        )
+        twins = list(_twins(columns, label, keys))
+        # Answers are published with a run, so a column such as an agent's address isn't copied.
+        if named := next((name for name in twins if _is_named_as_label(name, label)), None):
+            words = dict(zip(keys, (str(cell).strip() for cell in columns[named]), strict=True))
+            notes.append(f"The answers are the classes' names in {named!r}.")
+        else:
+            notes.append(
+                "The labels are numbers. If they stand for words, put those in prompt.choices."
+            )
+            notes += [
+                f"{name!r} has one text for each class, so it may name them." for name in twins
+            ]
     answers = [words[key] for key in order]
     if any(one != other and other.startswith(one) for one, other in product(answers, answers)):
         answers = [f"{each}." for each in answers]
@@ -222,7 +233,7 @@ def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | N
         for key, answer in zip(order, answers, strict=True)
         for spelling in (typed[key] if key in alike else [spellings[key]])
     }
-    return Answers(keys, classes, notes=notes)
+    return Answers(keys, classes, notes=notes, twins=twins)
 
 
 def _spelling_notes(typed: dict[str, list[str]], alike: list[str]) -> Iterator[str]:
@@ -235,12 +246,20 @@ def _spelling_notes(typed: dict[str, list[str]], alike: list[str]) -> Iterator[s
         yield f"Spellings that are taken as one class: {brief(merged, 120)}."
 
 
-def _twin(columns: Columns, label: str, keys: list[str]) -> str | None:
-    """A column that gives each numbered class one name, such as `label_text`."""
+def _twins(columns: Columns, label: str, keys: list[str]) -> Iterator[str]:
+    """The columns that give each numbered class one text, such as `label_text`."""
     for name, cells in columns.items():
         is_words = all(isinstance(x, str) and re.search(r"[^\W\d_]", x) for x in cells)
         if name != label and is_words:
             pairs = set(zip(keys, cells, strict=True))
             if len(pairs) == len(set(keys)) == len(set(cells)):
-                return name
-    return None
+                yield name
+
+
+def _is_named_as_label(column: str, label: str) -> bool:
+    """As `category` or `label_text` is, or `team` beside the label `team_id`."""
+    stem, label_stem = (
+        re.sub(r"[\W_]*(text|name|str|id|idx|code)$", "", name.rpartition(".")[2].strip().lower())
+        for name in (column, label)
+    )
+    return stem in (*LABEL_NAMES, label_stem)

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from shotorder.data.delimited import fold_name
-from shotorder.data.labels import label_text
-from shotorder.data.starter.answers import Columns
+from shotorder.data.starter.answers import LABEL_NAMES, Columns
 from shotorder.data.tables import Row, Table
 from shotorder.errors import InputError, suggest
 from shotorder.study.values import row_id
 
-LABEL_NAMES = (
-    *("label", "gold", "gold_label", "target", "answer", "answers", "answerkey", "correct_answer"),
-    *("class", "category", "sentiment", "intent", "labels", "coarse_label"),
-)
 SAMPLE = 2_000
+_CODE = re.compile(r"(?P<prefix>[A-Za-z]{0,5})[-_]?[0-9]{1,20}")
+# A longer prefix could be a person's name, unless all rows of the file have the same one.
+_LONGEST_VARYING_PREFIX = 2
 
 
 def columns_of(rows: list[Row]) -> Columns:
@@ -62,12 +60,30 @@ def guess_label(columns: Columns) -> str:
 
 
 def guess_id(tables: list[Table]) -> str | None:
-    """A column named as ids are, which is unique within each file."""
-
-    def is_unique(rows: list[Row], name: str) -> bool:
-        return len({row_id(row[name]) for row in rows if label_text(row.get(name))}) == len(rows)
-
-    for name in tables[0].rows[0]:
-        if fold_name(name) in ("id", "idx") and all(is_unique(x.rows, name) for x in tables):
+    """A column of unique numbers or short codes. A run folder shows ids, so text is never one."""
+    for name in _id_columns(tables):
+        if all(_has_codes(table, name) for table in tables):
             return name
     return None
+
+
+def id_notes(tables: list[Table]) -> Iterator[str]:
+    if (names := _id_columns(tables)) and not guess_id(tables):
+        yield (
+            f"Rows are numbered by position, because {names[0]!r} doesn't give each row its own "
+            "whole number or short code. A run folder shows the ids, so set data.id only to a "
+            "column that may be published."
+        )
+
+
+def _id_columns(tables: list[Table]) -> list[str]:
+    return [name for name in tables[0].rows[0] if fold_name(name) in ("id", "idx")]
+
+
+def _has_codes(table: Table, column: str) -> bool:
+    ids = {str(row_id(row.get(column))) for row in table.rows}
+    codes = [code for code in map(_CODE.fullmatch, ids) if code]
+    prefixes = {code["prefix"] for code in codes}
+    return len(codes) == len(table.rows) and (
+        len(prefixes) == 1 or max(map(len, prefixes)) <= _LONGEST_VARYING_PREFIX
+    )

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from shotorder.data.delimited import Dialect, QuotingError, RepeatedNameError, fold_name, is_comment
 from shotorder.data.labels import folded
-from shotorder.data.starter.columns import LABEL_NAMES, SAMPLE
+from shotorder.data.starter.answers import LABEL_NAMES
+from shotorder.data.starter.columns import SAMPLE
 from shotorder.data.tables import DELIMITED, SUFFIXES, Row, Table, read_table
 from shotorder.data.text_files import kind_of
 from shotorder.errors import InputError, brief, first_line

@@ -15,7 +15,13 @@ from shotorder.data.starter.answers import (
     unlabelled,
     unlisted_options,
 )
-from shotorder.data.starter.columns import columns_of, expression_of, guess_id, guess_label
+from shotorder.data.starter.columns import (
+    columns_of,
+    expression_of,
+    guess_id,
+    guess_label,
+    id_notes,
+)
 from shotorder.data.starter.files import Splits, read_splits
 from shotorder.data.starter.judge import JudgeStarter
 from shotorder.data.starter.lettered import Lettered, find_lettered
@@ -86,7 +92,7 @@ def write_starter(
         raise InputError(f"{data}{no_header}: {error}") from None
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
-    return [*splits.notes, *starter.notes()]
+    return [*splits.notes, *starter.notes(), *id_notes(list(splits.tables.values()))]
 
 
 class _Starter:
@@ -116,7 +122,7 @@ class _Starter:
             self.answers = guess_answers(rows, columns, self._label, names)
         if worked := self.answers.worked:
             self._keep(worked.is_marked)
-        taken = [self._label, *filter(None, [self.answers.options])]
+        taken = [self._label, *filter(None, [self.answers.options]), *self.answers.twins]
         taken += lettered.layout.columns if lettered else []
         if fold_name(self._label) in map(fold_name, shown):
             raise InputError(f"{self._label!r} is the label, so --text can't show it")
