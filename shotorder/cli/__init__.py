@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -9,7 +10,7 @@ import typer
 
 from shotorder.cli import audit, check, confirm, export, init, prepare, report, run, search
 from shotorder.cli.common import friendly
-from shotorder.cli.streams import survive_closed_pipes
+from shotorder.cli.streams import escape_unencodable, survive_closed_pipes
 
 app = typer.Typer(
     help="Measure how much a model's answers depend on its few-shot examples and their order.",
@@ -36,6 +37,9 @@ for command in _COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     survive_closed_pipes()
+    escape_unencodable()
+    # oneDNN reads this when torch is imported. Any other value lets it round float32 products.
+    os.environ["ONEDNN_DEFAULT_FPMATH_MODE"] = "STRICT"
     # Importing torch and Transformers makes a million lasting objects. Searching them for garbage,
     # as they come and again at exit, takes seconds.
     gc.set_threshold(100_000)

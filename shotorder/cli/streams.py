@@ -1,4 +1,4 @@
-"""Standard output and error that outlast their reader, as in `shotorder check RUN | head`."""
+"""Standard output and error that take any text, and outlast a reader such as `head`."""
 
 import io
 import os
@@ -15,6 +15,12 @@ class _Pipe(io.FileIO):
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self.fileno())
             return super().write(content)
+
+
+def escape_unencodable() -> None:
+    """Windows redirects output in a code page that lacks most characters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def survive_closed_pipes() -> None:

@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +14,7 @@ from shotorder.data.files import Access, Folder
 from shotorder.data.task_index import TaskIndex, shipped_index
 from shotorder.errors import ChangedFileError, InputError, brief, first_line, suggest
 from shotorder.limits import check_size
+from shotorder.paths import relative_path
 from shotorder.study.values import as_list
 
 Config = dict[str, Any]
@@ -93,7 +93,7 @@ class _Opener:
         return _load(path, self._pin if self._own and not is_shipped else _unpinned, 0)
 
     def _seen_from_study(self, used: Path) -> Path:
-        return self._folder / os.path.relpath(used, self._own[1].parent) if self._own else Path()
+        return self._folder / relative_path(used, self._own[1].parent) if self._own else Path()
 
     def _pin(self, used: Path) -> None:
         name, path = self._own or ("", None)

@@ -1,6 +1,5 @@
 """Create, write and read a run folder."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from shotorder.data.resources import Resources
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
+from shotorder.paths import relative_path
 from shotorder.store.documents import GeneratedProbes, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord
 from shotorder.store.layout import json_text
@@ -195,7 +195,7 @@ class RunFolder:
         return self.way_to(study_folder)
 
     def way_to(self, other: Path) -> str:
-        return Path(os.path.relpath(other.resolve(), self.path.resolve())).as_posix()
+        return relative_path(other.resolve(), self.path.resolve()).as_posix()
 
     def study_folder(self) -> Path:
         """Where the relative paths in this folder's plan start."""

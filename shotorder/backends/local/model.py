@@ -10,6 +10,7 @@ import transformers
 
 from shotorder.backends.local import private
 from shotorder.backends.local.adapter import with_adapter
+from shotorder.backends.local.precision import use_full_precision
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, first_line
 
@@ -83,5 +84,7 @@ def load_model(resources: Resources, device: Any, dtype: str, attention: str) ->
         )
     if resources.study.model.adapter:
         model = with_adapter(model, resources.model)
+    # After loading, because a model's own code can switch TF32 on when it is imported.
+    use_full_precision(device)
     with needing_memory(f"Moving the model to {device} in {dtype}", "Use --device cpu."):
         return model.to(device).eval()

@@ -29,6 +29,7 @@ from shotorder.backends.local.model import (
     thread_count,
 )
 from shotorder.backends.local.plain import Plain
+from shotorder.backends.local.precision import float32_precision
 from shotorder.backends.local.prefill import checked_prefill
 from shotorder.backends.local.sampling import write_replies
 from shotorder.backends.local.self_check import fastest_exact
@@ -64,7 +65,7 @@ class LocalRunner(ModelRunner):
             attention=private.attention_of(self._model),
             device=device_name(self._device),
             threads=thread_count(),
-            details=details,
+            details=details | {"float32_precision": float32_precision()},
         )
 
     @cached_property

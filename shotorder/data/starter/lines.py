@@ -1,13 +1,13 @@
 """The parts of a study file that every starter writes in the same way."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shotorder.data.starter.files import Splits
 from shotorder.data.text_files import GZIP
+from shotorder.paths import relative_path
 
 
 def quoted(text: str) -> str:
@@ -39,7 +39,7 @@ def data_lines(
     if id_column:
         yield f"id: {quoted(id_column)}"
     else:
-        yield "# id: id  # default: the row's number, from 0"
+        yield "# id: id  # default: the row's number, from 0. A run folder shows the ids."
     if not splits.dialect.header:
         yield "header: false  # the columns are c1, c2..."
     if not splits.dialect.quotes:
@@ -49,4 +49,4 @@ def data_lines(
 
 
 def _seen_from(study: Path, target: Path) -> str:
-    return Path(os.path.relpath(target.resolve(), study.parent.resolve())).as_posix()
+    return relative_path(target.resolve(), study.parent.resolve()).as_posix()
