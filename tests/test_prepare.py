@@ -4,6 +4,8 @@ import gzip
 import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -33,7 +35,9 @@ class Hub(BaseHTTPRequestHandler):
             (x for name, x in server.repositories.items() if f"/{name}/" in path + "/"), {}
         )
         name = path.partition(f"/resolve/{COMMIT}/")[2]
-        if files and path.startswith("/api/"):
+        if server.is_down:
+            self.answer(500, b"{}")
+        elif files and path.startswith("/api/"):
             siblings = [
                 {"rfilename": name}
                 | (
@@ -83,6 +87,7 @@ def hub(bench, monkeypatch):
         "acme/tickets": {name: (bench.folder / file).read_bytes() for name, file in data.items()},
     }
     server.requests, server.corrupted, server.card, server.refusal = [], {}, None, None
+    server.is_down = False
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
     def call(script, study, *flags, code=0, offline=False):
@@ -287,18 +292,24 @@ def test_a_hub_models_shards_and_templates_are_pinned_and_fetched(hub, bench):
     hub.command("run", "--out", bench.new_out())
 
 
-def test_pins_that_an_earlier_version_remembered_serve_only_offline(hub, bench):
+def remember_as(bench, ending):
+    """Rename the cache's pins to what an earlier version called them."""
+    for path in list((bench.folder / "cache" / ".shotorder").iterdir()):
+        path.rename(path.with_name(path.name.partition(".")[0] + ending))
+
+
+@pytest.mark.parametrize("ending", [".json", ".2.json"])
+def test_pins_that_an_earlier_version_remembered_serve_only_offline(hub, bench, ending):
     model = {"id": "acme/tiny", "revision": COMMIT}
     hub.command("prepare", model=model)
-    for path in list((bench.folder / "cache" / ".shotorder").iterdir()):
-        path.rename(path.with_name(path.name.replace(".2.json", ".json")))
+    remember_as(bench, ending)
     hub.repositories["acme/tiny"]["adapter_config.json"] = b"{}"
     assert "has a PEFT adapter" in hub.command("prepare", code=2, model=model)
     hub.is_offline = True
     assert "is ready" in hub.command("prepare", model=model)
 
 
-def test_a_group_asks_the_hub_once_for_all_its_subjects(hub, bench):
+def test_a_group_asks_the_hub_once_for_all_its_subjects(hub, bench, caplog):
     subjects = ["anatomy", "virology"]
     row = {"choices": list("wxyz"), "answer": 1}
     hub.repositories["cais/mmlu"] = {
@@ -318,3 +329,76 @@ def test_a_group_asks_the_hub_once_for_all_its_subjects(hub, bench):
     assert (data["revision"], len(data["sha256"])) == (COMMIT, 4)
     assert data["files"]["mmlu_virology:pool"] == ["virology/dev-00000-of-00001.jsonl"]
     shotorder("audit", "--out", out, "--allow-task-code", "--cache", bench.folder / "cache")
+    hub.is_down = True
+    hub.command("prepare", "--allow-task-code", **study)
+    assert commits_named(caplog) == [("acme/tiny", COMMIT), ("cais/mmlu", COMMIT)]
+
+
+def commits_named(caplog):
+    """Each repository and commit that a warning has named."""
+    said = "\n".join(x.getMessage() for x in caplog.records if x.name.startswith("shotorder"))
+    return sorted(re.findall(r"'(\w+/\w+)'.* ([0-9a-f]{40})", said))
+
+
+def test_an_old_pin_of_a_branch_is_named(hub, bench, caplog):
+    hub.command("prepare")
+    assert not commits_named(caplog)
+    hub.is_down = True
+    hub.command("run", "--plan-only", "--out", bench.new_out())
+    assert commits_named(caplog) == [("acme/tickets", COMMIT), ("acme/tiny", COMMIT)]
+
+
+def test_an_old_pin_is_named_on_standard_error(hub, bench):
+    hub.command("prepare", model={})
+    hub.is_down = True
+    study = bench.study(data=HUB_STUDY["data"])
+    assert COMMIT in hub.call("run.py", study, "--plan-only", "--out", bench.new_out())
+
+
+def test_a_commit_that_the_study_names_needs_no_word(hub, bench, caplog):
+    study = {"model": {"id": "acme/tiny", "revision": COMMIT}, "data": {}}
+    hub.command("prepare", **study)
+    remember_as(bench, ".json")
+    hub.is_down = True
+    hub.command("prepare", **study)
+    assert not commits_named(caplog)
+
+
+def download_with_another_tool(bench, commit):
+    repository = bench.folder / "cache" / "models--acme--tiny"
+    shutil.copytree(bench.model, repository / "snapshots" / commit)
+    (repository / "refs").mkdir(exist_ok=True)
+    (repository / "refs" / "main").write_text(commit)
+
+
+def test_another_tools_download_is_named_and_replaces_no_pin(hub, bench, caplog):
+    older = "cd" * 20
+    download_with_another_tool(bench, older)
+    for is_down, commit in [(True, older), (False, COMMIT), (True, COMMIT)]:
+        hub.is_down = is_down
+        assert f"acme/tiny at {commit}" in hub.command("prepare", data={})
+    assert commits_named(caplog) == [("acme/tiny", COMMIT), ("acme/tiny", older)]
+
+
+@pytest.mark.parametrize("option", [{"sep": ";"}, {"field": "test"}, {"skiprows": 2}])
+@pytest.mark.parametrize(
+    "named", [{}, {"pool": "a.csv"}, {"files": {"train": "*.csv"}}], ids=["card", "file", "files"]
+)
+def test_a_cards_reader_options_are_refused(hub, option, named):
+    data = offer(hub, ["a.csv"], {"data_files": "a.csv", **option}) | named
+    assert repr(list(option)) in hub.command("prepare", code=2, data=data)
+
+
+@pytest.mark.parametrize("named", [{}, {"pool": "a.csv", "config": None}])
+def test_the_options_of_other_files_and_a_description_are_no_obstacle(hub, named):
+    data = offer(hub, ["a.csv", "b.csv"], {"data_files": "a.csv", "description": "Tickets"})
+    hub.card["configs"].append({"config_name": "other", "data_files": "b.csv", "sep": ";"})
+    assert pinned_files(hub.command("prepare", data=data | named)) == ["a.csv", TEST]
+
+
+@pytest.mark.slow
+def test_no_file_is_opened_in_the_locales_encoding(hub, bench, monkeypatch):
+    hub.card = {"configs": [{"config_name": "main", "data_dir": "main"}]}
+    monkeypatch.setenv("PYTHONWARNDEFAULTENCODING", "1")
+    said = hub.call("run.py", bench.study(**HUB_STUDY), "--out", bench.new_out())
+    assert not re.findall(re.escape(str(ROOT / "shotorder")) + ".*EncodingWarning", said)

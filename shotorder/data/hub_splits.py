@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +19,8 @@ from shotorder.study.values import as_list
 Config = dict[str, Any]
 # `datasets` would parse these, and not only list them.
 _METADATA = ("README.md", "dataset_infos.json")
+# Every other key of a config tells `datasets` how to read the files.
+_PLAIN_KEYS = {"config_name", "data_dir", "data_files", "default", "description", "version"}
 _SHARD_NUMBER = re.compile(r"[0-9]+-of-[0-9]+[^./]*|[0-9]+(?=\.[^/]*$)")
 
 
@@ -30,7 +33,8 @@ def split_files(data: Data, split: str, listing: list[str], configs: list[Config
     elif named:
         found = _resolve(data, listing, {"data_files": named}).get("train", [])
     elif configs:
-        splits = _resolve(data, listing, _chosen(data, configs))
+        configs = [_chosen(data, configs)]
+        splits = _resolve(data, listing, configs[0])
         found, hint = splits.get(split, []), suggest(split, splits) if splits else hint
     else:
         found = _by_layout(data, split, listing)
@@ -44,7 +48,25 @@ def split_files(data: Data, split: str, listing: list[str], configs: list[Config
             f"The split {split!r} of {data.hub} has {unreadable[0]}, which is not CSV, JSON or "
             "Parquet. Save it as one of those, or name other files in data.files."
         )
+    _refuse_reader_options(data, found, listing, configs)
     return list(dict.fromkeys(found))
+
+
+def _refuse_reader_options(
+    data: Data, files: list[str], listing: list[str], configs: list[Config]
+) -> None:
+    """Without an option such as `sep` or `field`, the files could give other rows."""
+    chosen = [config for config in configs if str(config.get("config_name")) == data.config]
+    for config in chosen or configs:
+        if not (options := sorted(config.keys() - _PLAIN_KEYS)):
+            continue
+        covered = chain.from_iterable(_resolve(data, listing, config).values())
+        if affected := set(files).intersection(covered):
+            raise InputError(
+                f"The card of {data.hub} reads {min(affected)} with the options {options}, which "
+                "shotorder can't apply.\nLoad the data with `datasets`, save each split with "
+                "`to_parquet`, and name those files as data.pool and data.items, without data.hub."
+            )
 
 
 def _is_readable(name: str) -> bool:
@@ -57,7 +79,7 @@ def _chosen(data: Data, configs: list[Config]) -> Config:
     name = data.config or (list(by_name) if len(by_name) == 1 else [*defaults, "default"])[0]
     if name not in by_name:
         raise InputError(f"data.config must name a part of {data.hub}. {suggest(name, by_name)}")
-    return {key: by_name[name][key] for key in ("data_dir", "data_files") if by_name[name].get(key)}
+    return by_name[name]
 
 
 def _by_layout(data: Data, split: str, listing: list[str]) -> list[str]:
@@ -80,6 +102,7 @@ def _resolve(data: Data, listing: list[str], config: Config) -> dict[str, list[s
     """Each split's files, as `datasets` finds them in a folder of empty files with these names."""
     from datasets import load_dataset_builder
 
+    config = {key: config[key] for key in ("data_dir", "data_files") if config.get(key)}
     patterns = [config.get("data_dir", "")]
     for entry in as_list(config.get("data_files", [])):
         patterns += as_list(entry.get("path", []) if isinstance(entry, dict) else entry)
@@ -88,7 +111,7 @@ def _resolve(data: Data, listing: list[str], config: Config) -> dict[str, list[s
         folder = Path(temporary).resolve() / "empty files"
         _make_empty_files(folder, listing)
         card = yaml.safe_dump({"configs": [{"config_name": "default", **config}]})
-        (folder / "README.md").write_text(f"---\n{card}---\n")
+        (folder / "README.md").write_text(f"---\n{card}---\n", encoding="utf-8")
         try:
             builder = load_dataset_builder(str(folder), cache_dir=temporary)
         except Exception as error:  # It has several types for "no such files" and for a bad card.

@@ -1,9 +1,11 @@
 """Resolve a study's model and data to exact revisions and file hashes."""
 
 import json
+import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,11 @@ Pin = dict[str, Any]
 Listing = Callable[[str, ModelContents], list[str]]
 _COMMIT = re.compile("[0-9a-f]{40}")
 _SHA256 = re.compile("[0-9a-f]{64}")
+# How the names of remembered pins end, newest first. Earlier versions chose files by other rules,
+# so their pins serve only while the hub can't be asked.
+_PIN_ENDINGS = (".3.json", ".2.json", ".json")
+# With no logging set up, Python prints a warning on standard error.
+_log = logging.getLogger(__name__)
 
 
 def pin_model(model: Model, base: Path, access: Access) -> Model:
@@ -53,7 +60,9 @@ def _pin_files(
     if name.startswith((".", "/", "~")):
         raise InputError(f"{key}: {folder} is not a folder. Paths start at the study file.")
     wanted = {"id": name, "revision": revision} | ({} if key == "model.id" else {"as": key})
-    return _remembered("model", wanted, access, lambda: _hub_model(name, revision, access, listing))
+    from_hub = partial(_hub_model, name, revision, access, listing)
+    from_cache = partial(_downloaded_model, name, revision, access, listing)
+    return _remembered("model", name, wanted, access, from_hub, from_cache)
 
 
 def with_format1_pins(model: Model) -> Model:
@@ -105,7 +114,7 @@ def pin_data(data: Data, base: Path, access: Access) -> Data:
     else:
         key = data.model_dump(include={"hub", "config", "revision", "pool", "items"})
         key |= {"files": data.files} if data.files else {}
-        pin = _remembered("data", key, access, lambda: _hub_data(data, splits, access))
+        pin = _remembered("data", data.hub, key, access, lambda: _hub_data(data, splits, access))
     _check_given(given, pin, "data")
     return data.model_copy(update=pin)
 
@@ -124,7 +133,8 @@ def pin_parts(parts: dict[str, Data], whole: Data, base: Path, access: Access) -
             info = ask_hub("dataset", str(first.hub), first.revision)
             return {name: _hub_files(info, x, _splits(x), access) for name, x in parts.items()}
 
-        pins = _remembered("data", {"parts": key, "revision": first.revision}, access, resolve)
+        wanted = {"parts": key, "revision": first.revision}
+        pins = _remembered("data", first.hub, wanted, access, resolve)
         parts = {name: part.model_copy(update=pins[name]) for name, part in parts.items()}
     else:
         parts = {name: pin_data(part, base, access) for name, part in parts.items()}
@@ -159,41 +169,72 @@ def _check_given(given: dict[str, str] | None, pin: Pin, section: str) -> None:
             )
 
 
-def _remembered(section: str, key: Pin, access: Access, resolve: Callable[[], Pin]) -> Pin:
+def _remembered(
+    section: str,
+    repository: str,
+    key: Pin,
+    access: Access,
+    from_hub: Callable[[], Pin],
+    from_cache: Callable[[], Pin | None] = lambda: None,
+) -> Pin:
     """Pins stay in the cache, so that a prepared study needs no hub. A branch is asked anew."""
     shipped = json.loads(REFERENCE_PLAN.read_bytes())["study"][section]
     if all(shipped.get(name) == value for name, value in key.items()):
         return {name: shipped[name] for name in ("revision", "files", "sha256") if name in shipped}
     folder, stem = access.cache_folder / ".shotorder", sha256_text(json.dumps(key))
-    # Format 1 chose files by other rules, so its pins serve only while the hub can't be asked.
-    stored, earlier = folder / f"{stem}.2.json", folder / f"{stem}.json"
-    if not (stored.is_file() and _COMMIT.fullmatch(key["revision"] or "")):
-        try:
-            write_atomically(stored, json.dumps(resolve()))
-        except UnavailableError:
-            if not (stored.is_file() or earlier.is_file()):
-                raise
-    return dict(json.loads((stored if stored.is_file() else earlier).read_bytes()))
+    paths = [folder / (stem + ending) for ending in _PIN_ENDINGS]
+    is_commit = _COMMIT.fullmatch(key["revision"] or "")
+    if is_commit and (pin := _first_stored(paths[:1])):
+        return pin
+    try:
+        pin = from_hub()
+        write_atomically(paths[0], json.dumps(pin))
+    except UnavailableError:
+        if not (pin := _first_stored(paths) or from_cache()):
+            raise
+        if not is_commit:
+            _log.warning(
+                "Warning: the hub didn't supply %r, so the cached commit %s is used. The branch "
+                "%r may have moved since.",
+                repository,
+                _commit_of(pin),
+                key["revision"] or "main",
+            )
+    return pin
+
+
+def _first_stored(paths: list[Path]) -> Pin | None:
+    return next((json.loads(path.read_bytes()) for path in paths if path.is_file()), None)
+
+
+def _commit_of(pin: Pin) -> str:
+    """A group of tasks has a pin for each part, and all are of one commit."""
+    return str((pin if "sha256" in pin else next(iter(pin.values())))["revision"])
+
+
+def _downloaded_model(
+    model: str, revision: str | None, access: Access, loaded: Listing
+) -> Pin | None:
+    """A model that another tool downloaded has no pin of ours."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = (
+        try_to_load_from_cache(model, name, access.cache_folder, revision)
+        for name in ("config.json", ADAPTER)
+    )
+    config = next((path for path in cached if isinstance(path, str)), None)
+    if not config:
+        return None
+    snapshot = Path(config).parent
+    names = loaded(model, ModelContents.of_folder(snapshot))
+    if not any(map(is_weights, names)):
+        return None
+    hashes = {name: access.sha256(snapshot / name) for name in names}
+    return {"revision": snapshot.name, "sha256": hashes}
 
 
 def _hub_model(model: str, revision: str | None, access: Access, loaded: Listing) -> Pin:
-    from huggingface_hub import try_to_load_from_cache
-
-    try:
-        info = ask_hub("model", model, revision)
-    except UnavailableError:
-        # A model that another tool downloaded has no pin of ours yet.
-        cached = (
-            try_to_load_from_cache(model, x, access.cache_folder, revision)
-            for x in ("config.json", ADAPTER)
-        )
-        config = next((each for each in cached if isinstance(each, str)), None)
-        if not config:
-            raise
-        snapshot = Path(config).parent
-        names = loaded(model, ModelContents.of_folder(snapshot))
-        hashes = {name: access.sha256(snapshot / name) for name in names}
-        return {"revision": snapshot.name, "sha256": hashes}
+    info = ask_hub("model", model, revision)
     listing = [file.rfilename for file in info.siblings]
     repository = Repository("model", model, info.sha, access)
     contents = ModelContents.of_listing(listing, lambda name: repository.fetch(name, None))
