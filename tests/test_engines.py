@@ -1,5 +1,7 @@
 """The fast engines against `plain`, on tiny random-weight models of many architectures."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -112,6 +114,33 @@ def test_the_faster_kernel_is_taken_and_is_exact(monkeypatch, kind, winner):
     scorer = Shared(model)
     scorer.chunk = 16
     assert scorer.kernels == {"layers": winner, "head": winner}
+    assert largest_gap(scorer, model, bush()) <= 2e-5
+
+
+def with_another_signature(*_):
+    raise TypeError("it takes other arguments")
+
+
+@pytest.mark.parametrize(
+    "operators",
+    [
+        {},
+        {"_linear_pointwise": torch.ops.aten.relu},
+        {"_linear_pointwise": with_another_signature},
+        {"_linear_pointwise": lambda states, weight, *_: 2 * states @ weight.t()},
+    ],
+    ids=["absent", "another schema", "another signature", "another meaning"],
+)
+def test_a_torch_without_the_private_kernel_scores_the_same(monkeypatch, operators):
+    def clock(kernel, timed, seconds=kernels._seconds):
+        seconds(kernel, timed)
+        return 1 if kernel is kernels._onednn_linear else 2
+
+    monkeypatch.setattr(kernels, "_seconds", clock)
+    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(**operators))
+    model = tiny_model()
+    scorer, notes = fastest_exact(model, bush()[0], SHARED_TOLERANCE)
+    assert scorer.path == "tree" and "onednn" not in (notes["kernels"] or {}).values()
     assert largest_gap(scorer, model, bush()) <= 2e-5
 
 

@@ -45,13 +45,18 @@ def test_the_lower_bounds_are_those_that_make_test_lowest_installs():
     assert lowest == constrained("constraints-lowest.txt")
 
 
-@pytest.mark.parametrize("name", ["lm-eval", "transformers", "torch", "ray", "huggingface-hub"])
+@pytest.mark.parametrize("name", ["lm-eval", "transformers", "ray", "huggingface-hub"])
 def test_a_package_whose_private_names_we_use_is_capped_at_its_tested_release(name):
     tested = constrained("constraints.txt")[name]
     following = f"{tested.major}.{tested.minor + 1}"
     if tested.major == 0:
         following = f"0.{tested.minor}.{tested.micro + 1}"
     assert tested in allowed()[name] and following not in allowed()[name]
+
+
+def test_a_newer_torch_than_the_tested_one_is_left_installed():
+    assert constrained("constraints.txt")["torch"] in allowed()["torch"]
+    assert {each.operator for each in allowed()["torch"]} == {">="}
 
 
 @pytest.mark.slow

@@ -71,7 +71,7 @@ def _take_faster(layers: list[Any], rows: int) -> str:
         for _ in range(_TIMED_ROUNDS):
             default = min(default, _seconds(lambda layer, states: layer(states), timed))
             onednn = min(onednn, _seconds(_onednn_linear, timed))
-    except (AttributeError, RuntimeError):
+    except (AttributeError, RuntimeError, TypeError):  # This torch lacks or changed the operator.
         return "default"
     if not layers or onednn > _CLEAR_WIN * default:
         return "default"

@@ -34,5 +34,5 @@ def set_attention(model: Any, name: str) -> None:
 
 
 def onednn_linear(states: Any, weight: Any, bias: Any) -> Any:
-    """Raises AttributeError or RuntimeError where torch lacks the operator."""
+    """Torch isn't capped, so the caller must do without this operator if it fails or differs."""
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
