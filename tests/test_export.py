@@ -1,6 +1,7 @@
 """`shotorder export`, and the prompt in use."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from helpers import (
     tickets,
     write_lines,
 )
+from test_generation_tasks import own_task, sums
 from test_task_groups import TRUST, own_group
 from test_vary import quiz
 
@@ -43,6 +45,18 @@ OWN = [
 def exported(run, *flags):
     out = run.with_name(f"{run.name}-export-{len(list(run.parent.iterdir()))}")
     return out, shotorder("export", run, "--out", out, *flags).stdout
+
+
+def lm_eval_samples(said, folder):
+    """Run the command that `export` printed, offline and with its caches in `folder`."""
+    command = shlex.split(said.rpartition("lm-eval: ")[2])
+    logged = ["--log_samples", "--output_path", folder / "samples"]
+    caches = {name: str(folder / "cache") for name in ("HF_HUB_CACHE", "HF_DATASETS_CACHE")}
+    environment = os.environ | caches | {"HF_HUB_OFFLINE": "1"}
+    arguments = [sys.executable, "-m", *command, *logged]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-2000:]
+    return read_lines(next((folder / "samples").rglob("samples_exported_*")))
 
 
 def as_text(prompt, model):
@@ -193,6 +207,29 @@ def test_a_groups_rows_get_the_examples_of_their_own_task(bench):
         prompt.render(row)
 
 
+def test_a_tasks_row_needs_no_label(bench):
+    run = bench.run("--verify", "none", trust=TRUST, **own_group(bench))
+    prompt = load_prompt(exported(run, "--choose", "A_reverse", *TRUST)[0], allow_task_code=True)
+    row = read_lines(bench.folder / "test" / "virology.jsonl")[0] | {"shotorder_task": "virology"}
+    unlabelled = {key: value for key, value in row.items() if key != "answer"}
+    for new in (unlabelled, row | {"answer": None}, row | {"answer": -1}):
+        assert prompt.render(new) == prompt.render(row)
+        assert prompt.continuations(new) == [" A", " B", " C", " D"]
+        assert prompt.predict([-3, -2, -1, -4], new) == "C"
+    with pytest.raises(InputError, match="question"):
+        prompt.render({"shotorder_task": "virology", "choices": row["choices"]})
+
+
+def test_a_generation_tasks_row_needs_no_label(bench, endpoint):
+    sums(bench, answer=str)
+    endpoint.answer = lambda _: "1"
+    run = bench.run(trust=TRUST, **own_task(bench, num_fewshot=2), model=HOSTED)
+    prompt = load_prompt(exported(run, *TRUST)[0], allow_task_code=True)
+    row = {"question": "What follows 3?"}
+    assert prompt.render(row) in [request["messages"] for request in endpoint.requests]
+    assert prompt.continuations(row) == []
+
+
 def test_rows_that_carry_their_examples_have_them_ordered(bench):
     own = [{"question": f"Own {n}?", "answer": "yes"} for n in range(3)]
     rows = [{"id": n, "question": f"Is {n}?", "examples": own, "label": "no"} for n in range(2)]
@@ -218,11 +255,9 @@ def test_lm_evals_own_command_gives_a_searchs_scores_and_the_prompt_needs_no_tor
     write_lines(bench.folder / "items.jsonl", tickets("items"))
     study = {"items": {"count": 30, "reserve": 10}, "orders": "all", "scoring": {"verify": "none"}}
     run = bench.search("--budget", "30%", "--calibration", "batch", **study)
-    (out, said), log = exported(run), read_json(run / "search.json")
-    command = shlex.split(said.rpartition("lm-eval: ")[2])
-    logged = ["--log_samples", "--output_path", bench.folder / "samples"]
-    subprocess.run([sys.executable, "-m", *command, *logged], check=True, capture_output=True)
-    samples = read_lines(next((bench.folder / "samples").rglob("samples_exported_*")))
+    log = read_json(run / "search.json")
+    out, said = exported(run, "--choose", log["choice"], "--calibration", "batch")
+    samples = lm_eval_samples(said, bench.folder)
     records = read_lines(run / "records.jsonl") + read_lines(run / "confirm-1" / "records.jsonl")
     ours = {x["item"]: x["scores"] for x in records if x["condition"] == log["choice"]}
     assert len(samples) == len(ours) > 10
@@ -247,18 +282,17 @@ def test_lm_evals_own_command_gives_a_searchs_scores_and_the_prompt_needs_no_tor
         prompt.render({"text": "Hi"})
 
 
-def test_a_runs_default_is_what_was_confirmed_or_else_its_best(bench):
+def test_a_runs_default_is_its_best(bench):
     run = bench.run("--verify", "none")
     counts = read_json(run / "summary.json")["conditions"]
-    out, said = exported(run, "--calibration", "batch")
+    assert "flatters" in exported(run)[1]
+    out, _ = exported(run, "--calibration", "batch")
     document = read_json(out / "prompt.json")
     assert document["source"]["condition"] == max(counts, key=lambda x: counts[x]["correct"])
-    assert len(document["offsets"]) == 3 and "flatters" in said
+    assert len(document["offsets"]) == 3
     assert not {x["id"] for x in read_lines(out / "items.jsonl")} & set(
         read_json(run / "plan.json")["reserved"]
     )
-    shotorder("confirm", run, "--choose", "B_reverse", "--verify", "none")
-    assert read_json(exported(run)[0] / "prompt.json")["source"]["condition"] == "B_reverse"
     for flags, cause in (
         (["--out", run / "prompt"], "outside any run"),
         (["--out", out], "never overwritten"),

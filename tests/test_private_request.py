@@ -35,7 +35,9 @@ def test_run_confirm_search_and_export_store_only_a_hash(bench, endpoint, ticket
     shotorder("run", "--resume", "--out", run)
     shotorder("confirm", run)
     shotorder("search", tickets, "--out", found, "--budget", "100%")
-    shotorder("export", found, "--out", bench.new_out())
+    assert "Copy them" in shotorder("export", found, "--out", bench.new_out()).stdout.replace(
+        "\n", " "
+    )
     assert_sent_and_not_stored(endpoint, bench.folder)
     assert read_json(run / "plan.json")["study"]["generation"]["request"] == {"top_p": 0.9}
     tickets.unlink()

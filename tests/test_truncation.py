@@ -89,6 +89,15 @@ def test_a_long_prompt_is_not_called_stable_unless_it_was_read_whole(
     assert not (doubtful and "will do" in finding)
 
 
+@pytest.mark.parametrize("command", [["run"], ["search", "--budget", "100%"]])
+def test_an_export_says_that_its_prompt_may_not_have_been_read(bench, endpoint, command):
+    endpoint.answer = lambda _: completion("billing", usage=None)
+    study = bench.study(**long_tickets(bench, 20), items={"count": 4, "reserve": 4})
+    shotorder(*command, study, "--out", run := bench.new_out())
+    shotorder("export", run, "--out", out := bench.new_out())
+    assert "read the whole" in " ".join(read_json(out / "prompt.json")["source"]["cautions"])
+
+
 def uncached_tokens(messages, earlier):
     text = str(messages)
     shared = max(

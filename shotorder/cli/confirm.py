@@ -1,5 +1,6 @@
 """`shotorder confirm`"""
 
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -47,6 +48,7 @@ def confirm(
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
+    from shotorder.export.choice import verdict_of
     from shotorder.report.write import write_report
     from shotorder.running.confirm import ConfirmOptions, confirm_run
     from shotorder.running.options import Options
@@ -72,3 +74,5 @@ def confirm(
         for each in (confirmed, folder):
             write_report([each], each.path, access=access)
     display.show_run(confirmed)
+    advice = f"{verdict_of(folder).sentence} `shotorder export` writes that prompt."
+    common.say(textwrap.fill(advice, 100, break_on_hyphens=False))

@@ -14,7 +14,6 @@ from shotorder.cli.common import printable, say, say_findings
 from shotorder.design.experiment import Experiment
 from shotorder.report.numbers import unit_of
 from shotorder.report.provenance import describe_server
-from shotorder.report.search_finding import export_flags
 from shotorder.report.size_finding import planned_size
 from shotorder.running.smoke_replies import smoke_replies
 from shotorder.search.tested import read_outcome
@@ -163,9 +162,9 @@ def show_search(folder: RunFolder) -> None:
         say(f"In the {part}:")
         _show_checks(its_own, failed_as="Failed")
     _show_places(folder, manifest)
-    if (outcome := read_outcome(folder)).ship:
+    if read_outcome(folder).ship:
         run = shlex.quote(str(folder.path))
-        say(f"Next: shotorder export {run}{export_flags(outcome)} --out prompt")
+        say(f"Next: shotorder export {run} --out prompt")
 
 
 def _show_places(folder: RunFolder, manifest: Manifest) -> None:

@@ -1,12 +1,16 @@
 """`shotorder export`"""
 
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shotorder.cli import common
+
+if TYPE_CHECKING:
+    from shotorder.export.choice import Choice
 
 
 def export(
@@ -14,11 +18,11 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, outside the run.")],
     choose: Annotated[
         str | None,
-        typer.Option(metavar="CONDITION", help="Default: a search's choice, or a run's best."),
+        typer.Option(metavar="CONDITION", help="Default: what the run's verdict recommends."),
     ] = None,
     calibration: Annotated[
         str | None,
-        typer.Option(metavar="none|batch", help="Default: a search's own, and else none."),
+        typer.Option(metavar="none|batch", help="Default: as recommended, and else none."),
     ] = None,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
@@ -33,14 +37,34 @@ def export(
 
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     calibration = calibration and calibration.lower()
-    choice, parts = export_run(RunFolder.open(run), choose, calibration, out, access)
-    common.say(f"Exported {choice.name}{' with batch calibration' if choice.offsets else ''}.")
-    for sentence in filter(None, [choice.verdict, choice.warning]):
+    folder = RunFolder.open(run)
+    choice, parts = export_run(folder, choose, calibration, out, access)
+    for sentence in _sentences(choice, is_judge=bool(folder.plan().criteria)):
         common.say(textwrap.fill(sentence, 100, break_on_hyphens=False))
     for part in parts:
         common.say(f"\nPrompt: {part.folder / PROMPT}")
         common.say(f"Python: shotorder.load_prompt({str(part.folder)!r}).render(row)")
         for warning in part.warnings:
             common.say(textwrap.fill(f"Warning: {warning}", 100))
-        lacking = "no task, as that needs likelihoods and labelled items"
-        common.say(f"lm-eval: {part.command or lacking}")
+        if not part.command:
+            common.say(textwrap.fill(f"There is no task for lm-eval. {part.why_no_task}", 100))
+            continue
+        if choice.offsets:
+            common.say("lm-eval's scores and accuracy will be those without the calibration.")
+        common.say(f"lm-eval: {part.command}")
+
+
+def _sentences(choice: "Choice", is_judge: bool) -> Iterator[str]:
+    from shotorder.report.numbers import counted, percent
+
+    yield f"Exported {choice.prompt}."
+    if tested := choice.held_out:
+        items = counted(tested.items, "held-out item")
+        if tested.earlier_uses:
+            items = f"{counted(tested.items, 'reserved item')} (use {tested.earlier_uses + 1})"
+        verb = "agrees with people to" if is_judge else "scores"
+        yield f"On {items} it {verb} {percent(tested.accuracy)}."
+    if choice.verdict:
+        yield " ".join([choice.verdict, *choice.cautions])
+    if choice.passed_over:
+        yield f"The run's verdict recommends another prompt: {choice.passed_over}."

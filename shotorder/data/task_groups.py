@@ -1,6 +1,7 @@
 """An lm-eval group, such as mmlu: one table of rows, each of which is read by its own task."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,9 @@ Value = TypeVar("Value")
 class TaskGroup(Task):
     def __init__(self, name: str, file: TaskFile) -> None:
         self.name, self.file, self.config = name, file, file.config
-        self.members = {key: SeededTask(key, each) for key, each in file.members.items()}
+        self.members: dict[str, Task] = {
+            key: SeededTask(key, each) for key, each in file.members.items()
+        }
         self.writes = self.common("output_type", lambda task: task.writes)
         self.answer_separator = self.common("target_delimiter", lambda task: task.answer_separator)
         self.example_separator = self.common("fewshot_delimiter", lambda x: x.example_separator)
@@ -48,6 +51,11 @@ class TaskGroup(Task):
     def answers(self) -> list[str] | None:
         first, *others = (each.answers for each in self.members.values())
         return first if all(each == first for each in others) else None
+
+    def without_target(self) -> Task:
+        group = copy(self)
+        group.members = {key: task.without_target() for key, task in self.members.items()}
+        return group
 
     def description(self, row: Row) -> str:
         return self.member(row).description(row)

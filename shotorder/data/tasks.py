@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -144,6 +144,13 @@ class Task:
             raise InputError(f"{', '.join(files) or self.name} has no data rows")
         return table
 
+    def without_target(self) -> "Task":
+        """The same task for rows that have no label. Its items get a made-up right answer."""
+        task = copy(self)
+        target = {"doc_to_target": ["?"], "doc_to_choice": None}
+        task.config = self.config | (target if self.writes else {"doc_to_target": 0})
+        return task
+
     def description(self, row: Row) -> str:
         source = self.config.get("description")
         return str(self._attempt(lambda: self._fields(row)(source))) if source else ""
@@ -177,17 +184,17 @@ class SeededTask(Task):
             return self._attempt(lambda: list(make()))
 
     def _fields(self, row: Row) -> Callable[[Any], Any]:
-        copy: Row = {}
+        copied: Row = {}
 
         def value(source: Any) -> Any:
             # Seeding is slow beside a template, and only Jinja's `random` filter needs it.
             if not callable(source) and "random" not in str(source):
-                return _value(source, copy or row)
+                return _value(source, copied or row)
             # A function may shuffle its row in place, which must not reach the next reading.
-            if not copy:
-                copy.update(deepcopy(row))
+            if not copied:
+                copied.update(deepcopy(row))
             with seeded(row):
-                return _value(source, copy)
+                return _value(source, copied)
 
         return value
 

@@ -14,6 +14,7 @@ from shotorder.design.factors import FACTORS
 from shotorder.design.freezing import freeze, longest_of, refuse_special_tokens
 from shotorder.design.grading import Grading
 from shotorder.design.readability import reading_warnings, refuse_worked_labels
+from shotorder.design.unscored import overlong_items, refuse_unaskable
 from shotorder.design.vary_warnings import vary_warnings
 from shotorder.errors import InputError, brief
 from shotorder.prompts.encoders import Encoder
@@ -29,14 +30,17 @@ def plan_experiment(
     encoder: Encoder,
     confirmation: Confirmation | None = None,
     search: Search | None = None,
+    *,
+    is_frozen: bool = False,
 ) -> Experiment:
     """Every prompt is checked and hashed here, before any weights are loaded.
 
     With a `confirmation`, the plan has only its conditions, on the reserved items. A `search` has
     no contrasts or probes, and each of its conditions is hashed on the first item alone.
+    The unscored items of a plan that `is_frozen` aren't tried, so a stored run always opens.
     """
     encoder.refuse_unfit(resources)
-    return _Planner(resources, encoder, confirmation, search).experiment()
+    return _Planner(resources, encoder, confirmation, search).experiment(is_frozen)
 
 
 class _Planner:
@@ -54,7 +58,7 @@ class _Planner:
         self._rubric = Rubric(resources, encoder.rubric_wording) if self._study.judge else None
         self._grading = Grading(resources, self._rubric) if self._rubric else None
 
-    def experiment(self) -> Experiment:
+    def experiment(self, is_frozen: bool) -> Experiment:
         draws = self._draws()
         first = next(iter(draws.values()))
         items, probes, dropped = list(first.items), first.probes, []
@@ -76,6 +80,8 @@ class _Planner:
             builders = self._builders(draws, items)
             probes = [probe for probe in probes if all(each.fits(probe) for each in builders)]
         longest = self._freeze(builders, items, probes)
+        if not is_frozen:
+            self._refuse_unscored(draws, builders, items)
         reader = self._encoder.rules.reader(self._resources, self._rubric)
         if self._encoder.record_kind == "written":
             warnings += reading_warnings(self._resources, reader, builders)
@@ -98,17 +104,55 @@ class _Planner:
         longest, builder = max(cases, key=lambda each: each[0].request.length)
         if not self._search:
             return longest
-        # Better now than when the search has been paid for.
-        if self._study.items.overlong != "drop" and not builder.condition.item_examples:
-            longest_of(builder, builder.draw.reserved.values())
         return longest_of(builder, map(builder.draw.items.__getitem__, items))
+
+    def _refuse_unscored(
+        self, draws: dict[Part, Draw], builders: list[CaseBuilder], items: list[RowId]
+    ) -> None:
+        """Try the cells that freezing didn't, before any score or call has been paid for."""
+        tokens = {x.condition.name: x.condition.context_tokens[1] for x in builders}
+        if self._search and self._study.items.overlong != "drop":
+            refuse_unaskable(builders, items, tokens)
+        if not (reserved := list(builders[0].draw.reserved)):
+            return
+        try:
+            self._refuse_special_tokens(
+                {part: replace(drawn, items=drawn.reserved) for part, drawn in draws.items()}
+            )
+            builders = self._for_reserved(draws, builders, reserved)
+            if self._study.items.overlong != "drop":
+                refuse_unaskable(builders, reserved, tokens)
+                return
+            overlong = overlong_items(builders, reserved, tokens)
+            if not (kept := [item for item in reserved if item not in overlong]):
+                raise InputError("Every one is too long in some condition; lower examples.shots")
+            self._for_reserved(draws, builders, kept)
+        except InputError as error:
+            raise InputError(f"No choice could be tested on the reserved items. {error}") from None
+
+    def _for_reserved(
+        self, draws: dict[Part, Draw], builders: list[CaseBuilder], reserved: list[RowId]
+    ) -> list[CaseBuilder]:
+        """The same conditions. Where items have examples of their own, those decide which exist."""
+        if not any(builder.condition.item_examples for builder in builders):
+            return builders
+        named = {builder.condition.name: builder for builder in self._builders(draws, reserved)}
+        names = [builder.condition.name for builder in builders]
+        if missing := [name for name in names if name not in named]:
+            raise InputError(
+                f"They have no condition {brief(missing[0])}, as their examples differ in number "
+                "from the other items'.\nRaise items.reserve, or give every item as many examples."
+            )
+        return [named[name] for name in names]
 
     def _draws(self) -> dict[Part, Draw]:
         """By judge and criterion. All have the same items, and an ordinary study has just one."""
+        # A search's test draws the search's grid, which may be over the limit for a full run.
+        is_search = bool(self._search or (self._confirmation and self._confirmation.is_of_search))
         if self._grading:
-            draws = self._grading.draws(bool(self._search))
+            draws = self._grading.draws(is_search)
         else:
-            draws = {(None, None): draw(self._resources, self._block_tokens, bool(self._search))}
+            draws = {(None, None): draw(self._resources, self._block_tokens, is_search)}
         # Format 1 compared a label's first line, and its runs go on doing so.
         if self._study.is_free_text and not self._study.task and self._resources.format != 1:
             refuse_worked_labels(self._resources, draws[None, None])
@@ -119,11 +163,14 @@ class _Planner:
             }
         if self._search:
             draws = {part: replace(each, probes=[]) for part, each in draws.items()}
+        self._refuse_special_tokens(draws)
+        return draws
+
+    def _refuse_special_tokens(self, draws: dict[Part, Draw]) -> None:
         if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
             for (_, criterion), each in draws.items():
                 style = self._style_for(criterion, self._style)
                 refuse_special_tokens(self._resources, self._encoder.tokenizer, each, style.rubric)
-        return draws
 
     def _style_for(self, criterion: str | None, style: PromptStyle) -> PromptStyle:
         return self._rubric.style(style, criterion) if self._rubric and criterion else style

@@ -1,25 +1,48 @@
-"""Which condition of a run is exported, with which calibration, and what stands behind it."""
+"""Which prompt of a run is exported, and the figures that belong to that prompt."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shotorder.errors import InputError, brief
-from shotorder.report.search_finding import cautions, export_flags, verdict
+from shotorder.export.document import HeldOut
+from shotorder.judge.errors import errors_of
+from shotorder.report import recommendation
+from shotorder.report.cautions import truncation_caution
+from shotorder.report.judge_confirmation import judge_confirmations
+from shotorder.report.search_finding import cautions, verdict
+from shotorder.report.write import run_analysis
 from shotorder.running.standings import known, standings_of
 from shotorder.search.merits import batch_offsets
-from shotorder.search.tested import read_outcome
-from shotorder.store.folder import PLAN, RunFolder
-from shotorder.store.formats import Plan
+from shotorder.search.outcome import Candidate
+from shotorder.search.tested import is_tested, read_outcome
+from shotorder.store.folder import RunFolder
+from shotorder.store.formats import Confirmation, Plan
 from shotorder.store.results import read_full_grid, read_results
 
 
 @dataclass(frozen=True)
-class Choice:
-    name: str
+class Verdict:
+    """What a run recommends."""
+
+    prompt: Candidate
     chosen_by: str
-    offsets: list[float] | None = None
+    sentence: str
+    cautions: list[str]
+    # Of each prompt that was tested on the reserved items.
+    held_out: dict[Candidate, HeldOut]
+
+
+@dataclass(frozen=True)
+class Choice:
+    prompt: Candidate
+    offsets: list[float] | None
+    held_out: HeldOut | None = None
+    chosen_by: str = "name"
+    # The verdict and its cautions, if it recommends this prompt.
     verdict: str | None = None
-    warning: str | None = None
+    cautions: list[str] = field(default_factory=list)
+    # What it recommends otherwise.
+    passed_over: Candidate | None = None
 
 
 def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | None) -> Choice:
@@ -28,41 +51,91 @@ def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | N
     if plan.confirmation:
         raise InputError(f"{run.path} tests another run's choice; export from the folder above it")
     if name:
-        known([each.candidate for each in plan.conditions], name, "--choose")
-    if plan.search and name in (None, run.search_log().choice):
-        choice = _of_search(run, plan)
-    else:
-        choice = Choice(name, "name") if name else _of_grid(run, plan)
-    if calibration == "none" and choice.offsets:
-        return Choice(choice.name, "name")
-    if calibration == "batch" and not choice.offsets:
-        return replace(choice, offsets=_offsets(run, plan, choice.name), verdict=None)
-    return choice
+        known([condition.candidate for condition in plan.conditions], name, "--choose")
+    advised = verdict_of(run) if not name or _has_verdict(run, plan) else None
+    # A condition keeps the calibration with which it was recommended, or else chosen.
+    defaults = [advised.prompt] if advised else []
+    if plan.search:
+        log = run.search_log()
+        defaults.append(Candidate(str(log.choice), str(log.calibration)))
+    name = name or defaults[0].condition
+    usual = next((prompt.calibration for prompt in defaults if prompt.condition == name), "none")
+    prompt = Candidate(name, calibration or usual)
+    offsets = _offsets(run, plan, name) if prompt.calibration == "batch" else None
+    if not advised:
+        return Choice(prompt, offsets)
+    held_out = advised.held_out.get(prompt)
+    if prompt != advised.prompt:
+        return Choice(prompt, offsets, held_out, passed_over=advised.prompt)
+    return Choice(prompt, offsets, held_out, advised.chosen_by, advised.sentence, advised.cautions)
 
 
-def _of_search(run: RunFolder, plan: Plan) -> Choice:
+def verdict_of(run: RunFolder) -> Verdict:
+    plan = run.plan()
+    return _of_search(run, plan) if plan.search else _of_grid(run)
+
+
+def _has_verdict(run: RunFolder, plan: Plan) -> bool:
+    if plan.search:
+        return is_tested(run)
+    results = read_full_grid(run).without_failures()
+    if not (results.plan.conditions and results.items):
+        return False
+    return not plan.criteria or errors_of(run).items > 0
+
+
+def _of_search(run: RunFolder, plan: Plan) -> Verdict:
     outcome = read_outcome(run)
-    warnings = list(cautions(plan, outcome))
-    if flags := export_flags(outcome):
-        warnings.append(f"Another prompt did at least as well. Export that with{flags}.")
-    said = verdict(outcome, is_judge=bool(plan.criteria))
-    return Choice(outcome.choice, "search", run.search_log().offsets, said, " ".join(warnings))
+    held_out = {
+        prompt: HeldOut(accuracy=accuracy, items=outcome.items, earlier_uses=outcome.earlier_uses)
+        for prompt, accuracy in outcome.accuracies.items()
+    }
+    sentence = verdict(outcome, is_judge=bool(plan.criteria))
+    return Verdict(outcome.recommended, "search", sentence, list(cautions(plan, outcome)), held_out)
 
 
-def _of_grid(run: RunFolder, plan: Plan) -> Choice:
-    """What was last put to the test, or else the best on the run's own items."""
-    for use in reversed(run.manifest().reserved_uses):
-        folder = RunFolder(run.path / Path(use.folder).name)
-        if (folder.path / PLAN).is_file() and (tested := folder.plan().confirmation):
-            warning = f"This is what {use.folder} tested; the run's report says how it did."
-            return Choice(tested.choice, "confirm", warning=warning)
-    standings = standings_of(run, read_full_grid(run).without_failures())
-    return Choice(
-        max(standings.merits, key=standings.merits.__getitem__),
-        standings.rule,
-        warning=f"It has the best {standings.rule} on the run's own items, which flatters it. "
-        "`shotorder confirm` tests it on reserved ones.",
-    )
+def _of_grid(run: RunFolder) -> Verdict:
+    results = read_full_grid(run).without_failures()
+    standings = standings_of(run, results)
+    # By folder. None for a confirmation with no result.
+    uses: dict[str, Confirmation | None]
+    if results.plan.criteria:
+        confirmations = list(judge_confirmations(run))
+        advice = recommendation.for_judge(results.plan, standings.merits, confirmations)
+        uses = {use.folder: use.confirmation if use.error_growth else None for use in confirmations}
+    else:
+        analysis = run_analysis(run, results)
+        advice = recommendation.for_study(results.plan, analysis)
+        uses = {
+            use.folder: use.confirmation if use.contrast else None for use in analysis.confirmations
+        }
+    warnings = [
+        f"{folder} has no result, so it doesn't count." for folder in uses if not uses[folder]
+    ]
+    held_out: dict[Candidate, HeldOut] = {}
+    # A prompt's figures come from the test that decided, or else from its earliest.
+    for folder in [*([advice.test.folder] if advice.test else []), *uses]:
+        if use := uses[folder]:
+            held_out = _held_out(RunFolder(run.path / Path(folder).name), use) | held_out
+    tests = [RunFolder(run.path / Path(folder).name) for folder in uses if uses[folder]]
+    if doubtful := sum(folder.manifest().maybe_truncated for folder in [run, *tests]):
+        warnings.append(truncation_caution(doubtful))
+    if not advice.test:
+        warnings.append(f"Choosing by {standings.rule} on the run's own items flatters a prompt.")
+        if results.plan.reserved and not uses:
+            warnings.append("`shotorder confirm` tests it on the reserved ones.")
+    chosen_by = "confirm" if advice.test else standings.rule
+    return Verdict(Candidate(advice.condition), chosen_by, advice.sentence, warnings, held_out)
+
+
+def _held_out(folder: RunFolder, use: Confirmation) -> dict[Candidate, HeldOut]:
+    standings = standings_of(folder, read_full_grid(folder).without_failures())
+    return {
+        Candidate(name): HeldOut(
+            accuracy=merit, items=standings.items, earlier_uses=use.earlier_uses
+        )
+        for name, merit in standings.merits.items()
+    }
 
 
 def _offsets(run: RunFolder, plan: Plan, name: str) -> list[float]:
@@ -74,6 +147,8 @@ def _offsets(run: RunFolder, plan: Plan, name: str) -> list[float]:
     items = plan.items
     if plan.search:
         log = run.search_log()
+        if name == log.choice and log.offsets:
+            return log.offsets
         items = log.items[: log.items_seen().get(name, 0)]
         if name not in log.rounds[-1].merits:
             raise InputError(f"The search scored too few items in {name} to calibrate it")

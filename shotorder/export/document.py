@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from shotorder.data.rows import ExampleRow
 from shotorder.prompts.prompt import Messages, PromptStyle
@@ -11,6 +11,16 @@ from shotorder.study.schema import StudyConfig
 from shotorder.study.values import RowId
 
 PROMPT = "prompt.json"
+
+
+class HeldOut(Stored):
+    """How the exported prompt, with its calibration, did on the reserved items."""
+
+    # Of a judge: its agreement with people.
+    accuracy: float
+    items: int
+    # Above 0, the items were no longer held out.
+    earlier_uses: int
 
 
 class Source(Stored):
@@ -22,8 +32,10 @@ class Source(Stored):
     examples: list[RowId]
     # "search", "confirm", "name", "accuracy" or "agreement".
     chosen_by: str
-    # A search's own sentence, if this is its choice.
+    # The run's verdict and its cautions, if it recommends this prompt.
     verdict: str | None
+    cautions: list[str] = Field(default_factory=list)
+    held_out: HeldOut | None = None
 
 
 class Recipe(Stored):

@@ -11,6 +11,7 @@ from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Rows
 from shotorder.data.tables import Table
 from shotorder.data.task_groups import MEMBER
+from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column
 from shotorder.design import orders
 from shotorder.design.own_examples import OwnExamples
@@ -41,6 +42,11 @@ class Prompt:
         """In the order of their scores. None if each row has its own, or they are free text."""
         return self._exported.answers and list(self._exported.answers)
 
+    @property
+    def source(self) -> dict[str, Any]:
+        """Which condition of which run this is, with its verdict and its held-out figures."""
+        return self._exported.source.model_dump()
+
     def render(self, row: Mapping[str, Any]) -> str | Messages:
         """The text, or the chat messages, that ask about `row`. It needs no label."""
         _, prompt = self._asked(row)
@@ -53,6 +59,9 @@ class Prompt:
     def continuations(self, row: Mapping[str, Any]) -> list[str]:
         """What the model says for each of the row's answers, in the order that `predict` takes."""
         recipe, (question, prompt) = self._recipe, self._asked(row)
+        # Such a task's choices are the row's right answers.
+        if self._task and self._task.writes:
+            return []
         if not recipe.is_scored:
             return list(question.choices)
         texts = [each.strip() if recipe.trims_answers else each for each in prompt.continuations]
@@ -108,7 +117,7 @@ class Prompt:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
         recipe, own = self._recipe, dict(row)
-        spec = PromptSpec(recipe.style, self._examples(own), self._task, recipe.rules)
+        spec = PromptSpec(recipe.style, self._examples(own), self._task_for(own), recipe.rules)
         bare = None if spec.examples else recipe.style.bare_question
         try:
             if bare and compiled_column(bare, "prompt.bare_question").read(own) is None:
@@ -121,9 +130,20 @@ class Prompt:
                 f"A row with the columns {list(own)} can't be asked: {problem}"
             ) from None
 
+    def _task_for(self, row: dict[str, Any]) -> Task | None:
+        """A task reads each row's label, which a new row may lack."""
+        if not self._task:
+            return None
+        try:
+            self._task.read(row, as_example=False)
+        except InputError:
+            return self._task.without_target()
+        return self._task
+
     def _own_answers(self, row: dict[str, Any]) -> list[str]:
         plain = replace(self._recipe.style, template="", marks=(), label_words=())
-        return list(ask(replace(plain, option_order=None, swap=None), self._task, row).choices)
+        plain = replace(plain, option_order=None, swap=None)
+        return list(ask(plain, self._task_for(row), row).choices)
 
     def _examples(self, row: dict[str, Any]) -> tuple[ExampleRow, ...]:
         recipe, resources = self._recipe, self._resources

@@ -16,7 +16,7 @@ from shotorder.errors import InputError
 from shotorder.export.choice import Choice, choice_of
 from shotorder.export.document import PROMPT, Exported, Recipe, Source
 from shotorder.export.prompt import Prompt
-from shotorder.export.task import write_task
+from shotorder.export.task import NoTaskError, write_task
 from shotorder.prompts.encoding import with_system_in_user
 from shotorder.prompts.prompt import Messages
 from shotorder.prompts.rubric import Rubric
@@ -42,6 +42,7 @@ class Written:
     folder: Path
     # lm-eval's, if there is a task.
     command: str | None
+    why_no_task: str | None
     # What would go wrong if it were used in the obvious way.
     warnings: list[str]
 
@@ -56,7 +57,8 @@ def export_run(
     refuse_used(out, "--out")
     choice = choice_of(run, run.plan(), name, calibration)
     experiment = open_study(run.path / PLAN, access).plan()
-    builders = [x for x in experiment.builders.values() if x.condition.candidate == choice.name]
+    name = choice.prompt.condition
+    builders = [x for x in experiment.builders.values() if x.condition.candidate == name]
     parts = []
     for number, builder in enumerate(builders, 1):
         part = re.sub(r"[^\w-]+", "-", builder.condition.name.rpartition("/")[0])[:80]
@@ -67,10 +69,11 @@ def export_run(
     written = []
     for folder, cases, document in parts:
         write_atomically(folder / PROMPT, json_text(document))
-        labelled, command = [case for case in cases if case.item.gold is not None], None
-        if labelled and experiment.plan.record_kind == "scored":
-            command = write_task(folder, labelled, experiment.plan, experiment.resources)
-        written.append(Written(folder, command, list(_warnings(document))))
+        try:
+            command, why_not = write_task(folder, cases, experiment, run.manifest()), None
+        except NoTaskError as error:
+            command, why_not = None, str(error)
+        written.append(Written(folder, command, why_not, list(_warnings(document))))
     return choice, written
 
 
@@ -81,6 +84,11 @@ def _warnings(document: dict[str, Any]) -> Iterator[str]:
             f"This prompt {' and '.join(changes)}, "
             "so what the model says is not the data's own answer. Score `continuations(row)` in "
             "that order, and let `predict` turn the scores or the reply into the answer."
+        )
+    if (document["generation"] or {}).get("request_sha256"):
+        yield (
+            "Some fields of generation.request could be secret, so the export has only their "
+            "hash. Copy them from the study file into your own requests."
         )
     if document["normalize"] != "none":
         yield (
@@ -176,6 +184,8 @@ def _document(
             examples=condition.examples,
             chosen_by=choice.chosen_by,
             verdict=choice.verdict,
+            cautions=choice.cautions,
+            held_out=choice.held_out,
         ),
         recipe=_recipe(experiment, cases, folder),
     )

@@ -23,14 +23,23 @@ def collapse_statements(analysis: Analysis) -> Iterator[Statement]:
         )
 
 
+_TRUNCATION_ADVICE = "rely on these results only once the endpoint reports true token counts"
+
+
+def _truncation_fact(prompts: int) -> str:
+    return (
+        f"The endpoint wasn't shown to read the whole of {counted(prompts, 'long prompt')}, "
+        "and one that drops examples makes any order look stable"
+    )
+
+
 def truncation_statements(manifest: Manifest) -> Iterator[Statement]:
     if doubtful := manifest.maybe_truncated:
-        yield Statement(
-            Rank.MAYBE_TRUNCATED,
-            f"The endpoint wasn't shown to read the whole of {counted(doubtful, 'long prompt')}, "
-            "and one that drops examples makes any order look stable",
-            "don't rely on these results until the endpoint reports true token counts",
-        )
+        yield Statement(Rank.MAYBE_TRUNCATED, _truncation_fact(doubtful), _TRUNCATION_ADVICE)
+
+
+def truncation_caution(prompts: int) -> str:
+    return f"{_truncation_fact(prompts)}. {_TRUNCATION_ADVICE.capitalize()}."
 
 
 def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterator[str]:

@@ -4,6 +4,7 @@ from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.effects import Contrast
 from shotorder.analysis.intervals import ALPHA
 from shotorder.report.numbers import counted, interval_clause, p_clause, percent, points
+from shotorder.report.recommendation import HeldOutTest, for_study
 from shotorder.report.statement import Rank, Statement
 from shotorder.report.zero_shot_finding import best_zero_shot
 from shotorder.store.formats import Confirmation, Plan
@@ -15,14 +16,16 @@ def in_own_report(plan: Plan, use: Confirmation, analysis: Analysis) -> Statemen
     details = [f"The prediction changed on {contrast.flips:,} of {items}."]
     if plan.study.zero_shot and not best_zero_shot(plan, analysis):
         details.append("Zero-shot took no part in this test, and could be better than both.")
-    return Statement(Rank.CONFIRMED, _fact(use, contrast), _advice(use, contrast), details)
+    advice = _advice(HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p))
+    return Statement(Rank.CONFIRMED, _fact(use, contrast), advice, details)
 
 
 def in_runs_report(
     plan: Plan, use: Confirmation, contrast: Contrast, analysis: Analysis
 ) -> Statement:
     """For the run that was confirmed, whose own items may speak against the winner."""
-    winner = use.choice if contrast.gains >= contrast.losses else use.baseline
+    test = HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p)
+    winner, recommended = test.winner, for_study(plan, analysis)
     outcome, zero_shot = analysis.conditions.get(winner), best_zero_shot(plan, analysis)
     caveats = []
     is_untested = zero_shot and zero_shot.condition not in (use.choice, use.baseline)
@@ -33,8 +36,13 @@ def in_runs_report(
         )
     if outcome and outcome.collapsed and contrast.p < ALPHA:
         caveats.append(f"On the run's own items, {winner} predicts nearly one class.")
-    rank = Rank.CONFIRMED_WITH_CAVEAT if caveats or use.earlier_uses else Rank.CONFIRMED
-    return Statement(rank, _fact(use, contrast), _advice(use, contrast), caveats)
+    is_doubtful = (caveats or use.earlier_uses) and not recommended.overturns_advice
+    rank, advice = Rank.CONFIRMED_WITH_CAVEAT if is_doubtful else Rank.CONFIRMED, _advice(test)
+    if winner != recommended.condition:
+        advice = f"all results together favour {recommended.condition}"
+    if winner != recommended.condition or not test.is_significant:
+        caveats.append(recommended.sentence)
+    return Statement(rank, _fact(use, contrast), advice, caveats)
 
 
 def _fact(use: Confirmation, contrast: Contrast) -> str:
@@ -50,9 +58,9 @@ def _fact(use: Confirmation, contrast: Contrast) -> str:
     )
 
 
-def _advice(use: Confirmation, contrast: Contrast) -> str:
-    if contrast.p >= ALPHA:
+def _advice(test: HeldOutTest) -> str:
+    if not test.is_significant:
         return "don't count on a gain"
-    if use.earlier_uses:
-        return "test it on fresh items before you rely on it"
-    return f"of the two, use {use.choice if contrast.gains > contrast.losses else use.baseline}"
+    if test.use.earlier_uses:
+        return f"test {test.winner} on fresh items before you rely on it"
+    return f"of the two, use {test.winner}"

@@ -1,9 +1,9 @@
 """A search in words: what to ship, what it gains, and what it cost."""
 
-import shlex
 from collections.abc import Iterator
 
 from shotorder.analysis.intervals import ALPHA
+from shotorder.report.cautions import truncation_caution
 from shotorder.report.numbers import counted, interval_clause, percent, points, unit_of
 from shotorder.search.outcome import Gain, Outcome
 from shotorder.store.formats import Plan
@@ -22,20 +22,24 @@ def search_findings(plan: Plan, log: SearchLog, outcome: Outcome) -> dict[str, l
 
 def verdict(outcome: Outcome, is_judge: bool) -> str:
     """One sentence."""
-    chosen = outcome.choice + (" with batch calibration" if outcome.calibration == "batch" else "")
+    chosen, recommended = outcome.chosen, outcome.recommended
     if outcome.accuracy is None:
         return (
-            f"Nothing is confirmed: no reserved item has both a label and answers to test {chosen}."
+            "Nothing is confirmed: no reserved item has both a label and answers, so "
+            f"{recommended} is only the best guess."
         )
+    named = str(recommended)
+    if recommended != chosen and recommended.condition == chosen.condition:
+        named += " without calibration"
     lead = {
-        "choice": f"Nothing was shown to beat your first prompt, but {chosen} is the best guess",
-        "first": f"Nothing beat your first prompt, so keep {outcome.first}",
-        "zero_shot": f"Nothing beat the prompt with no examples, so ship {outcome.zero_shot}",
+        "choice": f"Nothing was shown to beat your first prompt, but {named} is the best guess",
+        "first": f"Nothing beat your first prompt, so keep {named}",
+        "zero_shot": f"Nothing beat the prompt with no examples, so ship {named}",
     }[str(outcome.ship)]
     is_shown = outcome.over_first and outcome.over_first.is_shown
     if outcome.ship == "choice" and is_shown and not outcome.outage_could_explain_gain:
-        lead = f"Ship {chosen}"
-    subject = f"the search's choice, {chosen}," if export_flags(outcome) else "it"
+        lead = f"Ship {named}"
+    subject = "it" if recommended == chosen else f"the search's choice, {chosen},"
     items = counted(outcome.items, "held-out item")
     if outcome.earlier_uses:
         items = f"{counted(outcome.items, 'reserved item')} (use {outcome.earlier_uses + 1})"
@@ -52,34 +56,18 @@ def verdict(outcome: Outcome, is_judge: bool) -> str:
     return f"{lead}: on {items} {subject} {result}."
 
 
-def shipped(outcome: Outcome) -> str | None:
-    return {"choice": outcome.choice, "first": outcome.first, "zero_shot": outcome.zero_shot}.get(
-        outcome.ship or ""
-    )
-
-
-def export_flags(outcome: Outcome) -> str:
-    """What `export` needs to give the prompt that the verdict names, if that isn't the choice."""
-    name = shipped(outcome)
-    if (
-        not name
-        or outcome.ship == "choice"
-        or (name, "none") == (outcome.choice, outcome.calibration)
-    ):
-        return ""
-    return f" --choose {shlex.quote(name)} --calibration none"
-
-
 def _gain(gain: Gain, rival: str) -> str:
     interval = interval_clause(gain.interval) + (", so perhaps chance" if gain.p >= ALPHA else "")
     return f"{points(gain.delta)} points ({interval}) against {percent(gain.accuracy)} for {rival}"
 
 
 def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
+    if outcome.maybe_truncated:
+        yield truncation_caution(outcome.maybe_truncated)
     if outcome.earlier_uses:
         yield (
             "The reserved items were used before, so they are no longer held out. Test the "
-            "choice on fresh items before you rely on it."
+            "prompt on fresh items before you rely on it."
         )
     if outcome.lost_in_rounds:
         yield (
@@ -97,17 +85,19 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
         yield "So few items can show only a large gain; raise items.reserve."
     if plan.criteria:
         yield "Agreement is 100% less the mean error against people, as a share of the scale."
-    if outcome.calibration == "batch":
+    prompt = outcome.recommended
+    if prompt.calibration == "batch":
         yield (
             f"Without its calibration {outcome.choice} scores {percent(outcome.uncalibrated)}. "
             "What it is compared with is uncalibrated."
         )
+    subject = "The choice" if prompt == outcome.chosen else f"The prompt {prompt}"
     if (outcome.commonest_answer or 0) >= _NEARLY_ALL:
-        yield f"The choice gives one answer to {percent(outcome.commonest_answer or 0)} of items."
-    if outcome.best_constant and outcome.best_constant >= outcome.accuracy > 0:
+        yield f"{subject} gives one answer to {percent(outcome.commonest_answer or 0)} of items."
+    if outcome.best_constant and outcome.best_constant >= outcome.accuracies[prompt] > 0:
         yield (
-            f"Always giving the same answer could score {percent(outcome.best_constant)}, which "
-            "the choice doesn't beat."
+            f"Always giving the same answer could score {percent(outcome.best_constant)}. "
+            f"{subject} doesn't beat that."
         )
 
 

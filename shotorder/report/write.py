@@ -167,7 +167,7 @@ def _usable(folder: RunFolder) -> Results:
     return results
 
 
-def _analysis(folder: RunFolder, results: Results) -> Analysis:
+def run_analysis(folder: RunFolder, results: Results) -> Analysis:
     plan, manifest = folder.plan(), folder.manifest()
     kept_conditions, kept_items = {x.name for x in results.plan.conditions}, set(results.items)
     left_out = LeftOut(

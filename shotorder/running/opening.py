@@ -59,7 +59,9 @@ class PinnedStudy:
         backend, method = choose(study, engine or study.scoring.engine)
         encoder = method.encoder(RULES[resources.format], backend.tokenizer(resources))
         with resources.access.reading():
-            experiment = plan_experiment(resources, encoder, self.confirmation, self.search)
+            experiment = plan_experiment(
+                resources, encoder, self.confirmation, self.search, is_frozen=bool(self.frozen)
+            )
             if search := experiment.plan.search:
                 experiment = with_budget(experiment, search)
         ours = document_of(experiment.plan)

@@ -20,6 +20,8 @@ class Standings:
     merits: dict[str, float]
     # What they measure, as `--by` names it.
     rule: str
+    # How many items they rest on.
+    items: int
 
 
 def standings_of(run: RunFolder, results: Results) -> Standings:
@@ -32,7 +34,7 @@ def standings_of(run: RunFolder, results: Results) -> Standings:
 def _of_study(results: Results) -> Standings:
     names = [each.name for each in results.plan.conditions]
     accuracies = dict(zip(names, results.correct.mean(1).tolist(), strict=True))
-    return Standings(results.plan, accuracies, "accuracy")
+    return Standings(results.plan, accuracies, "accuracy", len(results.items))
 
 
 def _of_judge(run: RunFolder, plan: Plan) -> Standings:
@@ -46,7 +48,8 @@ def _of_judge(run: RunFolder, plan: Plan) -> Standings:
     conditions = [named[name].model_copy(update={"name": name}) for name in errors.of]
     # Rounded, so that the order of a sum can't break a tie.
     merits = {name: round(1 - float(own.mean()), 12) for name, own in errors.of.items()}
-    return Standings(plan.model_copy(update={"conditions": conditions}), merits, "agreement")
+    plan = plan.model_copy(update={"conditions": conditions})
+    return Standings(plan, merits, "agreement", errors.items)
 
 
 def known(names: Collection[str], name: str, flag: str) -> str:

@@ -12,6 +12,17 @@ CHOSEN = "the choice"
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """A prompt that could be used: a condition or a judge's configuration, and its calibration."""
+
+    condition: str
+    calibration: str = "none"
+
+    def __str__(self) -> str:
+        return self.condition + (" with batch calibration" if self.calibration == "batch" else "")
+
+
+@dataclass(frozen=True)
 class Gain:
     over: str
     # The baseline's own, uncalibrated.
@@ -44,6 +55,8 @@ class Outcome:
     unlabelled: int = 0
     # Answers that an outage took before the test. They counted as wrong.
     lost_in_rounds: int = 0
+    # Long prompts, of the rounds or the test, that the endpoint wasn't shown to read whole.
+    maybe_truncated: int = 0
     # All that follows is None if there are no items.
     accuracy: float | None = None
     uncalibrated: float | None = None
@@ -52,10 +65,29 @@ class Outcome:
     over_zero_shot: Gain | None = None
     # Which did best: "choice", "first" or "zero_shot".
     ship: str | None = None
-    # The share of items that get the choice's commonest answer.
+    # The share of items that get the recommended prompt's commonest answer.
     commonest_answer: float | None = None
     # The best accuracy that one answer to all items could have.
     best_constant: float | None = None
+
+    @property
+    def chosen(self) -> Candidate:
+        return Candidate(self.choice, self.calibration)
+
+    @property
+    def recommended(self) -> Candidate:
+        """What the verdict names and `export` writes. With no test, the choice stands."""
+        baseline = {"first": self.first, "zero_shot": self.zero_shot}.get(self.ship or "")
+        return Candidate(baseline) if baseline else self.chosen
+
+    @property
+    def accuracies(self) -> dict[Candidate, float]:
+        """Of every prompt that was tested."""
+        if self.accuracy is None or self.uncalibrated is None:
+            return {}
+        gains = filter(None, [self.over_first, self.over_zero_shot])
+        baselines = {Candidate(gain.over): gain.accuracy for gain in gains}
+        return baselines | {Candidate(self.choice): self.uncalibrated, self.chosen: self.accuracy}
 
 
 def outcome_of(use: Confirmation, log: SearchLog, errors: Errors) -> Outcome:

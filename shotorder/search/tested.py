@@ -10,7 +10,7 @@ from shotorder.analysis.intervals import ALPHA
 from shotorder.errors import InputError, StoredFileError
 from shotorder.judge.errors import Errors, constant_error, errors_in
 from shotorder.judge.gold import gold_grades
-from shotorder.search.outcome import CHOSEN, Outcome, outcome_of
+from shotorder.search.outcome import CHOSEN, Candidate, Outcome, outcome_of
 from shotorder.store.folder import CONFIRMED, MANIFEST, RunFolder
 from shotorder.store.formats import OUTAGE, Confirmation, Manifest, WrittenRecord
 from shotorder.store.grid import MISSING, NO_NUMBER
@@ -18,10 +18,15 @@ from shotorder.store.results import Results, planned_records, read_full_grid
 from shotorder.store.search_log import SearchLog
 
 
+def is_tested(run: RunFolder) -> bool:
+    folder = RunFolder(run.path / CONFIRMED)
+    return (folder.path / MANIFEST).is_file() and folder.manifest().status == "complete"
+
+
 def read_outcome(run: RunFolder) -> Outcome:
     """Of a search whose rounds are complete."""
     folder, log, manifest = RunFolder(run.path / CONFIRMED), run.search_log(), run.manifest()
-    if not (folder.path / MANIFEST).is_file() or folder.manifest().status != "complete":
+    if not is_tested(run):
         raise InputError(
             f"{run.path} hasn't tested its choice yet; finish it with "
             f"`shotorder search --resume --out {run.path}`"
@@ -38,13 +43,14 @@ def read_outcome(run: RunFolder) -> Outcome:
         lost=lost,
         unlabelled=unlabelled,
         lost_in_rounds=_outages(manifest),
+        maybe_truncated=manifest.maybe_truncated + folder.manifest().maybe_truncated,
     )
     if not errors.items:
         return outcome
     return replace(
         outcome,
         outage_could_explain_gain=_is_down_to_outage(outcome, errors),
-        commonest_answer=_commonest_answer(results, use, log),
+        commonest_answer=_commonest_answer(results, outcome.recommended, log),
         best_constant=_best_constant(folder, results),
     )
 
@@ -87,14 +93,16 @@ def _errors(folder: RunFolder, results: Results, use: Confirmation, log: SearchL
         errors = Errors({name: wrong[row] for name, row in results.rows.items()}, None)
     errors.of[CHOSEN] = errors.of[use.choice]
     if log.offsets:
-        errors.of[CHOSEN] = 1.0 - (_answers(results, use, log)[0] == results.gold)
+        answers = _answers(results, Candidate(use.choice, "batch"), log)
+        errors.of[CHOSEN] = 1.0 - (answers[0] == results.gold)
     return errors
 
 
-def _answers(results: Results, use: Confirmation, log: SearchLog) -> NDArray[np.int_]:
-    """The choice's, with its calibration: (condition, item)."""
-    rows = [n for n, each in enumerate(results.plan.conditions) if each.candidate == use.choice]
-    if log.offsets:
+def _answers(results: Results, prompt: Candidate, log: SearchLog) -> NDArray[np.int_]:
+    """(condition, item). Only the choice can have a calibration."""
+    conditions = enumerate(results.plan.conditions)
+    rows = [row for row, condition in conditions if condition.candidate == prompt.condition]
+    if prompt.calibration == "batch":
         return np.asarray((results.scores[rows] + log.offsets).argmax(-1))
     return results.predictions[rows]
 
@@ -124,10 +132,10 @@ def _is_down_to_outage(outcome: Outcome, errors: Errors) -> bool:
     return found.delta <= 0 or found.p >= ALPHA
 
 
-def _commonest_answer(results: Results, use: Confirmation, log: SearchLog) -> float | None:
+def _commonest_answer(results: Results, prompt: Candidate, log: SearchLog) -> float | None:
     if not results.choice_count:
         return None
-    return float(np.mean(list(map(_commonest, _answers(results, use, log)))))
+    return float(np.mean(list(map(_commonest, _answers(results, prompt, log)))))
 
 
 def _best_constant(folder: RunFolder, results: Results) -> float | None:

@@ -1,0 +1,122 @@
+"""Which prompt of a full run to use. The report's advice, `confirm` and `export` all ask here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from shotorder.analysis.analyse import Analysis
+from shotorder.analysis.intervals import ALPHA
+from shotorder.report.judge_confirmation import JudgeConfirmation
+from shotorder.report.statement import Rank
+from shotorder.report.zero_shot_finding import best_zero_shot, zero_shot_statements
+from shotorder.store.formats import Confirmation, Plan
+
+
+@dataclass(frozen=True)
+class HeldOutTest:
+    """A finished confirmation."""
+
+    folder: str
+    use: Confirmation
+    winner: str
+    loser: str
+    is_tie: bool
+    is_significant: bool
+
+    @classmethod
+    def of(cls, plan: Plan, folder: str, use: Confirmation, gain: float, p: float) -> "HeldOutTest":
+        """`gain` is the choice's. Zero-shot wins a tie, and otherwise the baseline does."""
+        zero_shot, gain = _zero_shot(plan), round(gain, 12)
+        gains = {use.baseline: 0.0, use.choice: gain}
+        winner, loser = sorted(gains, key=lambda name: (-gains[name], name not in zero_shot))
+        return cls(folder, use, winner, loser, gain == 0, p < ALPHA)
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    condition: str
+    # A clause that follows "because".
+    reason: str
+    # None if it rests on the run's own items.
+    test: HeldOutTest | None = None
+    # Whether a test overturned the run's advice on using examples at all.
+    overturns_advice: bool = False
+
+    @property
+    def sentence(self) -> str:
+        if self.test and self.test.is_significant:
+            return f"Use {self.condition}, because {self.reason}."
+        return f"The best guess is {self.condition}, because {self.reason}."
+
+
+def for_study(plan: Plan, analysis: Analysis) -> Recommendation:
+    tests = [
+        HeldOutTest.of(plan, use.folder, use.confirmation, use.contrast.delta or 0, use.contrast.p)
+        for use in analysis.confirmations
+        if use.confirmation and use.contrast
+    ]
+    accuracies = {name: outcome.accuracy for name, outcome in analysis.conditions.items()}
+    return _recommend(plan, accuracies, tests, _do_examples_help(plan, analysis))
+
+
+def for_judge(
+    plan: Plan, agreements: Mapping[str, float], confirmations: Sequence[JudgeConfirmation]
+) -> Recommendation:
+    tests = [
+        HeldOutTest.of(plan, use.folder, use.confirmation, -growth.delta, growth.p)
+        for use in confirmations
+        if use.confirmation and (growth := use.error_growth)
+    ]
+    return _recommend(plan, agreements, tests, None)
+
+
+def _zero_shot(plan: Plan) -> set[str]:
+    return {condition.candidate for condition in plan.conditions if not condition.shots}
+
+
+def _do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
+    """None unless the finding advises using examples, or using none."""
+    ranks = [statement.rank for statement in zero_shot_statements(plan, analysis)]
+    zero_shot = best_zero_shot(plan, analysis)
+    if Rank.EXAMPLES_HURT in ranks and zero_shot and not zero_shot.outcome.collapsed:
+        return False
+    return True if Rank.MOVES_ACCURACY in ranks else None
+
+
+def _recommend(
+    plan: Plan,
+    merits: Mapping[str, float],
+    tests: Sequence[HeldOutTest],
+    examples_help: bool | None,
+) -> Recommendation:
+    """`merits` are on the run's own items, in the plan's order, so zero-shot wins a tie."""
+    zero_shot = _zero_shot(plan)
+
+    def follows_advice(name: str) -> bool:
+        return examples_help is None or examples_help == (name not in zero_shot)
+
+    # A difference that could be chance doesn't overturn what the run's own items have shown.
+    tests = [test for test in tests if test.is_significant or follows_advice(test.winner)]
+    losers = {test.loser for test in tests if not test.is_tie}
+    # The earliest comes first, as only its items were fresh.
+    for test in tests:
+        untested = zero_shot.intersection(merits) - losers - {test.winner, test.loser}
+        is_outdone = any(merits[name] > merits[test.winner] for name in untested)
+        if test.winner not in losers and not is_outdone:
+            overturns = not follows_advice(test.winner)
+            return Recommendation(test.winner, _reason(test), test, overturns)
+    best = max(merits, key=lambda name: (name not in losers, follows_advice(name), merits[name]))
+    reason = "it did best on the run's own items"
+    if examples_help is not None and follows_advice(best):
+        effect, kind = ("help", "with") if examples_help else ("hurt", "without")
+        reason = f"examples {effect} on the run's own items, where it is the best {kind} them"
+    if any(merits[name] > merits[best] for name in losers):
+        reason += ", apart from what lost a confirmation"
+    return Recommendation(best, reason)
+
+
+def _reason(test: HeldOutTest) -> str:
+    items = "reserved items that were used before" if test.use.earlier_uses else "held-out items"
+    if test.is_tie:
+        return f"{test.loser} did no better on {items}"
+    doubt = "" if test.is_significant else ", though that could be chance"
+    return f"it did better than {test.loser} on {items}{doubt}"
