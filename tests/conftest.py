@@ -1,10 +1,22 @@
 import gc
 import os
+import re
 import shutil
 from pathlib import Path
 
+import jsonschema
 import pytest
-from helpers import SMOL, Bench, JudgeBench, save_model, tickets, write_lines
+from helpers import (
+    ROOT,
+    SMOL,
+    Bench,
+    JudgeBench,
+    read_json,
+    save_model,
+    shotorder,
+    tickets,
+    write_lines,
+)
 from hypothesis import settings
 from llama_server import serving, write_gguf
 from mock_endpoint import MockEndpoint
@@ -136,3 +148,22 @@ def reference_cache(tmp_path_factory):
             "SST-2 is not reachable; set SHOTORDER_TEST_DATA to a folder with its Parquet files"
         )
     return cache
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """Run `check` on rows or a run, expect a decision, and return the report."""
+
+    def decided(decision, after, *flags, before=None):
+        after = write_lines(tmp_path / "after.jsonl", after) if isinstance(after, list) else after
+        if isinstance(before, list):
+            before = write_lines(tmp_path / "before.jsonl", before)
+        flags = [*flags, "--out", tmp_path / "out", *(["--baseline", before] if before else [])]
+        printed = shotorder("check", after, *flags, code=int(decision != "PASS")).stdout
+        report = read_json(tmp_path / "out" / "consistency.json")
+        jsonschema.validate(report, read_json(ROOT / "docs" / "consistency.schema.json"))
+        assert (report["decision"], report["passed"]) == (decision, decision == "PASS")
+        assert re.findall(r"\b(?:PASS|FAIL|INCONCLUSIVE):", printed) == [f"{decision}:"]
+        return report | {"said": " ".join(report["verdict"])}
+
+    return decided

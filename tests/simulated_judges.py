@@ -1,5 +1,7 @@
 """Judges with known faults, for the gate's error rates."""
 
+from itertools import product
+
 import numpy as np
 
 from shotorder.judge.baseline import Baseline
@@ -34,8 +36,8 @@ def skewed(rng, low, high):
     return quality + rng.normal(0, 0.05 * width, ITEMS), view, noise
 
 
-def trial(seed, shape, scale, size, fault=None, has_gold=True):
-    """The decision on a change that brings `fault`."""
+def trial(seed, shape, scale, size, fault=None, has_gold=True, has_baseline=True):
+    """The decision, under default settings, on a judge with `fault`."""
     rng, (low, high) = np.random.default_rng(seed), scale
     people, view, noise = shape(rng, low, high)
     width, times = high - low, 2 if scale == (0, 1) else 1
@@ -65,17 +67,20 @@ def trial(seed, shape, scale, size, fault=None, has_gold=True):
         gold = np.clip(np.round(people), low, high) if has_gold else None
         return [Scores(None, None, configurations, grid, scale, gold=gold)]
 
-    rule = GateRule("reliability", baseline=Baseline(scores(view + noise(size))))
+    rule = GateRule(baseline=Baseline(scores(view + noise(size))) if has_baseline else None)
     return check(scores(after), Settings(), rule).decision
 
 
 if __name__ == "__main__":
-    for shape in (even, skewed):
-        for has_gold in (True, False):
-            for fault in (None, *FAULTS):
-                passes = [
-                    sum(trial(n, shape, scale, size, fault, has_gold) == "PASS" for n in range(100))
-                    for scale in SCALES
-                    for size in (4, 24)
-                ]
-                print(shape.__name__, "gold" if has_gold else "no gold", fault, passes, flush=True)
+    for has_baseline, shape, has_gold in product((True, False), (even, skewed), (True, False)):
+        for fault in (None, *FAULTS):
+            passes = [
+                sum(
+                    trial(seed, shape, scale, size, fault, has_gold, has_baseline) == "PASS"
+                    for seed in range(100)
+                )
+                for scale in SCALES
+                for size in (4, 24)
+            ]
+            setting = "baseline" if has_baseline else "alone", "gold" if has_gold else "no gold"
+            print(*setting, shape.__name__, fault, passes, flush=True)

@@ -1,4 +1,4 @@
-"""`shotorder check` on score files small enough to follow."""
+"""`shotorder check --rule classes` on score files small enough to follow."""
 
 import csv
 import json
@@ -38,7 +38,8 @@ def moved(by, items=1):
 @pytest.fixture
 def check(tmp_path):
     def checked(rows, *flags, code=0):
-        shotorder("check", write_lines(tmp_path / "scores.jsonl", rows), *flags, code=code)
+        scores = write_lines(tmp_path / "scores.jsonl", rows)
+        shotorder("check", scores, "--rule", "classes", *flags, code=code)
         report = read_json(tmp_path / "scores-check" / "consistency.json")
         jsonschema.validate(report, read_json(SCHEMA))
         assert report["passed"] == (code == 0)
@@ -176,7 +177,9 @@ def test_a_spreadsheets_file_gives_the_same_report(check, tmp_path):
         for row in rows:
             typed = {"score": str(row["score"]).replace(".", ","), "example_scores": "1; 2,5; 5"}
             writer.writerows([(row | typed).values(), [""] * 7])
-    shotorder("check", tmp_path / "saved.csv", "--json", tmp_path / "saved.json")
+    shotorder(
+        "check", tmp_path / "saved.csv", "--rule", "classes", "--json", tmp_path / "saved.json"
+    )
     assert read_json(tmp_path / "saved.json") == check(rows)
 
 

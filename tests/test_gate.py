@@ -2,13 +2,12 @@
 
 import re
 
-import jsonschema
 import numpy as np
 import pytest
 from helpers import HELPFUL, HOSTED, ROOT, open_page, read_json, replies, shotorder, write_lines
 
 CASES = ROOT / "tests" / "cases" / "gate"
-RELIABILITY = "--rule", "reliability"
+CLASSES = "--rule", "classes"
 
 
 def truth(item):
@@ -33,23 +32,6 @@ def rows(score=lambda example_set, order, item: truth(item), items=60, gold=trut
     ]
 
 
-@pytest.fixture
-def gate(tmp_path):
-    def decided(decision, after, *flags, before=None):
-        after = write_lines(tmp_path / "after.jsonl", after) if isinstance(after, list) else after
-        if isinstance(before, list):
-            before = write_lines(tmp_path / "before.jsonl", before)
-        flags = [*flags, "--out", tmp_path / "out", *(["--baseline", before] if before else [])]
-        printed = shotorder("check", after, *flags, code=int(decision != "PASS")).stdout
-        report = read_json(tmp_path / "out" / "consistency.json")
-        jsonschema.validate(report, read_json(ROOT / "docs" / "consistency.schema.json"))
-        assert (report["decision"], report["passed"]) == (decision, decision == "PASS")
-        assert re.findall(r"\b(?:PASS|FAIL|INCONCLUSIVE):", printed) == [f"{decision}:"]
-        return report | {"said": " ".join(report["verdict"])}
-
-    return decided
-
-
 def outcomes(report):
     return {each["name"]: each["decision"] for each in report["checks"]}
 
@@ -57,31 +39,31 @@ def outcomes(report):
 @pytest.mark.parametrize(
     ("name", "flags", "decision", "said"),
     [
-        ("one-point-up", ["--scale", 1, 5, "--threshold", 1], "FAIL", "1.00 above"),
-        ("every-verdict-flips", ["--threshold", 1], "INCONCLUSIVE", "lower --threshold"),
-        ("random-judge", ["--scale", 1, 5], "INCONCLUSIVE", "too noisy to tell"),
-        ("one-point-up", ["--scale", 1, 5, *RELIABILITY], "FAIL", "From set A to set B"),
-        ("every-verdict-flips", RELIABILITY, "FAIL", "Alpha is"),
-        ("random-judge", ["--scale", 1, 5, *RELIABILITY], "FAIL", "mostly noise"),
+        ("one-point-up", ["--scale", 1, 5, "--threshold", 1, *CLASSES], "FAIL", "1.00 above"),
+        ("every-verdict-flips", ["--threshold", 1, *CLASSES], "INCONCLUSIVE", "lower --threshold"),
+        ("random-judge", ["--scale", 1, 5, *CLASSES], "INCONCLUSIVE", "too noisy to tell"),
+        ("one-point-up", ["--scale", 1, 5], "FAIL", "From set A to set B"),
+        ("every-verdict-flips", [], "FAIL", "Alpha is"),
+        ("random-judge", ["--scale", 1, 5], "FAIL", "mostly noise"),
     ],
 )
 def test_passes_that_were_wrong(gate, name, flags, decision, said):
     assert said in gate(decision, CASES / f"{name}.csv", *flags)["said"]
 
 
-@pytest.mark.parametrize("flags", [(), RELIABILITY])
+@pytest.mark.parametrize("flags", [(), CLASSES])
 def test_a_judge_with_one_score_does_not_pass(gate, flags):
     assert "every item 3" in gate("INCONCLUSIVE", rows(lambda *_: 3, gold=None), *flags)["said"]
 
 
 def test_a_steady_judge_that_is_wrong(gate):
     wrong = rows(lambda _, __, item: truth(item) if item % 10 == 0 else 1 + (truth(item) + 1) % 5)
-    assert outcomes(gate("FAIL", wrong, *RELIABILITY)) == {
+    assert outcomes(gate("FAIL", wrong)) == {
         "reliability": "PASS",
         "shift": "PASS",
         "accuracy": "FAIL",
     }
-    report = gate("PASS", wrong)
+    report = gate("PASS", wrong, *CLASSES)
     assert (
         "Warning: --rule reliability fails it" in report["said"] and "exact 10%" in report["said"]
     )
@@ -95,7 +77,7 @@ def test_a_failure_names_its_source(gate, source, moves):
     turned = rows(
         lambda name, order, n: 6 - truth(n) if moves(name, order) else truth(n), gold=None
     )
-    assert gate("FAIL", turned, *RELIABILITY)["checks"][0]["source"] == source
+    assert gate("FAIL", turned)["checks"][0]["source"] == source
 
 
 def test_a_lenient_change_fails_and_its_repair_passes(gate):
@@ -126,7 +108,7 @@ def test_without_labels_a_scale_turned_over_fails(gate):
 
 def test_one_configuration_each_is_enough_only_if_they_agree(gate):
     alone = [x for x in rows(gold=None) if x["example_config_id"] == "A1"]
-    assert "two answers" in gate("INCONCLUSIVE", alone, *RELIABILITY)["said"]
+    assert "two answers" in gate("INCONCLUSIVE", alone)["said"]
     gate("PASS", alone, before=alone)
     rng = np.random.default_rng(0)
     gate("INCONCLUSIVE", [x | {"score": int(rng.integers(1, 6))} for x in alone], before=alone)
@@ -155,10 +137,10 @@ def test_a_stray_score_does_not_widen_the_limits(gate):
     rng = np.random.default_rng(0)
     noisy, steady = rows(lambda *_: int(rng.integers(1, 6)), gold=None), rows(gold=None)
     noisy[0]["score"] = steady[0]["score"] = 99
-    assert "none between 5 and 99" in gate("INCONCLUSIVE", noisy, *RELIABILITY)["said"]
+    assert "none between 5 and 99" in gate("INCONCLUSIVE", noisy)["said"]
     lenient = rows(lambda *given: truth(given[2]) + 1, gold=None)
     assert outcomes(gate("INCONCLUSIVE", lenient, before=steady))["scale"] == "INCONCLUSIVE"
-    gate("FAIL", noisy, "--scale", 1, 5, *RELIABILITY)
+    gate("FAIL", noisy, "--scale", 1, 5)
 
 
 def test_a_rare_verdict_that_is_no_longer_given_fails(gate):
@@ -172,7 +154,7 @@ def test_a_rare_verdict_that_is_no_longer_given_fails(gate):
 
 def test_a_steady_coin_does_not_pass(gate):
     coin = rows(lambda _, __, item: item // 2 % 2, 100, lambda item: item % 2)
-    found = outcomes(gate("INCONCLUSIVE", coin, *RELIABILITY))
+    found = outcomes(gate("INCONCLUSIVE", coin))
     assert (found["accuracy"], found["chance"]) == ("PASS", "INCONCLUSIVE")
 
 
@@ -196,7 +178,7 @@ def test_new_items_are_checked_too(gate):
 def test_a_mistyped_configuration_is_named(gate):
     mistyped = rows()
     mistyped[0]["example_config_id"] = "a1"
-    assert "rows for under half" in gate("INCONCLUSIVE", mistyped, *RELIABILITY)["said"]
+    assert "rows for under half" in gate("INCONCLUSIVE", mistyped)["said"]
 
 
 def test_limits_for_each_criterion(gate):
@@ -216,7 +198,7 @@ def test_limits_for_each_criterion(gate):
         (["--limit", "tone.shift=0.1"], "no criterion 'tone'"),
         (["--limit", "shift=0.1", "--rule", "classes"], "reliability"),
         (["--rule", "strict"], "classes"),
-        (["--scale", 1, 4, *RELIABILITY], "outside --scale"),
+        (["--scale", 1, 4], "outside --scale"),
         (["--baseline", "nowhere.csv"], "no such run"),
     ],
 )
@@ -306,7 +288,7 @@ def test_a_pairwise_judge(judge, endpoint, gate, follows_position, decision):
     if not follows_position:
         unswapped = gate("INCONCLUSIVE", judge.run(**study), before=out)
         assert outcomes(unswapped)["swap"] == "INCONCLUSIVE"
-    report = gate(decision, out, *RELIABILITY)
+    report = gate(decision, out)
     assert outcomes(report)["swap"] == decision
     assert {x["source"] for x in report["checks"]} - {None} == (
         {"position"} if follows_position else set()

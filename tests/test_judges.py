@@ -166,7 +166,9 @@ def test_bundled_judge_runs_audits_and_is_checked(tmp_path):
     out = tmp_path / "out"
     shotorder("run", "judge", "--out", out, "--verify", 2)
     shotorder("audit", "--out", out)
-    assert shotorder("check", out, code=1).stdout.startswith("FAIL: HIGHLY_UNSTABLE")
+    assert shotorder("check", out, "--rule", "classes", code=1).stdout.startswith(
+        "FAIL: HIGHLY_UNSTABLE"
+    )
     report = read_json(out / "consistency.json")
     assert report["consistency_summary"]["total_items_count"] == 30
     assert report["overfitting_signals"] is not None and report["excluded_configurations"] == []

@@ -81,3 +81,15 @@ def test_a_study_from_a_dict_sends_its_private_fields(judge, endpoint, monkeypat
     monkeypatch.chdir(judge.folder)
     load_study(judge.base() | STUDY).run("out")
     assert_sent_and_not_stored(endpoint, judge.folder)
+
+
+def test_explain_sends_the_private_fields(judge, endpoint):
+    endpoint.answer = lambda messages: str(1 + len(str(messages)) % 5)
+    run = judge.run(**STUDY, items=None)
+    moved = (judge.folder / "study.yaml").rename(judge.folder / "moved.yaml")
+    endpoint.requests.clear()
+    endpoint.answer = lambda _: '{"causes": []}'
+    flags = ["--explain", "--model", "m", "--private", f"{run}-private", "--out", judge.new_out()]
+    assert "--study" in shotorder("check", run, *flags, code=2).stderr
+    shotorder("check", run, *flags, "--study", moved, code=1)
+    assert_sent_and_not_stored(endpoint, judge.folder)

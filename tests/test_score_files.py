@@ -130,7 +130,8 @@ def test_unusable_flags_are_explained(save, flags, expected):
 
 def test_a_sheet_gives_the_long_files_figures(save, report):
     expected = report(save(long_rows()))["per_item_analysis"]
-    found = report(save(sheet_rows(question=lambda item: f"Why {item}?", gold=lambda item: 2)))
+    sheet = sheet_rows(question=lambda item: f"Why {item}?", gold=lambda item: 2)
+    found = report(save(sheet), code=1)
     assert found["per_item_analysis"] == expected
     assert "each read as a configuration: ['A', 'B']" in " ".join(found["verdict"])
     rows = [

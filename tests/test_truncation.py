@@ -13,6 +13,7 @@ from helpers import (
 )
 from llama_server import serving
 from mock_endpoint import completion, error, tokens_after_truncating, tokens_of
+from test_gate import graded
 
 ENGLISH = "The parcel arrived late, although its tracking number said otherwise. "
 
@@ -98,6 +99,21 @@ def test_an_export_says_that_its_prompt_may_not_have_been_read(bench, endpoint, 
     assert "read the whole" in " ".join(read_json(out / "prompt.json")["source"]["cautions"])
 
 
+@pytest.mark.parametrize("rule", ["reliability", "classes"])
+@pytest.mark.parametrize(("count", "decision"), [(tokens_of, "PASS"), (None, "INCONCLUSIVE")])
+def test_a_judge_passes_only_if_it_read_its_prompts(judge, endpoint, rule, count, decision):
+    def answer(messages):
+        grade = graded(messages) if messages[-1]["content"].endswith("Grade:") else "3"
+        return completion(grade, usage=count and (count(messages), 1))
+
+    endpoint.answer = answer
+    out = judge.run(model=HOSTED, items=None, prompt={"instruction": ENGLISH * 70})
+    summary = read_json(out / "analysis.json")["consistency_summary"]
+    assert summary["stability_classification"] == (count and "STABLE")
+    shotorder("check", out, "--rule", rule, code=int(not count))
+    assert read_json(out / "consistency.json")["decision"] == decision
+
+
 def uncached_tokens(messages, earlier):
     text = str(messages)
     shared = max(
@@ -124,7 +140,10 @@ def test_an_honest_server_raises_no_alarm(judge, endpoint, text, count):
 
     endpoint.answer = answer
     judge.run(**long_study(judge, text, placements="turns"))
-    assert 9 < len(endpoint.requests) <= 9 + 4
+    prompts = [x["messages"] for x in endpoint.requests]
+    sizes = [len(str(x)) for x in prompts if not x[0]["content"][:8].isdigit()]
+    long_sizes = {size for size in sizes if size > min(sizes) + len(text)}
+    assert len(sizes) == 9 < len(prompts) <= 9 + 4 * len(long_sizes)
 
 
 @pytest.mark.parametrize("status", [400, 503])

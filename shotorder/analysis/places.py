@@ -73,9 +73,10 @@ def _answers(results: Results) -> Answers:
         names = plan.choices or prompt.answers or list(prompt.marks or ascii_uppercase)
         count = max(plan.option_counts or [results.scores.shape[2] or len(names)])
         return Answers((count,), tuple(names[:count]))
-    criterion = next(x for x in plan.study.judge.criteria if x.name == condition.criterion)
+    # AutoRubric's criteria aren't in the study.
+    criterion = next((x for x in plan.study.judge.criteria if x.name == condition.criterion), None)
     names = [each.strip() for each in grades.answers]
-    if criterion.options:  # Those are answered by their numbers.
+    if criterion and criterion.options:  # Those are answered by their numbers.
         names = [*(each.label for each in criterion.options), wording.NOT_APPLICABLE][: len(names)]
     abstentions = tuple(n for n, value in enumerate(grades.values) if value is None)
-    return Answers((len(names),), tuple(names), abstentions, bool(criterion.scale))
+    return Answers((len(names),), tuple(names), abstentions, bool(criterion and criterion.scale))

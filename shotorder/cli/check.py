@@ -23,7 +23,7 @@ def check(
     ] = None,
     rule: Annotated[
         Literal["classes", "reliability"] | None,
-        typer.Option(case_sensitive=False, help="Default: reliability with a baseline or limits."),
+        typer.Option(case_sensitive=False, help="Which rule decides. Default: reliability."),
     ] = None,
     limit: Annotated[
         list[str] | None,
@@ -67,7 +67,10 @@ def check(
         typer.Option(metavar="data|shown", help="The order that a swapped row's score counts in."),
     ] = None,
     study: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The texts and pool of a score file.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The texts and pool of a score file, or a run's moved study file."
+        ),
     ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Have a hosted model suggest causes.")
@@ -85,6 +88,7 @@ def check(
     """Decide whether a judge, or a change to it, is sound. Only PASS exits with 0."""
     from shotorder.data.files import Access
     from shotorder.judge.file_options import FileOptions
+    from shotorder.judge.schema import DEFAULT_RULE
     from shotorder.report.consistency import all_effects
     from shotorder.running.check_inputs import CheckOptions
     from shotorder.running.checking import JSON, MARKDOWN, PAGE, check_judge
@@ -110,12 +114,13 @@ def check(
         endpoint,
         FileOptions.parse(columns or [], values or [], sides),
         baseline,
-        rule,
+        rule or DEFAULT_RULE,
         limit or [],
     )
     report = check_judge(request)
     _list("", report.verdict)
-    if report.rule == "classes":
+    # With a baseline, the question is the change and not the examples.
+    if not baseline:
         _list("Findings:", all_effects(report))
         _list("For a person to review:", report.review)
     if explanation := report.explanation:

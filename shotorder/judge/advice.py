@@ -8,15 +8,32 @@ import numpy as np
 from shotorder.analysis.intervals import ALPHA
 from shotorder.analysis.regression import mean_test
 from shotorder.judge.schema import Assessment, Category, Priority, Recommendation, Settings
-from shotorder.judge.scores import Scores, mean_of, tidy
+from shotorder.judge.scores import Scores, grade_text, mean_of, tidy
 
 FAILING = ("UNSTABLE", "HIGHLY_UNSTABLE")
+_VOTE = "Take each item's commonest answer over several orders."
 
 
 def clear_shift(scores: Scores, threshold: float) -> str | None:
     """Over all items, noise averages out. Does a shift of the threshold or more show there?"""
     if not scores.few_shot:
         return None
+    gaps = [(label, *gap) for label, measure in scores.measures() for gap in _widest_gaps(measure)]
+    classes = len({label for label, *_ in gaps})
+    for label, high, low, size, p in gaps:
+        if tidy(np.array(size)) >= threshold and p * classes < ALPHA:
+            gap = f"scores {size:.2f} above {low}"
+            if label is not None:
+                gap = f"gives {grade_text(label)} a share that is {size:.2f} above that in {low}"
+            return (
+                f"On average {high} {gap}. That reaches the threshold, though few single items "
+                "are clearly past it."
+            )
+    return None
+
+
+def _widest_gaps(scores: Scores) -> Iterator[tuple[str, str, float, float]]:
+    """Of the sets, then of the configurations: the highest, the lowest, their gap and its p."""
     configurations = [scores.configurations[row].id for row in scores.few_shot]
     for names, rows in (
         ([f"set {name}" for name in scores.sets], scores.set_means),
@@ -25,12 +42,7 @@ def clear_shift(scores: Scores, threshold: float) -> str | None:
         offsets = np.nan_to_num(mean_of(rows - mean_of(rows, 0), 1))
         high, low = offsets.argmax(), offsets.argmin()
         test, pairs = mean_test(rows[high] - rows[low]), len(rows) * (len(rows) - 1) / 2
-        if tidy(test.value) >= threshold and test.p * pairs < ALPHA:
-            return (
-                f"On average {names[high]} scores {test.value:.2f} above {names[low]}. That "
-                "reaches the threshold, though few single items are clearly past it."
-            )
-    return None
+        yield names[high], names[low], float(test.value), float(test.p * pairs)
 
 
 def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[str]:
@@ -40,7 +52,7 @@ def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[st
     kind = found.consistency_summary.stability_classification
     if kind is None:
         yield "Nothing is left to compare: that takes two usable configurations with examples."
-    elif not any(each.score_range for each in found.per_item_analysis):
+    elif np.isnan(scores.means[scores.few_shot]).all():
         yield "Every answer is cannot assess, so there is no score to compare."
     elif kind not in FAILING and (shift := clear_shift(scores, settings.threshold)):
         yield shift
@@ -87,12 +99,15 @@ def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
         effect = found.ordering_effects[0]
         ends = {"first": effect.primacy_effect_detected, "last": effect.recency_effect_detected}
         for end in filter(ends.get, ends):
-            advice = f"Put a middling example {end}, or average over orders."
+            advice = (
+                _VOTE if found.classes else f"Put a middling example {end}, or average over orders."
+            )
             yield "HIGH", "EXAMPLE_REORDERING", advice, f"Scores follow the {end} example's grade."
     if moved := sum(bool(each.affected_by_ordering) for each in items):
         cause = "Order, or the judge's own noise," if "noise" in found.unavailable else "Order"
         why = f"{cause} moves {moved:,} of {len(items):,} items past the threshold."
-        yield urgency, "EXAMPLE_REORDERING", "Average each score over several orders.", why
+        advice = _VOTE if found.classes else "Average each score over several orders."
+        yield urgency, "EXAMPLE_REORDERING", advice, why
     if summary.items_affected_count:
         why = f"{summary.items_affected_count:,} of {summary.total_items_count:,} items move."
         advice = "Say in the rubric how to grade the unstable items."

@@ -8,7 +8,7 @@ import numpy as np
 from shotorder.analysis import agreement
 from shotorder.analysis.intervals import Array
 from shotorder.judge.schema import Agreement
-from shotorder.judge.scores import Scores, mean_of, tidy
+from shotorder.judge.scores import Scores, commonest, mean_of, tidy
 from shotorder.store.formats import Level
 
 
@@ -52,7 +52,7 @@ class Answers:
     def usual(self) -> Array:
         """For each item its mean score, or of names the commonest."""
         if self.scores.is_nominal:
-            return np.array([commonest(each) for each in self.single.T])
+            return commonest(self.single)
         return mean_of(self.single, 0)
 
     def distance(self, grades: Array, others: Array) -> Array:
@@ -85,8 +85,3 @@ def as_raters(grades: Array) -> Array:
     """From (configuration, item, repeat) to (answer, item)."""
     configurations, items, repeats = grades.shape
     return grades.swapaxes(1, 2).reshape(configurations * repeats, items)
-
-
-def commonest(values: Array) -> float:
-    kinds, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    return float(kinds[counts.argmax()]) if len(kinds) else np.nan

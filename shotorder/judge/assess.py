@@ -7,8 +7,9 @@ from typing import get_args
 
 import numpy as np
 
+from shotorder.analysis.intervals import Array
 from shotorder.judge import advice
-from shotorder.judge.items import allowance, per_item
+from shotorder.judge.items import noise_of, per_item
 from shotorder.judge.orderings import per_ordering
 from shotorder.judge.schema import (
     Assessment,
@@ -20,8 +21,8 @@ from shotorder.judge.schema import (
     Settings,
     Summary,
 )
-from shotorder.judge.scores import NEED_TEXTS, Scores, median_of
-from shotorder.judge.sets import per_set
+from shotorder.judge.scores import NEED_TEXTS, Scores, commonest, grade_text, median_of, votes_of
+from shotorder.judge.sets import NO_ORDER, per_set
 from shotorder.judge.signals import signals
 from shotorder.store.grid import FAILED, NO_NUMBER, Grid
 
@@ -29,10 +30,17 @@ MAJORITY = "(majority)"
 _COLLAPSE_SHARE = 0.95
 
 
-def validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusion]]:
-    """Grades off the scale become failures, and configurations with too many are left out."""
+def on_scale(scores: Scores) -> Scores:
+    """Grades off the scale become failures."""
     grid, grades, (low, high) = scores.grid, scores.grades, scores.scale
     is_valid = ((low <= grades) & (grades <= high)) | (grades == NO_NUMBER)
+    return replace(scores, grid=replace(grid, answers=np.where(is_valid, grid.answers, FAILED)))
+
+
+def validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusion]]:
+    """Grades off the scale become failures, and configurations with too many are left out."""
+    scores = on_scale(scores)
+    grid, is_valid = scores.grid, ~np.isnan(scores.grades)
     kept, excluded = [], []
     for row, configuration in enumerate(scores.configurations):
         failed, due = int(np.sum(~is_valid[row] & grid.observed[row])), grid.observed[row].sum()
@@ -54,8 +62,7 @@ def validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusio
                 reason=reason,
             )
         )
-    valid = replace(grid, answers=np.where(is_valid, grid.answers, FAILED))
-    return replace(scores, grid=valid).keeping(kept), excluded
+    return scores.keeping(kept), excluded
 
 
 def _summary(items: list[ItemAnalysis], settings: Settings) -> Summary:
@@ -89,12 +96,12 @@ def _cautions(
     kinds, counts = np.unique(given[~np.isnan(given)], return_counts=True)
     if counts.size and counts.max() >= _COLLAPSE_SHARE * counts.sum():
         usual = kinds[counts.argmax()]
+        name = "cannot assess" if usual == NO_NUMBER else grade_text(scores.shown(usual))
         yield (
-            f"{counts.max() / counts.sum():.0%} of the scores are "
-            f"{'cannot assess' if usual == NO_NUMBER else f'{usual:g}'}, so stability says "
+            f"{counts.max() / counts.sum():.0%} of the scores are {name}, so stability says "
             "little about skill."
         )
-    width, steps = scores.scale[1] - scores.scale[0], np.diff(kinds[np.isfinite(kinds)])
+    width, steps = scores.width, np.diff(kinds[np.isfinite(kinds)])
     if 0 < width <= threshold:
         yield f"No two scores can differ by over the threshold of {threshold:g}; lower --threshold."
     elif width <= 2 * threshold and np.any(steps <= threshold):
@@ -103,28 +110,29 @@ def _cautions(
 
 def assess(given: Scores, settings: Settings) -> Assessment:
     (scores, excluded), threshold = validated(given, settings), settings.threshold
-    allowed = allowance(scores)
-    items, sets = per_item(scores, allowed, threshold), per_set(scores, threshold)
-    orderings = per_ordering(scores, allowed.error, threshold)
+    items, sets = per_item(scores, threshold), per_set(scores, threshold)
+    orderings, noise = per_ordering(scores, threshold), noise_of(scores)
     has_reference = len(scores.sets) + (scores.zero_shot is not None) > 1
     found = list(signals(scores, scores.texts, threshold)) if scores.texts else None
     unavailable = {
         "mean_score_shift_vs_baseline": sets.lacking,
         "primacy_effect_detected": orderings.lacking,
         "overfitting_signals": None if has_reference else "They need a second set, or zero-shot.",
-        "noise": None if allowed.noise or scores.is_exact else "No prompt was repeated.",
+        "noise": None if noise or scores.is_exact else "No prompt was repeated.",
+        "score_range": NO_ORDER if scores.is_nominal else None,
     }
     for name in ("stability", "example_set_sensitivity", "ordering_sensitivity"):
         if nulls := sum(getattr(each, name) is None for each in items):
             unavailable[name] = f"{nulls:,} items have under two scores to compare in this way."
     repaired = int(given.grid.answers["repaired"].sum())
-    cautions = list(_cautions(scores, repaired, allowed.noise, threshold))
+    cautions = list(_cautions(scores, repaired, noise, threshold))
     if orderings.caution:
         cautions.append(orderings.caution)
     result = Assessment(
         judge=scores.judge,
         criterion=scores.criterion,
-        scale=Range(min=scores.scale[0], max=scores.scale[1]),
+        scale=None if scores.is_nominal else Range(min=scores.scale[0], max=scores.scale[1]),
+        classes=list(scores.classes) or None,
         consistency_summary=_summary(items, settings),
         per_item_analysis=items,
         baseline=sets.baseline,
@@ -136,7 +144,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
         requires_human_review=False,
         review=[],
         excluded_configurations=excluded,
-        noise=allowed.noise,
+        noise=noise,
         cautions=cautions,
         unavailable={key: why for key, why in unavailable.items() if why} | scores.lacking,
     )
@@ -155,7 +163,7 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
     for own, each in zip(votes, panel, strict=True):
         valid, _ = validated(each, settings)
         own[[rows[x.id] for x in valid.configurations]] = valid.grades
-    values = median_of(votes)
+    values = _plurality(votes) if first.is_nominal else median_of(votes)
     values[np.isinf(votes).sum(0) >= np.isfinite(votes).sum(0)] = NO_NUMBER
     values[np.sum(~np.isnan(votes), 0) <= quorum] = np.nan
     due = np.zeros(values.shape, bool)
@@ -172,8 +180,16 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], reason),
         is_scale_observed=first.is_scale_observed,
         gold=first.gold,
-        is_nominal=first.is_nominal,
+        classes=first.classes,
+        sides=first.sides,
     )
+
+
+def _plurality(votes: Array) -> Array:
+    """Classes have no median. Where two have the most votes, the panel can't assess."""
+    counts = votes_of(votes)
+    is_tied = np.sum(counts == counts.max(0), 0) > counts.max(0)
+    return np.where(is_tied, NO_NUMBER, commonest(votes))
 
 
 def with_majorities(parts: Sequence[Scores], settings: Settings) -> list[Scores]:

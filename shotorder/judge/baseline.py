@@ -39,6 +39,15 @@ def _on_items(scores: Scores, items: list[RowId]) -> Scores:
 
 def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, Scores, list[str]]:
     """Both on the same items, with the baseline's scale and labels, and what that changed."""
+    if after.classes != before.classes:
+        old, new = (
+            f"the classes {brief(list(x.classes))}" if x.classes else "ordered grades"
+            for x in (before, after)
+        )
+        raise InputError(
+            f"{brief(after.criterion or 'score')} had {old}, and now has {new}, so its scores "
+            "can't be compared. Check the new run alone."
+        )
     ours = set(after.items)
     items = [item for item in before.items if item in ours]
     notes, lost = [], len(before.items) - len(items)
@@ -56,7 +65,7 @@ def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, S
         relabelled = int(np.sum(tidy(np.abs(gold - after.gold)) > 0))
         if relabelled:
             notes.append(f"People's scores differ on {relabelled:,} items; the baseline's count.")
-    after = replace(after, gold=gold, scale=before.scale, is_nominal=before.is_nominal)
+    after = replace(after, gold=gold, scale=before.scale)
     return after, replace(before, gold=gold), notes
 
 
@@ -69,7 +78,7 @@ def _labels(after: Array | None, before: Array | None) -> Array | None:
 def change(after: Answers, before: Answers) -> Change:
     gold, moved = after.scores.gold, tidy(after.distance(before.usual, after.usual))
     columns = [n for n in np.argsort(-moved, kind="stable")[:_MOST_MOVED] if moved[n] > 0]
-    is_paired = np.isfinite(moved)
+    is_paired, shown = np.isfinite(moved), after.scores.shown
     has_means = is_paired.any() and not after.scores.is_nominal
     old, new = (
         float(mean_of(x.usual[is_paired], 0)) if has_means else None for x in (before, after)
@@ -81,9 +90,9 @@ def change(after: Answers, before: Answers) -> Change:
         moved_most=[
             MovedItem(
                 item_id=after.scores.items[n],
-                before=before.usual[n],
-                after=after.usual[n],
-                gold=None if gold is None or np.isnan(gold[n]) else gold[n],
+                before=shown(before.usual[n]),
+                after=shown(after.usual[n]),
+                gold=None if gold is None or np.isnan(gold[n]) else shown(gold[n]),
             )
             for n in columns
         ],

@@ -37,7 +37,8 @@ def _refuse_other_grades(after: Plan, before: Plan) -> None:
     for name, theirs in (before.criteria or {}).items():
         ours = (after.criteria or {}).get(name, theirs)
         old, new = ([x for x in each.values if x is not None] for each in (theirs, ours))
-        if (min(old), max(old)) != (min(new), max(new)):
+        is_ordered = False not in (theirs.ordered, ours.ordered)
+        if is_ordered and (min(old), max(old)) != (min(new), max(new)):
             raise InputError(
                 f"{brief(name)} ran from {min(old):g} to {max(old):g}, and now from {min(new):g} "
                 f"to {max(new):g}, so its scores can't be compared. Check the new run alone."

@@ -7,10 +7,13 @@ from shotorder.judge.answers import Answers
 from shotorder.judge.schema import Check, Decision
 
 _MOST_NEEDED = 100_000
+# Krippendorff's lowest alpha for any conclusion lies this far under his usual 0.8.
+TENTATIVE = 2 / 3
+ALPHA_MARGIN = 0.8 - TENTATIVE
 
 
-def undecided(name: str, sentence: str) -> Check:
-    return Check(name=name, decision="INCONCLUSIVE", sentence=sentence)
+def undecided(name: str, sentence: str, next_step: str) -> Check:
+    return Check(name=name, decision="INCONCLUSIVE", sentence=sentence, next_step=next_step)
 
 
 def decided(

@@ -45,7 +45,8 @@ def _evidence(
                 text = said.get((scores.judge, scores.criterion, name, scores.items[n]))
                 score = scores.grades[row, n, 0]
                 if text and not np.isnan(score):
-                    entry = {"item": scores.items[n], "score": score if score < np.inf else None}
+                    shown = scores.shown(score) if score < np.inf else None
+                    entry = {"item": scores.items[n], "score": shown}
                     items.append(entry | {"rationale": text[:_MOST_CHARACTERS]})
             if items:
                 lead = f"{subject(scores)}: " if report.parts else ""

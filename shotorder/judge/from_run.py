@@ -1,19 +1,25 @@
 """A judge run's records as scores."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
+from shotorder.analysis.places import swap_sides
 from shotorder.data.files import Access
 from shotorder.errors import InputError, UnavailableError
 from shotorder.judge.gold import as_gold, gold_grades
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.judge.total import has_total, total_of
+from shotorder.judge.unordered import class_labels, class_names, with_class_positions
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
-from shotorder.store.results import read_full_grid
+from shotorder.store.grid import MISSING, NO_NUMBER, Grid
+from shotorder.store.results import Results, read_full_grid
 from shotorder.store.versions import parse
 
 
@@ -50,33 +56,52 @@ def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
         lacking = dict.fromkeys(NEED_TEXTS, reason)
     server = folder.manifest().server
     is_exact = results.has_scores and not (server and server.noise.changed_predictions)
-    golds, parts = gold_grades(folder, plan), []
+    valued_golds, graded_plan = gold_grades(folder, plan), with_class_positions(plan)
+    golds = valued_golds if graded_plan == plan else gold_grades(folder, graded_plan)
+    valued_parts = []
     for names, numbered in groupby(enumerate(plan.conditions), lambda x: _shown_names(plan, x[1])):
-        conditions = dict(numbered)
-        grades = plan.criteria[str(names[1])]
-        values = grades.values
+        conditions, name = dict(numbered), str(names[1])
+        values = (graded_plan.criteria or {})[name].values
         numbers = [each for each in values if each is not None]
         sets = {
             each.group: [texts.pool_index[row] for row in each.examples]
             for each in conditions.values()
             if texts and each.group is not None
         }
+        of_part = results.with_conditions(list(conditions))
         part = Scores(
             *names,
             [_configuration(each, values) for each in conditions.values()],
-            results.grid.with_conditions(list(conditions)),
+            _graded(of_part.grid, values),
             (min(numbers), max(numbers)),
             is_exact=is_exact,
-            texts=texts.of(str(names[1]), results.items, sets) if texts else None,
+            texts=texts.of(name, values, results.items, sets) if texts else None,
             lacking=lacking,
-            gold=as_gold(golds[str(names[1])]),
-            is_nominal=grades.ordered is False,
+            gold=as_gold(golds[name]),
+            classes=class_names(class_labels(plan, name)),
+            sides=_sides(of_part, values),
         )
-        parts.append(part)
-    yield from parts
+        yield part
+        valued_parts.append(replace(part, grid=of_part.grid))
+    # In a weighted total, an option's value is the credit that the study gives it.
     if has_total(plan):
-        for _, own in groupby(parts, lambda each: each.judge):
-            yield total_of(list(own), plan, golds)
+        for _, of_judge in groupby(valued_parts, lambda part: part.judge):
+            yield total_of(list(of_judge), plan, valued_golds)
+
+
+def _graded(grid: Grid, values: list[float | None]) -> Grid:
+    answers = grid.answers.copy()
+    grades = np.array([NO_NUMBER if value is None else value for value in values])
+    is_given = answers["prediction"] != MISSING
+    answers["grade"][is_given] = grades[answers["prediction"][is_given]]
+    return replace(grid, answers=answers)
+
+
+def _sides(results: Results, values: list[float | None]) -> dict[float, int]:
+    if not (sides := swap_sides(results)):
+        return {}
+    by_choice = zip(values, sides.of_choice, strict=True)
+    return {value: (-1, 1, 0)[side] for value, side in by_choice if value is not None}
 
 
 def run_rationales(folder: RunFolder, private: Path) -> Rationales:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shotorder.errors import InputError
-from shotorder.judge import classes, reliability, verdict
+from shotorder.judge import classes, next_steps, reliability, verdict
+from shotorder.judge.advice import FAILING
 from shotorder.judge.answers import Answers
 from shotorder.judge.assess import assess, subject, validated
 from shotorder.judge.baseline import Baseline, change, lined_up
 from shotorder.judge.deciding import undecided
-from shotorder.judge.schema import Assessment, Check, Report, Rule, Settings, worst_of
+from shotorder.judge.schema import DEFAULT_RULE, Assessment, Check, Report, Rule, Settings, worst_of
 from shotorder.judge.scores import Scores
+from shotorder.judge.zero_shot import assess_zero_shot
 from shotorder.study.gate import GivenLimits, Limits
 
 _RARE = 0.05
@@ -20,9 +22,11 @@ _RARE = 0.05
 
 @dataclass(frozen=True)
 class GateRule:
-    name: Rule = "classes"
+    name: Rule = DEFAULT_RULE
     limits: GivenLimits = field(default_factory=GivenLimits)
     baseline: Baseline | None = None
+    # Long prompts, of the run or its baseline, that the endpoint wasn't shown to read whole.
+    maybe_truncated: int = 0
 
 
 def check(parts: Sequence[Scores], settings: Settings, rule: GateRule) -> Report:
@@ -34,7 +38,9 @@ def check(parts: Sequence[Scores], settings: Settings, rule: GateRule) -> Report
     ]
     for old in baseline.parts if baseline else []:
         if not any(old is each for each in partners):
-            found[0].checks.append(undecided("parts", f"The baseline's {subject(old)} is gone."))
+            next_step = "Put it back, or check without --baseline if it was meant to go."
+            gone = undecided("parts", f"The baseline's {subject(old)} is gone.", next_step)
+            found[0].checks.append(gone)
             found[0].decision = worst_of(each.decision for each in found[0].checks)
     decision = worst_of(each.decision for each in found)
     worst = min(
@@ -64,6 +70,10 @@ def _decided(
     """Adds to `notes` what the comparison with the baseline had to assume."""
     part, after, before = assess(given, settings), validated(given, settings)[0], None
     doubts, whole = [*_left_out(given, settings, ""), *_stray_scores(given, "The")], after
+    doubts += (unread := list(_unread_prompts(rule.maybe_truncated)))
+    if unread and part.consistency_summary.stability_classification not in FAILING:
+        part.consistency_summary.stability_classification = None
+        part.unavailable["stability_classification"] = unread[0].sentence
     if partner:
         doubts += _left_out(partner, settings, "The baseline's ")
         doubts += _stray_scores(partner, "The baseline's")
@@ -76,19 +86,41 @@ def _decided(
             f"The baseline has no {subject(given) or 'such part'}, so it is checked alone."
         )
     scale = _scale(after)
-    answers = Answers(replace(after, scale=scale), scale[1] - scale[0] or 1)
+    after_on_scale = replace(after, scale=scale)
+    answers = Answers(after_on_scale, after_on_scale.width or 1)
     earlier = Answers(before, answers.width) if before else None
     limits = rule.limits.of(given.criterion)
     part.checks = [*doubts, *reliability.checks(answers, earlier, limits, settings.min_items)]
     if worst_of(each.decision for each in part.checks) == "PASS":
         part.checks += _with_new_items(whole, answers, limits)
+    part.zero_shot, of_zero_shot, assumed = assess_zero_shot(
+        given, partner, answers, limits, settings
+    )
+    part.checks += of_zero_shot
+    notes += assumed
+    for check in part.checks:
+        if check.decision == "INCONCLUSIVE" and not check.next_step:
+            check.next_step = next_steps.next_step(check, given.criterion)
     part.agreement = answers.agreement(after.gold)
     part.change = change(answers, earlier) if earlier else None
     if rule.name == "classes":
-        part.decision, part.reason = classes.decide(part, after, settings.threshold)
+        part.decision, part.reason, part.next_step = classes.decide(part, after, settings.threshold)
+        if unread and part.decision == "PASS":
+            part.decision = "INCONCLUSIVE"
+            part.reason, part.next_step = unread[0].sentence, unread[0].next_step
     else:
         part.decision = worst_of(each.decision for each in part.checks)
     return part
+
+
+def _unread_prompts(count: int) -> Iterator[Check]:
+    if count:
+        yield undecided(
+            "truncation",
+            f"The endpoint wasn't shown to read the whole of {count:,} long prompts, and a judge "
+            "that misses its examples looks steady.",
+            "Use an endpoint that reports true token counts, or shorter prompts.",
+        )
 
 
 def _left_out(scores: Scores, settings: Settings, whose: str) -> Iterator[Check]:
@@ -97,7 +129,7 @@ def _left_out(scores: Scores, settings: Settings, whose: str) -> Iterator[Check]
     if lost:
         others = f" So were {len(lost) - 1:,} more." if len(lost) > 1 else ""
         sentence = f"{whose}{lost[0].example_config_id} was left out: {lost[0].reason}.{others}"
-        yield undecided("answers", sentence)
+        yield undecided("answers", sentence, next_steps.MORE_ANSWERS)
 
 
 def _with_new_items(whole: Scores, shared: Answers, limits: Limits) -> Iterator[Check]:
@@ -123,7 +155,8 @@ def _stray_scores(scores: Scores, whose: str) -> Iterator[Check]:
         yield undecided(
             "scale",
             f"{whose} scores run from {kinds[0]:g} to {kinds[-1]:g}, with none between {below:g} "
-            f"and {above:g}. Limits are shares of the scale, so give it with --scale MIN MAX.",
+            f"and {above:g}.",
+            "Limits are shares of the scale, so give it with --scale MIN MAX.",
         )
 
 

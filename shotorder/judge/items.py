@@ -23,7 +23,8 @@ class Allowance:
     within_sets: Array
     # The standard deviation of one configuration's mean.
     error: Array
-    noise: Noise | None
+    # That of one answer, over all items. None where no prompt was repeated.
+    pooled_error: float | None
 
 
 def _ranges(means: Array, sets: list[list[int]]) -> tuple[Array, Array, Array]:
@@ -51,14 +52,21 @@ def allowance(scores: Scores) -> Allowance:
         error * np.quantile(np.nan_to_num(each), 0.95)
         for each in _ranges(draws, list(scores.sets.values()))
     )
+    return Allowance(overall, between, within, error, np.sqrt(pooled))
+
+
+def noise_of(scores: Scores) -> Noise | None:
+    allowances = [allowance(measure) for _, measure in scores.measures()]
+    if allowances[0].pooled_error is None:
+        return None
+    values = scores.grades[scores.few_shot]
     first, later = values[:, :, :1], values[:, :, 1:]
     differs = (first != later)[~np.isnan(first) & ~np.isnan(later)]
-    noise = Noise(
-        standard_deviation=np.sqrt(pooled),
+    return Noise(
+        standard_deviation=None if scores.is_nominal else allowances[0].pooled_error,
         disagreement=differs.mean() if differs.size else 0,
-        range_allowance=np.median(overall),
+        range_allowance=np.median(np.max([allowed.overall for allowed in allowances], 0)),
     )
-    return Allowance(overall, between, within, error, noise)
 
 
 def level(size: float, threshold: float) -> Sensitivity | None:
@@ -78,15 +86,21 @@ def _abstention_flips(scores: Scores) -> tuple[Array, Array, Array]:
     return overall > 0, between > 0.5, within > 0
 
 
-def per_item(scores: Scores, allowed: Allowance, threshold: float) -> list[ItemAnalysis]:
+def _movements(scores: Scores) -> Array:
+    """(3, item): beyond noise, the range overall, between sets and within one."""
+    allowed, ranges = allowance(scores), _ranges(scores.means, list(scores.sets.values()))
+    return tidy(np.array(ranges) - [allowed.overall, allowed.between_sets, allowed.within_sets])
+
+
+def per_item(scores: Scores, threshold: float) -> list[ItemAnalysis]:
+    """Of classes, an item's movement is that of the class whose share moves most."""
     means, abstained = scores.means[scores.few_shot], scores.abstained[scores.few_shot].sum(0)
-    raw = _ranges(scores.means, list(scores.sets.values()))
-    margins = allowed.overall, allowed.between_sets, allowed.within_sets
-    overall, between, within = (tidy(a - b) for a, b in zip(raw, margins, strict=True))
+    overall, between, within = np.fmax.reduce([_movements(x) for _, x in scores.measures()])
     # Means over orders are less noisy, so they can show a movement that single scores hide.
     overall = np.fmax.reduce([overall, between, within])
     flips, set_flips, order_flips = _abstention_flips(scores)
     numbers = np.isfinite(means).sum(0)
+    numeric = 0 * numbers if scores.is_nominal else numbers
     lowest, highest = (x.reduce(means, 0, initial=np.nan) for x in (np.fmin, np.fmax))
     variance = mean_of((means - mean_of(means, 0)) ** 2, 0)
 
@@ -103,8 +117,8 @@ def per_item(scores: Scores, allowed: Allowance, threshold: float) -> list[ItemA
     return [
         ItemAnalysis(
             item_id=item,
-            score_range=Range(min=lowest[n], max=highest[n]) if numbers[n] else None,
-            score_variance=variance[n] if numbers[n] > 1 else None,
+            score_range=Range(min=lowest[n], max=highest[n]) if numeric[n] else None,
+            score_variance=variance[n] if numeric[n] > 1 else None,
             stability=stability(n),
             example_set_sensitivity=level(between[n], threshold),
             ordering_sensitivity=level(within[n], threshold),

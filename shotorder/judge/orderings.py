@@ -1,12 +1,14 @@
 """What the order of a set's examples does: primacy, recency, and each ordering's own shift."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from shotorder.analysis.intervals import ALPHA, Array, Z
 from shotorder.analysis.regression import mean_test, tested
+from shotorder.judge.items import allowance
 from shotorder.judge.schema import OrderingEffect
 from shotorder.judge.scores import Scores, mean_of, median_of, tidy
 from shotorder.judge.sets import SMALLEST_SHARE
@@ -86,9 +88,11 @@ def _is_detected(tests: list[_EndTest]) -> bool | None:
     return min(each.p for each in tests) * len(tests) < ALPHA / 2 if tests else None
 
 
-def per_ordering(scores: Scores, error: Array, threshold: float) -> OrderingFindings:
-    """`error` is each item's noise in one configuration."""
-    sets = [rows for rows in scores.sets.values() if len(rows) > 1]
+def _shifts(
+    scores: Scores, sets: list[list[int]], threshold: float
+) -> Iterator[tuple[str, float, Array]]:
+    """Each ordering's name, its mean shift, and whether it moves each item beyond noise."""
+    error = allowance(scores).error
     shifts = defaultdict(list)
     moved: dict[str, Array] = defaultdict(lambda: np.zeros(len(scores.items), bool))
     for rows in sets:
@@ -100,18 +104,33 @@ def per_ordering(scores: Scores, error: Array, threshold: float) -> OrderingFind
             change = (own - usual) * (2 if len(rows) == 2 else 1)
             shifts[name].append(abs(float(mean_test(change).value)))
             moved[name] |= tidy(np.abs(change) - Z * np.sqrt(2) * error) > threshold
-    first, last = _end_tests(scores, sets, threshold)
+    for name, by_set in shifts.items():
+        yield name, float(np.mean(by_set)), moved[name]
+
+
+def per_ordering(scores: Scores, threshold: float) -> OrderingFindings:
+    """Of classes, each is tested, and an ordering's shift is that of the one that moves most."""
+    sets = [rows for rows in scores.sets.values() if len(rows) > 1]
+    shifts: dict[str, float] = {}
+    moved: dict[str, Array] = {}
+    first: list[_EndTest] = []
+    last: list[_EndTest] = []
+    for _, measure in scores.measures():
+        for name, shift, is_moved in _shifts(measure, sets, threshold):
+            shifts[name] = max(shift, shifts.get(name, 0))
+            moved[name] = is_moved | moved.get(name, False)
+        of_first, of_last = _end_tests(measure, sets, threshold)
+        first, last = first + of_first, last + of_last
     primacy, recency = _is_detected(first), _is_detected(last)
-    width = scores.scale[1] - scores.scale[0]
     effects = [
         OrderingEffect(
             ordering_id=name,
             primacy_effect_detected=primacy,
             recency_effect_detected=recency,
-            position_bias_magnitude=min(1, float(np.mean(own)) / width) if width else 0,
+            position_bias_magnitude=min(1, shift / scores.width) if scores.width else 0,
             affected_item_positions=np.flatnonzero(moved[name]).tolist(),
         )
-        for name, own in shifts.items()
+        for name, shift in shifts.items()
     ]
     lacking = caution = None
     if not all(each.is_against_middle for each in first + last):

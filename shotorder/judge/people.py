@@ -6,9 +6,10 @@ import numpy as np
 
 from shotorder.analysis.agreement import kappa_by_item, mean_over_items
 from shotorder.analysis.intervals import Array
-from shotorder.judge.answers import Answers, commonest
+from shotorder.judge.answers import Answers
 from shotorder.judge.deciding import decided, points, undecided, unit
 from shotorder.judge.schema import Check
+from shotorder.judge.scores import commonest, grade_text
 from shotorder.study.gate import Limits
 
 
@@ -24,11 +25,12 @@ def _against_median(answers: Answers, min_items: int) -> Iterator[Check]:
     gold = _gold(answers)
     if not np.isfinite(gold).any():
         return
-    usual = commonest(gold) if answers.scores.is_nominal else float(np.nanmedian(gold))
+    usual = float(commonest(gold) if answers.scores.is_nominal else np.nanmedian(gold))
     found = mean_over_items(answers.errors(gold) - answers.distance(np.array(usual), gold))
     if found and (found.low > 0 or found.items >= min_items):
+        guess = grade_text(answers.scores.shown(usual), ".3g")
         sentence = (
-            f"Against always answering {usual:.3g}, its error against people's scores differs by "
+            f"Against always answering {guess}, its error against people's scores differs by "
             f"{points(found, unit(answers))}."
         )
         yield decided("accuracy", found, 0, (found.low <= 0, found.low > 0), sentence, 0)
@@ -77,6 +79,7 @@ def unlabelled_items(after: Answers, before: Answers, limits: Limits) -> Iterato
             yield undecided(
                 "unlabelled",
                 f"The {rest.items:,} items with no label move by {points(rest, unit(after))}, "
-                f"and the labelled ones by {points(known, unit(after))}. Label some of the former.",
+                f"and the labelled ones by {points(known, unit(after))}.",
+                "Label some of the former.",
             )
             return

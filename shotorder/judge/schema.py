@@ -11,6 +11,7 @@ Id = int | str
 # From the best to the worst.
 Decision = Literal["PASS", "INCONCLUSIVE", "FAIL"]
 Rule = Literal["classes", "reliability"]
+DEFAULT_RULE: Rule = "reliability"
 Sensitivity = Literal["NONE", "LOW", "MODERATE", "HIGH"]
 Classification = Literal["STABLE", "MODERATELY_STABLE", "UNSTABLE", "HIGHLY_UNSTABLE"]
 Representativeness = Literal["REPRESENTATIVE", "POTENTIALLY_BIASED", "UNREPRESENTATIVE"]
@@ -120,7 +121,8 @@ class Exclusion(Stored):
 
 
 class Noise(Stored):
-    standard_deviation: float
+    # Null where the options have no order.
+    standard_deviation: float | None
     disagreement: float
     range_allowance: float
 
@@ -139,6 +141,8 @@ class Check(Stored):
     items_needed: int | None = None
     # Noise, order, set, position or another factor.
     source: str | None = None
+    # What to do about an inconclusive check.
+    next_step: str | None = None
 
 
 class Agreement(Stored):
@@ -153,10 +157,12 @@ class Agreement(Stored):
 
 
 class MovedItem(Stored):
+    """Where the options have no order, these are their names."""
+
     item_id: Id
-    before: float
-    after: float
-    gold: float | None
+    before: float | str
+    after: float | str
+    gold: float | str | None
 
 
 class Change(Stored):
@@ -168,12 +174,21 @@ class Change(Stored):
     moved_most: list[MovedItem]
 
 
+class ZeroShot(Stored):
+    """Of the prompt with no examples, where the other figures are of those with examples."""
+
+    agreement: Agreement | None
+    change: Change | None
+
+
 class Assessment(Stored):
     """Of one judge, or of a panel's majority, on one criterion."""
 
     judge: str | None
     criterion: str | None
-    scale: Range
+    # Options in no order have `classes`, and no scale.
+    scale: Range | None
+    classes: list[str] | None
     consistency_summary: Summary
     per_item_analysis: list[ItemAnalysis]
     baseline: list[str]
@@ -190,12 +205,14 @@ class Assessment(Stored):
     # Why a field is null, by field.
     unavailable: dict[str, str]
     decision: Decision = "INCONCLUSIVE"
-    # Of a decision by the `classes` rule.
+    # Of a decision by the `classes` rule, and what to do if it is inconclusive.
     reason: str | None = None
+    next_step: str | None = None
     # They decide under the `reliability` rule only.
     checks: list[Check] = Field(default_factory=list)
     agreement: Agreement | None = None
     change: Change | None = None
+    zero_shot: ZeroShot | None = None
 
 
 class Cause(Stored):

@@ -1,13 +1,14 @@
 """What a check works on: one judge's scores for one criterion."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from shotorder.analysis.intervals import Array
+from shotorder.errors import brief
 from shotorder.store.formats import Level
 from shotorder.store.grid import Grid
 from shotorder.study.values import RowId
@@ -65,12 +66,69 @@ class Scores:
     is_scale_observed: bool = False
     # (item,): people's scores, and NaN where an item has none.
     gold: Array | None = None
-    # Whether the grades are names in no order, so that any two are equally far apart.
-    is_nominal: bool = False
+    # Where the options have no order: their names. A grade is then a position among them.
+    classes: tuple[str, ...] = ()
+    # Of a pairwise judge whose study says so: each grade's side as -1 or 1, and 0 for a tie.
+    sides: Mapping[float, int] = field(default_factory=dict)
 
     @property
     def items(self) -> Sequence[RowId]:
         return self.grid.items
+
+    @property
+    def is_nominal(self) -> bool:
+        return bool(self.classes)
+
+    @property
+    def width(self) -> float:
+        """The furthest that two grades can be apart. Any two classes are 1 apart."""
+        return 1 if self.classes else self.scale[1] - self.scale[0]
+
+    @property
+    def is_scale_known(self) -> bool:
+        """Scores from 0 to 1 are taken as the whole scale, even where none was given."""
+        return not self.is_scale_observed or self.scale == (0, 1)
+
+    def shown(self, grade: float) -> float | str:
+        return self.classes[int(grade)] if self.classes else float(grade)
+
+    def recoded(self, recode: Callable[[Array], Array]) -> "Scores":
+        """With `recode` applied to every number: the judge's, people's and the examples'."""
+
+        def numbers(grades: Array) -> Array:
+            return np.where(np.isfinite(grades), recode(grades), grades)
+
+        def example_score(score: float | None) -> float | None:
+            return None if score is None else float(recode(np.array(score)))
+
+        configurations = [
+            replace(x, example_scores=x.example_scores and (*map(example_score, x.example_scores),))
+            for x in self.configurations
+        ]
+        answers, texts = self.grid.answers.copy(), self.texts
+        answers["grade"] = numbers(self.grades)
+        if texts:
+            sets = {
+                name: [replace(x, score=example_score(x.score)) for x in examples]
+                for name, examples in texts.sets.items()
+            }
+            texts = replace(texts, sets=sets, pool_scores=numbers(texts.pool_scores))
+        return replace(
+            self,
+            configurations=configurations,
+            grid=replace(self.grid, answers=answers),
+            texts=texts,
+            gold=None if self.gold is None else numbers(self.gold),
+        )
+
+    def measures(self) -> Iterator[tuple[str | None, "Scores"]]:
+        """What can be averaged: the grades, or for each class given, a score of 1 where it is."""
+        if not self.classes:
+            yield None, self
+            return
+        for position in np.unique(self.grades[np.isfinite(self.grades)]).tolist() or [0]:
+            indicator = self.recoded(partial(_is_class, position))
+            yield self.classes[int(position)], replace(indicator, scale=(0, 1), classes=())
 
     @cached_property
     def grades(self) -> Array:
@@ -113,6 +171,31 @@ class Scores:
     def zero_shot(self) -> Array | None:
         rows = [row for row, each in enumerate(self.configurations) if each.set is None]
         return mean_of(self.means[rows], 0) if rows else None
+
+
+def _is_class(position: float, grades: Array) -> Array:
+    return np.asarray(grades == position, float)
+
+
+def grade_text(grade: float | str, form: str = "g") -> str:
+    """A number, or a class's name."""
+    return brief(grade) if isinstance(grade, str) else format(grade, form)
+
+
+def votes_of(values: Array) -> Array:
+    """For each number, how many along the first axis equal it. 0 for what is no number."""
+    votes = np.zeros(values.shape, int)
+    for kind in np.unique(values[np.isfinite(values)]):
+        votes += (values == kind) * np.sum(values == kind, 0)
+    return votes
+
+
+def commonest(values: Array) -> Array:
+    """Over the numbers of the first axis, and NaN where there is none. A tie goes to the first."""
+    if not len(values):
+        return np.full(values.shape[1:], np.nan)
+    winners = np.take_along_axis(values, votes_of(values).argmax(0, keepdims=True), 0)[0]
+    return np.where(np.isfinite(winners), winners, np.nan)
 
 
 def mean_of(values: Array, axis: int) -> Array:

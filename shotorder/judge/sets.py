@@ -13,6 +13,7 @@ from shotorder.judge.scores import GradedExample, Scores, Texts, mean_of, tidy
 # Of the threshold: the smallest shift that is worth naming.
 SMALLEST_SHARE = 0.2
 _ODD, _VERY_ODD = 2, 3
+NO_ORDER = "The options have no order, so they have no mean and no range."
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ def per_set(scores: Scores, threshold: float) -> SetFindings:
     for each in found:
         if scores.texts and each.example_set_id in scores.texts.sets:
             shown = scores.texts.sets[each.example_set_id]
-            each.representativeness_flag = _representativeness(shown, scores.texts)
+            each.representativeness_flag = _representativeness(shown, scores.texts, scores)
+    if scores.is_nominal:
+        return SetFindings([], found, None, NO_ORDER)
     names, baseline = _baseline(scores)
     if baseline is None:
         if len(found) != 2:
@@ -63,17 +66,19 @@ def per_set(scores: Scores, threshold: float) -> SetFindings:
     return SetFindings(names, found)
 
 
-def _representativeness(shown: list[GradedExample], texts: Texts) -> Representativeness:
+def _representativeness(
+    shown: list[GradedExample], texts: Texts, scores: Scores
+) -> Representativeness:
     """By how many standard errors of a random draw the set's mean score and length are off."""
     labels = [each.score for each in shown if each.score is not None]
     lengths = np.log1p([len(each.text.split()) for each in shown])
+    compared = [(lengths, np.log1p(texts.pool_words))]
+    if not scores.is_nominal:
+        compared.append((np.array(labels), texts.pool_scores))
     oddness = max(
         (
             abs(np.mean(own) - pool.mean()) * np.sqrt(len(own)) / pool.std()
-            for own, pool in (
-                (np.array(labels), texts.pool_scores),
-                (lengths, np.log1p(texts.pool_words)),
-            )
+            for own, pool in compared
             if len(own) and len(pool) and np.ptp(pool)
         ),
         default=0,

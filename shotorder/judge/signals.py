@@ -4,6 +4,7 @@ Each is a difference between one set's scores and other sets' for the same items
 quality cancels. It must show against each of them, so that no set is blamed for another's fault.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -15,7 +16,7 @@ from shotorder.analysis.significance import holm
 from shotorder.judge.features import ItemIndex, length_ranks
 from shotorder.judge.items import level
 from shotorder.judge.schema import Evidence, Signal, SignalType
-from shotorder.judge.scores import GradedExample, Scores, Texts, mean_of
+from shotorder.judge.scores import GradedExample, Scores, Texts, grade_text, mean_of
 from shotorder.judge.sets import SMALLEST_SHARE
 
 _MOST_REFERENCES, _CLEAR_CORRELATION = 4, 0.6
@@ -50,8 +51,8 @@ def _length_direction(shown: list[GradedExample]) -> float:
 
 
 class _Search:
-    def __init__(self, scores: Scores, texts: Texts) -> None:
-        self._scores, self._texts, self._index = scores, texts, ItemIndex(texts.items)
+    def __init__(self, scores: Scores, texts: Texts, index: ItemIndex) -> None:
+        self._scores, self._texts, self._index = scores, texts, index
         self._means = dict(zip(scores.sets, scores.set_means, strict=True))
         self._nearest = {k: self._index.nearest_scores(texts.sets[k]) for k in scores.sets}
         self._directions = {k: _length_direction(texts.sets[k]) for k in scores.sets}
@@ -128,21 +129,48 @@ class _Search:
 
 
 def signals(scores: Scores, texts: Texts, threshold: float) -> Iterator[Signal]:
-    search = _Search(scores, texts)
-    tests = search.memorization, search.length, search.phrase
-    for (kind, description), test in zip(_DESCRIPTIONS.items(), tests, strict=True):
-        suspects = {name: found for name in scores.sets if (found := test(name))}
-        adjusted = holm([each.p for each in suspects.values()])
-        for (name, each), p in zip(suspects.items(), adjusted, strict=True):
-            size = abs(each.shift)
-            if p < ALPHA and each.shows_against_each and size >= SMALLEST_SHARE * threshold:
-                severity = level(size, threshold)
-                yield Signal(
-                    signal_type=kind,
-                    description=f"{description}, by {size:.2f} points in set {name}.",
-                    severity="LOW" if severity in (None, "NONE") else severity,
-                    evidence=Evidence(
-                        shift=each.shift, p_adjusted=p, example_id=each.example, item_ids=each.items
-                    ),
-                    affected_example_set_ids=[name],
-                )
+    """Of classes, each is tested, and a set's signal is that of the clearest."""
+    index = ItemIndex(texts.items)
+    # By kind, then by set and class.
+    suspects: dict[SignalType, dict[tuple[str, str | None], _Suspicion]] = defaultdict(dict)
+    for label, measure in scores.measures():
+        search = _Search(measure, measure.texts or texts, index)
+        tests = search.memorization, search.length, search.phrase
+        for kind, test in zip(_DESCRIPTIONS, tests, strict=True):
+            suspects[kind] |= {(name, label): x for name in scores.sets if (x := test(name))}
+    for kind, by_set in suspects.items():
+        adjusted = holm([suspicion.p for suspicion in by_set.values()])
+        held = defaultdict(list)
+        for ((name, label), suspicion), p in zip(by_set.items(), adjusted, strict=True):
+            is_large = abs(suspicion.shift) >= SMALLEST_SHARE * threshold
+            if p < ALPHA and suspicion.shows_against_each and is_large:
+                held[name].append(_signal(kind, name, label, suspicion, p, threshold))
+        for of_set in held.values():
+            yield min(of_set, key=lambda x: (x.evidence.p_adjusted, -abs(x.evidence.shift)))
+
+
+def _signal(
+    kind: SignalType,
+    name: str,
+    label: str | None,
+    suspicion: _Suspicion,
+    p: float,
+    threshold: float,
+) -> Signal:
+    size = abs(suspicion.shift)
+    amount = f"{size:.2f} points"
+    if label is not None:
+        amount = f"{size:.2f} in the share of {grade_text(label)}"
+    severity = level(size, threshold)
+    return Signal(
+        signal_type=kind,
+        description=f"{_DESCRIPTIONS[kind]}, by {amount} in set {name}.",
+        severity="LOW" if severity in (None, "NONE") else severity,
+        evidence=Evidence(
+            shift=suspicion.shift,
+            p_adjusted=p,
+            example_id=suspicion.example,
+            item_ids=suspicion.items,
+        ),
+        affected_example_set_ids=[name],
+    )

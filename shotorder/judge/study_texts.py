@@ -11,6 +11,7 @@ from shotorder.data.rows import Rows
 from shotorder.design.grading import Grading
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge.scores import GradedExample, Scores, Texts
+from shotorder.study.judge import Criterion
 from shotorder.study.values import RowId
 
 
@@ -25,10 +26,16 @@ class StudyTexts:
         row = rows.table.rows[index]
         return "\n".join(str(row[name]) for name in self._fields if row.get(name))
 
-    def of(self, criterion: str, items: Sequence[RowId], sets: dict[str, list[int]]) -> Texts:
-        """`sets` has each set's rows, as indices into the pool."""
+    def of(
+        self,
+        criterion: str,
+        values: Sequence[float | None],
+        items: Sequence[RowId],
+        sets: dict[str, list[int]],
+    ) -> Texts:
+        """`values` has each choice's grade, and `sets` each set's rows as indices into the pool."""
         grading, pool = self.grading, self.grading.pool
-        labels, values = grading.labels[criterion], grading.rubric.criteria[criterion].values
+        labels = grading.labels[criterion]
         if unknown := [item for item in items if item not in self._items]:
             hint = suggest(str(unknown[0]), map(str, self._items))
             raise InputError(f"The study's data has no item {brief(unknown[0])}. {hint}")
@@ -55,15 +62,20 @@ def _one_of(name: str | None, known: list[str], column: str) -> str:
     return name or known[0]
 
 
+def criterion_of(scores: Scores, study: StudyTexts) -> Criterion:
+    criteria = study.grading.rubric.criteria
+    return criteria[_one_of(scores.criterion, list(criteria), "criterion")].criterion
+
+
 def with_texts(scores: Scores, study: StudyTexts) -> Scores:
     rubric = study.grading.rubric
-    criterion = _one_of(scores.criterion, list(rubric.criteria), "criterion")
+    criterion = criterion_of(scores, study).name
     judge = _one_of(scores.judge, [each.id for each in rubric.judge.panel], "judge")
     drawn = study.grading.sets(judge, criterion)
     sized = {f"{name}_{len(rows)}shot": rows for name, rows in drawn}
     known = sized if len(dict(drawn)) < len(drawn) else dict(drawn)
     sets = {name: known[_one_of(name, list(known), "example_set_id")] for name in scores.sets}
-    texts = study.of(criterion, scores.items, sets)
+    texts = study.of(criterion, rubric.criteria[criterion].values, scores.items, sets)
     for each in scores.configurations:
         theirs = [x.score for x in texts.sets.get(each.set or "", [])]
         if each.example_scores and Counter(each.example_scores) != Counter(theirs):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from shotorder.judge.assess import subject
-from shotorder.judge.schema import Agreement, Assessment, Change, Check, Rule, worst_of
+from shotorder.judge.schema import Agreement, Assessment, Change, Check, Rule, ZeroShot, worst_of
+from shotorder.judge.scores import grade_text
 
 _MOST_MOVED = 3
 # Each figure's name, field and format.
@@ -37,31 +38,44 @@ def _of_part(part: Assessment, rule: Rule) -> Iterator[str]:
     failed = [each for each in part.checks if each.decision == "FAIL"]
     doubted = [each for each in part.checks if each.decision == "INCONCLUSIVE"]
     if rule == "classes":
-        yield part.reason or ""
+        yield " ".join(filter(None, [part.reason, part.next_step]))
         if part.decision == "PASS" and failed:
             yield f"Warning: --rule reliability fails it. {failed[0].sentence}"
     elif failed or doubted:
         yield from (each.sentence for each in failed)
-        yield from (f"{'Undecided: ' if failed else ''}{_with_remedy(each)}" for each in doubted)
+        yield from (f"{'Undecided: ' if failed else ''}{finding(each)}" for each in doubted)
     else:
         yield next(each.sentence for each in part.checks if each.name == "reliability")
+    intervals = {check.name: check.interval for check in part.checks}
+    # A judge that now has zero-shot alone has a `zero_shot` too, but no configuration with a set.
+    lead = "With examples: " if part.zero_shot and part.example_set_analysis else ""
+    yield from (lead + line for line in _figures(part, intervals.get("error")))
+    if part.zero_shot:
+        for line in _figures(part.zero_shot, intervals.get("zero-shot error")):
+            yield f"Zero-shot{'' if part.zero_shot.change else ', which decides nothing'}: {line}"
+    if rule == "reliability" and part.decision == "PASS" and "chance" not in intervals:
+        lacking = (
+            "People's scores are too few or all alike"
+            if part.agreement
+            else "There are no people's scores"
+        )
+        yield f"{lacking}, so this doesn't say that the judge is right."
+
+
+def finding(check: Check) -> str:
+    return " ".join(filter(None, [check.sentence, check.next_step]))
+
+
+def _figures(part: Assessment | ZeroShot, error: tuple[float, float] | None) -> Iterator[str]:
+    """`error` is the interval of the error's growth."""
     if part.change:
-        yield from _of_change(part.change)
+        yield _of_change(part.change)
     if part.agreement:
-        yield _of_agreement(part.agreement, part)
-    elif rule == "reliability" and part.decision == "PASS":
-        yield "There are no people's scores, so this doesn't say that the judge is right."
+        before = part.change.agreement_before if part.change else None
+        yield _of_agreement(part.agreement, before, error)
 
 
-def _with_remedy(check: Check) -> str:
-    if check.items_needed:
-        return f"{check.sentence} About {check.items_needed:,} items would settle it."
-    if check.interval and check.name != "items":
-        return f"{check.sentence} More items are unlikely to settle it."
-    return check.sentence
-
-
-def _of_change(change: Change) -> Iterator[str]:
+def _of_change(change: Change) -> str:
     old, new = change.mean_before, change.mean_after
     said = []
     if old is not None and new is not None:
@@ -69,15 +83,19 @@ def _of_change(change: Change) -> Iterator[str]:
         is_same = f"{old:z.2f}" == f"{new:z.2f}"
         course = "stayed at" if is_same else f"{way} from {old:z.2f} to"
         said.append(f"The mean score {course} {new:z.2f}.")
-    moved = [f"{x.item_id} ({x.before:.3g} to {x.after:.3g})" for x in change.moved_most]
+    moved = [
+        f"{x.item_id} ({grade_text(x.before, '.3g')} to {grade_text(x.after, '.3g')})"
+        for x in change.moved_most
+    ]
     said.append(
         f"Items that moved most: {', '.join(moved[:_MOST_MOVED])}." if moved else "No item moved."
     )
-    yield " ".join(said)
+    return " ".join(said)
 
 
-def _of_agreement(now: Agreement, part: Assessment) -> str:
-    before = part.change.agreement_before if part.change else None
+def _of_agreement(
+    now: Agreement, before: Agreement | None, error: tuple[float, float] | None
+) -> str:
     figures = []
     for name, key, form in FIGURES:
         new, old = getattr(now, key), before and getattr(before, key)
@@ -85,6 +103,6 @@ def _of_agreement(now: Agreement, part: Assessment) -> str:
             values = [format(each, form) for each in (old, new) if each is not None]
             figures.append(f"{name} {' to '.join(values)}")
     way = ""
-    if interval := next((each.interval for each in part.checks if each.name == "error"), None):
-        way = " rose" if interval[1] < 0 else " fell" if interval[0] > 0 else " has no clear change"
+    if error:
+        way = " rose" if error[1] < 0 else " fell" if error[0] > 0 else " has no clear change"
     return f"Agreement with people{way}, on {now.items:,} items: {', '.join(figures)}."

@@ -30,7 +30,7 @@ from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.layout import json_text
 from shotorder.store.results import read_full_grid
 from shotorder.study.gate import GivenLimits
-from shotorder.study.schema import StudyConfig
+from shotorder.study.schema import Gate, StudyConfig
 
 _MOST_DRAWN = 24
 
@@ -66,9 +66,11 @@ def effects(part: Assessment) -> Iterator[str]:
             yield "Scores follow the last example's grade (recency)."
     yield from (each.description for each in part.overfitting_signals or [])
     if noise := part.noise:
+        deviation = noise.standard_deviation
+        size = "" if deviation is None else f" (standard deviation {deviation:.2f})"
         yield (
-            f"Identical prompts disagree {percent(noise.disagreement)} of the time (standard "
-            f"deviation {noise.standard_deviation:.2f}); that noise is allowed for."
+            f"Identical prompts disagree {percent(noise.disagreement)} of the time{size}; that "
+            "noise is allowed for."
         )
     yield from part.cautions
 
@@ -195,7 +197,7 @@ def _pointer(report: Report) -> list[str]:
     threshold = report.settings.threshold
     said = [f"{subject(part)}: {headline(part, threshold)}" for part in report.parts]
     said = said or [f"Stability: {headline(report, threshold)}"]
-    return [*said, "`shotorder check RUN --rule reliability` gives the gate's verdict."]
+    return [*said, "`shotorder check RUN` gives the gate's verdict."]
 
 
 def write_judge_report(
@@ -203,9 +205,11 @@ def write_judge_report(
 ) -> dict[str, list[str]]:
     """What `run` and `report` write for a judge: the check, at its default settings."""
     parts, plan = with_majorities(list(run_scores(folder, access)), Settings()), folder.plan()
-    gate = plan.study.gate
-    rule = GateRule("reliability", GivenLimits(gate)) if gate else GateRule()
-    report = check(parts, Settings(), rule)
+    limits, maybe_truncated = (
+        GivenLimits(plan.study.gate or Gate()),
+        folder.manifest().maybe_truncated,
+    )
+    report = check(parts, Settings(), GateRule(limits=limits, maybe_truncated=maybe_truncated))
     findings = {
         "verdict": _pointer(report),
         "effects": all_effects(report),

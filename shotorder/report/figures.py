@@ -5,7 +5,8 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib import colormaps
+from matplotlib.colors import Colormap, LinearSegmentedColormap, ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -14,7 +15,7 @@ from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.factors import main_groups, main_rows
 from shotorder.analysis.intervals import Array
 from shotorder.analysis.transfer import Transfer
-from shotorder.judge.scores import Scores, mean_of
+from shotorder.judge.scores import Scores, commonest, mean_of
 from shotorder.report.factor_figures import factor_pictures
 from shotorder.report.names import REMEDIES, level_names
 from shotorder.report.numbers import counted
@@ -279,13 +280,18 @@ def _transfer(transfers: Sequence[Transfer]) -> Picture:
 
 
 def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
-    means, names = scores.means, [each.id for each in scores.configurations]
-    shown = means[:, np.argsort(mean_of(means, 0), kind="stable")]
+    names, classes = [each.id for each in scores.configurations], scores.classes
+    grades = commonest(np.moveaxis(scores.grades, 2, 0)) if classes else scores.means
+    usual = commonest(grades) if classes else mean_of(grades, 0)
+    shown = grades[:, np.argsort(usual, kind="stable")]
     shown = shown[:: -(-len(names) // _MOST_CELLS), :: -(-len(scores.items) // _MOST_CELLS)]
-    figure, (axes,) = new_panels(1.3 + 0.17 * min(len(names), _MOST_NAMED))
-    low, high = scores.scale
+    figure, (axes,) = new_panels(
+        1.3 + 0.17 * max(min(len(names), _MOST_NAMED), min(len(classes), _MOST_NAMED))
+    )
+    low, high = (-0.5, len(classes) - 0.5) if classes else scores.scale
     image = axes.imshow(
         shown,
+        cmap=_class_colours(len(classes)) if classes else None,
         vmin=low,
         vmax=high if high > low else low + 1,
         aspect="auto",
@@ -296,11 +302,24 @@ def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
         axes.set_yticks(range(len(names)), list(map(short, names)))
     else:
         axes.set_ylabel("configurations")
-    axes.set_xlabel("items, from the lowest mean score to the highest")
-    figure.colorbar(image, label=f"score, from {low:g} to {high:g}")
-    sampled = " An evenly spaced sample is shown." if shown.shape != means.shape else ""
+    if classes:
+        axes.set_xlabel("items, grouped by their commonest class")
+        named = range(len(classes) if len(classes) <= _MOST_NAMED else 0)
+        figure.colorbar(image).set_ticks(named, labels=[short(classes[n], 20) for n in named])
+    else:
+        axes.set_xlabel("items, from the lowest mean score to the highest")
+        figure.colorbar(image, label=f"score, from {low:g} to {high:g}")
+    sampled = " An evenly spaced sample is shown." if shown.shape != grades.shape else ""
     caption = (
         "Each item's score in each configuration. A stable judge draws columns of one colour; "
         f"white has no number.{sampled}"
     )
     yield "scores", Picture(figure, caption)
+
+
+def _class_colours(count: int) -> Colormap:
+    return (
+        ListedColormap(COLOURS[:count])
+        if count <= len(COLOURS)
+        else colormaps["turbo"].resampled(count)
+    )

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from shotorder.judge.assess import subject
-from shotorder.judge.schema import Assessment, Report
-from shotorder.judge.verdict import FIGURES
+from shotorder.judge.schema import Agreement, Assessment, Report, ZeroShot
+from shotorder.judge.verdict import FIGURES, finding
 from shotorder.report.numbers import count, decimal
-from shotorder.report.table import Columns, ReportTable, markdown_text
+from shotorder.report.table import Columns, Format, ReportTable, markdown_text
 
 _MOST_PARTS = 20
 
@@ -15,29 +15,42 @@ def gate_tables(part: Assessment, is_deciding: bool) -> Iterator[tuple[str, Repo
     of_checks: Columns = {
         "check": (str, [x.name for x in part.checks]),
         "outcome": (str, [x.decision for x in part.checks]),
-        "finding": (str, [x.sentence for x in part.checks]),
+        "finding": (str, list(map(finding, part.checks))),
     }
     note = "" if is_deciding else "These decide only with --rule reliability."
     yield "checks", ReportTable("Checks of the reliability rule", of_checks, note)
-    before = part.change.agreement_before if part.change else None
-    sides = {"before": before, "after" if before else "the judge": part.agreement}
-    if known := {name: each for name, each in sides.items() if each}:
+    agreements = _agreements(part)
+    if part.zero_shot:
+        agreements |= {f"{name}, zero-shot": x for name, x in _agreements(part.zero_shot).items()}
+    if agreements:
+        rows = agreements.values()
         of_agreement: Columns = {
-            "scores": (str, list(known)),
-            "items": (count, [each.items for each in known.values()]),
+            "scores": (str, list(agreements)),
+            "items": (count, [x.items for x in rows]),
         }
         for heading, key, form in FIGURES:
-            of_agreement[heading] = f"{{:{form}}}".format, [getattr(x, key) for x in known.values()]
+            of_agreement[heading] = f"{{:{form}}}".format, [getattr(x, key) for x in rows]
         note = "Of single answers. Kappa is quadratically weighted, unless options have no order."
         yield "agreement", ReportTable("Agreement with people", of_agreement, note)
-    if moved := part.change and part.change.moved_most:
-        of_moved: Columns = {
-            "item": (str, [x.item_id for x in moved]),
-            "before": (decimal, [x.before for x in moved]),
-            "after": (decimal, [x.after for x in moved]),
-            "people": (decimal, [x.gold for x in moved]),
-        }
-        yield "moved", ReportTable("Items that moved most", of_moved)
+    for name, title, figures in (
+        ("moved", "Items that moved most", part),
+        ("moved-zero-shot", "Items that moved most at zero-shot", part.zero_shot),
+    ):
+        if figures and figures.change and (moved := figures.change.moved_most):
+            grade: Format = str if part.classes else decimal
+            of_moved: Columns = {
+                "item": (str, [x.item_id for x in moved]),
+                "before": (grade, [x.before for x in moved]),
+                "after": (grade, [x.after for x in moved]),
+                "people": (grade, [x.gold for x in moved]),
+            }
+            yield name, ReportTable(title, of_moved)
+
+
+def _agreements(part: Assessment | ZeroShot) -> dict[str, Agreement]:
+    before = part.change.agreement_before if part.change else None
+    sides = {"before": before, "after" if before else "the judge": part.agreement}
+    return {name: agreement for name, agreement in sides.items() if agreement}
 
 
 def as_markdown(report: Report, title: str) -> str:

@@ -107,8 +107,11 @@ def _recommend(
     best = max(merits, key=lambda name: (name not in losers, follows_advice(name), merits[name]))
     reason = "it did best on the run's own items"
     if examples_help is not None and follows_advice(best):
-        effect, kind = ("help", "with") if examples_help else ("hurt", "without")
-        reason = f"examples {effect} on the run's own items, where it is the best {kind} them"
+        effect, kind = ("better", "with") if examples_help else ("worse", "without")
+        reason = (
+            f"the model did {effect} with examples on the run's own items, and this is the best "
+            f"prompt {kind} them"
+        )
     if any(merits[name] > merits[best] for name in losers):
         reason += ", apart from what lost a confirmation"
     return Recommendation(best, reason)

@@ -68,7 +68,7 @@ def write_report(
             raise InputError("A judge's report is about one run, and shows no text")
         return write_judge_report(folders[0], out, export, access or Access())
     runs = list(map(_usable, folders))
-    analyses = list(map(_analysis, folders, runs))
+    analyses = list(map(run_analysis, folders, runs))
     with page.drawing():
         if len(runs) > 1:
             return _write_several(folders, runs, analyses, out, export, texts)

@@ -12,7 +12,7 @@ from shotorder.judge.baseline import Baseline
 from shotorder.judge.changes import between_files, between_runs
 from shotorder.judge.explain import explain
 from shotorder.judge.gate import GateRule, check
-from shotorder.judge.schema import Report, Rule, Settings
+from shotorder.judge.schema import Report, Settings
 from shotorder.report.consistency import write_page
 from shotorder.report.gate import as_markdown
 from shotorder.report.provenance import provenance
@@ -29,6 +29,8 @@ from shotorder.study.schema import Gate
 JSON, PAGE, LOG = "consistency.json", "consistency.html", "check-log.jsonl"
 MARKDOWN = "consistency.md"
 _BASELINE = "baseline "
+# The settings that shape the report under either rule, but decide under `classes` alone.
+_OF_CLASSES = {"threshold", "classes"}
 
 
 def check_judge(request: CheckOptions) -> Report:
@@ -93,8 +95,11 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
     found = read_input(request)
     parts = with_majorities(found.parts, settings)
     report = check(parts, settings, _rule(request, found, settings))
+    if report.rule != "classes" and (unused := _OF_CLASSES.intersection(request.settings)):
+        flags = ", ".join(f"--{name}" for name in sorted(unused))
+        report.verdict.append(f"The decision doesn't use {flags}; for that, add --rule classes.")
     if model := request.explainer:
-        with asking(model, request.endpoint, found.study) as ask:
+        with asking(model, request.endpoint, found.study, found.private_request) as ask:
             report.explanation = explain(report, parts, found.rationales, model, ask)
     title, origin = request.source.name, [(f"{k} SHA-256", v) for k, v in inputs.items()]
     if found.plan:
@@ -110,9 +115,9 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
 def _rule(request: CheckOptions, found: CheckInput, settings: Settings) -> GateRule:
     if request.rule == "classes" and (request.baseline or request.limits):
         raise InputError("--baseline and --limit are for --rule reliability; remove --rule classes")
-    gate, baseline = found.study and found.study.gate, None
+    gate, baseline, maybe_truncated = found.study and found.study.gate, None, found.maybe_truncated
     if request.baseline:
-        before = read_baseline(request, request.baseline)
+        before = read_baseline(request, request.baseline, found.criteria)
         if found.plan and before.plan:
             changes = between_runs(found.plan, before.plan)
         else:
@@ -122,8 +127,8 @@ def _rule(request: CheckOptions, found: CheckInput, settings: Settings) -> GateR
                     "The study's `gate` is part of the change, so give limits with --limit."
                 )
         gate = before.study and before.study.gate
+        maybe_truncated += before.maybe_truncated
         baseline = Baseline(with_majorities(before.parts, settings), changes)
     limits = GivenLimits(gate or Gate(), typed_gate(request.limits))
     limits.refuse_unknown([each.criterion for each in found.parts if each.criterion])
-    usual: Rule = "reliability" if baseline or gate or request.limits else "classes"
-    return GateRule(request.rule or usual, limits, baseline)
+    return GateRule(request.rule, limits, baseline, maybe_truncated)

@@ -25,7 +25,8 @@ MOST_FAILED = 0.1
 class Results:
     plan: Plan
     grid: Grid
-    gold: NDArray[Any]  # (item,)
+    # (item,), or (item, criterion) until `with_conditions` leaves one of a judge's several.
+    gold: NDArray[Any]
     # (condition, item, choice). Minus infinity pads items that have fewer choices, and
     # written answers have no scores.
     scores: NDArray[Any]
@@ -81,9 +82,11 @@ class Results:
         names = {each.name for each in conditions}
         contrasts = [pair for pair in self.plan.contrasts if names.issuperset(pair)]
         plan = self.plan.model_copy(update={"conditions": conditions, "contrasts": contrasts})
-        return replace(
-            self, plan=plan, grid=self.grid.with_conditions(rows), scores=self.scores[rows]
-        )
+        gold = self.gold
+        if gold.ndim == 2:
+            gold = _squeezed(gold[:, list(map(_criteria(self.plan).index, _criteria(plan)))])
+        grid = self.grid.with_conditions(rows)
+        return replace(self, plan=plan, grid=grid, gold=gold, scores=self.scores[rows])
 
     def without_failures(self) -> "Results":
         """Paired figures need the same items everywhere, and a failure is no wrong answer."""
@@ -96,13 +99,22 @@ class Results:
         return replace(
             kept,
             grid=kept.grid.with_items(columns),
-            gold=self.gold[columns],
+            gold=kept.gold[columns],
             scores=kept.scores[:, columns],
             repairs_left_out=int(np.delete(kept.grid.answers["repaired"], columns, 1).sum()),
             failed_conditions=frozenset(each.name for each in self.plan.conditions).difference(
                 each.name for each in kept.plan.conditions
             ),
         )
+
+
+def _criteria(plan: Plan) -> list[str | None]:
+    """A study with no judge has one set of labels, which has no name."""
+    return list(dict.fromkeys(condition.criterion for condition in plan.conditions))
+
+
+def _squeezed(gold: NDArray[Any]) -> NDArray[Any]:
+    return gold[:, 0] if gold.shape[1] == 1 else gold
 
 
 def has_positions(plan: Plan) -> bool:
@@ -182,11 +194,13 @@ def read_results(
     if len(plan.conditions) * len(plan.items) * plan.study.repeats > limits.RECORDS:
         raise StoredFileError(f"{folder.path}: its plan has over {limits.RECORDS:,} records")
     grid = Grid.empty(len(plan.conditions), plan.items, plan.study.repeats)
-    gold = np.zeros(len(plan.items), np.int16)
+    criteria = _criteria(plan)
+    gold = np.zeros((len(plan.items), len(criteria)), np.int16)
+    criterion_of = [criteria.index(condition.criterion) for condition in plan.conditions]
     scores = np.empty((len(plan.conditions), len(plan.items), 0))
     texts: dict[int, dict[str, int]] = defaultdict(dict)
     for (row, column), record in records:
-        gold[column] = record.gold or 0
+        gold[column, criterion_of[row]] = record.gold or 0
         if isinstance(record, WrittenRecord):
             grid.observed[row, column] = True
             grid.answers[row, column] = [_written(each, texts[column]) for each in record.answers]
@@ -196,7 +210,7 @@ def read_results(
         scores[row, column, : len(record.scores)] = record.scores
         grid.observed[row, column, 0] = True
         grid.answers[row, column, 0] = _scored(record)
-    return Results(plan, grid, gold, scores, {})
+    return Results(plan, grid, _squeezed(gold), scores, {})
 
 
 def _within(
