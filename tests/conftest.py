@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from expectations import Expectations, read, record
 from helpers import (
     ROOT,
     SMOL,
@@ -29,6 +30,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # As the command does. Searching torch's objects for garbage would take much of the time.
 gc.set_threshold(100_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record", action="store_true", help="Write tests/expected again.")
+
+
+@pytest.fixture(autouse=True)
+def _expectations(request, monkeypatch, tmp_path_factory):
+    # Hypothesis draws other examples whenever the source changes.
+    if getattr(request.function, "is_hypothesis_test", False):
+        yield
+        return
+    module, test = request.path.stem, request.node.name
+    is_recording = request.config.getoption("--record")
+    expectations = Expectations([] if is_recording else read(module).get(test, []))
+    monkeypatch.setattr(Expectations, "current", expectations)
+    yield
+    if is_recording:
+        record(module, test, expectations.seen, tmp_path_factory.getbasetemp().parent)
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import yaml
+from expectations import Expectations
 from typer.testing import CliRunner
 
 from shotorder.cli import app
@@ -27,11 +29,15 @@ SMALL = {
     "max_position_embeddings": 1024,
 }
 VOCABULARY = 600
+_RUN_FOLDER = r"^(?:Run folder:|The plan is frozen in) (.+?)(?:plan\.json;.*)?$"
 
 
 def shotorder(*arguments, code=0):
     result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
     assert result.exit_code == code, result.output
+    if Expectations.current and not code and arguments[0] in ("run", "search", "confirm"):
+        for place in re.findall(_RUN_FOLDER, result.stdout, re.MULTILINE)[-1:]:
+            Expectations.current.check(Path(place))
     return result
 
 
