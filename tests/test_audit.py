@@ -1,7 +1,6 @@
 """Each way of altering a run fails the audit, which names the place."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -200,32 +199,6 @@ def test_checks_survive_optimised_python(out):
     assert done.returncode == 1 and place in done.stdout
 
 
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(ROOT / "tests" / "stored" / "format-1", tmp_path / "stored")
-
-
-def set_format(run, name, number):
-    if name.endswith(".json"):
-        alter_json(run, name, lambda document: document.update(format=number))
-    else:
-        write_lines(run / name, [line | {"format": number} for line in read_lines(run / name)])
-        reseal(run)
-
-
-@pytest.mark.parametrize("name", ["manifest.json", "records.jsonl", "summary.json"])
-def test_every_file_has_the_plans_format(out, stored, name):
-    set_format(out, name, 1)
-    assert re.search(f"{name}.*: format is 1, but should be 2", failure(out))
-    set_format(stored / "written", name, 2)
-    assert re.search(f"{name}.*: format is 2, but should be 1", failure(stored / "written"))
-
-
-def test_probes_have_the_plans_format(stored):
-    set_format(stored / "scored", "probes.jsonl", 2)
-    assert re.search("probes.jsonl.*: format is 2, but should be 1", failure(stored / "scored"))
-
-
 def change_prompt_rules(monkeypatch):
     rebuild = prompts.Rebuilder.rebuild
     monkeypatch.setattr(
@@ -236,14 +209,6 @@ def change_prompt_rules(monkeypatch):
 def change_reply_rules(monkeypatch):
     monkeypatch.setattr(replies.ReplyReader, "_free_text", lambda *_: "new")
     monkeypatch.setattr(replies.ReplyReader, "_grade", lambda *_: None)
-
-
-@pytest.mark.parametrize("name", ["chat", "written", "local-written"])
-def test_format_1_audits_whatever_the_present_rules_are(stored, monkeypatch, name):
-    change_prompt_rules(monkeypatch)
-    change_reply_rules(monkeypatch)
-    private = stored / f"{name}-private"
-    shotorder("audit", stored / name, *(["--private", private] if private.exists() else []))
 
 
 @pytest.mark.parametrize(

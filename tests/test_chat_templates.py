@@ -12,6 +12,7 @@ from helpers import (
     read_json,
     read_lines,
     save_model,
+    shotorder,
     tiny_model,
     tiny_tokenizer,
 )
@@ -61,6 +62,16 @@ def test_an_answer_is_scored_as_the_template_writes_it(bench, template, end, lea
     assert context.endswith(end) and continuations == [lead + team for team in TEAMS]
     verification = read_json(out / "manifest.json")["verification"]
     assert verification["records"] == 20 and bool(verification["finished_prompts"]) == bool(lead)
+
+
+@pytest.mark.parametrize(("template", "end"), [(INST, "[/INST]"), (EMPTY_THOUGHT, "|>\n")])
+def test_without_adapting_an_answer_follows_the_generation_prompt(bench, template, end):
+    prompt = {"chat": True, "adapt_to_template": False}
+    out = bench.run(model=with_template(bench, template), prompt=prompt, placements="turns")
+    context, continuations = scored(out)
+    assert context.endswith(end) and continuations == TEAMS
+    shotorder("export", out, "--out", exported := bench.new_out())
+    assert read_json(exported / "prompt.json")["continuations"] == TEAMS
 
 
 def test_choices_are_never_scored_inside_a_thinking_block(bench):

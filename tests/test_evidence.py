@@ -26,7 +26,7 @@ from shotorder.hashing import sha256_file
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.study import run_study
-from shotorder.store import versions
+from shotorder.store import parsing
 from shotorder.store.folder import RunFolder
 
 STORED = ROOT / "tests" / "stored" / "format-1"
@@ -295,10 +295,7 @@ def test_a_choice_follows_from_the_rule_that_it_names(runs, rule):
     assert f"which is not the best by {rule}" in failure(run)
 
 
-@pytest.mark.parametrize(
-    ("run_format", "best", "other"), [(1, "A_forward", "zero"), (2, "zero", "A_forward")]
-)
-def test_zero_shot_is_a_candidate_from_format_2(bench, endpoint, run_format, best, other):
+def test_zero_shot_is_a_candidate(bench, endpoint):
     team = {row["ticket"]: row["team"] for row in tickets("items")}
 
     def answer(messages):
@@ -307,22 +304,22 @@ def test_zero_shot_is_a_candidate_from_format_2(bench, endpoint, run_format, bes
 
     endpoint.answer = answer
     hosted = {"model": HOSTED, "prompt": {"choices": None}, "scoring": None}
-    study = open_study(bench.study(**hosted), Access()).in_format(run_format)
+    study = open_study(bench.study(**hosted), Access())
     run = run_study(study, Options(out=bench.new_out()), Observer()).path
-    shotorder("confirm", run, "--choose", other)
+    shotorder("confirm", run, "--choose", "A_forward")
     shotorder("confirm", run)
-    assert read_json(run / "confirm-2" / "plan.json")["confirmation"]["choice"] == best
+    assert read_json(run / "confirm-2" / "plan.json")["confirmation"]["choice"] == "zero"
     shotorder("audit", run)
     edit(run / "confirm-1", "plan.json", lambda p: p["confirmation"].update(chosen_by="accuracy"))
     assert "which is not the best by accuracy" in failure(run)
 
 
 @pytest.mark.parametrize("name", ["scored", "judge", "written", "local-written"])
-@pytest.mark.parametrize("run_format", [1, 2])
+@pytest.mark.parametrize("run_format", [1, 2, 3])
 def test_the_short_cut_for_records_reads_what_the_full_parse_does(monkeypatch, name, run_format):
     def outcome(line):
         try:
-            return repr(versions.parse(kind, line, "here").model_dump())
+            return repr(parsing.parse(kind, line, "here").model_dump())
         except InputError as error:
             return str(error)
 
@@ -330,12 +327,12 @@ def test_the_short_cut_for_records_reads_what_the_full_parse_does(monkeypatch, n
     kind = RunFolder(run).plan().record_type
     record = read_lines(run / "records.jsonl")[-1] | {"format": run_format}
     text = json.dumps(record)
-    assert versions._sound_record(kind, text.encode())
+    assert parsing._sound_record(kind, text.encode())
     texts = [json.dumps(changed(record, path, new)) for path, *_, new in changes(record, rng)]
     texts += [text.replace(key, f"{key} null, {key}", 1) for key in re.findall(r'"\w+":', text)]
     lines = [each.encode() for each in (text, *texts)]
     quickly = list(map(outcome, lines))
-    monkeypatch.setattr(versions, "_sound_record", lambda *_: None)
+    monkeypatch.setattr(parsing, "_sound_record", lambda *_: None)
     assert quickly == list(map(outcome, lines))
 
 

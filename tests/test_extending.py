@@ -142,5 +142,5 @@ def test_only_the_choice_of_backend_asks_what_kind_of_study_it_is():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute) and node.attr in ("generation", "hosted")
     }
-    exempt = re.compile("study/|audit/|.*format1")
+    exempt = re.compile("study/|audit/")
     assert {name for name in asking if not exempt.match(name)} == {"running/choose.py"}

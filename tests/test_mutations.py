@@ -3,6 +3,7 @@
 import pickle
 import random
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -60,15 +61,15 @@ STORED = re.compile(r"(plan|manifest|summary|search|reuse|generated-\w+|run)\.js
 ADDED = {"probes.jsonl": "records.jsonl", "generated-probes.json": "summary.json"}
 
 
-def ran(bench, run_format=2, verify=2, reuse=None, **changes):
-    study = open_study(bench.study(**TINY | changes), ACCESS).in_format(run_format)
+def ran(bench, verify=2, reuse=None, **changes):
+    study = open_study(bench.study(**TINY | changes), ACCESS)
     options = Options(out=bench.new_out(), verify=verify, reuse=reuse)
     return run_study(study, options, Observer()).path
 
 
-def confirmed(bench, run_format=2, **_):
+def confirmed(bench, **_):
     changes = {"items": {"count": 2, "reserve": 2}, "data": {"credit": "model-labelled"}}
-    run = ran(bench, run_format, zero_shot=False, **changes)
+    run = ran(bench, zero_shot=False, **changes)
     shotorder("confirm", run, "--verify", 1, "--baseline", "A_reverse", "--choose", "A_forward")
     return run
 
@@ -161,7 +162,8 @@ def searched(bench, **_):
 
 
 def first_format(bench, **_):
-    return confirmed(bench, run_format=1)
+    stored = shutil.copytree(ROOT / "tests" / "stored" / "format-1", bench.folder / "stored")
+    return stored / "local-written"
 
 
 KINDS = [confirmed, probed, chat, per_item, task, likelihood_judge, half_precision]
@@ -203,7 +205,7 @@ def make_cheap(monkeypatch):
         remember(owner, name, arguments)
     remember(write, "analyse", lambda *given: pickle.dumps(given))
     remember(write, "contrasts", pickle.dumps)
-    remember(ModelFiles, "_refuse_unpinned", lambda x, *rest: (repr(x.study.model), x.format, rest))
+    remember(ModelFiles, "_refuse_unpinned", lambda x, *rest: (repr(x.study.model), rest))
     remember(
         _Audit, "_derive", lambda x: ((x.folder.path / "plan.json").read_bytes(), x.resources.base)
     )

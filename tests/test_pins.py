@@ -20,11 +20,6 @@ from helpers import (
     write_lines,
 )
 
-from shotorder.data.files import Access
-from shotorder.running.opening import open_study
-from shotorder.running.options import Observer, Options
-from shotorder.running.run import freeze_only
-
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 CODE = (
     "from transformers import LlamaConfig, LlamaForCausalLM\n"
@@ -306,15 +301,3 @@ def test_shard_that_is_missing_or_outside_the_folder(bench, own):
     assert f"lacks {name}" in bench.refusal()
     (own / INDEX).write_text((own / INDEX).read_text().replace(name, f"../{name}"))
     assert "outside its folder" in bench.refusal()
-
-
-def test_a_format_1_run_keeps_its_own_pins(bench, own):
-    name, out = additional_chat_template(own), bench.new_out()
-    study = bench.study(scoring={"verify": "none"})
-    freeze_only(open_study(study, Access()).in_format(1), Options(out), Observer())
-    shotorder("run", study, "--resume", "--out", out)
-    plan = read_json(out / "plan.json")
-    assert plan["format"] == 1 and name not in plan["study"]["model"]["sha256"]
-    shotorder("audit", out, "--rescore", 1)
-    add_adapter(own)
-    assert "adapter_config.json is not among the pinned" in shotorder("audit", out, code=1).stdout

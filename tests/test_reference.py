@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT, read_json, read_lines, shotorder
 
 from shotorder.running import opening
+from shotorder.store.folder import read_plan
 
 STORED = ROOT / "examples" / "reference-run"
 A, B = [20082, 65639, 45932, 20386], [55505, 56993, 56230, 61285]
@@ -52,7 +53,7 @@ def assert_published(out):
 def test_stored_run_has_the_published_figures_and_full_verification():
     assert_published(STORED)
     assert read_json(STORED / "manifest.json")["verification"]["candidates"] == 640
-    assert (STORED / "plan.json").read_bytes() == (ROOT / "plan.json").read_bytes()
+    assert read_plan(STORED / "plan.json") == read_plan(ROOT / "plan.json")
 
 
 def test_stored_run_passes_its_audit(reference_cache):

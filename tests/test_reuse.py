@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from helpers import (
     HOSTED,
-    ROOT,
     predictions,
     read_json,
     read_lines,
@@ -151,8 +150,6 @@ def test_a_run_that_cannot_be_trusted_is_refused(bench):
     for flag in ("--smoke", "--plan-only"):
         assert "--reuse" in bench.refusal("--reuse", pilot, flag)
     assert "not a run folder" in bench.refusal("--reuse", bench.folder)
-    old = next((ROOT / "tests/stored/format-1").rglob("records.jsonl")).parent
-    assert "has format 1" in bench.refusal("--reuse", old)
     itself = shotorder("run", "--resume", "--out", pilot, "--reuse", pilot, code=2)
     assert "the run itself" in itself.output
     edit_lines(pilot / "records.jsonl", list.pop)

@@ -1,26 +1,46 @@
 """Runs that each released format wrote. They are never written again, and must always open."""
 
+import json
+import shlex
 import shutil
 from unittest.mock import ANY
 
 import pytest
-from helpers import ROOT, predictions, read_json, read_lines, shotorder
+from helpers import ROOT, predictions, read_json, read_lines, reseal, saved_replies, shotorder
 
 import shotorder as api
-from shotorder.prompts.rules import RULES
-from shotorder.study import schema
-from shotorder.version import FORMAT
+from shotorder.store.folder import read_plan
+from shotorder.store.upgrade import FORMAT
 
+STORED = ROOT / "tests" / "stored"
 TRUST = ["--allow-task-code"]
-SCORED = ["scored", "chat", "per-item", "task", "judge", "16-bit"]
+FINISHED = sorted(
+    path.parent.relative_to(STORED).as_posix()
+    for path in STORED.glob("*/*/summary.json")
+    if path.parent.name not in ("reference", "unclean")
+)
+EXPORTED = read_json(STORED / "format-2" / "exports" / "expected.json")
+BOTH = pytest.mark.parametrize("release", ["format-1", "format-2"])
 
 
-@pytest.fixture(params=[f"format-{number}" for number in range(1, FORMAT)])
-def stored(request, tmp_path, monkeypatch):
-    """A copy, with the current rules out of reach: an earlier format must need none of them."""
-    monkeypatch.delitem(RULES, FORMAT)
-    monkeypatch.setattr("shotorder.data.resources.read_table", None)
-    return shutil.copytree(ROOT / "tests" / "stored" / request.param, tmp_path / "moved")
+@pytest.fixture
+def stored(tmp_path):
+    """A copy of a run, beside its data and its private folder."""
+
+    def copied(name):
+        release, _, run = name.partition("/")
+        return shutil.copytree(STORED / release, tmp_path / "moved") / run
+
+    return copied
+
+
+def private_flag(run):
+    private = run.with_name(f"{run.name}-private")
+    return ["--private", private] if private.exists() else []
+
+
+def stored_bytes(run):
+    return {path: path.read_bytes() for path in run.parent.glob(f"{run.name}*/**/*.json*")}
 
 
 def assert_holds(now, then):
@@ -37,120 +57,175 @@ def assert_holds(now, then):
 
 def corrected(analysis):
     """A stored analysis without its wording, and with no variance over the 0.25 that can be."""
-    if "variance" not in analysis:  # A judge's.
-        return analysis | {"verdict": ANY, "findings": analysis["findings"] | {"verdict": ANY}}
-    for stratum in analysis["variance"]:
+    if "consistency_summary" in analysis:
+        figures = ("consistency_summary", "per_item_analysis", "example_set_analysis", "agreement")
+        return {key: analysis[key] for key in figures if key in analysis}
+    for stratum in analysis.get("variance", []):
         parts = stratum["components"].values()
         stratum["total"] = total = sum(min(each["variance"], 0.25) for each in parts)
         for each in parts:
             each["variance"] = min(each["variance"], 0.25)
             each["interval"] = [min(end, 0.25) for end in each["interval"]]
             each["share"] = each["variance"] / total if total else None
-    for key in ("findings", "unavailable"):
+    for key in {"findings", "unavailable"} & analysis.keys():
         analysis[key] = dict.fromkeys(analysis[key], ANY)
-    return analysis
+    return analysis | {"format": FORMAT}
+
+
+def test_every_earlier_format_is_stored():
+    assert {name.partition("/")[0] for name in FINISHED} == {
+        f"format-{n}" for n in range(1, FORMAT)
+    }
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SCORED)
-def test_a_scored_run_audits_reports_and_replays(stored, tmp_path, name):
-    run, again = stored / name, tmp_path / "again"
-    shotorder("audit", "--out", run, "--rescore", 1, *TRUST)
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_run_opens_audits_reports_replays_and_exports(stored, tmp_path, name):
+    before = stored_bytes(run := stored(name))
+    shotorder("audit", run, *private_flag(run), *TRUST)
     shotorder("report", run, "--out", tmp_path / "report")
     if (run / "analysis.json").exists():
-        then = corrected(read_json(run / "analysis.json"))
-        assert_holds(read_json(tmp_path / "report" / "analysis.json"), then)
-    assert api.read_run(run).table().num_rows == read_json(run / "manifest.json")["records"]
-    shotorder("run", run / "plan.json", "--out", again, "--plan-only", *TRUST)
-    assert (again / "plan.json").read_bytes() == (run / "plan.json").read_bytes()
-
-
-def test_a_plan_is_not_read_by_the_study_files_rules(stored, monkeypatch):
-    monkeypatch.setattr("shotorder.store.versions.conflicts", lambda _: iter(["a later rule"]))
-    for section in schema.Section.__subclasses__():
-        monkeypatch.setattr(section, "__pydantic_validator__", None)
-    assert api.read_run(stored / "scored").table().num_rows == 9
-
-
-def test_the_reference_run_audits(stored, reference_cache):
-    shotorder("audit", stored / "reference", "--cache", reference_cache)
+        now, then = (read_json(folder / "analysis.json") for folder in (tmp_path / "report", run))
+        assert_holds(now, corrected(then))
+    assert api.read_run(run).summary() == read_json(run / "summary.json") | {"format": FORMAT}
+    assert api.read_run(run).table().num_rows >= read_json(run / "manifest.json")["records"]
+    shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--plan-only", *TRUST)
+    assert read_plan(tmp_path / "again" / "plan.json") == read_plan(run / "plan.json")
+    condition = read_plan(run / "plan.json").conditions[-1].candidate
+    shotorder("export", run, "--choose", condition, "--out", tmp_path / "prompt", *TRUST)
+    assert stored_bytes(run) == before
 
 
 @pytest.mark.slow
-def test_a_confirmed_run_keeps_its_confirmation_and_scores_the_same_again(stored, tmp_path):
-    run = stored / "scored"
-    shotorder("audit", "--out", run / "confirm-1")
-    assert "On the held-out items" in shotorder("report", run).stdout
-    assert "no longer held out" in shotorder("confirm", run, "--verify", "none").stdout
-    shotorder("audit", run / "confirm-2")
-    # Zero-shot ties, and so would be chosen if format 1 counted it.
-    assert read_json(run / "confirm-2" / "plan.json")["confirmation"]["choice"] == "A_forward"
+@BOTH
+@pytest.mark.parametrize("name", ["scored", "chat", "16-bit"])
+def test_the_model_gives_the_same_scores_again(stored, release, name):
+    shotorder("audit", stored(f"{release}/{name}"), "--rescore", 2)
+
+
+def test_the_reference_run_audits(reference_cache):
+    shotorder("audit", STORED / "format-1" / "reference", "--cache", reference_cache)
+
+
+def test_a_later_rule_for_study_files_keeps_no_old_run_from_opening(monkeypatch):
+    monkeypatch.setattr("shotorder.store.parsing.conflicts", lambda _: iter(["a later rule"]))
+    assert api.read_run(STORED / "format-1" / "scored").table().num_rows == 9
+
+
+def test_a_run_whose_data_is_now_refused_reports_and_the_audit_says_why(stored, tmp_path):
+    run = stored("format-1/unclean")
+    said = shotorder("audit", run, *private_flag(run), code=1).stdout
+    assert "the key 'text' appears twice" in said and "earlier release" in said
+    shotorder("report", run, "--out", tmp_path / "report")
+    counts = read_json(tmp_path / "report" / "analysis.json")["conditions"]
+    stored_counts = read_json(run / "summary.json")["conditions"]
+    assert counts["A_forward"]["correct"] == stored_counts["A_forward"]["correct"]
+    assert api.read_run(run).summary() == read_json(run / "summary.json") | {"format": FORMAT}
+
+
+@BOTH
+def test_the_audit_counts_the_replies_that_are_now_read_differently(stored, monkeypatch, release):
+    run = stored(f"{release}/written")
+    monkeypatch.setattr("shotorder.audit.reply_texts.spoken", lambda _: "?")
+    answers = [x for record in read_lines(run / "records.jsonl") for x in record["answers"]]
+    confirmed = [x for path in run.glob("confirm-*/records.jsonl") for x in read_lines(path)]
+    said = shotorder("audit", run, *private_flag(run), code=1).stdout
+    count = int(said.partition("the replies of ")[2].split()[0])
+    assert sum(not x["failure"] for x in answers) <= count <= len(answers) + 2 * len(confirmed)
+
+
+@pytest.mark.slow
+@BOTH
+def test_a_confirmed_run_keeps_its_confirmation_and_takes_another(stored, tmp_path, release):
+    run = stored(f"{release}/scored")
+    shotorder("confirm", run, "--verify", "none")
+    first, second = read_json(run / "analysis.json")["confirmations"]
+    assert first["contrast"] and second["contrast"]
+    assert (first["confirmation"]["earlier_uses"], second["confirmation"]["earlier_uses"]) == (0, 1)
+    assert read_json(run / "confirm-2" / "plan.json")["format"] == FORMAT
+    shotorder("audit", run)
     shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--verify", "none")
     assert predictions(tmp_path / "again") == predictions(run)
 
 
-def test_a_hosted_judges_run_audits_and_is_checked_with_no_endpoint(stored, endpoint):
-    run = stored / "written"
-    shotorder("audit", "--out", run, "--private", stored / "written-private")
-    shotorder("check", run, "--min-items", 2, "--json", stored / "now.json", code=1)
-    then, now = read_json(stored / "written-check.json"), read_json(stored / "now.json")
+def test_a_run_whose_items_would_now_be_others_is_not_confirmed(stored):
+    run = stored("format-1/scored")
+    plan = read_json(run / "plan.json")
+    plan["reserved"].reverse()
+    (run / "plan.json").write_text(json.dumps(plan))
+    reseal(run)
+    assert "plan.reserved" in shotorder("confirm", run, code=1).stderr
+    assert not (run / "confirm-2").exists()
+
+
+def test_a_hosted_judges_run_is_checked_with_no_endpoint(stored, endpoint):
+    run = stored("format-1/written")
+    shotorder("check", run, "--min-items", 2, "--json", run.parent / "now.json", code=1)
+    then, now = (read_json(run.parent / name) for name in ("written-check.json", "now.json"))
     assert now["consistency_summary"] == then["consistency_summary"]
     assert not endpoint.requests
 
 
 @pytest.mark.slow
-def test_a_local_models_written_run_audits_and_is_written_the_same_again(stored, tmp_path):
-    run = stored / "local-written"
-    shotorder("audit", "--out", run, "--private", stored / "local-written-private")
+@BOTH
+def test_a_local_model_writes_the_same_again(stored, tmp_path, release):
+    run = stored(f"{release}/local-written")
     shotorder("run", run / "plan.json", "--out", tmp_path / "again")
-    assert read_lines(tmp_path / "again" / "records.jsonl") == read_lines(run / "records.jsonl")
+    now, then = (read_lines(folder / "records.jsonl") for folder in (tmp_path / "again", run))
+    assert [record | {"format": ANY} for record in now] == then
+
+
+def continued(run):
+    """Run the command that `--resume` prints, and return the new folder."""
+    before = stored_bytes(run)
+    said = shotorder("run", "--resume", "--out", run, code=2).stderr
+    command = shlex.split(said.splitlines()[-1])[1:]
+    shotorder(*command)
+    assert stored_bytes(run).items() >= before.items()
+    out = run.with_name(f"{run.name}-continued")
+    shotorder("audit", out, *private_flag(out))
+    return out
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("names_study", [False, True])
-@pytest.mark.parametrize("name", ["interrupted", "interrupted-written"])
-def test_an_interrupted_run_resumes(stored, endpoint, name, names_study):
-    # Format 1 reads a reply's first line and no other.
-    endpoint.answer = lambda _: "The BILLING.\nNo, shipping."
-    run, private = stored / name, stored / f"{name}-private"
-    plan, saved = (run / "plan.json").read_bytes(), read_lines(run / "records.jsonl")
-    shotorder("run", *([f"{run}.yaml"] if names_study else []), "--resume", "--out", run)
-    shotorder("audit", "--out", run, *(["--private", private] if private.exists() else []))
-    records = read_lines(run / "records.jsonl")
-    assert all(record in records for record in saved) and len(saved) < len(records) == 9
-    assert (run / "plan.json").read_bytes() == plan
-    assert (run / "summary.json").read_bytes() == (stored / f"{name}-summary.json").read_bytes()
-    assert len(endpoint.requests) == (5 if private.exists() else 0)
+@BOTH
+def test_an_interrupted_run_continues_with_every_score(stored, release):
+    out = continued(run := stored(f"{release}/interrupted"))
+    assert read_json(out / "reuse.json")["count"] == len(read_lines(run / "records.jsonl"))
+    then = read_json(run.with_name("interrupted-summary.json"))
+    assert read_json(out / "summary.json") == then | {"format": FORMAT}
 
 
-FORMAT_2 = ROOT / "tests" / "stored" / "format-2"
-RUNS_2 = sorted(path.parent.name for path in FORMAT_2.glob("*/summary.json"))
-FINISHED_2 = [name for name in RUNS_2 if not name.startswith("interrupted")]
-EXPORTED = read_json(FORMAT_2 / "exports" / "expected.json")
+@BOTH
+def test_an_interrupted_hosted_run_continues_with_no_call_repeated(stored, endpoint, release):
+    endpoint.answer = lambda _: "billing"
+    out = continued(run := stored(f"{release}/interrupted-written"))
+    keys = ("call", "item", "repeat", "attempt", "text")
+    then, now = ({tuple(map(x.get, keys)) for x in saved_replies(y)} for y in (run, out))
+    assert then and then <= now and len(endpoint.requests) == len(now - then)
 
 
-@pytest.fixture
-def format_2(tmp_path):
-    return shutil.copytree(FORMAT_2, tmp_path / "moved")
+def test_replies_with_no_hash_of_their_request_serve_no_other_plan(stored, endpoint, tmp_path):
+    endpoint.answer = lambda _: "billing"
+    run = stored("format-1/interrupted-written")
+    study = run.with_suffix(".yaml")
+    study.write_text(study.read_text().replace("Team:", "Desk:"))
+    shotorder("run", study, "--out", tmp_path / "other", "--reuse", run)
+    assert len(endpoint.requests) == 9
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", FINISHED_2)
-def test_a_run_of_format_2_opens_audits_and_reports(format_2, tmp_path, name):
-    run, private = format_2 / name, format_2 / f"{name}-private"
-    shotorder("audit", run, *(["--private", private] if private.exists() else []), *TRUST)
-    shotorder("report", run, "--out", tmp_path / "report")
-    now, then = (read_json(folder / "analysis.json") for folder in (tmp_path / "report", run))
-    figures = ["conditions", "contrasts", "search", "consistency_summary", "agreement"]
-    kept = {key: then[key] for key in figures if key in then}
-    assert kept
-    assert_holds(now, kept)
-    assert api.read_run(run).summary() == read_json(run / "summary.json")
+def test_a_search_whose_test_was_interrupted_continues_with_no_call(stored, endpoint):
+    run = stored("format-2/written-search")
+    manifest = read_json(run / "confirm-1" / "manifest.json") | {"status": "interrupted"}
+    (run / "confirm-1" / "manifest.json").write_text(json.dumps(manifest))
+    out = continued(run)
+    assert predictions(out / "confirm-1") == predictions(run / "confirm-1")
+    assert not endpoint.requests
 
 
 @pytest.mark.parametrize("name", EXPORTED["exports"])
-def test_an_export_of_format_2_renders_and_predicts_as_it_did(name):
-    prompt = api.load_prompt(FORMAT_2 / "exports" / name, allow_task_code=True)
+def test_an_export_renders_and_predicts_as_it_did(name):
+    prompt = api.load_prompt(STORED / "format-2" / "exports" / name, allow_task_code=True)
     row, expected = EXPORTED["row"], EXPORTED["exports"][name]
     assert prompt.render(row) == expected["render"]
     assert prompt.continuations(row) == expected["continuations"]
@@ -158,26 +233,9 @@ def test_an_export_of_format_2_renders_and_predicts_as_it_did(name):
     assert prompt.predict(scores, row) == expected["predict"]
 
 
-@pytest.mark.slow
-def test_an_interrupted_run_of_format_2_resumes(format_2):
-    run = format_2 / "interrupted"
-    shotorder("run", "--resume", "--out", run)
-    shotorder("audit", run)
-    assert read_json(run / "summary.json") == read_json(format_2 / "interrupted-summary.json")
-
-
-def test_an_interrupted_hosted_run_of_format_2_repeats_no_call(format_2, endpoint):
-    endpoint.answer = lambda _: "billing"
-    run = format_2 / "interrupted-written"
-    saved = read_lines(format_2 / "interrupted-written-private" / "replies.jsonl")
-    shotorder("run", "--resume", "--out", run)
-    shotorder("audit", run, "--private", f"{run}-private")
-    assert len(endpoint.requests) == 9 - sum(reply["text"] != "Let me think." for reply in saved)
-
-
-def test_replies_of_format_2_are_reused_with_no_call(format_2, endpoint):
-    flags = ["--out", format_2 / "again", "--reuse", format_2 / "written"]
-    shotorder("run", format_2 / "written.yaml", *flags)
-    shotorder("audit", format_2 / "again")
-    assert predictions(format_2 / "again") == predictions(format_2 / "written")
+def test_replies_are_reused_by_a_study_file_with_no_call(stored, endpoint, tmp_path):
+    run = stored("format-2/written")
+    shotorder("run", run.with_suffix(".yaml"), "--out", tmp_path / "again", "--reuse", run)
+    shotorder("audit", tmp_path / "again")
+    assert predictions(tmp_path / "again") == predictions(run)
     assert not endpoint.requests

@@ -230,13 +230,3 @@ def test_message_names_the_cause(bench, name):
     content, cause = BAD_FILES[name]
     (bench.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     assert cause in bench.refusal(data={"items": name}, items=None)
-
-
-def test_a_format_1_run_keeps_its_own_reading_of_unclean_files(tmp_path):
-    stored = shutil.copytree(ROOT / "tests" / "stored" / "format-1", tmp_path / "stored")
-    run, again = stored / "unclean", tmp_path / "again"
-    shotorder("audit", "--out", run, "--private", stored / "unclean-private")
-    shotorder("run", run / "plan.json", "--out", again, "--plan-only")
-    assert (again / "plan.json").read_bytes() == (run / "plan.json").read_bytes()
-    today = shotorder("run", stored / "unclean.yaml", "--out", tmp_path / "new", code=2)
-    assert "the key 'text' appears twice" in today.stderr

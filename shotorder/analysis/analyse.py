@@ -16,6 +16,7 @@ from shotorder.analysis.size import StudySize, study_size
 from shotorder.analysis.zero_shot import ExamplesEffect, examples_effect
 from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results
+from shotorder.store.upgrade import FORMAT
 from shotorder.study.values import RowId
 
 SEED = 0
@@ -82,7 +83,7 @@ def analyse(
     order_p = order_effect.p if order_effect else None
     calibration, ensemble, overall = remedies.evaluate(results)
     return Analysis(
-        format=plan.format,
+        format=FORMAT,
         items=len(results.items),
         choices=effects.class_names(results),
         gold=np.bincount(results.gold, minlength=results.choice_count).tolist(),

@@ -78,7 +78,6 @@ def settings_of(results: Results, manifest: Manifest) -> Settings:
         "model.files": study.model.sha256 and _digest(sorted(study.model.sha256.values())),
         "examples.pool": study.data.pool and _digest(study.data.digests(study.data.pool)),
         "examples.shown": _digest(shown),
-        "format": plan.format,
         # Zero-shot pairs count toward the flip rates of `vary`'s factors.
         "zero_shot": study.vary and any(each.group is None for each in plan.conditions),
         "engine": manifest.engine and manifest.engine.used,

@@ -10,6 +10,7 @@ from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Plan
 from shotorder.store.grid import MISSING
 from shotorder.store.results import Results, read_results
+from shotorder.store.upgrade import FORMAT
 from shotorder.study.values import RowId
 
 
@@ -43,7 +44,7 @@ def summary_of(folder: RunFolder, plan: Plan) -> dict[str, Any]:
     for block in folder.search_log().blocks(plan):
         counts |= summarise(read_results(folder, plan, block))["conditions"]
     conditions = {x.name: counts[x.name] for x in plan.conditions if x.name in counts}
-    return {"format": plan.format, "conditions": conditions, "contrasts": []}
+    return {"format": FORMAT, "conditions": conditions, "contrasts": []}
 
 
 def summarise(results: Results) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def summarise(results: Results) -> dict[str, Any]:
                 "delta": pair.delta,
             }
         )
-    return {"format": plan.format, "conditions": conditions, "contrasts": contrasts}
+    return {"format": FORMAT, "conditions": conditions, "contrasts": contrasts}
 
 
 def _share(part: int, whole: int) -> float | None:

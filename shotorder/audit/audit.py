@@ -27,6 +27,7 @@ from shotorder.store.folder import (
     PLAN,
     PROBES,
     RECORDS,
+    REQUESTS,
     SUMMARY,
     RunFolder,
 )
@@ -43,13 +44,30 @@ def audit_run(
         manifest = folder.manifest()
         if _check_files(folder, manifest, log):
             plan = folder.plan()
-            resources = Resources(plan.study, folder.study_folder(), access, plan.format)
+            resources = Resources(plan.study, folder.study_folder(), access)
             _Audit(folder, plan, manifest, resources, private, rescoring, log).check()
+            log.cause = _corrected_rules(log) if folder.is_old else None
     except ChangedFileError as error:
         log.add("A pinned file changed", str(error))
     except StoredFileError as error:
         log.add("Unreadable", str(error))
     return log
+
+
+def _corrected_rules(log: AuditLog) -> str | None:
+    counts = log.read_differently
+    differences = [
+        counts["files"] and "refuse its data",
+        counts["data"] and f"give another prompt or label for {counts['data']:,} of its records",
+        counts["replies"] and f"read the replies of {counts['replies']:,} answers differently",
+    ]
+    if not counts.total():
+        return None
+    return (
+        "An earlier release wrote this run, and the rules for reading data and replies have been "
+        f"corrected since. Today's rules {' and '.join(map(str, filter(None, differences)))}. "
+        "The audit can't tell that from an altered run. The records still open and report."
+    )
 
 
 def _check_files(folder: RunFolder, manifest: Manifest, log: AuditLog) -> bool:
@@ -121,6 +139,7 @@ class _Audit:
             check_plan(plan, derived, self.log)
         except (InputError, ValueError, LookupError, TypeError) as error:
             self.log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
+            self.log.read_differently["files"] += 1
             return None
         return derived
 
@@ -131,7 +150,9 @@ class _Audit:
         due = {each.name: items for each in derived.conditions}
         if plan.search:
             due = due_items(folder.search_log(), derived)
-        written = WrittenChecker(derived, self.private, log) if plan.study.generation else None
+        written = (
+            WrittenChecker(derived, plan, self.private, log) if plan.study.generation else None
+        )
         tally = RecordChecker(derived, manifest, log, RECORDS, due, written).check(folder, plan)
         log.notes += [
             f"Plan SHA-256: {manifest.plan_sha256}",
@@ -151,8 +172,8 @@ class _Audit:
             log.notes.append(f"The prompts in {self.private} are the plan's.")
         if written:
             written.finish(manifest)
-            if self.private and plan.format > 1:
-                check_saved_requests(self.private, plan.format, log)
+            if self.private and ((self.private / REQUESTS).exists() or not folder.is_old):
+                check_saved_requests(self.private, log)
         return tally
 
     def _check_search(self, rule: Search, derived: Derivation, tally: Tally) -> None:

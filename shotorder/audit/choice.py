@@ -11,7 +11,7 @@ from shotorder.audit.records import Tally
 from shotorder.errors import brief
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Confirmation, Grades, Plan, Record
-from shotorder.store.versions import parse
+from shotorder.store.parsing import parse
 from shotorder.study.values import RowId
 
 _BY_ENTROPY = re.compile(r"(global|local)-entropy \((generated|pool|items)\)")
@@ -35,8 +35,7 @@ def check_choice(
         merits = _agreements(run, plan, tally)
     elif rule == "accuracy" and not plan.criteria:
         merits = _correct_answers(plan, tally)
-        if plan.format == 1:
-            # Zero-shot was no candidate, unless there was no other.
+        if confirmation.among_few_shot:
             few_shot = [x.name for x in plan.conditions if x.group and x.name in merits]
             merits = {name: merits[name] for name in few_shot} or merits
     elif (named := _BY_ENTROPY.fullmatch(rule)) and plan.choices:

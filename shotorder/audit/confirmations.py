@@ -26,7 +26,6 @@ def finished_confirmations(
         folder, place = RunFolder(run.path / use.folder), f"{use.folder}/{PLAN}"
         its_plan, its_manifest = folder.plan(), folder.manifest()
         log.compare(place, "the SHA-256", its_manifest.plan_sha256, use.plan_sha256)
-        log.compare(place, "format", its_plan.format, plan.format)
         log.compare(place, "study", its_plan.stored()["study"], plan.stored()["study"])
         frozen = its_plan.confirmation
         if not frozen or frozen.run_plan_sha256 != manifest.plan_sha256 or its_manifest.smoke:

@@ -13,9 +13,9 @@ from shotorder.audit.judges import JudgeRules
 from shotorder.audit.levels import AnswerShape, ConditionSettings
 from shotorder.audit.posing import Posed, Poser
 from shotorder.audit.probes import planned_probes
+from shotorder.audit.prompts import Rebuilder
 from shotorder.audit.rebuilt import Asked, PromptParts, RebuiltPrompt
 from shotorder.audit.rows import ShownExample, Source, read_sources
-from shotorder.audit.versions import rules_of
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row
 from shotorder.store.formats import Condition, Confirmation
@@ -36,9 +36,7 @@ class Derivation:
         self._confirmed, self.is_search = confirmation, is_search
         self.source, pool = read_sources(resources)
         self.rules = JudgeRules(resources, self.source, pool) if resources.judge and pool else None
-        rebuilder, reply_reader = rules_of(resources.format)
-        self.rebuilder = rebuilder(resources)
-        self.reply_reader = reply_reader(self._study, self.rules.criteria if self.rules else {})
+        self.rebuilder = Rebuilder(resources)
         generation = self._study.generation
         # The choices that all items share, if there are such and they are scored.
         self.answers = None if generation else (resources.task or self._study.prompt).answers
@@ -224,7 +222,7 @@ class Derivation:
         )
 
     def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
-        """The prompt of `item` in `condition`, by the rules of the run's format."""
+        """The prompt of `item` in `condition`."""
         return self._rebuild(condition, item, self._posed(condition, item))
 
     def rebuild_probe(self, condition: Condition, probe: RowId) -> RebuiltPrompt | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from shotorder.audit.log import digest
 from shotorder.audit.rows import ShownExample, Source, identifier, is_blank, meaning, show, squeezed
+from shotorder.data.lists import parse_list
 from shotorder.data.resources import Resources
 from shotorder.study.schema import Override, PerItem, StudyConfig
 from shotorder.study.values import RowId
@@ -237,7 +238,7 @@ def own_examples(
         override, picked = overrides.get(row_id, Override()), []
         stored: list[Any] = []
         if rules.source in ("both", "item"):
-            stored = resources.parse_list(items.rows[row_id].get(rules.column)) or []
+            stored = parse_list(items.rows[row_id].get(rules.column)) or []
         questions = {n: str(entry["question"]) for n, entry in enumerate(stored)}
         mode = override.mode if override.mode != "inherit" else rules.mode
         if stored:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from shotorder.audit.log import AuditLog
 from shotorder.errors import InputError
 from shotorder.store.folder import RunFolder
-from shotorder.store.versions import Versioned, parse
+from shotorder.store.parsing import Versioned, parse
 
 
 def sound_lines(
-    folder: RunFolder, kind: type[Versioned], name: str, run_format: int, log: AuditLog
+    folder: RunFolder, kind: type[Versioned], name: str, log: AuditLog
 ) -> Iterator[tuple[str, Versioned]]:
     """Each line that parses, with its place. The others are logged. A missing file has none."""
     for place, line in folder.lines(name) if (folder.path / name).is_file() else ():
@@ -18,5 +18,4 @@ def sound_lines(
         except InputError as error:
             log.add(name, str(error))
             continue
-        log.compare(place, "format", parsed.format, run_format)
         yield place, parsed

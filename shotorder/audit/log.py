@@ -1,6 +1,7 @@
 """The discrepancies that an audit found, and its notes on what it checked."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 from shotorder.errors import brief
@@ -15,6 +16,10 @@ class AuditLog:
     discrepancies: list[str] = field(default_factory=list)
     count: int = 0
     notes: list[str] = field(default_factory=list)
+    # How many "files", records of "data" and "replies" were read otherwise than the run read them.
+    read_differently: Counter[str] = field(default_factory=Counter)
+    # What may explain the discrepancies, other than an alteration.
+    cause: str | None = None
 
     def add(self, place: str, problem: str) -> None:
         self.count += 1
@@ -26,6 +31,7 @@ class AuditLog:
         room = _MOST_LISTED - len(self.discrepancies)
         self.discrepancies += [f"{folder}/{line}" for line in other.discrepancies[:room]]
         self.count += other.count
+        self.read_differently += other.read_differently
         self.notes += [f"{folder}: {note}" for note in other.notes]
 
     def compare(self, place: str, what: str, stored: object, derived: object) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from shotorder.audit.levels import ConditionSettings
 from shotorder.audit.reply_texts import text_form
 from shotorder.audit.rows import ShownExample, question_of
+from shotorder.data.lists import parse_list
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
@@ -81,7 +82,7 @@ class Poser:
 
     def _texts(self, row: Row) -> list[str]:
         if self._listed:
-            return [str(each) for each in self._resources.parse_list(self._listed.read(row))]
+            return [str(each) for each in parse_list(self._listed.read(row))]
         return self._resources.study.prompt.answers or []
 
     def _order(self, size: int, is_example: bool) -> list[int]:

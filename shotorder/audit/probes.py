@@ -51,7 +51,6 @@ def generated_probes(
     ids = {group: [each.id for each in own] for group, own in frozen.probes.items()}
     every_id = [each for group in groups for each in ids.get(group, [])]
     sampled = sorted(each.name for conditions in groups.values() for each in conditions)
-    log.compare(GENERATED, "format", frozen.format, plan.format)
     log.compare(GENERATED, "the groups", sorted(ids), sorted(groups))
     log.compare(GENERATED, "the sampled conditions", sorted(frozen.samples), sampled)
     log.compare(GENERATED, "the ids", every_id, [f"generated:{n}" for n in range(len(every_id))])
@@ -74,7 +73,6 @@ def _checked_text(private: Path, frozen: GeneratedProbes, log: AuditLog) -> dict
     kept = RunFolder(private).read(GeneratedText, GENERATED_TEXT)
     probes = [each for own in frozen.probes.values() for each in own]
     hashes = {name: digest(text) for name, text in kept.samples.items()}
-    log.compare(GENERATED_TEXT, "format", kept.format, frozen.format)
     log.compare(GENERATED, "samples", frozen.samples, hashes)
     log.compare(GENERATED, "the probes", sorted(each.id for each in probes), sorted(kept.probes))
     for probe in probes:

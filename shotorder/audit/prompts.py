@@ -140,6 +140,8 @@ class Rebuilder:
         text = self._written(turns, prompts=True)
         if self._resources.study.generation:
             return [text], choices
+        if self._prompt.adapt_to_template is False:
+            return [text] * len(choices), choices
         context, (lead, trims) = text.rstrip(" "), self._answer_form
         lead = text[len(context) :] + lead
         return [context] * len(choices), [lead + (x.strip() if trims else x) for x in choices]
@@ -155,6 +157,8 @@ class Rebuilder:
 
     @cached_property
     def _knows_system(self) -> bool:
+        if self._prompt.adapt_to_template is False:
+            return True
         return "@system@" in self._written([("system", "@system@"), ("user", "?")], prompts=True)
 
     @cached_property

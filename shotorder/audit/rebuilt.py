@@ -1,4 +1,4 @@
-"""What goes into rebuilding a prompt or reading a reply, and what comes out, in every format."""
+"""What goes into rebuilding a prompt or reading a reply, and what comes out."""
 
 from dataclasses import dataclass, field
 

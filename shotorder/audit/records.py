@@ -84,7 +84,7 @@ class RecordChecker:
         in_plan = ((name, item) for name, items in self._due.items() for item in items)
         is_in_order = True
         record: Any
-        for _, record in sound_lines(folder, plan.record_type, self._name, plan.format, self._log):
+        for _, record in sound_lines(folder, plan.record_type, self._name, self._log):
             place = place_of(record.condition, record.item, self._name)
             self.tally.records += 1
             is_in_order &= (record.condition, record.item) == next(in_plan, None)
@@ -134,7 +134,9 @@ class RecordChecker:
         if rebuilt:
             expected["context_sha256"] = digest("\0".join(dict.fromkeys(rebuilt.contexts)))
             expected["context_tokens"] = max(map(len, rebuilt.context_tokens))
-        self._log.compare(place, "", record.model_dump(include=set(expected)), expected)
+        found = record.model_dump(include=set(expected))
+        self._log.compare(place, "", found, expected)
+        self._log.read_differently["data"] += found != expected
         sizes, theirs = list(map(len, tails)), record.harness_scores
         counts = {len(record.scores), len(sizes), len(record.scores if theirs is None else theirs)}
         if list(map(len, record.logprobs)) != sizes or counts != {len(choices)}:

@@ -18,8 +18,10 @@ _REPAIRED = ("empty", "cut-off", "unparseable")
 class ReplyReader:
     """Turns the replies to one prompt into an answer, and marks it."""
 
-    def __init__(self, study: StudyConfig, criteria: dict[str, GradedCriterion]) -> None:
-        self._study, self._criteria = study, criteria
+    def __init__(
+        self, study: StudyConfig, criteria: dict[str, GradedCriterion], *, is_free_text: bool
+    ) -> None:
+        self._study, self._criteria, self._is_free_text = study, criteria, is_free_text
         self._settings = study.generation or Generation()
         self._is_one_call = study.judge is not None and study.judge.calls == "all-in-one"
         self._fixed: dict[object, FixedAnswers] = {}
@@ -43,10 +45,10 @@ class ReplyReader:
         position = found.prediction
         if found.failure:
             whole.failure = found.failure
-        elif self._study.is_free_text and found.answer_sha256:
+        elif self._is_free_text and found.answer_sha256:
             whole.answer_sha256 = found.answer_sha256
             whole.correct = found.answer_sha256 in map(digest, self._accepted(asked)[0])
-        elif self._study.is_free_text or position not in range(len(asked.choices)):
+        elif self._is_free_text or position not in range(len(asked.choices)):
             whole.failure = "unparseable"
         else:
             whole.prediction = position
@@ -63,7 +65,7 @@ class ReplyReader:
         text = texts.spoken(reply)
         if text is None or not text.strip():
             return Answer(failure="cut-off" if text is None else "empty")
-        if self._study.is_free_text:
+        if self._is_free_text:
             answer = self._free_text(text, asked)
             return Answer(answer_sha256=digest(answer)) if answer else Answer(failure="unparseable")
         if asked.criterion:

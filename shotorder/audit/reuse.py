@@ -11,8 +11,8 @@ from shotorder.audit.records import place_of
 from shotorder.errors import InputError
 from shotorder.store.folder import PLAN, PROBES, RECORDS, REUSE, REUSED, RunFolder
 from shotorder.store.formats import Manifest, Plan, Record, ScoredRecord
+from shotorder.store.parsing import parse
 from shotorder.store.reuse import ReusedReply, ReusedScore, ReuseOrigin
-from shotorder.store.versions import parse
 from shotorder.study.request import published
 
 # A score's file, condition and item, or a reply's call, item, repeat and attempt.
@@ -31,7 +31,6 @@ def check_reuse(folder: RunFolder, plan: Plan, manifest: Manifest, log: AuditLog
     if not origin:
         return
     run, origins = _Run(folder, plan, manifest), _read_origins(folder, plan, log)
-    log.compare(REUSE, "format", origin.format, plan.format)
     log.compare(REUSE, "count", origin.count, len(origins))
     if not origins:
         return
@@ -67,7 +66,7 @@ def _read_origins(folder: RunFolder, plan: Plan, log: AuditLog) -> dict[Key, Key
     """For each reused score or reply, which of the earlier run's it is."""
     origins: dict[Key, Key] = {}
     kind: Any = ReusedReply if plan.study.generation else ReusedScore
-    for place, line in sound_lines(folder, kind, REUSED, plan.format, log):
+    for place, line in sound_lines(folder, kind, REUSED, log):
         own: Key
         origin: Key
         if isinstance(line, ReusedReply):

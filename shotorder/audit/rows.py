@@ -10,6 +10,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from shotorder import limits
+from shotorder.data.lists import parse_list
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row, Table
 from shotorder.data.templates import Template
@@ -110,7 +111,7 @@ class Source:
             else:
                 entries = resources.study.prompt.answers or []
                 if resources.choices:
-                    entries = resources.parse_list(resources.choices.read(row))
+                    entries = parse_list(resources.choices.read(row))
                 is_sound = (
                     isinstance(entries, list)
                     and 2 <= len(entries) <= limits.CHOICES
@@ -127,9 +128,7 @@ class Source:
         if isinstance(cell, str):
             openings, text = ('["', "['"), "".join(cell.split())
             is_list = text[:2] in openings or text == "[]"
-            if self._resources.format == 1:
-                is_list = cell[:2] == '["'
-            cell = self._resources.parse_list(cell) if is_list else cell
+            cell = parse_list(cell) if is_list else cell
         return cell if isinstance(cell, list) else [cell]
 
     def label(self, row_id: RowId) -> str | None:
@@ -142,7 +141,7 @@ class Source:
         if self._resources.study.is_free_text:
             return [str(each) for each in self._accepted(row_id) if not is_blank(each)]
         if own := self._resources.choices:
-            return [str(x) for x in self._resources.parse_list(own.read(self.rows[row_id]))]
+            return [str(x) for x in parse_list(own.read(self.rows[row_id]))]
         return self._resources.study.prompt.answers or []
 
     def text(self, row_id: RowId) -> str:

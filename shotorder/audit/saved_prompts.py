@@ -27,7 +27,7 @@ def check_saved_prompts(
     for name, kind, due in ((PROMPTS, SavedPrompt, scored), (HARNESS, SavedOpinion, verified)):
         seen = set()
         kept: Any
-        for place, kept in sound_lines(folder, kind, name, manifest.format, log):
+        for place, kept in sound_lines(folder, kind, name, log):
             item = kept.probe or kept.item
             recorded = probes if kept.probe else tally
             if item is None or item not in recorded.predictions.get(kept.condition, ()):

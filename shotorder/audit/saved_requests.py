@@ -9,14 +9,14 @@ from shotorder.store.folder import REPLIES, REQUESTS, RunFolder
 from shotorder.store.reuse import SavedRequest
 
 
-def check_saved_requests(private: Path, run_format: int, log: AuditLog) -> None:
+def check_saved_requests(private: Path, log: AuditLog) -> None:
     folder = RunFolder(private)
     unlisted = {
         (x.call, x.item, x.repeat, x.attempt): digest(f"{x.failure or ''}\n{x.text}")
         # What is wrong with that file is logged where the replies are read.
-        for _, x in sound_lines(folder, SavedReply, REPLIES, run_format, AuditLog())
+        for _, x in sound_lines(folder, SavedReply, REPLIES, AuditLog())
     }
-    for place, request in sound_lines(folder, SavedRequest, REQUESTS, run_format, log):
+    for place, request in sound_lines(folder, SavedRequest, REQUESTS, log):
         if unlisted.pop(request.key, None) != request.reply_sha256:
             log.add(place, f"{REPLIES} has no such reply, or the line is repeated")
     if unlisted:

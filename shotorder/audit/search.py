@@ -87,7 +87,6 @@ class Replay:
 
     def _check_rule(self) -> None:
         rule, derived, log = self._rule, self._derived, self._log
-        log.compare(SEARCH, "format", self._logged.format, self._plan.format)
         log.compare(SEARCH, "grid_tokens", self._logged.grid_tokens, rule.grid_tokens)
         if rule.percent:
             share = math.floor(rule.grid_tokens * rule.percent / 100)

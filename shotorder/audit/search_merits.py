@@ -10,7 +10,7 @@ from shotorder.audit.choice import answer_error
 from shotorder.audit.derivation import Derivation
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Condition, Plan, Record, ScoredRecord
-from shotorder.store.versions import parse
+from shotorder.store.parsing import parse
 from shotorder.study.values import RowId
 
 Array = NDArray[Any]

@@ -22,7 +22,6 @@ def check_summary(
     }
     stored_summary = summary.stored()
     conditions, contrasts = stored_summary["conditions"], stored_summary["contrasts"]
-    log.compare(SUMMARY, "format", summary.format, derived.resources.format)
     log.compare(SUMMARY, "the list of conditions", sorted(conditions), sorted(due))
     for name, items in due.items():
         values = derived.values(derived.named[name])

@@ -1,6 +1,7 @@
 """Check written answers: against the data, and against the saved replies if those are here."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,24 @@ from shotorder.audit.derivation import Derivation
 from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.rebuilt import Asked
+from shotorder.audit.replies import ReplyReader
 from shotorder.errors import InputError
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import MANIFEST, RECORDS, REPLIES, RunFolder
-from shotorder.store.formats import Answer, Condition, LongPrompt, Manifest, WrittenRecord
+from shotorder.store.formats import Answer, Condition, LongPrompt, Manifest, Plan, WrittenRecord
 from shotorder.study.generation import Generation
 
 
 class WrittenChecker:
     """Give `check` each record, then call `finish`. `private` has the saved replies."""
 
-    def __init__(self, derived: Derivation, private: Path | None, log: AuditLog) -> None:
+    def __init__(
+        self, derived: Derivation, plan: Plan, private: Path | None, log: AuditLog
+    ) -> None:
         self._derived, self._log = derived, log
+        self._has_positions = plan.has_positions
+        criteria = derived.rules.criteria if derived.rules else {}
+        self._reader = ReplyReader(plan.study, criteria, is_free_text=not plan.has_positions)
         self._repeats = (derived.resources.study.generation or Generation()).repeats
         self._usage: Counter[str] = Counter()
         self._limit_field: str | None = None
@@ -34,8 +41,7 @@ class WrittenChecker:
         if not (private / REPLIES).is_file():
             raise InputError(f"--private {private} has no {REPLIES}; name the run's own folder")
         saved = {}
-        folder, run_format = RunFolder(private), self._derived.resources.format
-        for place, kept in sound_lines(folder, SavedReply, REPLIES, run_format, self._log):
+        for place, kept in sound_lines(RunFolder(private), SavedReply, REPLIES, self._log):
             key = kept.call, kept.item, kept.repeat, kept.attempt
             if key in saved:
                 self._log.add(place, "the same call was made twice")
@@ -54,22 +60,26 @@ class WrittenChecker:
             return
         rebuilt = derived.rebuild(condition, record.item)
         asked = derived.asked(condition, record.item)
-        is_choice = derived.resources.format > 1 and not derived.resources.study.is_free_text
+        if not (self._has_positions or derived.resources.study.is_free_text):
+            asked = replace(asked, choices=[asked.choices[asked.gold or 0]])
         expected = {
             "examples": condition.examples_of(record.item),
-            "gold": asked.gold if condition.criterion or is_choice else None,
+            "gold": asked.gold if self._has_positions else None,
             "prediction": answers[0].prediction,
             "context_sha256": digest(rebuilt.contexts[0]),
             "context_tokens": rebuilt.length,
         }
-        self._log.compare(place, "", record.model_dump(include=set(expected)), expected)
+        found_fields = record.model_dump(include=set(expected))
+        self._log.compare(place, "", found_fields, expected)
+        self._log.read_differently["data"] += found_fields != expected
         for repeat, stored in enumerate(answers):
             self._outcomes.setdefault(condition.name, Counter())[stored.failure] += 1
             found = stored
             if self._saved is not None:
                 found = self._read_again(record, condition, repeat, asked)
-            marked = self._derived.reply_reader.mark(found, asked)
+            marked = self._reader.mark(found, asked)
             self._log.compare(place, f"answers[{repeat}]", stored.model_dump(), marked.model_dump())
+            self._log.read_differently["replies"] += stored != marked
 
     def _read_again(
         self, record: WrittenRecord, condition: Condition, repeat: int, asked: Asked
@@ -78,7 +88,7 @@ class WrittenChecker:
         saved, call = self._saved or {}, condition.call or condition.name
         attempts = ((call, record.item, repeat, attempt) for attempt in count())
         keys = list(takewhile(lambda key: key in saved, attempts))
-        found = self._derived.reply_reader.read([saved[key] for key in keys], asked)
+        found = self._reader.read([saved[key] for key in keys], asked)
         self._used.update(keys[: len(found.reply_sha256)])
         return found
 

@@ -69,6 +69,8 @@ def audit(
         unlisted = log.count - len(log.discrepancies)
         more = f" ({unlisted:,} of them not listed)" if unlisted else ""
         say(f"Audit FAILED for {folder.path}. Discrepancies: {log.count:,}{more}.")
+        if log.cause:
+            say(log.cause)
         raise typer.Exit(1)
     say(f"Audit passed for {folder.path}.")
     for note in log.notes:

@@ -71,7 +71,7 @@ def search(
     )
     study = running.named_study(study, options, plan_only)
     pinned = open_study(study, Access(cache, supplied, allow_remote_code, allow_task_code))
-    if pinned.confirmation or pinned.resources.format == 1:
+    if pinned.confirmation:
         raise InputError(f"{study} can't be searched; name its study file")
     asked = asked_search(pinned.search or running.begun_search(options), budget, calibration, seed)
     # Another run's plan, or other flags, give a plan that no file holds yet.

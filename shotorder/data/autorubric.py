@@ -70,7 +70,7 @@ def _entries(rubric: Any, depth: int = 0) -> Iterator[Any]:
             yield from _entries(each, depth + 1)
 
 
-def _rubric(place: str, rubric: Any, reasons: bool, format: int) -> Judge:
+def _rubric(place: str, rubric: Any, reasons: bool) -> Judge:
     criteria = []
     for number, entry in enumerate(_entries(rubric)):
         if not isinstance(entry, dict):
@@ -79,10 +79,9 @@ def _rubric(place: str, rubric: Any, reasons: bool, format: int) -> Judge:
         criterion["name"] = entry.get("name") or f"criterion-{number + 1}"
         criterion["label"] = f"ground_truth.{number}"
         criterion["reason"] = f"ground_truth_reasons.{number}" if reasons else None
-        if format != 1:
-            criterion["weight"] = _DEFAULT_WEIGHT if entry.get(WEIGHT) is None else entry[WEIGHT]
-            if entry.get("options") and entry.get("scale_type") == "nominal":
-                criterion["ordered"] = False
+        criterion["weight"] = _DEFAULT_WEIGHT if entry.get(WEIGHT) is None else entry[WEIGHT]
+        if entry.get("options") and entry.get("scale_type") == "nominal":
+            criterion["ordered"] = False
         criteria.append(criterion)
     if not criteria:
         raise InputError(f"{place} has a rubric with no criteria")
@@ -91,10 +90,9 @@ def _rubric(place: str, rubric: Any, reasons: bool, format: int) -> Judge:
     return parse_section(Judge, section, f"{place}, rubric")
 
 
-def read_rubric(files: Mapping[str, Any], reasons: bool, format: int) -> Judge:
+def read_rubric(files: Mapping[str, Any], reasons: bool) -> Judge:
     first, *others = (
-        _rubric(name, _data_set(name, each).get("rubric"), reasons, format)
-        for name, each in files.items()
+        _rubric(name, _data_set(name, each).get("rubric"), reasons) for name, each in files.items()
     )
     if any(each != first for each in others):
         raise InputError(f"{' and '.join(files)} have different rubrics; a study needs one")
@@ -104,7 +102,7 @@ def read_rubric(files: Mapping[str, Any], reasons: bool, format: int) -> Judge:
 def _own_rubric(name: str, document: Any, number: int, reasons: bool = False) -> Judge:
     rubric = document["items"][number - 1].get("rubric")
     rubric = document.get("rubric") if rubric is None else rubric
-    return _rubric(f"{name}, item {number}", rubric, reasons, 2)
+    return _rubric(f"{name}, item {number}", rubric, reasons)
 
 
 def read_own_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:

@@ -14,7 +14,6 @@ from shotorder.errors import InputError, brief
 
 ADAPTER = "adapter_config.json"
 _CONFIG, _TOKENIZER_CONFIG = "config.json", "tokenizer_config.json"
-# Format 1's runs open only while these three stay as they are.
 _TOKENIZER = (
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),
     *("*.model", "*.tiktoken", "chat_template.*"),
@@ -65,11 +64,10 @@ class ModelContents:
 
     def loaded(self) -> list[str]:
         """The files that loading reads. One that a setting or an index names may be absent."""
-        names = [*self.usual(), *self._checkpoint(), *self._configs(), *self._tokenizer_files()]
+        names = [*self._usual(), *self._checkpoint(), *self._configs(), *self._tokenizer_files()]
         return list(dict.fromkeys([*names, *self._code()]))
 
-    def usual(self) -> list[str]:
-        """Those with the usual names, which are all that format 1 pins."""
+    def _usual(self) -> list[str]:
         return self._matching(_SETTINGS) + next(filter(None, map(self._matching, _WEIGHTS)), [])
 
     def tokenizer(self) -> list[str]:

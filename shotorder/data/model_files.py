@@ -29,7 +29,6 @@ class ModelFiles:
     study: StudyConfig
     base: Path
     access: Access
-    format: int
 
     @cached_property
     def _pinned(self) -> dict[str, str]:
@@ -101,11 +100,11 @@ class ModelFiles:
 
     def _refuse_unpinned(self, folder: Path, weights: bool) -> None:
         contents, pinned = ModelContents.of_folder(folder), self._pinned
-        # An adapter makes it another model, which was wrong in format 1 too.
-        names = [ADAPTER, *(contents.usual() if self.format == 1 else contents.loaded())]
+        # An adapter beside the model's files would make it another model.
+        names = [ADAPTER, *contents.loaded()]
         read = [name for name in names if weights or not is_weights(name)]
         _refuse_beyond(pinned, list(filter(contents.has, read)), folder)
-        if self.format == 1 or not self.access.allow_remote_code:
+        if not self.access.allow_remote_code:
             return
         if foreign := [each for each in contents.code_references() if "--" in each]:
             raise ChangedFileError(
@@ -166,7 +165,7 @@ class ModelFiles:
         import transformers
 
         # Otherwise the tokens would depend on whether mistral-common happens to be installed.
-        options: dict[str, Any] = {} if self.format == 1 else {"mistral_format": False}
+        options: dict[str, Any] = {"mistral_format": False}
         # An adapter that was saved with a tokenizer was trained with it, chat template and all.
         has_own = "tokenizer_config.json" in self._adapter_pinned
         if has_own:

@@ -65,14 +65,6 @@ def _pin_files(
     return _remembered("model", name, wanted, access, from_hub, from_cache)
 
 
-def with_format1_pins(model: Model) -> Model:
-    """For a run that began in format 1, and is resumed from its study file."""
-    if not (pinned := model.sha256):
-        return model
-    names = ModelContents.of_listing(list(pinned), Path).usual()
-    return model.model_copy(update={"sha256": {name: pinned[name] for name in names}})
-
-
 def _loaded_files(model: str, contents: ModelContents) -> list[str]:
     if contents.has(ADAPTER):
         # Fetched beside a model's own files, the settings would spoil that model's cached copy.

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from shotorder.data import autorubric, format1, lists
+from shotorder.data import autorubric
 from shotorder.data.delimited import Dialect
 from shotorder.data.files import Access, Folder, Repository
 from shotorder.data.json_rows import read_document
@@ -20,12 +20,11 @@ from shotorder.data.task_files import open_task
 from shotorder.data.task_generation import with_generation
 from shotorder.data.task_groups import ID, TaskGroup
 from shotorder.data.task_marking import Marking, read_marking
-from shotorder.data.tasks import SeededTask, Task
+from shotorder.data.tasks import Task
 from shotorder.data.templates import Column, Template
 from shotorder.errors import InputError
 from shotorder.study.judge import Judge
 from shotorder.study.schema import DEFAULT_TEMPLATE, Message, Model, StudyConfig, Vary
-from shotorder.version import FORMAT
 
 
 def pin_study(
@@ -51,20 +50,15 @@ class Resources:
     study: StudyConfig
     base: Path
     access: Access
-    # The format whose rules read the rows and build the prompts.
-    format: int = FORMAT
 
     @cached_property
     def task(self) -> Task | None:
         name = self.study.task
         if name is None:
             return None
-        opened = partial(open_task, name, self.base, self.access, self.study.task_sha256)
-        if self.format == 1:
-            return Task(name, opened())
         with seeded("import"):
-            file = opened()
-        return TaskGroup(name, file) if file.members else SeededTask(name, file)
+            file = open_task(name, self.base, self.access, self.study.task_sha256)
+        return TaskGroup(name, file) if file.members else Task(name, file)
 
     @property
     def group(self) -> TaskGroup | None:
@@ -125,7 +119,7 @@ class Resources:
         if self.has_own_rubrics:
             read = autorubric.read_own_rubrics(self._data_sets(), judge.reasons)
         else:
-            read = autorubric.read_rubric(self._data_sets(), judge.reasons, self.format)
+            read = autorubric.read_rubric(self._data_sets(), judge.reasons)
         return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
 
     @cached_property
@@ -171,17 +165,8 @@ class Resources:
         reply = self.study.prompt.reply
         return compiled_reply(reply).fields if reply else []
 
-    def parse_list(self, cell: Any) -> Any:
-        """The list that a cell holds, or spells as text."""
-        return (format1 if self.format == 1 else lists).parse_list(cell)
-
-    def lists_answers(self, label: Any) -> bool:
-        """Whether a free-text label is text that spells a list of answers."""
-        return bool((format1 if self.format == 1 else lists).is_list_of_texts(label))
-
     def _documents(self, files: dict[str, Path]) -> dict[str, Any]:
-        read = format1.read_document if self.format == 1 else read_document
-        return {name: read(name, path) for name, path in files.items()}
+        return {name: read_document(name, path) for name, path in files.items()}
 
     def data_files(self, split: str | None) -> dict[str, Path]:
         data = self.study.data
@@ -225,11 +210,8 @@ class Resources:
 
     def _own_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> Table:
         study = self.study
-        if self.format == 1:
-            read = partial(format1.read_table, quotes=study.data.quotes)
-        else:
-            dialect = Dialect(study.data.quotes, header=study.data.header is not False)
-            read = partial(read_table, dialect=dialect)
+        dialect = Dialect(study.data.quotes, header=study.data.header is not False)
+        read = partial(read_table, dialect=dialect)
         columns = [study.data.id] if study.data.id else []
         shown = [*self.template_fields]
         shown += self.message_fields if is_items else []
@@ -259,7 +241,7 @@ class Resources:
 
     @cached_property
     def model(self) -> ModelFiles:
-        return ModelFiles(self.study, self.base, self.access, self.format)
+        return ModelFiles(self.study, self.base, self.access)
 
     def fetch_data(self) -> None:
         _ = self.task

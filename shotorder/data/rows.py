@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shotorder.data import labels
+from shotorder.data.lists import is_list_of_texts, parse_list
 from shotorder.data.options import listed_choices
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Row, Table
@@ -129,7 +130,7 @@ class Rows:
                 raise InputError(
                     f"data.label gives {brief(cell)}, not an answer or a list of answers"
                 )
-            is_list = isinstance(cell, list) or resources.lists_answers(cell)
+            is_list = isinstance(cell, list) or is_list_of_texts(cell)
             answers = self._entries(cell, "data.label") if is_list else [cell]
             return tuple(filter(None, map(labels.label_text, answers)))
         if resources.choices is None:
@@ -138,9 +139,8 @@ class Rows:
 
     def _entries(self, cell: Any, key: str) -> Any:
         """The list in `cell`, none of whose entries would be shown as Python prints an object."""
-        found = self.resources.parse_list(cell)
-        is_nested = isinstance(found, list) and any(isinstance(x, dict | list) for x in found)
-        if is_nested and self.resources.format != 1:
+        found = parse_list(cell)
+        if isinstance(found, list) and any(isinstance(x, dict | list) for x in found):
             raise InputError(
                 f"{key} gives {brief(found)}, whose entries aren't texts; pick a field of each, "
                 "as in \"{{column | map(attribute='text') | list}}\""

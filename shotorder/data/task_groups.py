@@ -9,7 +9,7 @@ from shotorder.data.files import Access
 from shotorder.data.pins import pin_parts
 from shotorder.data.tables import SUFFIXES, Row, Table
 from shotorder.data.task_files import TaskFile
-from shotorder.data.tasks import Reading, SeededTask, Task
+from shotorder.data.tasks import Reading, Task
 from shotorder.errors import InputError
 from shotorder.study.schema import Data, StudyConfig
 
@@ -22,9 +22,7 @@ Value = TypeVar("Value")
 class TaskGroup(Task):
     def __init__(self, name: str, file: TaskFile) -> None:
         self.name, self.file, self.config = name, file, file.config
-        self.members: dict[str, Task] = {
-            key: SeededTask(key, each) for key, each in file.members.items()
-        }
+        self.members: dict[str, Task] = {key: Task(key, each) for key, each in file.members.items()}
         self.writes = self.common("output_type", lambda task: task.writes)
         self.answer_separator = self.common("target_delimiter", lambda task: task.answer_separator)
         self.example_separator = self.common("fewshot_delimiter", lambda x: x.example_separator)

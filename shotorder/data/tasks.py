@@ -47,6 +47,8 @@ class Reading:
 
 
 class Task:
+    """Its code draws the same random numbers whenever, and wherever, it is run."""
+
     def __init__(self, name: str, file: TaskFile) -> None:
         self.name, self.file, self.config = name, file, file.config
         kind = self.config.get("output_type", "generate_until")
@@ -161,22 +163,11 @@ class Task:
         reading: Reading = self._attempt(lambda: read(config, row, self._fields(row), as_example))
         return reading
 
-    def _make_rows(self, make: Callable[[], Any]) -> Any:
-        return self._attempt(make)
-
-    def _fields(self, row: Row) -> Callable[[Any], Any]:
-        """What gives the value of each of the task's fields, for one reading of `row`."""
-        return lambda source: _value(source, row)
-
     def _attempt(self, action: Any) -> Any:
         try:
             return action()
         except Exception as error:  # The task's own code and templates can raise anything.
             raise InputError(f"the task {self.name} failed: {first_line(error)}") from None
-
-
-class SeededTask(Task):
-    """A task whose code draws the same random numbers whenever, and wherever, it is run."""
 
     def _make_rows(self, make: Callable[[], Any]) -> Any:
         with seeded("rows"), uncached():
@@ -184,6 +175,7 @@ class SeededTask(Task):
             return self._attempt(lambda: list(make()))
 
     def _fields(self, row: Row) -> Callable[[Any], Any]:
+        """What gives the value of each of the task's fields, for one reading of `row`."""
         copied: Row = {}
 
         def value(source: Any) -> Any:

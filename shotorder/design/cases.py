@@ -57,13 +57,12 @@ class CaseBuilder:
     draw: Draw
     task: Task | None
     encoder: Encoder
-    format: int
 
     def spec(self, item: RowId) -> PromptSpec:
         """The same for every item, unless items carry their own examples."""
         ids = self.condition.examples_of(item)
         examples = tuple(self.draw.example(item, each, self.style, self.task) for each in ids)
-        return PromptSpec(self.style, examples, self.task, self.format)
+        return PromptSpec(self.style, examples, self.task)
 
     def case(self, item: Item) -> Case:
         try:

@@ -142,10 +142,10 @@ def _written_labels(resources: Resources, splits: list[Rows]) -> Iterator[str]:
     column = [str(resources.study.data.label)]
 
     def is_read_as_list(cell: Any) -> bool:
-        return resources.lists_answers(cell) and not cell.startswith('["')
+        return is_list_of_texts(cell) and not cell.startswith('["')
 
     def is_kept_whole(cell: Any) -> bool:
-        is_text = isinstance(cell, str) and not resources.lists_answers(cell)
+        is_text = isinstance(cell, str) and not is_list_of_texts(cell)
         return is_text and bool(_STRUCTURE.fullmatch(cell))
 
     if counts := _counts(splits, column, is_read_as_list):

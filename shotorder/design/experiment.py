@@ -10,7 +10,7 @@ from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.design.schedule import Cells
 from shotorder.prompts.encoders import Encoder
-from shotorder.prompts.rules import ReplyReader
+from shotorder.prompts.replies import ReplyReader
 from shotorder.store.formats import Plan
 from shotorder.study.values import RowId
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from shotorder import limits
 from shotorder.data.labels import label_text
+from shotorder.data.lists import parse_list
 from shotorder.data.rows import ExampleRow, Rows, normalised, reason_in
 from shotorder.data.tables import Row
 from shotorder.design.references import References
@@ -50,7 +51,7 @@ class OwnExamples:
     def _own(self, index: int, row: Row, seen: set[str]) -> list[ExampleRow]:
         settings, item = self._settings, self._items.ids[index]
         override = self._overrides.get(item, Override())
-        stored = self._examples(self._resources.parse_list(row.get(settings.column)) or [], "item")
+        stored = self._examples(parse_list(row.get(settings.column)) or [], "item")
         references = References(range(len(stored)), lambda n: str(stored[n].row["question"]))
         excluded = {n for each in override.exclude for n in references.every(each, "exclude")}
 

@@ -19,6 +19,7 @@ from shotorder.design.vary_warnings import vary_warnings
 from shotorder.errors import InputError, brief
 from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.replies import ReplyReader
 from shotorder.prompts.rubric import Part, Rubric
 from shotorder.prompts.spec import style_of
 from shotorder.store.formats import Condition, Confirmation, Plan, Search
@@ -82,7 +83,7 @@ class _Planner:
         longest = self._freeze(builders, items, probes)
         if not is_frozen:
             self._refuse_unscored(draws, builders, items)
-        reader = self._encoder.rules.reader(self._resources, self._rubric)
+        reader = ReplyReader(self._resources, self._rubric)
         if self._encoder.record_kind == "written":
             warnings += reading_warnings(self._resources, reader, builders)
         conditions = [builder.condition for builder in builders]
@@ -153,8 +154,7 @@ class _Planner:
             draws = self._grading.draws(is_search)
         else:
             draws = {(None, None): draw(self._resources, self._block_tokens, is_search)}
-        # Format 1 compared a label's first line, and its runs go on doing so.
-        if self._study.is_free_text and not self._study.task and self._resources.format != 1:
+        if self._study.is_free_text and not self._study.task:
             refuse_worked_labels(self._resources, draws[None, None])
         if self._confirmation:
             draws = {
@@ -210,9 +210,7 @@ class _Planner:
             if (rubric or self._choices) and not (study.examples.per_item or resources.group):
                 condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
             named = rubric.named(condition, part) if rubric else condition
-            builders.append(
-                CaseBuilder(named, style, drawn, resources.task, self._encoder, resources.format)
-            )
+            builders.append(CaseBuilder(named, style, drawn, resources.task, self._encoder))
         return builders
 
     def _option_counts(self, drawn: Draw, items: list[RowId]) -> list[int] | None:
@@ -245,7 +243,6 @@ class _Planner:
         by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
         pairs = [pair for _, own in by_part for pair in self._contrasts(list(own))]
         return Plan(
-            format=self._resources.format,
             study=self._study,
             tokenization=self._encoder.tokenization,
             record_kind=self._encoder.record_kind,

@@ -13,7 +13,7 @@ from shotorder.prompts.asking import show
 from shotorder.prompts.assembly import reply_of
 from shotorder.prompts.extraction import lines_of
 from shotorder.prompts.matching import as_number
-from shotorder.prompts.rules import ReplyReader
+from shotorder.prompts.replies import ReplyReader
 from shotorder.prompts.spec import PromptSpec
 
 _MARKED_ANSWER = re.compile(r"#+ |.*?\b[Aa]nswer(?: is|:) ")

@@ -41,8 +41,6 @@ class Source(Stored):
 class Recipe(Stored):
     """What `load_prompt` renders from."""
 
-    # The run's format, whose rules assemble the prompt.
-    rules: int
     is_scored: bool
     style: PromptStyle
     # By the task that a row belongs to in a group, and else under "".

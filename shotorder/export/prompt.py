@@ -21,9 +21,9 @@ from shotorder.prompts.asking import ask, show
 from shotorder.prompts.encoding import with_system_in_user
 from shotorder.prompts.prompt import Messages, Question
 from shotorder.prompts.prompt import Prompt as Assembled
-from shotorder.prompts.rules import RULES
 from shotorder.prompts.spec import PromptSpec
 from shotorder.store.folder import read_json
+from shotorder.store.upgrade import upgraded
 from shotorder.study.load import parse_section
 from shotorder.study.schema import PerItem
 
@@ -34,7 +34,7 @@ class Prompt:
     def __init__(self, exported: Exported, folder: Path, access: Access) -> None:
         self._exported, self._recipe = exported, exported.recipe
         study, base = self._recipe.study, (folder / (self._recipe.study_folder or "")).resolve()
-        self._resources = Resources(study, base, access, self._recipe.rules) if study else None
+        self._resources = Resources(study, base, access) if study else None
         self._task = self._resources.task if self._resources else None
 
     @property
@@ -117,7 +117,7 @@ class Prompt:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
         recipe, own = self._recipe, dict(row)
-        spec = PromptSpec(recipe.style, self._examples(own), self._task_for(own), recipe.rules)
+        spec = PromptSpec(recipe.style, self._examples(own), self._task_for(own))
         bare = None if spec.examples else recipe.style.bare_question
         try:
             if bare and compiled_column(bare, "prompt.bare_question").read(own) is None:
@@ -191,8 +191,10 @@ def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:
         if parts:
             remedy = f"name one of its folders: {', '.join(parts)}"
         raise InputError(f"{path} has no {PROMPT}; {remedy}")
-    exported = parse_section(Exported, read_json(file), str(file), StoredFileError)
+    exported = parse_section(
+        Exported, upgraded("Exported", read_json(file), str(file)), str(file), StoredFileError
+    )
     is_fitting = not exported.offsets or len(exported.offsets) == len(exported.answers or ())
-    if exported.recipe.rules not in RULES or not is_fitting:
-        raise StoredFileError(f"{file}: its rules or offsets aren't any that `export` writes")
+    if not is_fitting:
+        raise StoredFileError(f"{file}: its offsets don't fit its answers")
     return Prompt(exported, file.parent, Access(allow_task_code=allow_task_code))

@@ -25,9 +25,9 @@ from shotorder.running.places import is_run
 from shotorder.store.folder import CONFIRMED, PLAN, RunFolder, refuse_used
 from shotorder.store.layout import json_text
 from shotorder.store.results import planned_records
+from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS
 from shotorder.study.values import RowId
-from shotorder.version import FORMAT
 
 _PLACE = re.compile(r"\{\{(.+?)\}\}")
 _CHANGES = {
@@ -196,13 +196,13 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
     tokenizer, group = experiment.encoder.tokenizer, resources.group
     builder = experiment.builders[condition.name]
     is_scored = experiment.plan.record_kind == "scored"
-    recipe = Recipe(rules=resources.format, is_scored=is_scored, style=builder.style, examples={})
+    recipe = Recipe(is_scored=is_scored, style=builder.style, examples={})
     if tokenizer and study.prompt.chat:
         form = tokenizer.chat_form
         recipe.has_system_role = form.has_system_role
-        if is_scored and resources.format > 1:
+        if is_scored:
             opening = tokenizer.apply_chat([{"role": "user", "content": "?"}])
-            recipe.answer_lead = opening[len(opening.rstrip(" ")) :] + form.lead
+            recipe.answer_lead = form.split(opening)[1] + form.lead
             recipe.trims_answers = form.trims_answers
     if study.task or study.examples.per_item:
         recipe.study, recipe.study_folder = study, RunFolder(folder).way_to(resources.base)

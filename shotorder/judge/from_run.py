@@ -19,8 +19,8 @@ from shotorder.store.documents import SavedReply
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
 from shotorder.store.grid import MISSING, NO_NUMBER, Grid
+from shotorder.store.parsing import parse
 from shotorder.store.results import Results, read_full_grid
-from shotorder.store.versions import parse
 
 
 def _shown_names(plan: Plan, condition: Condition) -> tuple[str | None, str | None]:
@@ -53,6 +53,11 @@ def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
         texts = StudyTexts(folder.resources(access)) if access else None
     except UnavailableError:
         texts, reason = None, "They need the study's data, which isn't here; pass --from DIR."
+        lacking = dict.fromkeys(NEED_TEXTS, reason)
+    except InputError:
+        if not folder.is_old:
+            raise
+        texts, reason = None, "They need the study's data, which today's rules refuse."
         lacking = dict.fromkeys(NEED_TEXTS, reason)
     server = folder.manifest().server
     is_exact = results.has_scores and not (server and server.noise.changed_predictions)

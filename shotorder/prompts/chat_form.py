@@ -17,6 +17,13 @@ class ChatForm:
     trims_answers: bool
     # What follows the answer.
     closing: str
+    # Whether a space that ends the generation prompt is scored with the answer's first word.
+    moves_space: bool = True
+
+    def split(self, text: str) -> tuple[str, str]:
+        """The context in a finished prompt, and the rest, which goes before each answer."""
+        context = text.rstrip(" ") if self.moves_space else text
+        return context, text[len(context) :]
 
     def written(self, answer: str) -> str:
         return self.lead + (answer.strip() if self.trims_answers else answer)

@@ -7,9 +7,9 @@ from typing import ClassVar, Literal
 from shotorder.data.own_prompt import compiled_reply
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError
+from shotorder.prompts.encoding import reply_request, score_request
 from shotorder.prompts.prompt import Prompt
 from shotorder.prompts.request import Candidate, Request
-from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
 from shotorder.store.formats import Tokenization
 from shotorder.study import wording
@@ -20,7 +20,6 @@ class Encoder(ABC):
 
     record_kind: ClassVar[Literal["scored", "written"]]
     rubric_wording: ClassVar[wording.RubricWording]
-    rules: Rules
     # None where the backend takes messages.
     tokenizer: Tokenizer | None
     # The room that a prompt must leave in the model's context.
@@ -57,8 +56,8 @@ class ChoiceEncoder(Encoder):
     rubric_wording = wording.FOR_LIKELIHOODS
     tokenizer: Tokenizer
 
-    def __init__(self, rules: Rules, tokenizer: Tokenizer) -> None:
-        self.rules, self.tokenizer = rules, tokenizer
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
 
     def refuse_unfit(self, resources: Resources) -> None:
         source = resources.study.prompt.reply
@@ -69,7 +68,7 @@ class ChoiceEncoder(Encoder):
             )
 
     def request(self, prompt: Prompt) -> Request:
-        return self.rules.score_request(self.tokenizer, prompt)
+        return score_request(self.tokenizer, prompt)
 
     def fingerprint(self, request: Request) -> bytes:
         return b"".join(map(_token_bytes, request.candidates))
@@ -82,8 +81,8 @@ class ReplyEncoder(Encoder):
     record_kind = "written"
     rubric_wording = wording.FOR_REPLIES
 
-    def __init__(self, rules: Rules, tokenizer: Tokenizer | None, reply_tokens: int) -> None:
-        self.rules, self.tokenizer, self.reply_tokens = rules, tokenizer, reply_tokens
+    def __init__(self, tokenizer: Tokenizer | None, reply_tokens: int) -> None:
+        self.tokenizer, self.reply_tokens = tokenizer, reply_tokens
 
     def refuse_unfit(self, resources: Resources) -> None:
         if (task := resources.task) and not task.writes:
@@ -93,7 +92,7 @@ class ReplyEncoder(Encoder):
             )
 
     def request(self, prompt: Prompt) -> Request:
-        return self.rules.reply_request(self.tokenizer, prompt)
+        return reply_request(self.tokenizer, prompt)
 
     def fingerprint(self, request: Request) -> bytes:
         tokens = _token_bytes(request.candidates[0]) if request.candidates else b"0,0;"

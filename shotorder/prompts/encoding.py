@@ -119,9 +119,7 @@ def _chat_choices(
             "nothing.\nTurn it off in prompt.chat_options, as with {enable_thinking: false}, or "
             "let the model write: generation: {max_tokens: 2000}."
         )
-    # A space belongs to the token of the word after it.
-    context = text.rstrip(" ")
-    space = text[len(context) :]
+    context, space = tokenizer.chat_form.split(text)
     return context, tuple(space + tokenizer.chat_form.written(each) for each in answers)
 
 

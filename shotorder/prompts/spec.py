@@ -7,9 +7,8 @@ from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
 from shotorder.prompts.asking import ask
+from shotorder.prompts.assembly import assemble
 from shotorder.prompts.prompt import Prompt, PromptStyle, Question
-from shotorder.prompts.rules import RULES
-from shotorder.version import FORMAT
 
 
 @dataclass(frozen=True)
@@ -18,8 +17,6 @@ class PromptSpec:
     examples: tuple[ExampleRow, ...] = ()
     # Asks each row in place of `style.template`.
     task: Task | None = None
-    # Whose rules assemble the prompt.
-    format: int = FORMAT
 
     def render(self, row: Row) -> Prompt:
         """The prompt that asks about `row`, which needs no label."""
@@ -35,7 +32,7 @@ class PromptSpec:
         return ask(self.style, self.task, row)
 
     def assemble(self, question: Question) -> Prompt:
-        return RULES[self.format].assemble(self.style, self.examples, question)
+        return assemble(self.style, self.examples, question)
 
 
 def style_of(resources: Resources) -> PromptStyle:

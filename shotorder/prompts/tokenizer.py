@@ -78,7 +78,10 @@ class Tokenizer:
 
     @cached_property
     def chat_form(self) -> ChatForm:
-        return chat_form(self.apply_chat)
+        form = chat_form(self.apply_chat)
+        if self._study.prompt.adapt_to_template is False:
+            return ChatForm(True, "", False, form.closing, moves_space=False)
+        return form
 
     @cached_property
     def stop_tokens(self) -> list[int]:

@@ -36,6 +36,7 @@ from shotorder.store.folder import ANALYSIS, CONFIRMED, REPORT, RunFolder
 from shotorder.store.formats import Plan
 from shotorder.store.layout import json_text
 from shotorder.store.search_log import SearchLog
+from shotorder.store.upgrade import FORMAT
 
 _MOST_DRAWN = 300
 _BIAS = "Survivors were picked for high merits, so these flatter them and are no result."
@@ -44,7 +45,7 @@ _BIAS = "Survivors were picked for high merits, so these flatter them and are no
 def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str, list[str]]:
     plan, log, outcome = folder.plan(), folder.search_log(), read_outcome(folder)
     findings = search_findings(plan, log, outcome)
-    document = {"format": plan.format, "plan_sha256": folder.manifest().plan_sha256}
+    document = {"format": FORMAT, "plan_sha256": folder.manifest().plan_sha256}
     document |= {"search": as_document(outcome), "findings": findings}
     write_atomically(out / ANALYSIS, json_text(document))
     credit = f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""

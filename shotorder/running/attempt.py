@@ -1,12 +1,12 @@
 """Take hold of a run folder: freeze a new plan in it, or go on with the one that is there."""
 
 import json
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from shotorder.atomic import PARTIAL, write_atomically
 from shotorder.design.experiment import Experiment
@@ -16,10 +16,18 @@ from shotorder.running.budget import Meter
 from shotorder.running.environment import new_manifest
 from shotorder.running.options import Options
 from shotorder.store.difference import difference
-from shotorder.store.folder import MANIFEST, OWNER, PLAN, RunFolder, read_json, refuse_used
+from shotorder.store.documents import PrivateOwner
+from shotorder.store.folder import (
+    CONFIRMED,
+    MANIFEST,
+    OWNER,
+    PLAN,
+    RunFolder,
+    read_json,
+    refuse_used,
+)
 from shotorder.store.formats import Manifest
 from shotorder.store.layout import json_text
-from shotorder.store.versions import document_of
 
 _SAVE_SECONDS = 5
 
@@ -42,7 +50,7 @@ class Attempt:
         manifest = self.manifest
         manifest.total_seconds = round(self.earlier_seconds + self.meter.seconds, 3)
         manifest.peak_memory_gib = round(max(manifest.peak_memory_gib, self.meter.peak_gib), 3)
-        self.folder.write(MANIFEST, document_of(manifest))
+        self.folder.write(MANIFEST, manifest.stored())
         self._saved = time.monotonic()
 
     def save_now_and_then(self) -> None:
@@ -61,6 +69,31 @@ def refuse_places(options: Options) -> None:
         for path, flag in ((out, "--out"), (private, "--private")):
             if path:
                 refuse_used(path, flag)
+    elif RunFolder(out).is_old:
+        raise InputError(_how_to_continue(RunFolder(out)))
+
+
+def _how_to_continue(old: RunFolder) -> str:
+    """Nothing is added to the records of an earlier release."""
+    plan, manifest, test = old.plan(), old.manifest(), RunFolder(old.path / CONFIRMED)
+    is_tested = (test.path / MANIFEST).is_file() and test.manifest().status == "complete"
+    if manifest.status == "complete" and (is_tested or not plan.search):
+        return f"{old.path} is complete, so there is nothing to resume."
+    # A confirmation lies inside its run, where no other run may go.
+    place = old.path.resolve()
+    name = f"{place.parent.name}-{place.name}" if plan.confirmation else place.name
+    out = (place.parent if plan.confirmation else place).with_name(f"{name}-continued")
+    command = ["search" if plan.search else "run", old.path / PLAN, "--out", out]
+    if manifest.status != "planned":
+        command += ["--reuse", old.path]
+    if manifest.smoke:
+        command.append("--smoke")
+    if (engine := manifest.settings["engine"]) != plan.study.scoring.engine:
+        command += ["--engine", engine]
+    return (
+        f"An earlier release began {old.path}, so it continues in a new folder. This command "
+        f"keeps its scores and replies:\n  shotorder {shlex.join(map(str, command))}"
+    )
 
 
 @contextmanager
@@ -71,7 +104,7 @@ def holding(
     study = experiment.plan.study
     folder = RunFolder.create(options.out, study.name + ("-smoke" if options.smoke else ""))
     with folder.locked():
-        text = json_text(document_of(experiment.plan))
+        text = json_text(experiment.plan.stored())
         if options.resume and (folder.path / MANIFEST).is_file():
             manifest = _resumed(folder, experiment, options, text)
         else:
@@ -127,16 +160,14 @@ def _resumed(folder: RunFolder, experiment: Experiment, options: Options, text: 
     return manifest
 
 
-def _owner(manifest: Manifest) -> dict[str, Any]:
-    return {
-        "format": manifest.format,
-        "plan_sha256": manifest.plan_sha256,
-        "started": manifest.started,
-    }
+def _owner(manifest: Manifest) -> PrivateOwner:
+    return PrivateOwner(plan_sha256=manifest.plan_sha256, started=manifest.started)
 
 
 def is_private_folder_of(private: Path, manifest: Manifest) -> bool:
-    return (private / OWNER).is_file() and read_json(private / OWNER) == _owner(manifest)
+    if not (private / OWNER).is_file():
+        return False
+    return RunFolder(private).read(PrivateOwner, OWNER) == _owner(manifest)
 
 
 def _choose_private(attempt: Attempt, experiment: Experiment, options: Options) -> None:
@@ -161,4 +192,4 @@ def claim_private(attempt: Attempt) -> None:
     private = attempt.private
     if private and not is_private_folder_of(private, attempt.manifest):
         refuse_used(private, "--private")
-        write_atomically(private / OWNER, json_text(_owner(attempt.manifest)))
+        write_atomically(private / OWNER, json_text(_owner(attempt.manifest).stored()))

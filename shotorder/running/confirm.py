@@ -5,17 +5,17 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from shotorder.analysis.factors import main_rows, prompt_factors
+from shotorder.analysis.factors import prompt_factors
 from shotorder.analysis.ranking import MEASURES, without_labels
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
-from shotorder.running.opening import PinnedStudy
+from shotorder.running.opening import PinnedStudy, open_study
 from shotorder.running.options import Observer, Options
 from shotorder.running.private_request import PrivateRequest
 from shotorder.running.reserve import earlier_uses, record_use
 from shotorder.running.run import answer_study
 from shotorder.running.standings import Standings, known, standings_of
-from shotorder.store.folder import RunFolder
+from shotorder.store.folder import PLAN, RunFolder
 from shotorder.store.formats import Confirmation
 from shotorder.store.results import Results, read_full_grid
 
@@ -50,6 +50,9 @@ def _confirm(
             f"{run.path} has no reserved items; set items.reserve, lower items.count to "
             "leave room for them, and run again"
         )
+    if run.is_old:
+        # Today's rules could read the data differently, and so reserve other items.
+        open_study(run.path / PLAN, access).plan()
     standings = standings_of(run, results)
     planned = dict.fromkeys(each.candidate for each in run.plan().conditions)
     left_out = [name for name in planned if name not in standings.merits]
@@ -89,15 +92,6 @@ def _confirm(
     return answer_study(pinned, options, observer, partial(record_use, run))
 
 
-def _candidates(standings: Standings, results: Results) -> list[str]:
-    """In the plan's order, so that zero-shot, the cheapest prompt, wins a tie."""
-    names = list(standings.merits)
-    # A confirmation has its run's format, and in format 1 `accuracy` means the best with examples.
-    if results.plan.format == 1 and standings.rule == "accuracy":
-        return [names[row] for row in main_rows(results)]
-    return names
-
-
 def _choice(standings: Standings, results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     if wanted.condition:
         if wanted.by:
@@ -108,7 +102,8 @@ def _choice(standings: Standings, results: Results, wanted: ConfirmOptions) -> t
     if rule not in rules:
         raise InputError(f"--by {brief(rule)} is no rule for this run. {suggest(rule, rules)}")
     if rule == standings.rule:
-        return max(_candidates(standings, results), key=standings.merits.__getitem__), rule
+        # Zero-shot comes first in the plan, so the cheapest prompt wins a tie.
+        return max(standings.merits, key=standings.merits.__getitem__), rule
     by_source = without_labels(results)
     if not by_source:
         raise InputError(f"--by {rule} needs several orders and the same choices for every item")

@@ -57,10 +57,6 @@ class EarlierRun:
         """It may be unfinished, failed or a smoke run. One that can't be trusted is refused."""
         folder = RunFolder.open(path)
         manifest = folder.manifest()
-        if manifest.format == 1:
-            raise InputError(
-                f"--reuse: {path} has format 1, whose prompts follow other rules; run without it"
-            )
         if manifest.parity_failed:
             raise InputError(f"--reuse: {path} failed its check against lm-eval; run without it")
         if manifest.status == "planned":
@@ -82,9 +78,13 @@ class EarlierRun:
             return ["generation"]
         return [key for key in ours if key in theirs and ours[key] != theirs[key]]
 
+    def has_prompts_of(self, plan: Plan) -> bool:
+        ours, theirs = ((x.study.judge, x.items, x.conditions) for x in (plan, self.plan))
+        return ours == theirs
+
     @cached_property
-    def replies(self) -> dict[str, dict[CallKey, Reply]]:
-        """What the model wrote, by the hash of its request. None has the tokens that it cost."""
+    def replies(self) -> dict[str | None, dict[CallKey, Reply]]:
+        """What the model wrote, without its cost, by the hash of its request if that was kept."""
         private = self.folder.path / (self.manifest.private_folder or "")
         if not is_private_folder_of(private, self.manifest):
             raise InputError(
@@ -92,15 +92,16 @@ class EarlierRun:
                 "put its private folder back there"
             )
         requests = {x.key: x for _, x in whole_lines(private / REQUESTS, SavedRequest)}
-        found: dict[str, dict[CallKey, Reply]] = {}
+        has_hashes = (private / REQUESTS).exists() or not self.folder.is_old
+        found: dict[str | None, dict[CallKey, Reply]] = {}
         for _, saved in whole_lines(private / REPLIES, SavedReply):
             key = CallKey(saved.call, saved.item, saved.repeat, saved.attempt)
             reply, request = replace(reply_of(saved), usage=None), requests.get(key)
-            if not request or request.reply_sha256 != reply_sha256(reply):
+            if has_hashes and not (request and request.reply_sha256 == reply_sha256(reply)):
                 raise InputError(
                     f"--reuse: {REPLIES} or {REQUESTS} in {private.resolve()} changed after the "
                     "run; restore it"
                 )
             if reply.failure in _OF_THE_MODEL:
-                found.setdefault(request.request_sha256, {})[key] = reply
+                found.setdefault(request.request_sha256 if request else None, {})[key] = reply
         return found

@@ -14,7 +14,6 @@ _PACKAGES = ("shotorder", "torch", "transformers", "tokenizers", "lm_eval", "dat
 
 def new_manifest(plan: Plan, plan_sha256: str) -> Manifest:
     return Manifest(
-        format=plan.format,
         status="planned",
         started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         plan_sha256=plan_sha256,

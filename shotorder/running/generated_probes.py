@@ -9,6 +9,7 @@ from shotorder.design import probes
 from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError, StoredFileError
 from shotorder.hashing import hash_rank, sha256_text
+from shotorder.prompts.encoding import reply_request
 from shotorder.prompts.prompt import Prompt
 from shotorder.running.executor import Executor
 from shotorder.running.options import Observer
@@ -16,6 +17,7 @@ from shotorder.store.documents import GeneratedProbes, GeneratedText
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
 from shotorder.store.formats import Condition
 from shotorder.store.layout import json_text
+from shotorder.store.upgrade import FORMAT
 
 GENERATING = "Sampling probes"
 _BATCH = 24
@@ -51,10 +53,10 @@ def generate_probes(
                     origin = {"condition": source.name, "sha256": sha256_text(question)}
                     frozen[group].append({"id": str(item.id), **origin})
                     experiment.add_probe(group, item)
-    kept = {"format": experiment.plan.format, "samples": samples, "probes": texts}
+    kept = {"format": FORMAT, "samples": samples, "probes": texts}
     write_atomically(private / GENERATED_TEXT, json_text(kept))
     hashes = {name: sha256_text(text) for name, text in samples.items()}
-    folder.write(GENERATED, {"format": experiment.plan.format, "samples": hashes, "probes": frozen})
+    folder.write(GENERATED, {"format": FORMAT, "samples": hashes, "probes": frozen})
 
 
 def _frozen_samples(
@@ -88,7 +90,7 @@ def _sample(
         spec = experiment.builders[condition.name].spec(like.id)
         # Text that ends in white space ends in a token that the model rarely saw, and derails it.
         text = spec.render_probe(opening, like.row).text.rstrip()
-        requests.append(encoder.rules.reply_request(encoder.tokenizer, Prompt(text)))
+        requests.append(reply_request(encoder.tokenizer, Prompt(text)))
     room = plan.tokenization.max_tokens - max(each.length for each in requests)
     if room < 1 or not encoder.tokenizer:
         raise InputError("The examples leave the model no room to write probes")

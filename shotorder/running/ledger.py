@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from shotorder.atomic import replacing
 from shotorder.store.documents import Document
 from shotorder.store.line_file import LineFile
-from shotorder.store.versions import Versioned, parse
+from shotorder.store.parsing import Versioned, parse
 
 Note = TypeVar("Note", bound=Document)
 

@@ -9,7 +9,6 @@ from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells, count_cells, full_grid
 from shotorder.errors import InputError
 from shotorder.prompts.encoders import ChoiceEncoder, Encoder
-from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
 from shotorder.running.batches import (
     BATCH_TOKENS,
@@ -52,10 +51,10 @@ def cost_of(experiment: Experiment, verify: str | int) -> Cost:
 class Likelihood(Method):
     needs = "score"
 
-    def encoder(self, rules: Rules, tokenizer: Tokenizer | None) -> Encoder:
+    def encoder(self, tokenizer: Tokenizer | None) -> Encoder:
         if not tokenizer:
             raise InputError("Choices are scored as tokens, and this backend has no tokenizer")
-        return ChoiceEncoder(rules, tokenizer)
+        return ChoiceEncoder(tokenizer)
 
     def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
         cost = cost_of(experiment, verify)

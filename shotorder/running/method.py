@@ -9,7 +9,6 @@ from shotorder.backends.interface import Ability, RunnerInfo
 from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells
 from shotorder.prompts.encoders import Encoder
-from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
 from shotorder.running.attempt import Attempt
 from shotorder.running.batches import BatchResult
@@ -50,7 +49,7 @@ class Method(ABC):
     needs: ClassVar[Ability]
 
     @abstractmethod
-    def encoder(self, rules: Rules, tokenizer: Tokenizer | None) -> Encoder: ...
+    def encoder(self, tokenizer: Tokenizer | None) -> Encoder: ...
 
     @abstractmethod
     def describe_cost(self, experiment: Experiment, verify: str | int) -> str:

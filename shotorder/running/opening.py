@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shotorder.data.files import Access
-from shotorder.data.pins import with_format1_pins
 from shotorder.data.resources import Resources, pin_study
 from shotorder.data.task_files import open_task
 from shotorder.design.conditions import refuse_oversize
@@ -13,14 +12,13 @@ from shotorder.design.experiment import Experiment
 from shotorder.design.factor import Answers
 from shotorder.design.planner import plan_experiment
 from shotorder.errors import CheckError
-from shotorder.prompts.rules import RULES
 from shotorder.running.choose import choose
 from shotorder.running.private_request import PrivateRequest
 from shotorder.running.search_budget import with_budget
 from shotorder.store.difference import difference
-from shotorder.store.folder import RunFolder, read_plan
-from shotorder.store.formats import Confirmation, Search
-from shotorder.store.versions import document_of
+from shotorder.store.folder import RunFolder, read_json, read_plan
+from shotorder.store.formats import Confirmation, Plan, Search
+from shotorder.store.upgrade import is_old
 from shotorder.study.load import BUNDLED_STUDIES, REFERENCE_PLAN, REFERENCE_STUDY, read_study
 from shotorder.study.request import private_fields, published
 from shotorder.study.schema import StudyConfig
@@ -36,16 +34,6 @@ class PinnedStudy:
     search: Search | None = None
     private_request: PrivateRequest = field(default_factory=PrivateRequest)
 
-    def in_format(self, version: int) -> "PinnedStudy":
-        """The same study under another format's rules, which no longer give its frozen plan."""
-        if version == self.resources.format:
-            return self
-        study = self.resources.study
-        if version == 1:
-            study = study.model_copy(update={"model": with_format1_pins(study.model)})
-        resources = replace(self.resources, study=study, format=version)
-        return replace(self, resources=resources, frozen=None)
-
     def plan(self, engine: str | None = None) -> Experiment:
         """Derive the plan, with the tokens of `engine` or else of the study's own."""
         resources, study = self.resources, self.resources.study
@@ -57,20 +45,34 @@ class PinnedStudy:
             shots, items = planned_shots(study), study.items.count or 1
             refuse_oversize(study, Answers(), shots, items, is_search=bool(self.search))
         backend, method = choose(study, engine or study.scoring.engine)
-        encoder = method.encoder(RULES[resources.format], backend.tokenizer(resources))
+        encoder = method.encoder(backend.tokenizer(resources))
         with resources.access.reading():
             experiment = plan_experiment(
                 resources, encoder, self.confirmation, self.search, is_frozen=bool(self.frozen)
             )
             if search := experiment.plan.search:
                 experiment = with_budget(experiment, search)
-        ours = document_of(experiment.plan)
-        if self.frozen and ours != (theirs := document_of(read_plan(self.frozen))):
-            raise CheckError(
-                f"The plan derived from the rules differs from {self.frozen}, at "
-                f"{difference(ours, theirs, 'plan')}.\nRestore that file, or run a study file."
-            )
+        if self.frozen:
+            _refuse_other_plan(experiment.plan, self.frozen)
         return experiment
+
+
+def _refuse_other_plan(plan: Plan, frozen: Path) -> None:
+    ours, theirs = plan.stored(), read_plan(frozen).stored()
+    # This key describes a run's records, and a replay writes its own.
+    theirs.pop("choices_read_as_text", None)
+    if ours == theirs:
+        return
+    remedy = "Restore that file, or run a study file."
+    if is_old(read_json(frozen)):
+        remedy = (
+            "An earlier release wrote that plan, and today's rules may read its data differently. "
+            "Run its study file again."
+        )
+    raise CheckError(
+        f"The plan derived from the rules differs from {frozen}, at "
+        f"{difference(ours, theirs, 'plan')}.\n{remedy}"
+    )
 
 
 def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
@@ -79,7 +81,7 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
         path = BUNDLED_STUDIES.get(str(path), path)
     if path.suffix.lower() == ".json":
         run, plan = RunFolder(path.parent), read_plan(path)
-        resources = Resources(plan.study, run.study_folder(), access, plan.format)
+        resources = Resources(plan.study, run.study_folder(), access)
         private_request = PrivateRequest.of_run(run)
         return PinnedStudy(resources, path, plan.confirmation, plan.search, private_request)
     is_reference = path.resolve() == REFERENCE_STUDY.resolve()

@@ -10,6 +10,7 @@ from shotorder.store.folder import HARNESS, PROBES, PROMPTS
 from shotorder.store.formats import Record, ScoredRecord, WrittenRecord
 from shotorder.store.line_file import LineFile
 from shotorder.store.record_file import SYNC_SECONDS, RecordFile
+from shotorder.store.upgrade import FORMAT
 
 
 class Recorder:
@@ -97,6 +98,6 @@ class Recorder:
         if self._private and contents:
             key = "probe" if is_probe else "item"
             self._private[name].append(
-                {**content, "format": each.format, "condition": each.condition, key: each.item}
+                {**content, "format": FORMAT, "condition": each.condition, key: each.item}
                 for each, content in zip(records, contents, strict=True)
             )

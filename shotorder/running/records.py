@@ -8,7 +8,6 @@ from shotorder.backends.interface import SHARED_TOLERANCE
 from shotorder.design.cases import Case
 from shotorder.hashing import sha256_text
 from shotorder.store.formats import Answer, Plan, ScoredRecord, WrittenRecord
-from shotorder.store.results import has_positions
 
 
 def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float) -> bool:
@@ -30,7 +29,6 @@ def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRe
     prediction, values = scores.index(max(scores)), plan.grades(case.condition)
     is_fixed = bool(plan.choices or values)
     return ScoredRecord(
-        format=plan.format,
         condition=case.condition.name,
         item=case.item.id,
         examples=[example.id for example in case.examples],
@@ -51,11 +49,10 @@ def make_record(plan: Plan, case: Case, logprobs: list[list[float]]) -> ScoredRe
 
 def make_written_record(plan: Plan, case: Case, answers: list[Answer]) -> WrittenRecord:
     return WrittenRecord(
-        format=plan.format,
         condition=case.condition.name,
         item=case.item.id,
         examples=[example.id for example in case.examples],
-        gold=case.item.gold if has_positions(plan) else None,
+        gold=case.item.gold if plan.has_positions else None,
         prediction=answers[0].prediction,
         context_sha256=sha256_text(case.request.text),
         context_tokens=case.request.context_tokens,

@@ -10,7 +10,8 @@ from shotorder.errors import StoredFileError
 from shotorder.store.documents import SavedReply
 from shotorder.store.formats import Calls, TotalUsage
 from shotorder.store.line_file import LineFile
-from shotorder.store.versions import parse
+from shotorder.store.parsing import parse
+from shotorder.store.upgrade import FORMAT
 from shotorder.study.values import RowId
 
 
@@ -34,21 +35,19 @@ def reply_of(saved: SavedReply) -> Reply:
 
 
 class ReplyLog:
-    def __init__(self, path: Path, version: int) -> None:
-        self._file, self._version, self._lock = LineFile(path), version, threading.Lock()
+    def __init__(self, path: Path) -> None:
+        self._file, self._lock = LineFile(path), threading.Lock()
         self._file.drop_torn_line()
         self.saved: dict[CallKey, Reply] = {}
         for number, (_, line) in enumerate(self._file.lines(), 1):
             kept = parse(SavedReply, line, f"{path}, line {number}")
             key = CallKey(kept.call, kept.item, kept.repeat, kept.attempt)
-            if key in self.saved or kept.format != version:
-                raise StoredFileError(f"{path}, line {number} is repeated or of another format")
+            if key in self.saved:
+                raise StoredFileError(f"{path}, line {number} is repeated")
             self.saved[key] = reply_of(kept)
 
     def save(self, key: CallKey, reply: Reply) -> None:
-        if self._version == 1:
-            reply = Reply(reply.text, reply.failure, reply.model)
-        line = {"format": self._version, **key._asdict()}
+        line = {"format": FORMAT, **key._asdict()}
         line |= {"text": reply.text, "failure": reply.failure, "model": reply.model}
         optional = {
             "usage": reply.usage and reply.usage.model_dump(),

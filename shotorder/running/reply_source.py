@@ -7,6 +7,7 @@ from shotorder.backends.interface import Reply, Sampling
 from shotorder.design.cases import Case
 from shotorder.errors import StoredFileError
 from shotorder.hashing import hash_rank, sha256_text
+from shotorder.prompts.encoding import repair_request, stops
 from shotorder.prompts.request import Request
 from shotorder.running.earlier import reply_sha256, setup_of
 from shotorder.running.ledger import Ledger
@@ -34,8 +35,8 @@ class ReplySource:
         if private is None:
             raise StoredFileError("The manifest names no private folder for the replies")
         self._encoder, self._executor = job.experiment.encoder, job.executor
-        self._settings, self._version, self._lock = settings, plan.format, threading.Lock()
-        self.log = ReplyLog(private / REPLIES, plan.format)
+        self._settings, self._lock = settings, threading.Lock()
+        self.log = ReplyLog(private / REPLIES)
         panel = plan.study.judge.panel if plan.study.judge else []
         self._models: dict[str | None, str | None] = {each.id: each.model for each in panel}
         sent = plan.study.model_copy(update={"generation": restored(settings, job.private_request)})
@@ -45,10 +46,8 @@ class ReplySource:
         saved, self._same_model = self.log.saved, SameModel(plan)
         for key, reply in saved.items():
             self._same_model.check(key.call, reply)
-        self._earlier = EarlierReplies(job.reuse, saved, plan.format) if job.reuse else None
-        self._requests = None
-        if plan.format > 1:
-            self._requests = Ledger(private / REQUESTS, SavedRequest, lambda x: x.key in saved)
+        self._earlier = EarlierReplies(job.reuse, saved, plan) if job.reuse else None
+        self._requests = Ledger(private / REQUESTS, SavedRequest, lambda x: x.key in saved)
 
     def get(self, case: Case, key: CallKey, repairs: Repairs, may_call: bool) -> Reply | None:
         """The saved reply, or an earlier run's, or the model's.
@@ -75,9 +74,8 @@ class ReplySource:
         return reply
 
     def _request(self, case: Case, repairs: Repairs) -> Request:
-        rules, tokenizer = self._encoder.rules, self._encoder.tokenizer
         if repairs:
-            return rules.repair_request(tokenizer, case.style, case.request, repairs)
+            return repair_request(self._encoder.tokenizer, case.style, case.request, repairs)
         return case.request
 
     def _sampling(self, case: Case, key: CallKey) -> Sampling:
@@ -85,7 +83,7 @@ class ReplySource:
             self._settings.max_tokens,
             self._settings.temperature or 0,
             int.from_bytes(hash_rank(self._settings.seed, json.dumps(key))[:4]),
-            *self._encoder.rules.stops(self._encoder.tokenizer, case.style),
+            *stops(self._encoder.tokenizer, case.style),
             model=self._models.get(case.condition.judge),
             judge=case.condition.judge,
         )
@@ -101,13 +99,9 @@ class ReplySource:
         return sha256_text(json.dumps(parts, sort_keys=True))
 
     def _save(self, key: CallKey, identity: str, reply: Reply) -> None:
-        if self._requests:
-            note = SavedRequest(
-                format=self._version,
-                **key._asdict(),
-                request_sha256=identity,
-                reply_sha256=reply_sha256(reply),
-            )
-            with self._lock:
-                self._requests.add([note])
+        note = SavedRequest(
+            **key._asdict(), request_sha256=identity, reply_sha256=reply_sha256(reply)
+        )
+        with self._lock:
+            self._requests.add([note])
         self.log.save(key, reply)

@@ -8,7 +8,7 @@ from pathlib import Path
 from shotorder.errors import InputError
 from shotorder.store.folder import MANIFEST, PLAN, RunFolder
 from shotorder.store.formats import Plan, Record, ReservedUse
-from shotorder.store.versions import document_of, parse
+from shotorder.store.parsing import parse
 from shotorder.study.values import RowId
 
 _RECORDS_COMPARED = 10_000
@@ -22,7 +22,7 @@ def record_use(run: RunFolder, confirmation: RunFolder) -> None:
     )
     if use not in manifest.reserved_uses:
         manifest.reserved_uses.append(use)
-        run.write(MANIFEST, document_of(manifest))
+        run.write(MANIFEST, manifest.stored())
 
 
 def earlier_uses(run: RunFolder, plan: Plan) -> int:

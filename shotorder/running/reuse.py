@@ -27,8 +27,6 @@ def open_earlier(plan: Plan, options: Options) -> EarlierRun | None:
     """The run that `--reuse` names, refused now if need be, before a folder is made."""
     if options.reuse is None:
         return None
-    if plan.format == 1:
-        raise InputError("A run of format 1 can't say what it reused; run the study file anew")
     if options.out and options.out.resolve() == options.reuse.resolve():
         raise InputError("--reuse names the run itself; choose another --out, or use --resume")
     earlier = EarlierRun.open(options.reuse)
@@ -61,7 +59,6 @@ def begin_reuse(
         named = ", ".join(differences)
         observer.note(f"Warning: nothing is reused, as {earlier.folder.path} differs in {named}.")
     origin = ReuseOrigin(
-        format=plan.format,
         folder=folder.way_to(earlier.folder.path),
         plan_sha256=earlier.manifest.plan_sha256,
         started=earlier.manifest.started,

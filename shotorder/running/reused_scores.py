@@ -15,8 +15,8 @@ from shotorder.running.records import make_record, tokens_sha256
 from shotorder.running.reuse import Reuse
 from shotorder.store.folder import PROBES, RECORDS
 from shotorder.store.formats import Plan, ScoredRecord
+from shotorder.store.parsing import parse
 from shotorder.store.reuse import ReusedScore
-from shotorder.store.versions import parse
 
 
 def with_earlier_scores(
@@ -45,7 +45,6 @@ def with_earlier_scores(
             batch[position] = ScoredCase(**vars(case), logprobs=record.logprobs)
             notes.append(
                 ReusedScore(
-                    format=plan.format,
                     probe=are_probes,
                     condition=case.condition.name,
                     item=case.item.id,

@@ -84,15 +84,12 @@ class _Run:
         engine = options.settings(config)["engine"]
         has_begun = False
         if options.resume and options.out and (options.out / MANIFEST).is_file():
-            # A run ends by the rules and the engine that it began with.
+            # A run ends with the engine that it began with.
             begun = RunFolder(options.out).manifest()
-            study = study.in_format(begun.format)
             if has_begun := begun.status != "planned":
                 engine = begun.settings.get("engine", engine)
         backend, method = choose(config, engine)
         options = options.for_backend(backend, method.needs)
-        if study.resources.format == 1 and not options.float32_check:
-            raise InputError("A run of format 1 always has its float32 check; remove the flag")
         refuse_places(options)
         private_request = study.private_request.read(config)
         connection = replace(options.connection, private_request=private_request)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 from shotorder.design.experiment import Experiment
@@ -13,7 +14,7 @@ from shotorder.running.run import answer_study
 from shotorder.running.search_budget import describe_budget
 from shotorder.search.contest import anchors_of
 from shotorder.search.halving import Halving
-from shotorder.store.folder import CONFIRMED, PLAN, SEARCH, RunFolder
+from shotorder.store.folder import CONFIRMED, MANIFEST, PLAN, SEARCH, RunFolder
 from shotorder.store.formats import Confirmation, Search
 
 
@@ -43,6 +44,14 @@ def search_study(study: PinnedStudy, options: Options, observer: Observer) -> Ru
     return run
 
 
+def _earlier_test(reused: Path | None) -> Path | None:
+    """The test of a search that is being reused, if it has begun."""
+    test = RunFolder(reused / CONFIRMED) if reused else None
+    if test and (test.path / MANIFEST).is_file() and test.manifest().status != "planned":
+        return test.path
+    return None
+
+
 def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Observer) -> None:
     plan, manifest, choice = run.plan(), run.manifest(), str(run.search_log().choice)
     out = RunFolder(run.path / CONFIRMED)
@@ -67,7 +76,7 @@ def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Obs
         out=out.path,
         private=private and private.with_name(f"{private.name}-{CONFIRMED}"),
         resume=True,
-        reuse=None,
+        reuse=_earlier_test(options.reuse),
         float32_check=options.float32_check and settings.get("float32_check", True),
     )
     if plan.record_kind == "scored":

@@ -29,7 +29,7 @@ def smoke_replies(folder: RunFolder) -> Iterator[ShownReply]:
     plan, private = folder.plan(), folder.manifest().private_folder
     if not private or plan.record_kind != "written":
         return
-    saved = ReplyLog(folder.path / private / REPLIES, plan.format).saved
+    saved = ReplyLog(folder.path / private / REPLIES).saved
     asked = (
         (plan.conditions[row], record)
         for (row, _), record in planned_records(folder, plan)

@@ -10,8 +10,8 @@ from shotorder.design.cases import Case
 from shotorder.design.experiment import Experiment
 from shotorder.errors import brief
 from shotorder.prompts.extraction import extracted, json_objects
+from shotorder.prompts.replies import ReplyReader
 from shotorder.prompts.rubric import Rubric
-from shotorder.prompts.rules import ReplyReader
 from shotorder.prompts.thinking import without_thinking
 from shotorder.study.generation import Generation
 from shotorder.study.judge import Criterion
@@ -102,7 +102,7 @@ def _reader(experiment: Experiment, tried: Generation, criterion: str | None) ->
         ]
         changes["judge"] = judge.model_copy(update={"criteria": own, "autorubric": False})
     changed = replace(resources, study=resources.study.model_copy(update=changes))
-    return encoder.rules.reader(changed, Rubric(changed, encoder.rubric_wording) if judge else None)
+    return ReplyReader(changed, Rubric(changed, encoder.rubric_wording) if judge else None)
 
 
 def _as_yaml(candidate: Candidate) -> str:

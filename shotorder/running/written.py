@@ -15,7 +15,6 @@ from shotorder.design.schedule import Cells, full_grid
 from shotorder.errors import InputError
 from shotorder.hashing import hash_rank, sha256_text
 from shotorder.prompts.encoders import Encoder, ReplyEncoder
-from shotorder.prompts.rules import Rules
 from shotorder.prompts.tokenizer import Tokenizer
 from shotorder.running import first_replies
 from shotorder.running.batches import BatchResult
@@ -40,8 +39,8 @@ class Written(Method):
     settings: Generation
     needs = "generate"
 
-    def encoder(self, rules: Rules, tokenizer: Tokenizer | None) -> Encoder:
-        return ReplyEncoder(rules, tokenizer, self.settings.max_tokens)
+    def encoder(self, tokenizer: Tokenizer | None) -> Encoder:
+        return ReplyEncoder(tokenizer, self.settings.max_tokens)
 
     def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
         calls = _count_calls(experiment.plan, full_grid(experiment.plan).cells)
@@ -98,7 +97,7 @@ class _Caller:
         # Skip the early check on resume: the user has seen its result and chose to continue.
         is_seen = all(CallKey(*cell, 0, 0) in self._replies.log.saved for cell in self._sample)
         manifest = job.attempt.manifest
-        self._is_judged = manifest.format == 1 or (manifest.resumes > 0 and is_seen)
+        self._is_judged = manifest.resumes > 0 and is_seen
 
     def answer(self) -> Iterator[BatchResult]:
         plan, started = self._experiment.plan, time.perf_counter()

@@ -38,7 +38,6 @@ class Halving:
         self._least_items = min(_LEAST_ITEMS, len(self._contest.items))
         self.cells = full_grid(experiment.plan).cells
         self._log = SearchLog(
-            format=experiment.plan.format,
             choice=None,
             calibration=None,
             offsets=None,

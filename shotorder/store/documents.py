@@ -1,23 +1,21 @@
-"""What a run's other files hold: the summary, generated probes, and the private folder.
-
-They are the same in every format so far, but for a reply's `usage`.
-"""
+"""What a run's other files hold: the summary, generated probes, and the private folder."""
 
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from shotorder.store.formats import LongPrompt, Stored, Usage
+from shotorder.store.upgrade import FORMAT
 from shotorder.study.values import RowId
 
 
 class Document(Stored):
     """A file, or a line of one. A key with a default is one that only some runs write."""
 
-    format: int
+    format: int = FORMAT
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
+        return {"format": self.format} | self.model_dump(exclude_unset=True)
 
 
 class RunSettings(Stored):
@@ -96,8 +94,8 @@ class SavedReply(Document):
     long_prompt: LongPrompt | None = None
 
     @model_validator(mode="after")
-    def _usage_is_of_its_format(self) -> Self:
-        if "usage" in self.model_fields_set and (self.format == 1 or not self.usage):
+    def _usage_is_given_or_absent(self) -> Self:
+        if "usage" in self.model_fields_set and not self.usage:
             raise ValueError("shotorder writes no such `usage`")
         return self
 

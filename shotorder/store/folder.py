@@ -22,11 +22,12 @@ from shotorder.paths import relative_path
 from shotorder.store.documents import GeneratedProbes, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord
 from shotorder.store.layout import json_text
+from shotorder.store.parsing import Versioned, parse
 from shotorder.store.reuse import ReuseOrigin
 from shotorder.store.search_log import SearchLog
 from shotorder.store.strict import decode
 from shotorder.store.unplanned import unplanned_claims
-from shotorder.store.versions import Versioned, parse
+from shotorder.store.upgrade import is_old
 from shotorder.study.load import BUNDLED
 
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
@@ -116,6 +117,11 @@ class RunFolder:
     def plan(self) -> Plan:
         return self.read(Plan, PLAN)
 
+    @property
+    def is_old(self) -> bool:
+        """Whether a release with an earlier format began it."""
+        return is_old(read_json(self.path / (PLAN if (self.path / PLAN).is_file() else MANIFEST)))
+
     def manifest(self) -> Manifest:
         return self.read(Manifest, MANIFEST)
 
@@ -142,7 +148,7 @@ class RunFolder:
                 due.add(GENERATED)
             if any(self.probe_cells(plan).values()):
                 due.add(PROBES)
-            if plan.format > 1 and not plan.confirmation and (self.path / REUSE).exists():
+            if (self.path / REUSE).exists():
                 due |= {REUSE, REUSED}
         present = {name for name in HASHED if (self.path / name).exists()}
         for name in sorted(present - due):
@@ -185,9 +191,7 @@ class RunFolder:
         return (parse(ScoredRecord, line, place) for place, line in self.lines(name))
 
     def resources(self, access: Access) -> Resources:
-        """The study's pinned files, to be read by the rules of this run's format."""
-        plan = self.plan()
-        return Resources(plan.study, self.study_folder(), access, plan.format)
+        return Resources(self.plan().study, self.study_folder(), access)
 
     def refer_to(self, study_folder: Path) -> str | None:
         if study_folder.resolve() == BUNDLED.resolve():

@@ -13,9 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS, StudyConfig
 from shotorder.study.values import RowId
-from shotorder.version import FORMAT
 
 # Which of a factor's alternatives a condition has, such as "reverse" for `order`.
 Level = str | int
@@ -118,6 +118,8 @@ class Confirmation(Stored):
     earlier_uses: int
     # A search tests its choice against this too. Its choice may be either baseline.
     zero_shot: str | None = None
+    # Set where the rule left zero-shot out of the candidates, as the first release did.
+    among_few_shot: Literal[True] | None = None
 
     @property
     def is_of_search(self) -> bool:
@@ -145,6 +147,8 @@ class Plan(Stored):
     record_kind: Literal["scored", "written"]
     # The answer texts, unless they differ from item to item.
     choices: list[str] | None = None
+    # Set where a reply was compared with the label's text, as the first release did.
+    choices_read_as_text: Literal[True] | None = None
     criteria: dict[str, Grades] | None = None
     items: list[RowId]
     # Where the prompt lists options: how many each item has.
@@ -176,6 +180,11 @@ class Plan(Stored):
     @property
     def record_type(self) -> type["Record"]:
         return ScoredRecord if self.record_kind == "scored" else WrittenRecord
+
+    @property
+    def has_positions(self) -> bool:
+        """Whether written records give prediction and label as positions among the choices."""
+        return not (self.study.is_free_text or self.choices_read_as_text)
 
     @property
     def generates_probes(self) -> bool:

@@ -9,7 +9,7 @@ from shotorder.atomic import replacing
 from shotorder.errors import StoredFileError
 from shotorder.store.formats import Plan, Record
 from shotorder.store.line_file import LineFile
-from shotorder.store.versions import document_of, parse
+from shotorder.store.parsing import parse
 from shotorder.study.values import RowId
 
 SYNC_SECONDS = 1
@@ -48,8 +48,6 @@ class RecordFile:
         for number, (offset, line) in enumerate(self._file.lines(), 1):
             place = f"{self.path}, line {number}"
             record: Record = parse(plan.record_type, line, place)
-            if record.format != plan.format:
-                raise StoredFileError(f"{place} has another format than its plan; remove it")
             is_due = record.item in self._rows.get(record.condition, (0, {}))[1]
             if not is_due or self.has(record.condition, record.item):
                 raise StoredFileError(f"{place} is repeated or not in the plan; remove it")
@@ -57,7 +55,7 @@ class RecordFile:
             yield record
 
     def append(self, records: Sequence[Record]) -> None:
-        offsets = self._file.append(map(document_of, records))
+        offsets = self._file.append(record.stored() for record in records)
         places = [self._place(each.condition, each.item) for each in records]
         self._marks[places] = [offset + 1 for offset in offsets]
 

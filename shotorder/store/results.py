@@ -14,7 +14,7 @@ from shotorder.errors import InputError, StoredFileError
 from shotorder.store.folder import PROBES, RunFolder
 from shotorder.store.formats import Answer, Plan, Record, ScoredRecord, WrittenRecord
 from shotorder.store.grid import FAILED, MISSING, NO_NUMBER, Grid
-from shotorder.store.versions import parse
+from shotorder.store.parsing import parse
 from shotorder.study.values import RowId
 
 # A condition stops, and is left out, once more than this share of its answers has failed.
@@ -49,7 +49,7 @@ class Results:
     def choice_count(self) -> int:
         """The most choices that an item is known to have. 0 if answers aren't among choices."""
         plan = self.plan
-        if self.has_scores or not has_positions(plan):
+        if self.has_scores or not plan.has_positions:
             return int(self.scores.shape[2])
         seen = max(self.gold.max(initial=0), self.predictions.max(initial=0)) + 1
         return max(len(plan.study.prompt.answers or []), int(seen))
@@ -117,11 +117,6 @@ def _squeezed(gold: NDArray[Any]) -> NDArray[Any]:
     return gold[:, 0] if gold.shape[1] == 1 else gold
 
 
-def has_positions(plan: Plan) -> bool:
-    """Whether written records give prediction and label as positions among the choices."""
-    return bool(plan.criteria) or (plan.format > 1 and not plan.study.is_free_text)
-
-
 def read_full_grid(folder: RunFolder) -> Results:
     """With the probes, for statistics that need every item in every condition."""
     plan = folder.plan()
@@ -159,11 +154,9 @@ def planned_records(folder: RunFolder, plan: Plan) -> Iterator[tuple[tuple[int, 
 
 def _fits(record: Record, plan: Plan, choices: int) -> bool:
     """Whether the record has the plan's shape. `choices` is 0 where the plan doesn't say."""
-    if record.format != plan.format:
-        return False
     if isinstance(record, WrittenRecord):
         given = [each for each in record.answers if not each.failure]
-        if has_positions(plan):
+        if plan.has_positions:
             found = [record.gold or 0, *(each.prediction for each in given)]
             is_known = all(each in range(choices or limits.CHOICES) for each in found)
         else:

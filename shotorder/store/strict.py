@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from shotorder.errors import InputError, StoredFileError, brief, first_line
-from shotorder.version import FORMAT
+from shotorder.errors import StoredFileError, brief, first_line
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -31,18 +30,13 @@ _DECODER = json.JSONDecoder(
 
 
 def decode(content: bytes, place: str) -> dict[str, Any]:
-    """A UTF-8 JSON object of a known format, with finite numbers and no repeated key."""
+    """A UTF-8 JSON object with finite numbers and no repeated key."""
     try:
         document = _DECODER.decode(content.decode())
     except (ValueError, RecursionError) as error:
         raise StoredFileError(f"{place} is not JSON: {first_line(error)}") from None
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
-        raise StoredFileError(f"{place} has no `format`, so shotorder didn't write it")
-    if not 1 <= document["format"] <= FORMAT:
-        raise InputError(
-            f"{place} has format {document['format']}, and this shotorder reads 1 to {FORMAT}; "
-            "upgrade shotorder"
-        )
+    if not isinstance(document, dict):
+        raise StoredFileError(f"{place} is no JSON object, so shotorder didn't write it")
     return document
 
 

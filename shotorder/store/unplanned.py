@@ -9,8 +9,6 @@ from shotorder.store.formats import Manifest, Plan
 
 def unplanned_claims(plan: Plan, manifest: Manifest) -> Iterator[str]:
     """What a complete manifest has that no run of `plan` writes, or lacks that every run does."""
-    if manifest.format != plan.format:
-        yield f"format is {manifest.format}, but should be {plan.format}"
     is_scored = plan.record_kind == "scored"
     is_served = is_scored and manifest.settings["engine"] in ("vllm", "llama.cpp")
     is_rounded = is_scored and plan.study.model.dtype != "float32"
@@ -20,8 +18,7 @@ def unplanned_claims(plan: Plan, manifest: Manifest) -> Iterator[str]:
         ("calls", not is_scored),
         ("verification", is_scored),
         ("server", is_served),
-        # After format 1, a run may go without measuring it.
-        ("noise", is_rounded and (plan.format == 1 or manifest.noise is not None)),
+        ("noise", is_rounded and manifest.noise is not None),
         ("projection", manifest.smoke),
     ):
         is_there = getattr(manifest, key) is not None

@@ -39,6 +39,8 @@ def conflicts(study: StudyConfig) -> Iterator[str]:
     placements = study.placements or []
     if placements and not study.prompt.chat:
         yield "placements need a chat template; set prompt.chat: true"
+    if study.prompt.adapt_to_template is not None and (study.model.hosted or not study.prompt.chat):
+        yield "prompt.adapt_to_template is for a local model with prompt.chat: true; remove it"
     if {"system-start", "system-end"} <= set(placements) and not _always_instructs(study):
         yield "system-start and system-end differ only with a prompt.instruction; add one"
     if sum(isinstance(order, int) for order in study.orders) > 1:

@@ -165,6 +165,7 @@ class PromptSettings(Section):
     reply: str | None = None
     messages: list[Turn] | None = Field(default=None, min_length=1)
     chat_options: Json | None = None
+    adapt_to_template: bool | None = None
     options: OptionList | None = None
 
     @property

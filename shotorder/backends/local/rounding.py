@@ -26,7 +26,7 @@ def score_in_float32(config: RunnerConfig) -> Logprobs:
         logprobs = _score(config, device) if device else []
     except (InputError, RuntimeError, MemoryError) as error:
         # A limit on the process, or on its container, doesn't show in the free memory.
-        if config.plan.format == 1 or not is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
     if device:
         gc.collect()
@@ -45,8 +45,7 @@ def _roomy_device(config: RunnerConfig) -> Any:
         choose_device(config.runtime.device, config.runtime.threads),
         choose_device("cpu", None),
     )
-    # Format 1 has no run without the measurement.
-    if free_bytes(cpu) < needed and config.plan.format > 1:
+    if free_bytes(cpu) < needed:
         return None
     return device if free_bytes(device) >= needed else cpu
 

@@ -13,7 +13,6 @@ from shotorder.backends.servers.runner import ServerRunner
 from shotorder.backends.servers.server import Server
 from shotorder.backends.servers.vllm import Vllm
 from shotorder.data.resources import Resources
-from shotorder.errors import InputError
 
 SERVERS: dict[str, type[Server]] = {each.name: each for each in (Vllm, LlamaCpp)}
 # Of the weights' size, with a forward pass and a server that may still grow.
@@ -44,8 +43,6 @@ class ServerBackend(Backend):
         return None
 
     def check(self, resources: Resources, runtime: Runtime) -> None:
-        if resources.format == 1:
-            raise InputError("A plan of format 1 can't be scored by a server; run its study file")
         with closing(connect(self._name, resources, runtime.connection)) as server:
             check_model(server, resources)
 

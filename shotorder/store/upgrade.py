@@ -1,0 +1,81 @@
+"""Upgrade what earlier releases stored to today's format, in memory.
+
+No other module knows what an earlier format looked like, and nothing writes one. Hashes are always
+checked on the stored bytes, before the upgrade.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from shotorder.errors import InputError, StoredFileError
+
+FORMAT = 3
+Document = dict[str, Any]
+
+
+def upgraded(kind: str, document: Document, place: str) -> Document:
+    """`kind` names the class that will read the document."""
+    stored = document.get("format")
+    if type(stored) is not int:
+        raise StoredFileError(f"{place} has no `format`, so shotorder didn't write it")
+    if not 1 <= stored <= FORMAT:
+        raise InputError(
+            f"{place} has format {stored}, and this shotorder reads 1 to {FORMAT}; "
+            "upgrade shotorder"
+        )
+    for older in range(stored, FORMAT):
+        try:
+            if step := _STEPS.get((older, kind)):
+                step(document)
+        except (LookupError, TypeError, AttributeError):
+            raise StoredFileError(f"{place} isn't what format {stored} holds") from None
+    return document | {"format": FORMAT}
+
+
+def is_old(document: Document) -> bool:
+    return document.get("format") in range(1, FORMAT)
+
+
+def upgraded_record(line: bytes) -> bytes:
+    """A short cut for a line of records, whose keys are the same in every format so far."""
+    for older in range(1, FORMAT):
+        if line.startswith(start := b'{"format": %d,' % older):
+            return b'{"format": %d,' % FORMAT + line.removeprefix(start)
+    return line
+
+
+def _plan_from_1(plan: Document) -> None:
+    study = plan["study"]
+    is_written = "generation" in study
+    _add(plan, record_kind="written" if is_written else "scored")
+    _add(plan, factors=["set", "shots", "order", "placement"])
+    for condition in plan["conditions"]:
+        configuration = condition["name"].rpartition("/")[2]
+        if "criterion" in condition:
+            _add(condition, configuration=configuration)
+        if "set" in condition:
+            before, _, after = configuration.rpartition(f"_{condition['order']}")
+            _add(condition, group=before + after)
+    if study["prompt"]["chat"] and not study["model"].get("hosted"):
+        _add(study["prompt"], adapt_to_template=False)
+    if is_written and "choices" in study["prompt"]:
+        _add(plan, choices_read_as_text=True)
+    if plan.get("confirmation", {}).get("chosen_by") == "accuracy":
+        _add(plan["confirmation"], among_few_shot=True)
+
+
+def _export_from_2(export: Document) -> None:
+    del export["recipe"]["rules"]
+
+
+def _add(section: Document, **keys: Any) -> None:
+    if section.keys() & keys:
+        raise KeyError(keys)
+    section.update(keys)
+
+
+# By the format that a step starts from, and the kind of document. Each changes it in place.
+_STEPS: dict[tuple[int, str], Callable[[Document], None]] = {
+    (1, "Plan"): _plan_from_1,
+    (2, "Exported"): _export_from_2,
+}
