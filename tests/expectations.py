@@ -37,7 +37,9 @@ def facts_of(run):
         ),
         "prompts": _digest([x["prompts_sha256"] for x in conditions]),
     }
-    if manifest["status"] != "complete":
+    # A 16-bit type rounds differently on each processor, and a server's noise is random.
+    is_exact = plan["study"]["model"]["dtype"] == "float32" and "server" not in manifest
+    if manifest["status"] != "complete" or not is_exact:
         return facts
     summary = json.loads((run / "summary.json").read_text())
     facts["correct"] = _listed([counts["correct"] for counts in summary["conditions"].values()])
@@ -78,7 +80,7 @@ class Expectations:
         if len(self.seen) > len(self.expected):
             return
         expected = self.expected[len(self.seen) - 1]
+        # Some mocks answer by the order in which concurrent calls arrive.
         if facts.get("replies") != expected.get("replies"):
-            # Some mocks answer by the order in which concurrent calls arrive.
             expected = {key: expected[key] for key in ("items", "held back", "examples", "prompts")}
         assert {key: facts.get(key) for key in expected} == expected, f"{run}; see {__file__}"

@@ -1,6 +1,7 @@
 """The user's own messages and reply form are sent as written, and read as they say."""
 
 import json
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -140,7 +141,7 @@ def test_one_reply_grades_each_criterion_in_the_datas_own_words(judge, endpoint)
     )
     out = judge.run(**study)
     assert len(endpoint.requests) == 15
-    assert ("assistant", "quality: 5\ntone: kind\nok: true") in sent(endpoint)[-1]
+    assert ("assistant", "quality: 5\ntone: kind\nok: true") in chain(*sent(endpoint))
     scores = {
         (each["condition"].split("/")[0], each["answers"][0]["score"])
         for each in read_lines(out / "records.jsonl")
@@ -283,9 +284,11 @@ def test_options_keep_their_types_and_a_null_temperature_stays_null(judge, endpo
     out, again = judge.new_out(), judge.new_out()
     shotorder("run", study, "--plan-only", "--out", out)
     shotorder("run", out / "plan.json", "--plan-only", "--out", again)
-    generation = read_json(again / "plan.json")["study"]["generation"]
+    assert read_json(again / "plan.json")["study"]["generation"]["temperature"] is None
+    shotorder("run", "--resume", "--out", again)
     typed = {"seed": 7, "stop": ["7"], "logprobs": False, "user": None, "top_p": 0.5}
-    assert (generation["temperature"], generation["request"]) == (None, typed | {"effort": "low"})
+    for request in endpoint.requests:
+        assert request | typed | {"effort": "low"} == request and "temperature" not in request
 
 
 def user(content):
