@@ -22,8 +22,8 @@ from shotorder.search.contest import contest_of
 from shotorder.search.cost import Bill
 from shotorder.search.halving import Halving
 from shotorder.store.folder import RunFolder
-from shotorder.store.grid import Grid
-from shotorder.store.results import Results, read_full_grid
+from shotorder.store.results import Results, read_parts
+from shotorder.store.table import Table
 
 
 class ScoredGrid:
@@ -53,14 +53,14 @@ class ScoredGrid:
         conditions = [self.experiment.builders[name].condition for name in cells]
         plan = self.plan.model_copy(update={"conditions": conditions})
         scores = np.array([self.scores(name, items) for name in cells])
-        return Results(plan, Grid.empty(0, items, 1), np.empty(0), scores, {})
+        return [Results(plan, replace(Table.empty(0, items, 1), scores=scores))]
 
 
 def read_scores(study):
     if study.with_suffix(".npz").is_file():
         arrays = np.load(study.with_suffix(".npz"))
         return arrays["scores"], arrays["conditions"].tolist(), arrays["items"].tolist()
-    results = read_full_grid(RunFolder(study.with_suffix("")))
+    (results,) = read_parts(RunFolder(study.with_suffix("")))
     return results.scores, list(results.rows), results.items
 
 

@@ -16,7 +16,7 @@ from shotorder.running.options import Observer, Options
 from shotorder.running.study import run_study
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Record, WrittenRecord
-from shotorder.store.results import planned_records
+from shotorder.store.records import planned_records
 from shotorder.study.load import study_of
 from shotorder.study.values import row_id
 

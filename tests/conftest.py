@@ -2,10 +2,13 @@ import gc
 import os
 import re
 import shutil
+from functools import cache
 from pathlib import Path
 
+import httpcore2
 import jsonschema
 import pytest
+import typer
 from expectations import Expectations, read, record
 from helpers import (
     ROOT,
@@ -84,6 +87,16 @@ def endpoint(monkeypatch):
 def _no_endpoint_of_the_users(monkeypatch):
     for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", "SHOTORDER_EXPLAIN_MODEL"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_work_that_no_test_can_see():
+    """Each of these took about a tenth of a small run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("os.fsync", lambda _: None)
+        patch.setattr("typer.testing._get_command", cache(typer.main.get_command))
+        patch.setattr("httpcore2.default_ssl_context", cache(httpcore2.default_ssl_context))
+        yield
 
 
 @pytest.fixture(autouse=True)

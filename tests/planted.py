@@ -4,11 +4,9 @@ from itertools import product
 
 import numpy as np
 from scipy.special import ndtr
-from simulated import reference
+from simulated import reference, results_of
 
 from shotorder.store.formats import Condition
-from shotorder.store.grid import Grid
-from shotorder.store.results import Results
 
 
 def crossed_plan(**sizes):
@@ -23,17 +21,6 @@ def crossed_plan(**sizes):
     factors = list(dict.fromkeys(["set", "shots", "order", *sizes]))
     changes = {"conditions": conditions, "contrasts": [], "factors": factors}
     return reference()[0].model_copy(update=changes)
-
-
-def results_of(plan, predictions, gold, scores=None):
-    """`predictions` has the axes (condition, item), or (condition, item, repeat)."""
-    predictions, items = np.atleast_3d(predictions), list(range(len(gold)))
-    grid = Grid.empty(len(predictions), items, predictions.shape[2])
-    grid.observed[:] = True
-    grid.answers["prediction"] = predictions
-    grid.answers["correct"] = predictions == np.asarray(gold)[:, None]
-    scores = np.empty((*predictions.shape[:2], 0)) if scores is None else scores
-    return Results(plan.model_copy(update={"items": items}), grid, np.asarray(gold), scores, {})
 
 
 class Population:

@@ -1,5 +1,6 @@
 """Studies of many designs, with scores that come from a random generator and no model."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,8 +13,8 @@ from shotorder.design.factor import Answers, ExampleSet
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation, RoundingNoise
-from shotorder.store.grid import Grid
 from shotorder.store.results import Results
+from shotorder.store.table import ANSWERED, Table
 from shotorder.study.generation import Generation
 
 ORDERS = [
@@ -32,6 +33,22 @@ ORDERS = [
 def reference():
     folder = RunFolder(ROOT / "tests" / "stored" / "format-1" / "reference")
     return folder.plan(), folder.manifest()
+
+
+def results_of(plan, predictions, gold, scores=None):
+    """`predictions` has the axes (condition, item), or (condition, item, repeat)."""
+    predictions, items = np.atleast_3d(predictions), list(range(len(gold)))
+    gold, empty = np.asarray(gold), Table.empty(len(predictions), items, predictions.shape[2])
+    table = replace(
+        empty,
+        status=np.full(predictions.shape, ANSWERED),
+        answer=predictions,
+        metric=(predictions == gold[:, None]).astype(float),
+        label=gold,
+        target=gold.astype(float),
+        scores=empty.scores if scores is None else scores,
+    )
+    return Results(plan.model_copy(update={"items": items}), table)
 
 
 def _pick(rng, options):
@@ -83,17 +100,14 @@ def _results(rng, plan, choices, skills):
     scores[..., 0] += _pick(rng, [0, 0, 0, 4]) * rng.random((rows, 1)) + _pick(rng, [0] * 9 + [9])
     noise = _pick(rng, [0, 0.5]) if plan.study.generation else 0
     drawn = scores[:, :, None] + rng.normal(0, noise, (rows, n, repeats, choices))
-    grid = Grid.empty(rows, plan.items, repeats)
-    grid.observed[:] = True
-    grid.answers["prediction"] = drawn.argmax(-1)
-    grid.answers["correct"] = grid.answers["prediction"] == gold[:, None]
     if plan.study.generation:
-        return Results(plan, grid, gold * 0, scores[..., :0], {})
+        written = results_of(plan, drawn.argmax(-1), gold)
+        return replace(written, table=replace(written.table, label=gold * 0))
     probes = {
         kind: {each.name: rng.normal(size=(3, choices)) for each in plan.conditions}
         for kind in plan.study.probes
     }
-    return Results(plan, grid, gold, scores, probes)
+    return replace(results_of(plan, drawn.argmax(-1), gold, scores), probes=probes)
 
 
 def _confirmations(rng, plan, choices, skills):

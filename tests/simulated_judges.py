@@ -8,7 +8,7 @@ from shotorder.judge.baseline import Baseline
 from shotorder.judge.gate import GateRule, check
 from shotorder.judge.schema import Settings
 from shotorder.judge.scores import Configuration, Scores
-from shotorder.store.grid import Grid
+from shotorder.store.table import Table
 
 SCALES = [(0, 1), (1, 5), (1, 10)]
 FAULTS = ["lenient", "noisy", "random", "inverted", "constant", "position-led"]
@@ -63,7 +63,7 @@ def trial(seed, shape, scale, size, fault=None, has_gold=True, has_baseline=True
             )
             for n in range(size)
         ]
-        grid = Grid.of_grades(range(ITEMS), grades, np.ones(grades.shape, bool))
+        grid = Table.of_grades(range(ITEMS), grades, np.ones(grades.shape, bool))
         gold = np.clip(np.round(people), low, high) if has_gold else None
         return [Scores(None, None, configurations, grid, scale, gold=gold)]
 

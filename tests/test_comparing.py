@@ -22,8 +22,7 @@ from markdown_it import MarkdownIt
 
 from shotorder.analysis.comparison import pairs
 from shotorder.store.folder import RunFolder
-from shotorder.store.grid import Grid
-from shotorder.store.results import read_full_grid
+from shotorder.store.results import read_parts
 
 REFERENCE = ROOT / "examples" / "reference-run"
 FORMAT_1 = ROOT / "tests" / "stored" / "format-1"
@@ -269,17 +268,19 @@ def test_a_judges_run_is_refused_by_name(tmp_path):
 
 
 def test_items_are_paired_by_id_and_must_fall_into_the_same_classes():
-    run = read_full_grid(RunFolder(REFERENCE))
+    run = read_parts(RunFolder(REFERENCE))[0]
     back = list(range(len(run.items)))[::-1]
-    turned = replace(run, grid=run.grid.with_items(back), gold=1 - run.gold[back])
+    turned = replace(run, table=replace(run.table.with_items(back), label=1 - run.gold[back]))
     (pair,) = pairs("ab", [run, turned], [{}, {}])
     assert pair.interval == pairs("ab", [run, run], [{}, {}])[0].interval and pair.p == 1
-    assert not pairs("ab", [run, replace(run, gold=np.roll(run.gold, 1))], [{}, {}])
+    assert not pairs(
+        "ab", [run, replace(run, table=replace(run.table, label=np.roll(run.gold, 1)))], [{}, {}]
+    )
 
 
 def test_equal_runs_are_rarely_called_different():
     run, rng, alarms, covered = (
-        read_full_grid(RunFolder(REFERENCE)),
+        read_parts(RunFolder(REFERENCE))[0],
         np.random.default_rng(0),
         0,
         [],
@@ -289,9 +290,8 @@ def test_equal_runs_are_rarely_called_different():
         for _ in range(4):
             # A run's conditions agree on most items, so they are no independent evidence.
             known = np.where(rng.random(len(ease)) < ease, 0.9, 0.1)
-            grid = Grid.empty(len(run.plan.conditions), run.items, 1)
-            grid.answers["correct"][:, :, 0] = rng.random(run.correct.shape) < known
-            runs.append(replace(run, grid=grid))
+            metric = (rng.random(run.correct.shape) < known)[..., None]
+            runs.append(replace(run, table=replace(run.table, metric=metric)))
         found = pairs("abcd", runs, [{}] * 4)
         alarms += any(x.p_holm < 0.05 for x in found)
         covered += [x.interval[0] <= 0 <= x.interval[1] for x in found]

@@ -113,8 +113,8 @@ class BestFirst:
 
     def rounds(self, results):
         yield Round(full_grid(self.plan, 2).cells, is_last=False)
-        so_far = results(full_grid(self.plan, 2).cells)
-        self.asked.append(so_far.grid.observed.sum((1, 2)).tolist())
+        (so_far,) = results(full_grid(self.plan, 2).cells)
+        self.asked.append(so_far.table.is_asked.sum((1, 2)).tolist())
         for row in (-so_far.correct.sum(1)).argsort():
             yield Round({self.plan.conditions[row].name: self.plan.items[2:]})
 

@@ -5,13 +5,14 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from planted import Population, crossed_plan, results_of
+from planted import Population, crossed_plan
 from scipy import stats
+from simulated import results_of
 from sklearn.metrics import f1_score
 
 from shotorder.analysis import effects, sources
 from shotorder.analysis.factor_effects import factor_effects
-from shotorder.store.grid import MISSING
+from shotorder.store.table import MISSING
 
 
 @pytest.fixture

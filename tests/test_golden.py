@@ -9,7 +9,7 @@ from shotorder.design.orders import expand
 from shotorder.judge.assess import assess
 from shotorder.judge.schema import Settings
 from shotorder.judge.scores import Configuration, GradedExample, Scores, Texts
-from shotorder.store.grid import Grid
+from shotorder.store.table import Table
 
 ITEMS, EFFECT, NOISE, TRIALS = 50, 0.5, 0.5, 300
 GRADES = np.array([1.0, 2, 4, 5])
@@ -66,7 +66,7 @@ def simulate(rng, fault=None, noise=NOISE, repeats=1, zero_shot=False, design="l
             rows.append(quality + slot + bias * (name == "A"))
     values = np.array(rows)[..., None] + rng.normal(0, noise, (len(rows), ITEMS, repeats))
     texts = Texts(items, sets, np.arange(1.0, 6), np.arange(5, 40))
-    grid = Grid.of_grades(range(ITEMS), values, np.ones(values.shape, bool))
+    grid = Table.of_grades(range(ITEMS), values, np.ones(values.shape, bool))
     scores = Scores(None, None, configurations, grid, (-9, 15), texts=texts)
     return assess(scores, Settings())
 

@@ -211,7 +211,6 @@ def make_cheap(monkeypatch):
     )
     monkeypatch.setattr(AuditLog, "add", stop)
     monkeypatch.setattr("shotorder.analysis.effects.draws_for", lambda _: 99)
-    monkeypatch.setattr("os.fsync", lambda _: None)
 
 
 def passes(run, flag=None):

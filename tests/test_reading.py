@@ -39,7 +39,7 @@ class Readers:
         self.rubric = Rubric(resources) if study.judge else None
         self.run = ReplyReader(resources, self.rubric)
         self.graded = audited_judges.graded_criteria(study, study.judge) if study.judge else {}
-        self.audit = audited.ReplyReader(study, self.graded)
+        self.audit = audited.ReplyReader(study, self.graded, is_free_text=study.is_free_text)
 
     def read(self, reply, choices=(), gold=0, criterion=None):
         question, values = "x\nSentiment:", None

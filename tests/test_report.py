@@ -19,14 +19,13 @@ from helpers import (
     tiny_model,
     write_lines,
 )
+from simulated import results_of
 
 from shotorder.analysis.transfer import transfer
 from shotorder.errors import InputError
 from shotorder.report.write import write_report
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Condition
-from shotorder.store.grid import Grid
-from shotorder.store.results import Results
 
 REFERENCE = ROOT / "examples" / "reference-run"
 HOSTILE = "=1+1 <script>alert(1)</script> $x^$"
@@ -184,19 +183,15 @@ def with_tone(sets="AB", tones=("plain", "polite")):
     plan, items, gold = RunFolder(REFERENCE).plan(), list(range(40)), np.arange(40) % 2
     changes = {"conditions": conditions, "contrasts": contrasts, "items": items}
     plan = plan.model_copy(update=changes | {"factors": [*plan.factors, "tone"]})
-    grid = Grid.empty(len(conditions), items, 1)
-    grid.observed[:] = True
-    for answers, each in zip(grid.answers[:, :, 0], conditions, strict=True):
-        right = {"plain": 12, "polite": 28}[each.levels["tone"]]
-        right += {None: 0, "forward": 2, "reverse": 6}[each.levels.get("order")]
-        answers["correct"] = np.arange(40) < right
-        answers["prediction"] = np.where(answers["correct"], gold, 1 - gold)
-    scores = np.log(np.where(grid.answers["prediction"] == [0, 1], 0.8, 0.2))
-    return Results(plan, grid, gold, scores, {})
+    right = [{"plain": 12, "polite": 28}[each.levels["tone"]] for each in conditions]
+    gains = [{None: 0, "forward": 2, "reverse": 6}[x.levels.get("order")] for x in conditions]
+    predictions = np.where(np.arange(40) < np.add(right, gains)[:, None], gold, 1 - gold)
+    scores = np.log(np.where(predictions[..., None] == [0, 1], 0.8, 0.2))
+    return results_of(plan, predictions, gold, scores)
 
 
 def reported(results, out, monkeypatch):
-    monkeypatch.setattr("shotorder.report.write.read_full_grid", lambda _: results)
+    monkeypatch.setattr("shotorder.report.write.read_parts", lambda _: [results])
     write_report([RunFolder(REFERENCE)], out, export=True)
     return read_json(out / "analysis.json")
 

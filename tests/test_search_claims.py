@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from shotorder.judge.errors import Errors
 from shotorder.report.search_finding import verdict
 from shotorder.search.outcome import CHOSEN, outcome_of
+from shotorder.search.standings import Standings
 from shotorder.store.formats import Confirmation
 from shotorder.store.search_log import SearchLog
 
@@ -28,12 +28,12 @@ def outcomes(spread, reserved, is_judge):
     for _ in range(TRIALS):
         skills = 0.3 + spread * rng.normal(size=CONDITIONS)
         choice = NAMES[merits(skills, SEARCHED_ITEMS).mean(1).argmax()]
-        errors = dict(zip(NAMES, 1 - merits(skills, reserved), strict=True))
+        metric = dict(zip(NAMES, merits(skills, reserved), strict=True))
         use = Confirmation.model_construct(
             baseline="first", choice=choice, zero_shot="zero", earlier_uses=0
         )
         truth = dict(zip(NAMES, ndtr(skills[:, None] - steps).mean(1), strict=True))
-        yield outcome_of(use, LOG, Errors(errors | {CHOSEN: errors[choice]}, None)), truth
+        yield outcome_of(use, LOG, Standings(metric | {CHOSEN: metric[choice]})), truth
 
 
 @pytest.mark.slow

@@ -16,15 +16,24 @@ from shotorder.audit.conditions import cross_factors, derive_contrasts
 from shotorder.audit.levels import AnswerShape
 from shotorder.audit.rows import read_sources
 from shotorder.data.files import Access
+from shotorder.data.golds import read_rows
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Table
 from shotorder.design import orders
 from shotorder.design.conditions import contrasts, cross
-from shotorder.design.draw import draw
+from shotorder.design.draw import draw, with_defaults
 from shotorder.design.factor import Answers, ExampleSet
+from shotorder.design.items import Sides
+from shotorder.design.labelling import Labelling
 from shotorder.errors import InputError
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.study.schema import StudyConfig
+
+
+def drawn_sets(resources):
+    study = with_defaults(resources)
+    part = Labelling(Sides(study, *read_rows(resources)))
+    return draw(study, [part], len, is_search=False)[None, None].sets
 
 
 def in_memory(pool, items, classes, examples):
@@ -66,7 +75,7 @@ def test_draws_are_exact_balanced_and_free_of_leaks(random, select, width, sets,
     resources = in_memory(
         pool, items, classes, {"sets": sets, "shots": shots, "select": select, "seed": seed}
     )
-    drawn = draw(resources, len).sets
+    drawn = drawn_sets(resources)
     assert [len(each.members) for each in drawn] == [shots] * sets
     numbers = [
         row["text"].split()[1] for row in [pool[n] for each in drawn for n in each.members] + items
@@ -90,7 +99,7 @@ def test_draws_are_exact_balanced_and_free_of_leaks(random, select, width, sets,
 def labels_drawn(classes, **examples):
     pool = [{"text": f"t{n}", "label": classes[n % len(classes)]} for n in range(60)]
     resources = in_memory(pool, [{"text": "item", "label": classes[0]}], classes, examples)
-    return ["".join(pool[n]["label"] for n in each.members) for each in draw(resources, len).sets]
+    return ["".join(pool[n]["label"] for n in each.members) for each in drawn_sets(resources)]
 
 
 def test_remainder_rotates_through_the_sets():

@@ -100,7 +100,7 @@ def analyse(
         ensemble=ensemble,
         remedies=overall,
         repeats=effects.repeats(results),
-        repaired=int(results.grid.answers["repaired"].sum()) + results.repairs_left_out,
+        repaired=results.table.repaired + results.repairs_left_out,
         ranking=ranking.without_labels(results),
         selection=(selection := ranking.with_labels(results, rng)),
         best_condition=ranking.best_of_all(results, selection, rng),

@@ -11,8 +11,8 @@ from shotorder.analysis.differences import Difference, mean_difference
 from shotorder.analysis.intervals import Array
 from shotorder.analysis.summary import paired_counts
 from shotorder.store.formats import Condition, Plan
-from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
+from shotorder.store.table import MISSING
 from shotorder.study.values import RowId
 
 SMALL_DIFFERENCE = 0.05
@@ -113,16 +113,11 @@ def class_names(results: Results) -> list[str] | None:
     return results.plan.study.prompt.answers if is_written else results.plan.choices
 
 
-def labelled(results: Results) -> Array:
-    """(item,): whether it has a label. Only a judge's items can lack one."""
-    return np.asarray(np.all(results.grid.answers["correct"][:, :, 0] != MISSING, 0))
-
-
 def log_probabilities(results: Results) -> Array | None:
     """(condition, labelled item): the right answer's, among the choices. None if written."""
     if not results.has_scores:
         return None
-    items = np.flatnonzero(labelled(results))
+    items = np.flatnonzero(results.labelled)
     return np.asarray(log_softmax(results.scores, axis=-1)[:, items, results.gold[items]])
 
 
@@ -204,7 +199,7 @@ def contrasts(results: Results) -> list[Contrast]:
 
 def repeats(results: Results) -> Disagreement | None:
     """None if each prompt was asked once."""
-    answers = results.grid.answers["prediction"]
+    answers = results.table.answer
     if answers.shape[2] < 2:
         return None
 

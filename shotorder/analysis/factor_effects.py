@@ -15,8 +15,8 @@ from shotorder.analysis.matching import matched_rows, other_levels
 from shotorder.analysis.places import option_places
 from shotorder.analysis.position_bias import is_new
 from shotorder.store.formats import Plan
-from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
+from shotorder.store.table import MISSING
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def factor_effects(
     `results` is of one judge and criterion, and holds no failure. `order_p` is the test over all
     orders if it has been made, so that a report has one p for it.
     """
-    found, spreads, labelled = {}, {}, effects.labelled(results)
+    found, spreads, labelled = {}, {}, results.labelled
     correct, logs = results.correct[:, labelled].astype(float), effects.log_probabilities(results)
     for factor in results.plan.factors:
         groups = matched_rows(results.plan, factor)
@@ -106,7 +106,7 @@ def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffe
         flip_rate=float(shares[has_pairs].mean()),
         flip_rate_interval=bounded_mean(shares[has_pairs], 0, 1),
         includes_zero_shot=len(kinds) > 1 or None,
-        noise_floor=_noise_floor(results.grid.answers["prediction"][matched], shares),
+        noise_floor=_noise_floor(results.table.answer[matched], shares),
     )
 
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from shotorder.analysis import intervals, significance
 from shotorder.analysis.differences import paired_difference
-from shotorder.analysis.effects import draws_for, labelled
+from shotorder.analysis.effects import draws_for
 from shotorder.analysis.matching import is_one_at_a_time, like_for_like, matched_rows
 from shotorder.store.formats import Level, Plan
 from shotorder.store.results import Results
@@ -83,7 +83,7 @@ def level_rows(plan: Plan, factor: str) -> dict[Level, list[int]]:
 def level_gap(results: Results, factor: str) -> LevelGap | None:
     """Among the main conditions' levels, each averaged over the other factors."""
     main, rows = main_levels(results, factor), level_rows(results.plan, factor)
-    correct = results.correct[:, labelled(results)]
+    correct = results.correct[:, results.labelled]
     per_item = {level: correct[own].mean(0) for level, own in rows.items() if level in main}
     if len(per_item) < 2:
         return None

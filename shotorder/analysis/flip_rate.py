@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from shotorder.analysis.intervals import Array
-from shotorder.store.grid import MISSING
+from shotorder.store.table import MISSING
 
 
 def pair_counts(answers: Array) -> tuple[Array, Array]:

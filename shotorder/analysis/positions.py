@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotorder.analysis import position_bias
-from shotorder.analysis.effects import labelled
 from shotorder.analysis.flip_rate import flip_shares
 from shotorder.analysis.intervals import bounded_mean
 from shotorder.analysis.matching import matched_rows
@@ -44,13 +43,13 @@ def position_biases(results: Results) -> dict[str, PositionBias]:
 
 def _of_options(results: Results, groups: list[list[int]]) -> PositionBias:
     arranged = [Arrangements(option_places(results, x), results.predictions[x]) for x in groups]
-    positions = position_bias.by_position(arranged, results.gold, labelled(results))
+    positions = position_bias.by_position(arranged, results.gold, results.labelled)
     return PositionBias(
         positions={str(number): each for number, each in enumerate(positions, 1)},
         p=position_bias.any_lean(positions),
         recall_sd=position_bias.recall_sd(positions),
         averaged=_averaged(results, groups, arranged),
-        has_same_items=all(each.items == labelled(results).sum() for each in positions),
+        has_same_items=all(each.items == results.labelled.sum() for each in positions),
     )
 
 
@@ -60,7 +59,7 @@ def _of_swap(results: Results, groups: list[list[int]], sides: Sides) -> Positio
         places = ways[[int(results.plan.conditions[row].swapped) for row in rows], None]
         places = np.repeat(places, len(results.items), 1)
         arranged.append(Arrangements(places, side_of[results.predictions[rows]]))
-    positions = position_bias.by_position(arranged, side_of[results.gold], labelled(results))
+    positions = position_bias.by_position(arranged, side_of[results.gold], results.labelled)
     survived = 1 - flip_shares([np.stack([each.predictions for each in arranged], 1)])
     return PositionBias(
         positions={
@@ -78,7 +77,7 @@ def _of_swap(results: Results, groups: list[list[int]], sides: Sides) -> Positio
 def _averaged(
     results: Results, groups: list[list[int]], arranged: list[Arrangements]
 ) -> Averaged | None:
-    items = labelled(results)
+    items = results.labelled
     if not (results.has_scores and items.any()):
         return None
     scored = (

@@ -8,8 +8,8 @@ import numpy as np
 
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Plan
-from shotorder.store.grid import MISSING
-from shotorder.store.results import Results, read_results
+from shotorder.store.results import Results, read_block
+from shotorder.store.table import FAILED, MISSING
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.values import RowId
 
@@ -25,50 +25,57 @@ class PairedCounts:
 
 def paired_counts(results: Results) -> Iterator[PairedCounts]:
     """For each of the plan's contrasts, what changes from its first condition to its second."""
-    for first, second in results.plan.contrasts:
-        pair = [results.rows[first], results.rows[second]]
-        right, predicted = results.grid.answers["correct"][pair, :, 0], results.predictions[pair]
-        gains = int(np.sum((right[0] == 0) & (right[1] == 1)))
-        losses = int(np.sum((right[0] == 1) & (right[1] == 0)))
-        differs = (predicted[0] != predicted[1]) & np.all(predicted != MISSING, 0)
+    for names in results.plan.contrasts:
+        pair = [results.rows[name] for name in names]
+        (first, second), predicted = results.correct[pair], results.predictions[pair]
+        is_answered = np.all(predicted != MISSING, 0)
+        is_marked = is_answered & results.labelled
+        gains, losses = (int(np.sum(x & is_marked)) for x in (second & ~first, first & ~second))
+        differs = (predicted[0] != predicted[1]) & is_answered
         flipped = [results.items[index] for index in np.flatnonzero(differs).tolist()]
-        labelled = int(np.all(right != MISSING, 0).sum())
-        yield PairedCounts(gains, losses, flipped, _share(gains - losses, labelled))
+        yield PairedCounts(gains, losses, flipped, _share(gains - losses, int(is_marked.sum())))
 
 
 def summary_of(folder: RunFolder, plan: Plan) -> dict[str, Any]:
     """A search's has the conditions that took part, each on the items that it answered."""
-    if not plan.search:
-        return summarise(read_results(folder, plan))
     counts: dict[str, Any] = {}
-    for block in folder.search_log().blocks(plan):
-        counts |= summarise(read_results(folder, plan, block))["conditions"]
+    contrasts = []
+    for block in folder.search_log().blocks(plan) if plan.search else [None]:
+        for results in read_block(folder, plan, block):
+            counts |= _condition_counts(results)
+            contrasts += _contrast_counts(results)
     conditions = {x.name: counts[x.name] for x in plan.conditions if x.name in counts}
-    return {"format": FORMAT, "conditions": conditions, "contrasts": []}
+    return {"format": FORMAT, "conditions": conditions, "contrasts": contrasts}
 
 
-def summarise(results: Results) -> dict[str, Any]:
+def _condition_counts(results: Results) -> dict[str, dict[str, Any]]:
     """Failed answers count for nothing, and items with no label for nothing but flips."""
-    plan, predictions = results.plan, results.predictions
-    right = results.grid.answers["correct"][:, :, 0]
-    answered, labelled = predictions != MISSING, right != MISSING
-    asked = results.grid.observed[:, :, 0]
+    predictions, failed = results.predictions, results.table.status[:, :, 0] == FAILED
+    answered = predictions != MISSING
+    labelled, choices = answered & results.labelled, len(results.table.values)
+    may_lack = choices or not results.has_scores
+    choices = choices or results.scores.shape[2]
     conditions: dict[str, dict[str, Any]] = {}
-    for row, condition in enumerate(plan.conditions):
-        correct, grades = int(np.sum(right[row] == 1)), plan.grades(condition)
-        choices = len(grades.answers) if grades else results.scores.shape[2]
+    for name, row in results.rows.items():
+        correct = int(results.correct[row].sum())
         counts = np.bincount(predictions[row, answered[row]], minlength=choices)
-        conditions[condition.name] = {
+        conditions[name] = {
             "n": int(answered[row].sum()),
             "correct": correct,
             "accuracy": _share(correct, int(labelled[row].sum())),
             "predicted": counts.tolist() if choices else [],
         }
-        if grades or not results.has_scores:
-            conditions[condition.name]["labelled"] = int(labelled[row].sum())
-            conditions[condition.name]["failed"] = int(np.sum(asked[row] & ~answered[row]))
+        if may_lack:
+            conditions[name] |= {
+                "labelled": int(labelled[row].sum()),
+                "failed": int(failed[row].sum()),
+            }
+    return conditions
+
+
+def _contrast_counts(results: Results) -> list[dict[str, Any]]:
     contrasts = []
-    for (first, second), pair in zip(plan.contrasts, paired_counts(results), strict=True):
+    for (first, second), pair in zip(results.plan.contrasts, paired_counts(results), strict=True):
         contrasts.append(
             {
                 "a": first,
@@ -80,7 +87,7 @@ def summarise(results: Results) -> dict[str, Any]:
                 "delta": pair.delta,
             }
         )
-    return {"format": FORMAT, "conditions": conditions, "contrasts": contrasts}
+    return contrasts
 
 
 def _share(part: int, whole: int) -> float | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ class ModelContents:
 
     @classmethod
     def of_folder(cls, folder: Path) -> "ModelContents":
+        @cache
         def files_in(subfolder: str) -> list[str]:
             paths = (folder / subfolder).glob("*")
             return [posixpath.join(subfolder, path.name) for path in paths if path.is_file()]

@@ -1,4 +1,6 @@
-"""The items and examples of a judge study, for each judge and criterion."""
+"""People's grades in a judge's data, and what each of its parts makes of them."""
+
+from collections.abc import Callable, Sequence
 
 from shotorder.data import labels
 from shotorder.data.autorubric import WEIGHT
@@ -6,57 +8,46 @@ from shotorder.data.golds import read_rows
 from shotorder.data.ratings import rating_of, rounded
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
-from shotorder.design import selection
-from shotorder.design.conditions import refuse_oversize
-from shotorder.design.draw import Draw, named_rows, named_sets, planned_shots, with_defaults
-from shotorder.design.factor import Answers, ExampleSet
-from shotorder.design.items import choose_items, in_hash_order, split_one_source, with_reserve
-from shotorder.design.submissions import Submissions
+from shotorder.design.factor import Answers
+from shotorder.design.items import Groups, Sides, in_hash_order
+from shotorder.design.labelling import Labelling
+from shotorder.design.selection import Candidates
 from shotorder.errors import InputError, brief, suggest
-from shotorder.prompts.rubric import Choices, Part, Rubric
+from shotorder.prompts.rubric import Choices, Rubric
 from shotorder.store.formats import Grades
+from shotorder.study.schema import Examples
 from shotorder.study.values import RowId
 
 # By criterion, each row's position among the choices.
 Labels = dict[str, list[int | None]]
 
 
-def _answers(choices: Choices) -> Answers:
-    abstentions = tuple(n for n, value in enumerate(choices.values) if value is None)
-    return Answers((len(choices.names),), choices.names, abstentions, bool(choices.criterion.scale))
-
-
 class Grading:
     def __init__(self, resources: Resources, rubric: Rubric | None = None) -> None:
         self.rubric = rubric or Rubric(resources)
-        self._study = with_defaults(resources).model_copy(update={"judge": self.rubric.judge})
         self.rows, pool = read_rows(resources)
         self.pool = pool or self.rows
         # By criterion and id, the items' ratings that lie between two grades.
         self._between: dict[str, dict[RowId, float]] = {name: {} for name in self.rubric.criteria}
-        self._item_labels = self._labels(self.rows)
-        self.labels = self._item_labels if self.pool is self.rows else self._labels(self.pool)
-        self._named = named_rows(self._study, self.pool)
-        self._item_side, self.pool_side = list(range(len(self.rows))), list(range(len(self.pool)))
-        self._submissions = Submissions(self.rows)
-        if self.pool is self.rows:
-            self._split()
-        self._item_texts = set(map(self.rows.screen_text, self._item_side))
+        self.item_labels = self._labels(self.rows)
+        self.labels = self.item_labels if self.pool is self.rows else self._labels(self.pool)
+        ungraded = self._stratify() if self.pool is self.rows else set()
+        self.sides = Sides(resources.study, self.rows, self.pool, ungraded)
 
-    def _split(self) -> None:
-        """Share out the one file's rows between the items and the pool."""
-        rows, submissions, every = self.rows, self._submissions, range(len(self.rows))
+    def parts(self) -> list[Labelling]:
+        panel = self.rubric.judge.panel
+        return [GradedPart(self, judge.id, name) for judge in panel for name in self.labels]
+
+    def _stratify(self) -> set[int]:
+        """Give one file's rows the labels that it is split by. Returns those with no grade."""
+        rows, groups, every = self.rows, Groups(self.rows), range(len(self.rows))
         graded = [n for n in every if any(own[n] is not None for own in self.labels.values())]
         rows.golds = next(iter(self.labels.values()))
         if rows.resources.has_own_rubrics:
             # Different requirements' grades can't be compared, so all are one stratum.
-            firsts = set(submissions.firsts(graded))
+            firsts = set(groups.firsts(graded))
             rows.golds = [0 if n in firsts else None for n in every]
-        kept = set(submissions.whole(n for members in self._named.values() for n in members))
-        taken, _ = split_one_source(rows, self._study.data.split, kept)
-        # A row with no grade at all can only be an item.
-        in_pool = (set(submissions.whole(graded)) | kept) - set(submissions.whole(taken))
-        self._item_side, self.pool_side = [n for n in every if n not in in_pool], sorted(in_pool)
+        return set(every).difference(groups.whole(graded))
 
     def _labels(self, rows: Rows) -> Labels:
         """Rows with a grade that the criterion doesn't have are refused, or left out."""
@@ -77,7 +68,7 @@ class Grading:
                     problems[index] = f"{brief(label)} is no grade of {brief(name)}. {hint}"
                 found[name].append(grade)
         # A submission that lacked a requirement would get a wrong total.
-        submissions = Submissions(rows)
+        submissions = Groups(rows)
         for index, problem in list(problems.items()):
             problems |= dict.fromkeys(submissions.whole([index]), problem)
         rows.leave_out(problems)
@@ -131,107 +122,83 @@ class Grading:
         between, values = self._between[name], self.rubric.criteria[name].values
         if between.keys().isdisjoint(items):
             return None
-        graded = zip(self.rows.ids, self._item_labels[name], strict=True)
+        graded = zip(self.rows.ids, self.item_labels[name], strict=True)
         known = {row: values[grade] for row, grade in graded if grade is not None} | between
         return [known.get(item) for item in items]
 
-    def draws(self, is_search: bool) -> dict[Part, Draw]:
-        firsts = self._submissions.firsts(self._item_side)
-        wanted = with_reserve(self._study.items, len(firsts)) if is_search else self._study.items
-        sides = list(map(self._submissions.whole, choose_items(self.rows, firsts, wanted)))
-        answers = {name: _answers(each) for name, each in self.rubric.criteria.items()}
-        widest = max(answers.values(), key=lambda each: each.counts)
-        shots = planned_shots(self._study)
-        refuse_oversize(self._study, widest, shots, len(sides[0]), is_search=is_search)
-        items = {name: [self._items(name, side) for side in sides] for name in self.labels}
-        found: dict[Part, Draw] = {}
-        for judge in self.rubric.judge.panel:
-            for name in self.labels:
-                drawn, ids = self.sets(judge.id, name), self.pool.ids
-                used = {index for _, members in drawn for index in members}
-                found[judge.id, name] = Draw(
-                    items[name][0],
-                    items[name][1],
-                    [ExampleSet(label, [ids[n] for n in members]) for label, members in drawn],
-                    {(None, ids[n]): self._example(name, n) for n in sorted(used)},
-                    [],
-                    [self.rows] if self.pool is self.rows else [self.rows, self.pool],
-                    answers[name],
-                    wanted,
-                )
-        return found
 
-    def _items(self, name: str, indices: list[int]) -> dict[int | str, Item]:
-        rows, answers = self.rows, self.rubric.criteria[name].answers
-        golds = self._item_labels[name]
-        return {
-            rows.ids[n]: Item(rows.ids[n], rows.table.rows[n], rows.question(n), answers, golds[n])
-            for n in indices
-        }
+class GradedPart(Labelling):
+    """One panellist on one criterion."""
 
-    def sets(self, judge: str, name: str) -> list[tuple[str, list[int]]]:
-        wanted = self._study.examples
-        if not isinstance(wanted.sets, int):
-            return named_sets(self._study, self.pool, self._named, self._item_texts)
-        graded = [self.labels[each.criterion.name] for each in self.rubric.graded_with(name)]
-        seed = f"{wanted.seed}:{judge}" + ("" if self.rubric.is_one_call else f":{name}")
-        eligible = [n for n in self.pool_side if all(own[n] is not None for own in graded)]
-        walk, by_size = in_hash_order(self.pool, eligible, seed), []
-        for shots in sorted(filter(None, wanted.shots or [])):
-            screen = selection.Screen(self.pool, self._item_texts, lambda _: True)
-            size = wanted.sets, shots
-            try:
-                if wanted.select == "balanced":
-                    by_size.append(self._balanced(name, walk, screen, *size))
-                elif wanted.select == "coverage":
-                    by_size.append(
-                        selection.coverage(lambda n: [x[n] for x in graded], walk, screen, *size)
-                    )
-                else:
-                    by_size.append(selection.random(walk, screen, *size))
-            except InputError as error:
-                raise InputError(f"Criterion {brief(name)}: {error}") from None
-        return [(selection.set_name(n), sets[n]) for n in range(wanted.sets) for sets in by_size]
+    criterion: str
 
-    def _balanced(
-        self, name: str, walk: list[int], screen: selection.Screen, sets: int, shots: int
-    ) -> list[list[int]]:
-        """Over the grades that have a value and occur in the pool."""
-        golds, values = self.labels[name], self.rubric.criteria[name].values
-        walk = [n for n in walk if values[golds[n] or 0] is not None]
-        levels = sorted({golds[n] or 0 for n in walk})
-        if len(levels) < 2:
-            raise InputError("the pool has under two different grades; add graded rows")
-        classes = [f"{values[level]:g}" for level in levels]
-        return selection.balanced(
-            lambda n: levels.index(golds[n] or 0), walk, screen, classes, sets, shots
+    def __init__(self, grading: Grading, judge: str, criterion: str) -> None:
+        super().__init__(grading.sides)
+        self.judge, self.criterion, self._grading = judge, criterion, grading
+        self._rubric, self._choices = grading.rubric, grading.rubric.criteria[criterion]
+
+    def refuse_unlabelled(self) -> None:
+        """A judge's items need no label."""
+
+    def item(self, index: int) -> Item:
+        rows, gold = self.rows, self._grading.item_labels[self.criterion][index]
+        row, answers = rows.table.rows[index], self._choices.answers
+        return Item(rows.ids[index], row, rows.question(index), answers, gold)
+
+    def answers(self, items: Sequence[int]) -> Answers:
+        names, is_scale = self._choices.names, bool(self._choices.criterion.scale)
+        abstentions = tuple(n for n, value in enumerate(self._choices.values) if value is None)
+        return Answers((len(names),), names, abstentions, is_scale)
+
+    def candidates(self, wanted: Examples, indices: list[int]) -> Candidates:
+        together = self._rubric.graded_with(self.criterion)
+        graded = [self._grading.labels[choices.criterion.name] for choices in together]
+        seed = f"{wanted.seed}:{self.judge}"
+        seed += "" if self._rubric.is_one_call else f":{self.criterion}"
+        eligible = [n for n in indices if all(own[n] is not None for own in graded)]
+        golds, values = self._grading.labels[self.criterion], self._choices.values
+
+        def classes() -> tuple[Sequence[str], Callable[[int], int | None]]:
+            """The grades that have a value and occur in the pool."""
+            seen = {golds[n] or 0 for n in eligible}
+            levels = sorted(level for level in seen if values[level] is not None)
+            if len(levels) < 2:
+                raise InputError("the pool has under two different grades; add graded rows")
+            positions: dict[int | None, int] = {level: n for n, level in enumerate(levels)}
+            return [f"{values[level]:g}" for level in levels], lambda n: positions.get(golds[n])
+
+        walk = in_hash_order(self.pool, eligible, seed)
+        return Candidates(self.pool, walk, classes, lambda n: [own[n] for own in graded])
+
+    def example(self, index: int) -> ExampleRow:
+        name, prompt, row = (
+            self.criterion,
+            self.pool.resources.study.prompt,
+            self.pool.table.rows[index],
         )
-
-    def _example(self, name: str, index: int) -> ExampleRow:
-        prompt, row = self._study.prompt, self.pool.table.rows[index]
-        columns = dict(zip(self.rubric.criteria, self.pool.resources.grades, strict=True))
+        columns = dict(zip(self._rubric.criteria, self.pool.resources.grades, strict=True))
 
         def graded(choices: Choices) -> tuple[str, str | None]:
-            label = self.labels[choices.criterion.name][index]
+            label = self._grading.labels[choices.criterion.name][index]
             if label is None:
                 raise InputError(
                     f"{self.pool.table.where(index)} has no grade for "
                     f"{brief(choices.criterion.name)}, so it can't be an example"
                 )
             criterion, answer = choices.criterion, choices.answers[label]
-            if not (self.rubric.is_shown or criterion.scale or criterion.options):
+            if not (self._rubric.is_shown or criterion.scale or criterion.options):
                 # The user's own prompt has no MET or UNMET, so a verdict stays as the data has it.
                 cell = columns[criterion.name].read(row)
                 answer = str(cell).lower() if isinstance(cell, bool) else str(cell).strip()
             return answer, reason_in(row, criterion.reason)
 
-        separator, (answer, reason) = prompt.answer_separator, graded(self.rubric.criteria[name])
-        if self.rubric.is_one_call:
+        separator, (answer, reason) = prompt.answer_separator, graded(self._rubric.criteria[name])
+        if self._rubric.is_one_call:
             lines = [
                 f"{each.criterion.name}: "
                 + prompt.reason_separator.join(filter(None, graded(each)))
-                for each in self.rubric.criteria.values()
+                for each in self._rubric.criteria.values()
             ]
             separator, answer, reason = "\n", "\n".join(lines), None
-        question, label = self.pool.question(index), self.labels[name][index]
+        question, label = self.pool.question(index), self._grading.labels[name][index]
         return ExampleRow(self.pool.ids[index], row, question, separator, answer, reason, label)

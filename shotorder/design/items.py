@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
+from shotorder.data.autorubric import submission_of
 from shotorder.data.rows import Rows
+from shotorder.design.references import References
 from shotorder.errors import InputError
 from shotorder.hashing import hash_rank
-from shotorder.study.schema import Items, Split
+from shotorder.study.schema import Items, Split, StudyConfig
+from shotorder.study.values import RowId
 
 _MOST_HELD_BACK = 500
 
@@ -15,23 +19,84 @@ def in_hash_order(rows: Rows, indices: Iterable[int], seed: int | str) -> list[i
     return sorted(indices, key=lambda index: hash_rank(seed, rows.ids[index]))
 
 
-def split_one_source(
-    rows: Rows, split: Split, named: Collection[int]
-) -> tuple[list[int], list[int]]:
-    """(items, pool), stratified by label. Unlabelled rows and named examples go to the pool."""
+class Groups:
+    """The rows that stay together, which are the requirements of one submission's own rubric.
+
+    A group is known by its first row. In any other study, each row is a group.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self._together: dict[int, list[int]] = {}
+        by_id: dict[RowId, list[int]] = {}
+        for index, row in enumerate(rows.ids if rows.resources.has_own_rubrics else ()):
+            self._together[index] = by_id.setdefault(submission_of(row), [])
+            self._together[index].append(index)
+
+    def firsts(self, indices: Iterable[int]) -> list[int]:
+        return list(dict.fromkeys(self._together.get(n, [n])[0] for n in indices))
+
+    def whole(self, indices: Iterable[int]) -> list[int]:
+        """Every row of these rows' groups."""
+        return [n for first in self.firsts(indices) for n in self._together.get(first, [first])]
+
+
+class Sides:
+    """The rows that can be items, and those that can be examples, by their indices."""
+
+    def __init__(
+        self, study: StudyConfig, rows: Rows, pool: Rows | None, only_items: Collection[int] = ()
+    ) -> None:
+        """If the pool is the items' own file, `only_items` are its rows that can't be examples."""
+        self.rows, self.pool, self._groups = rows, pool, Groups(rows)
+        # The sets that the study lists.
+        self.named = _named_rows(study, pool) if pool else {}
+        self.of_items, self.of_pool = list(range(len(rows))), list(range(len(pool or ())))
+        if pool is rows:
+            named = set(self._groups.whole(n for members in self.named.values() for n in members))
+            items = {*self._groups.whole(_stratified(rows, study.data.split, named))}
+            items |= set(only_items) - named
+            self.of_items, self.of_pool = sorted(items), [n for n in self.of_pool if n not in items]
+
+    @cached_property
+    def item_texts(self) -> set[str]:
+        """No example may have one of these."""
+        return set(map(self.rows.screen_text, self.of_items))
+
+    def choose(self, wanted: Items, is_search: bool) -> tuple[Items, list[int], list[int]]:
+        """`wanted` with any reserve that a search adds, the scored rows and the reserved ones."""
+        firsts = self._groups.firsts(self.of_items)
+        wanted = _with_reserve(wanted, len(firsts)) if is_search else wanted
+        count = len(firsts) - wanted.reserve if wanted.count is None else wanted.count
+        if count < 1 or count + wanted.reserve > len(firsts):
+            raise InputError(
+                f"items asks for {max(count, 1):,} scored and {wanted.reserve:,} reserved rows, "
+                f"but there are {len(firsts):,}. Lower items.count or items.reserve."
+            )
+        ordered = in_hash_order(self.rows, firsts, wanted.seed)
+        scored, reserved = ordered[:count], ordered[count : count + wanted.reserve]
+        return wanted, self._groups.whole(scored), self._groups.whole(reserved)
+
+
+def _named_rows(study: StudyConfig, pool: Rows) -> dict[str, list[int]]:
+    if not isinstance(study.examples.sets, dict):
+        return {}
+    references = References(pool.ids, pool.question_text)
+    return {
+        name: [references.one(reference, f"examples.sets.{name}") for reference in members]
+        for name, members in study.examples.sets.items()
+    }
+
+
+def _stratified(rows: Rows, split: Split, named: Collection[int]) -> list[int]:
+    """The items' share of each label's rows, without the named examples."""
     by_label = defaultdict(list)
     for index in in_hash_order(rows, range(len(rows)), split.seed):
         if rows.golds[index] is not None and index not in named:
             by_label[rows.golds[index]].append(index)
-    items = {
-        index
-        for members in by_label.values()
-        for index in members[: int(len(members) * split.items + 0.5)]
-    }
-    return sorted(items), [index for index in range(len(rows)) if index not in items]
+    return [n for own in by_label.values() for n in own[: int(len(own) * split.items + 0.5)]]
 
 
-def with_reserve(wanted: Items, rows: int) -> Items:
+def _with_reserve(wanted: Items, rows: int) -> Items:
     """A search needs reserved items. It holds back up to a third, from spare rows first."""
     if wanted.reserve or (wanted.count or 0) > rows:
         return wanted
@@ -40,15 +105,3 @@ def with_reserve(wanted: Items, rows: int) -> Items:
         raise InputError(f"A search holds some items back, and there are only {rows}")
     count = wanted.count and min(wanted.count, rows - reserve)
     return wanted.model_copy(update={"count": count, "reserve": reserve})
-
-
-def choose_items(rows: Rows, indices: list[int], wanted: Items) -> tuple[list[int], list[int]]:
-    """(scored, reserved)"""
-    count = len(indices) - wanted.reserve if wanted.count is None else wanted.count
-    if count < 1 or count + wanted.reserve > len(indices):
-        raise InputError(
-            f"items asks for {max(count, 1):,} scored and {wanted.reserve:,} reserved rows, but "
-            f"there are {len(indices):,}. Lower items.count or items.reserve."
-        )
-    ordered = in_hash_order(rows, indices, wanted.seed)
-    return ordered[:count], ordered[count : count + wanted.reserve]

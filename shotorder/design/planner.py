@@ -3,16 +3,19 @@
 from dataclasses import replace
 from itertools import groupby
 
+from shotorder.data.golds import read_rows
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item
 from shotorder.design.cases import Case, CaseBuilder
 from shotorder.design.conditions import contrasts, cross
 from shotorder.design.data_warnings import data_warnings
-from shotorder.design.draw import Draw, draw, fixed_answers, with_defaults
+from shotorder.design.draw import Draw, draw, with_defaults
 from shotorder.design.experiment import Experiment
 from shotorder.design.factors import FACTORS
 from shotorder.design.freezing import freeze, longest_of, refuse_special_tokens
 from shotorder.design.grading import Grading
+from shotorder.design.items import Sides
+from shotorder.design.labelling import Labelling, fixed_answers
 from shotorder.design.readability import reading_warnings, refuse_worked_labels
 from shotorder.design.unscored import overlong_items, refuse_unaskable
 from shotorder.design.vary_warnings import vary_warnings
@@ -20,7 +23,7 @@ from shotorder.errors import InputError, brief
 from shotorder.prompts.encoders import Encoder
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.prompts.replies import ReplyReader
-from shotorder.prompts.rubric import Part, Rubric
+from shotorder.prompts.rubric import PartKey, Rubric
 from shotorder.prompts.spec import style_of
 from shotorder.store.formats import Condition, Confirmation, Plan, Search
 from shotorder.study.values import RowId
@@ -108,7 +111,7 @@ class _Planner:
         return longest_of(builder, map(builder.draw.items.__getitem__, items))
 
     def _refuse_unscored(
-        self, draws: dict[Part, Draw], builders: list[CaseBuilder], items: list[RowId]
+        self, draws: dict[PartKey, Draw], builders: list[CaseBuilder], items: list[RowId]
     ) -> None:
         """Try the cells that freezing didn't, before any score or call has been paid for."""
         tokens = {x.condition.name: x.condition.context_tokens[1] for x in builders}
@@ -132,7 +135,7 @@ class _Planner:
             raise InputError(f"No choice could be tested on the reserved items. {error}") from None
 
     def _for_reserved(
-        self, draws: dict[Part, Draw], builders: list[CaseBuilder], reserved: list[RowId]
+        self, draws: dict[PartKey, Draw], builders: list[CaseBuilder], reserved: list[RowId]
     ) -> list[CaseBuilder]:
         """The same conditions. Where items have examples of their own, those decide which exist."""
         if not any(builder.condition.item_examples for builder in builders):
@@ -146,14 +149,19 @@ class _Planner:
             )
         return [named[name] for name in names]
 
-    def _draws(self) -> dict[Part, Draw]:
+    def _draws(self) -> dict[PartKey, Draw]:
         """By judge and criterion. All have the same items, and an ordinary study has just one."""
         # A search's test draws the search's grid, which may be over the limit for a full run.
         is_search = bool(self._search or (self._confirmation and self._confirmation.is_of_search))
+        study = self._study
         if self._grading:
-            draws = self._grading.draws(is_search)
+            study, parts = (
+                study.model_copy(update={"judge": self._grading.rubric.judge}),
+                self._grading.parts(),
+            )
         else:
-            draws = {(None, None): draw(self._resources, self._block_tokens, is_search)}
+            parts = [Labelling(Sides(study, *read_rows(self._resources)))]
+        draws = draw(study, parts, self._block_tokens, is_search)
         if self._study.is_free_text and not self._study.task:
             refuse_worked_labels(self._resources, draws[None, None])
         if self._confirmation:
@@ -166,7 +174,7 @@ class _Planner:
         self._refuse_special_tokens(draws)
         return draws
 
-    def _refuse_special_tokens(self, draws: dict[Part, Draw]) -> None:
+    def _refuse_special_tokens(self, draws: dict[PartKey, Draw]) -> None:
         if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
             for (_, criterion), each in draws.items():
                 style = self._style_for(criterion, self._style)
@@ -181,7 +189,7 @@ class _Planner:
         tokenizer = self._encoder.tokenizer
         return len(tokenizer.encode([block + self._style.example_separator])[0]) if tokenizer else 0
 
-    def _builders(self, draws: dict[Part, Draw], items: list[RowId]) -> list[CaseBuilder]:
+    def _builders(self, draws: dict[PartKey, Draw], items: list[RowId]) -> list[CaseBuilder]:
         by_part = (self._of_part(part, draws[part], items) for part in draws)
         return [builder for own in by_part for builder in self._confirmed(own)]
 
@@ -196,7 +204,7 @@ class _Planner:
                 raise InputError(f"The reserved items have no condition {brief(name)}")
         return [named[name] for name in wanted]
 
-    def _of_part(self, part: Part, drawn: Draw, items: list[RowId]) -> list[CaseBuilder]:
+    def _of_part(self, part: PartKey, drawn: Draw, items: list[RowId]) -> list[CaseBuilder]:
         study, rubric, resources = self._study, self._rubric, self._resources
         sets = [
             replace(each, by_item={item: each.by_item[item] for item in items})

@@ -24,10 +24,10 @@ class Schedule(Protocol):
     def cells(self) -> Cells:
         """Every cell that a round may hold."""
 
-    def rounds(self, results: Callable[[Cells], Results]) -> Iterator[Round]:
+    def rounds(self, results: Callable[[Cells], list[Results]]) -> Iterator[Round]:
         """Yield a round of new cells at a time. A resumed run replays the rounds.
 
-        `results` reads the answers of some conditions, each on the same items.
+        `results` reads each part's answers in some conditions, each on the same items.
         """
 
 
@@ -35,7 +35,7 @@ class Schedule(Protocol):
 class OneRound:
     cells: Cells
 
-    def rounds(self, results: Callable[[Cells], Results]) -> Iterator[Round]:
+    def rounds(self, results: Callable[[Cells], list[Results]]) -> Iterator[Round]:
         yield Round(self.cells)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import zip_longest
 
@@ -12,6 +13,19 @@ from shotorder.errors import InputError, brief
 
 class ShortageError(InputError):
     """The pool can't fill the design."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The rows of the pool that a selector may take, by their indices."""
+
+    pool: Rows
+    # In the order in which they are tried.
+    walk: Sequence[int]
+    # The classes' names, and a row's position among them. A row with none is passed over.
+    classes: Callable[[], tuple[Sequence[str], Callable[[int], int | None]]]
+    # The labels that `coverage` spreads a set over.
+    labels_of: Callable[[int], Sequence[Hashable]]
 
 
 class Screen:
@@ -69,21 +83,15 @@ def quotas(classes: Sequence[str], sets: int, shots: int) -> list[Counter[int]]:
     ]
 
 
-def balanced(
-    class_of: Callable[[int], int],
-    walk: Sequence[int],
-    screen: Screen,
-    classes: Sequence[str],
-    sets: int,
-    shots: int,
-) -> list[list[int]]:
+def balanced(candidates: Candidates, screen: Screen, sets: int, shots: int) -> list[list[int]]:
+    classes, class_of = candidates.classes()
     wanted = quotas(classes, sets, shots)
     needed: Counter[int] = sum(wanted, Counter())
     found: dict[int, deque[int]] = defaultdict(deque)
     missing = sets * shots
-    for index in walk:
+    for index in candidates.walk:
         label = class_of(index)
-        if len(found[label]) < needed[label] and screen.take(index):
+        if label is not None and len(found[label]) < needed[label] and screen.take(index):
             found[label].append(index)
             missing -= 1
             if not missing:
@@ -98,9 +106,9 @@ def balanced(
     return drawn
 
 
-def random(walk: Sequence[int], screen: Screen, sets: int, shots: int) -> list[list[int]]:
+def random(candidates: Candidates, screen: Screen, sets: int, shots: int) -> list[list[int]]:
     taken = []
-    for index in walk:
+    for index in candidates.walk:
         if screen.take(index):
             taken.append(index)
             if len(taken) == sets * shots:
@@ -108,17 +116,11 @@ def random(walk: Sequence[int], screen: Screen, sets: int, shots: int) -> list[l
     raise screen.shortage("", len(taken), sets * shots)
 
 
-def coverage(
-    labels_of: Callable[[int], Sequence[Hashable]],
-    walk: Sequence[int],
-    screen: Screen,
-    sets: int,
-    shots: int,
-) -> list[list[int]]:
+def coverage(candidates: Candidates, screen: Screen, sets: int, shots: int) -> list[list[int]]:
     # Rows with the same labels are interchangeable, so only the first of each kind competes.
     kinds: dict[frozenset[Hashable], deque[int]] = defaultdict(deque)
-    for rank, index in enumerate(walk):
-        if None not in (shown := labels_of(index)):
+    for rank, index in enumerate(candidates.walk):
+        if None not in (shown := candidates.labels_of(index)):
             kinds[frozenset(enumerate(shown))].append(rank)
     drawn: list[list[int]] = []
     for _ in range(sets):
@@ -128,7 +130,7 @@ def coverage(
             if not kinds:
                 raise screen.shortage("", len(drawn) * shots + len(members), sets * shots)
             kind = min(kinds, key=lambda pairs: (-len(pairs - covered), kinds[pairs][0]))
-            index = walk[kinds[kind].popleft()]
+            index = candidates.walk[kinds[kind].popleft()]
             if not kinds[kind]:
                 del kinds[kind]
             if screen.take(index):
@@ -136,3 +138,12 @@ def coverage(
                 covered |= kind
         drawn.append(members)
     return drawn
+
+
+# By `examples.select`. Each takes the numbers of sets and shots, and gives each set's rows.
+SELECTORS: dict[str, Callable[[Candidates, Screen, int, int], list[list[int]]]] = {
+    "balanced": balanced,
+    "coverage": coverage,
+    "random": random,
+    "first": random,
+}

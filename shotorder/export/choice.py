@@ -1,23 +1,26 @@
 """Which prompt of a run is exported, and the figures that belong to that prompt."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from shotorder.errors import InputError, brief
 from shotorder.export.document import HeldOut
-from shotorder.judge.errors import errors_of
-from shotorder.report import recommendation
 from shotorder.report.cautions import truncation_caution
-from shotorder.report.judge_confirmation import judge_confirmations
+from shotorder.report.recommendation import HeldOutTest, do_examples_help, recommend
 from shotorder.report.search_finding import cautions, verdict
 from shotorder.report.write import run_analysis
-from shotorder.running.standings import known, standings_of
 from shotorder.search.merits import batch_offsets
 from shotorder.search.outcome import Candidate
+from shotorder.search.standings import (
+    Standings,
+    confirmations,
+    known,
+    rule_of,
+    standings_for_choosing,
+)
 from shotorder.search.tested import is_tested, read_outcome
 from shotorder.store.folder import RunFolder
-from shotorder.store.formats import Confirmation, Plan
-from shotorder.store.results import read_full_grid, read_results
+from shotorder.store.formats import Plan
+from shotorder.store.results import read_block, read_parts, without_failures
 
 
 @dataclass(frozen=True)
@@ -78,10 +81,7 @@ def verdict_of(run: RunFolder) -> Verdict:
 def _has_verdict(run: RunFolder, plan: Plan) -> bool:
     if plan.search:
         return is_tested(run)
-    results = read_full_grid(run).without_failures()
-    if not (results.plan.conditions and results.items):
-        return False
-    return not plan.criteria or errors_of(run).items > 0
+    return Standings.of(without_failures(read_parts(run))).items > 0
 
 
 def _of_search(run: RunFolder, plan: Plan) -> Verdict:
@@ -95,47 +95,42 @@ def _of_search(run: RunFolder, plan: Plan) -> Verdict:
 
 
 def _of_grid(run: RunFolder) -> Verdict:
-    results = read_full_grid(run).without_failures()
-    standings = standings_of(run, results)
-    # By folder. None for a confirmation with no result.
-    uses: dict[str, Confirmation | None]
-    if results.plan.criteria:
-        confirmations = list(judge_confirmations(run))
-        advice = recommendation.for_judge(results.plan, standings.merits, confirmations)
-        uses = {use.folder: use.confirmation if use.error_growth else None for use in confirmations}
-    else:
-        analysis = run_analysis(run, results)
-        advice = recommendation.for_study(results.plan, analysis)
-        uses = {
-            use.folder: use.confirmation if use.contrast else None for use in analysis.confirmations
+    plan, parts = run.plan(), without_failures(read_parts(run))
+    merits, rule = standings_for_choosing(run, parts).merits, rule_of(parts[0])
+    warnings, tests, maybe_truncated = [], [], run.manifest().maybe_truncated
+    # By folder: how each prompt did there.
+    tested: dict[str, dict[Candidate, HeldOut]] = {}
+    for name, folder in confirmations(run):
+        use = folder.plan().confirmation if folder else None
+        standings = Standings.of(without_failures(read_parts(folder))) if folder else Standings({})
+        if not (folder and use and standings.items and len(standings.metric) > 1):
+            warnings.append(f"{name} has no result, so it doesn't count.")
+            continue
+        gain = standings.gain(use.choice, over=use.baseline)
+        tests.append(HeldOutTest.of(plan, name, use, gain.delta, gain.p))
+        maybe_truncated += folder.manifest().maybe_truncated
+        tested[name] = {
+            Candidate(prompt): HeldOut(
+                accuracy=merit, items=standings.items, earlier_uses=use.earlier_uses
+            )
+            for prompt, merit in standings.merits.items()
         }
-    warnings = [
-        f"{folder} has no result, so it doesn't count." for folder in uses if not uses[folder]
-    ]
+    # A judge's report gives no advice on using examples.
+    analysis = None if plan.criteria else run_analysis(run, parts[0])
+    examples_help = do_examples_help(parts[0].plan, analysis) if analysis else None
+    advice = recommend(plan, merits, tests, examples_help)
     held_out: dict[Candidate, HeldOut] = {}
     # A prompt's figures come from the test that decided, or else from its earliest.
-    for folder in [*([advice.test.folder] if advice.test else []), *uses]:
-        if use := uses[folder]:
-            held_out = _held_out(RunFolder(run.path / Path(folder).name), use) | held_out
-    tests = [RunFolder(run.path / Path(folder).name) for folder in uses if uses[folder]]
-    if doubtful := sum(folder.manifest().maybe_truncated for folder in [run, *tests]):
-        warnings.append(truncation_caution(doubtful))
+    for name in [*([advice.test.folder] if advice.test else []), *tested]:
+        held_out = tested[name] | held_out
+    if maybe_truncated:
+        warnings.append(truncation_caution(maybe_truncated))
     if not advice.test:
-        warnings.append(f"Choosing by {standings.rule} on the run's own items flatters a prompt.")
-        if results.plan.reserved and not uses:
+        warnings.append(f"Choosing by {rule} on the run's own items flatters a prompt.")
+        if plan.reserved and not run.manifest().reserved_uses:
             warnings.append("`shotorder confirm` tests it on the reserved ones.")
-    chosen_by = "confirm" if advice.test else standings.rule
+    chosen_by = "confirm" if advice.test else rule
     return Verdict(Candidate(advice.condition), chosen_by, advice.sentence, warnings, held_out)
-
-
-def _held_out(folder: RunFolder, use: Confirmation) -> dict[Candidate, HeldOut]:
-    standings = standings_of(folder, read_full_grid(folder).without_failures())
-    return {
-        Candidate(name): HeldOut(
-            accuracy=merit, items=standings.items, earlier_uses=use.earlier_uses
-        )
-        for name, merit in standings.merits.items()
-    }
 
 
 def _offsets(run: RunFolder, plan: Plan, name: str) -> list[float]:
@@ -152,4 +147,4 @@ def _offsets(run: RunFolder, plan: Plan, name: str) -> list[float]:
         items = log.items[: log.items_seen().get(name, 0)]
         if name not in log.rounds[-1].merits:
             raise InputError(f"The search scored too few items in {name} to calibrate it")
-    return batch_offsets(read_results(run, plan, {name: items}).scores[0])
+    return batch_offsets(read_block(run, plan, {name: items})[0].scores[0])

@@ -24,7 +24,7 @@ from shotorder.running.opening import open_study
 from shotorder.running.places import is_run
 from shotorder.store.folder import CONFIRMED, PLAN, RunFolder, refuse_used
 from shotorder.store.layout import json_text
-from shotorder.store.results import planned_records
+from shotorder.store.records import planned_records
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS
 from shotorder.study.values import RowId

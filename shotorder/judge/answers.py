@@ -45,7 +45,7 @@ class Answers:
     def unscored(self) -> Array:
         """(answer, item): 1 for a failure or "cannot assess", and NaN where none was asked for."""
         return as_raters(
-            np.where(self.scores.grid.observed[self.rows], np.isnan(self.grades), np.nan)
+            np.where(self.scores.table.is_asked[self.rows], np.isnan(self.grades), np.nan)
         )
 
     @cached_property

@@ -24,7 +24,7 @@ from shotorder.judge.schema import (
 from shotorder.judge.scores import NEED_TEXTS, Scores, commonest, grade_text, median_of, votes_of
 from shotorder.judge.sets import NO_ORDER, per_set
 from shotorder.judge.signals import signals
-from shotorder.store.grid import FAILED, NO_NUMBER, Grid
+from shotorder.store.table import FAILED, MISSING, NO_NUMBER, Table
 
 MAJORITY = "(majority)"
 _COLLAPSE_SHARE = 0.95
@@ -32,20 +32,20 @@ _COLLAPSE_SHARE = 0.95
 
 def on_scale(scores: Scores) -> Scores:
     """Grades off the scale become failures."""
-    grid, grades, (low, high) = scores.grid, scores.grades, scores.scale
-    is_valid = ((low <= grades) & (grades <= high)) | (grades == NO_NUMBER)
-    return replace(scores, grid=replace(grid, answers=np.where(is_valid, grid.answers, FAILED)))
+    grades, (low, high) = scores.grades, scores.scale
+    is_off = np.isfinite(grades) & ((grades < low) | (grades > high))
+    return replace(scores, table=scores.table.with_failures(is_off))
 
 
 def validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusion]]:
     """Grades off the scale become failures, and configurations with too many are left out."""
     scores = on_scale(scores)
-    grid, is_valid = scores.grid, ~np.isnan(scores.grades)
-    kept, excluded = [], []
+    table, kept, excluded = scores.table, [], []
+    fails_too_often, is_asked = table.fails_too_often(settings.max_failed), table.is_asked
     for row, configuration in enumerate(scores.configurations):
-        failed, due = int(np.sum(~is_valid[row] & grid.observed[row])), grid.observed[row].sum()
-        completed = int(is_valid[row].any(1).sum())
-        if failed > round(settings.max_failed * due, 9):
+        failed, due = int(np.sum(table.status[row] == FAILED)), is_asked[row].sum()
+        completed = int(np.any(table.answer[row] != MISSING, 1).sum())
+        if fails_too_often[row]:
             reason = f"{failed:,} of {due:,} scores are missing or out of range"
         elif completed < settings.min_items:
             reason = (
@@ -90,7 +90,7 @@ def _cautions(
         )
     if repaired:
         yield f"Scores given only after a repair prompt, which can sway them: {repaired:,}."
-    if failed := int(np.sum(np.isnan(scores.grades) & scores.grid.observed)):
+    if failed := int(np.sum(np.isnan(scores.grades) & scores.table.is_asked)):
         yield f"Scores left out as missing, unreadable or out of range: {failed:,}."
     given = scores.grades[scores.few_shot]
     kinds, counts = np.unique(given[~np.isnan(given)], return_counts=True)
@@ -124,7 +124,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
     for name in ("stability", "example_set_sensitivity", "ordering_sensitivity"):
         if nulls := sum(getattr(each, name) is None for each in items):
             unavailable[name] = f"{nulls:,} items have under two scores to compare in this way."
-    repaired = int(given.grid.answers["repaired"].sum())
+    repaired = given.table.repaired
     cautions = list(_cautions(scores, repaired, noise, threshold))
     if orderings.caution:
         cautions.append(orderings.caution)
@@ -168,13 +168,13 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
     values[np.sum(~np.isnan(votes), 0) <= quorum] = np.nan
     due = np.zeros(values.shape, bool)
     for each in panel:
-        due[[rows[x.id] for x in each.configurations]] |= each.grid.observed
+        due[[rows[x.id] for x in each.configurations]] |= each.table.is_asked
     reason = "The judges of a panel see different examples; see each one's own part."
     return Scores(
         MAJORITY,
         first.criterion,
         [replace(each, example_scores=None) for each in configurations.values()],
-        Grid.of_grades(first.items, values, due),
+        Table.of_grades(first.items, values, due),
         first.scale,
         first.is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], reason),

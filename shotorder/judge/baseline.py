@@ -34,7 +34,7 @@ def _on_items(scores: Scores, items: list[RowId]) -> Scores:
     position = {item: n for n, item in enumerate(scores.items)}
     columns = [position[item] for item in items]
     gold = None if scores.gold is None else scores.gold[columns]
-    return replace(scores, grid=scores.grid.with_items(columns), gold=gold, texts=None)
+    return replace(scores, table=scores.table.with_items(columns), gold=gold, texts=None)
 
 
 def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, Scores, list[str]]:

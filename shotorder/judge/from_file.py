@@ -20,7 +20,7 @@ from shotorder.judge.file_rows import ScoreRows, name_in
 from shotorder.judge.score_cells import ScoreCells
 from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
 from shotorder.judge.study_texts import StudyTexts, with_texts
-from shotorder.store.grid import Grid
+from shotorder.store.table import Table
 from shotorder.study.values import RowId, row_id
 
 # The configuration of a file that names none.
@@ -160,7 +160,7 @@ class ScoreFile:
                 "row, letter case and accents too."
             )
 
-    def _grid(self, part: _PartRows, given: Array) -> Grid:
+    def _table(self, part: _PartRows, given: Array) -> Table:
         columns = {item: column for column, item in enumerate(self._items)}
         rows = {name: row for row, name in enumerate(part.configurations)}
         values = np.full((len(rows), len(columns), self._repeats), np.nan)
@@ -169,7 +169,7 @@ class ScoreFile:
         for (name, item), own in part.rows.items():
             cell = rows[name], columns[item], slice(len(own))
             values[cell], due[cell] = given[list(own.values())], True
-        return Grid.of_grades(list(columns), values, due)
+        return Table.of_grades(list(columns), values, due)
 
     def _gold(self, indices: list[int], scale: Scale | None, seen: Scale) -> Array | None:
         if not self._file.has("gold"):
@@ -196,7 +196,7 @@ class ScoreFile:
                 judge,
                 criterion,
                 configurations,
-                self._grid(part, given),
+                self._table(part, given),
                 scale or seen,
                 unread=unread + doubts,
                 gold=gold,

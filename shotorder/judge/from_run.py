@@ -10,22 +10,21 @@ import numpy as np
 from shotorder.analysis.places import swap_sides
 from shotorder.data.files import Access
 from shotorder.errors import InputError, UnavailableError
-from shotorder.judge.gold import as_gold, gold_grades
-from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores
+from shotorder.judge.scores import NEED_TEXTS, Configuration, Rationales, Scores, as_gold
 from shotorder.judge.study_texts import StudyTexts
 from shotorder.judge.total import has_total, total_of
-from shotorder.judge.unordered import class_labels, class_names, with_class_positions
+from shotorder.judge.unordered import class_labels, class_names
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Condition, Plan
-from shotorder.store.grid import MISSING, NO_NUMBER, Grid
 from shotorder.store.parsing import parse
-from shotorder.store.results import Results, read_full_grid
+from shotorder.store.results import Results, read_parts
+from shotorder.store.table import NO_NUMBER
 
 
-def _shown_names(plan: Plan, condition: Condition) -> tuple[str | None, str | None]:
-    is_panel = bool(plan.study.judge and len(plan.study.judge.panel) > 1)
-    return condition.judge if is_panel else None, condition.criterion
+def _is_panel(plan: Plan) -> bool:
+    """A report names a judge only if there are several."""
+    return bool(plan.study.judge and len(plan.study.judge.panel) > 1)
 
 
 def _configuration(condition: Condition, values: list[float | None]) -> Configuration:
@@ -45,8 +44,8 @@ def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
     Without `access`, the study's data isn't read, and they have no texts.
     """
     folder.refuse_unfinished()
-    results = read_full_grid(folder)
-    plan, lacking = results.plan, {}
+    plan, lacking = folder.plan(), {}
+    parts = read_parts(folder)
     if not plan.criteria:
         raise InputError(f"{folder.path} is no judge study; `shotorder report` analyses it")
     try:
@@ -60,46 +59,43 @@ def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
         texts, reason = None, "They need the study's data, which today's rules refuse."
         lacking = dict.fromkeys(NEED_TEXTS, reason)
     server = folder.manifest().server
-    is_exact = results.has_scores and not (server and server.noise.changed_predictions)
-    valued_golds, graded_plan = gold_grades(folder, plan), with_class_positions(plan)
-    golds = valued_golds if graded_plan == plan else gold_grades(folder, graded_plan)
+    is_exact = parts[0].has_scores and not (server and server.noise.changed_predictions)
     valued_parts = []
-    for names, numbered in groupby(enumerate(plan.conditions), lambda x: _shown_names(plan, x[1])):
-        conditions, name = dict(numbered), str(names[1])
-        values = (graded_plan.criteria or {})[name].values
-        numbers = [each for each in values if each is not None]
-        sets = {
-            each.group: [texts.pool_index[row] for row in each.examples]
-            for each in conditions.values()
-            if texts and each.group is not None
-        }
-        of_part = results.with_conditions(list(conditions))
-        part = Scores(
-            *names,
-            [_configuration(each, values) for each in conditions.values()],
-            _graded(of_part.grid, values),
-            (min(numbers), max(numbers)),
-            is_exact=is_exact,
-            texts=texts.of(name, values, results.items, sets) if texts else None,
-            lacking=lacking,
-            gold=as_gold(golds[name]),
-            classes=class_names(class_labels(plan, name)),
-            sides=_sides(of_part, values),
-        )
-        yield part
-        valued_parts.append(replace(part, grid=of_part.grid))
+    for results in parts:
+        scores = replace(_scores(results, texts), is_exact=is_exact, lacking=lacking)
+        yield scores
+        valued_parts.append(replace(scores, table=results.table))
     # In a weighted total, an option's value is the credit that the study gives it.
     if has_total(plan):
-        for _, of_judge in groupby(valued_parts, lambda part: part.judge):
-            yield total_of(list(of_judge), plan, valued_golds)
+        for _, of_judge in groupby(valued_parts, lambda scores: scores.judge):
+            yield total_of(list(of_judge), plan)
 
 
-def _graded(grid: Grid, values: list[float | None]) -> Grid:
-    answers = grid.answers.copy()
-    grades = np.array([NO_NUMBER if value is None else value for value in values])
-    is_given = answers["prediction"] != MISSING
-    answers["grade"][is_given] = grades[answers["prediction"][is_given]]
-    return replace(grid, answers=answers)
+def _scores(results: Results, texts: StudyTexts | None) -> Scores:
+    plan, part, table = results.plan, results.part, results.table
+    classes = class_names(labels := class_labels(plan, part))
+    if classes:
+        positions = [NO_NUMBER if label is None else classes.index(label) for label in labels]
+        target = np.append(positions, np.nan)[table.label]
+        table = replace(table, values=np.array(positions, float), target=target)
+    values = [None if value == NO_NUMBER else value for value in table.values.tolist()]
+    numbers = [value for value in values if value is not None]
+    sets = {
+        condition.group: [texts.pool_index[row] for row in condition.examples]
+        for condition in plan.conditions
+        if texts and condition.group is not None
+    }
+    return Scores(
+        part.judge if _is_panel(plan) else None,
+        part.criterion,
+        [_configuration(condition, values) for condition in plan.conditions],
+        table,
+        (min(numbers), max(numbers)),
+        texts=texts.of(str(part.criterion), values, results.items, sets) if texts else None,
+        gold=as_gold(table.target),
+        classes=classes,
+        sides=_sides(results, values),
+    )
 
 
 def _sides(results: Results, values: list[float | None]) -> dict[float, int]:
@@ -123,6 +119,7 @@ def run_rationales(folder: RunFolder, private: Path) -> Rationales:
             raise InputError(f"{private}: {place} is no reply of this run")
         if kept.repeat == 0:
             for each in by_call[kept.call]:
-                key = *_shown_names(plan, each), str(each.configuration), kept.item
+                judge = each.judge if _is_panel(plan) else None
+                key = judge, each.criterion, str(each.configuration), kept.item
                 found[key] = kept.text
     return found

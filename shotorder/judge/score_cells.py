@@ -11,7 +11,7 @@ from shotorder import limits
 from shotorder.data.labels import folded, label_text
 from shotorder.data.lists import parse_list
 from shotorder.errors import InputError, brief
-from shotorder.store.grid import NO_NUMBER
+from shotorder.store.table import NO_NUMBER
 from shotorder.study import wording
 
 _VERDICTS = {"met": 1.0, "unmet": 0.0, "not met": 0.0, "true": 1.0, "false": 0.0}

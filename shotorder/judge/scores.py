@@ -10,7 +10,7 @@ import numpy as np
 from shotorder.analysis.intervals import Array
 from shotorder.errors import brief
 from shotorder.store.formats import Level
-from shotorder.store.grid import Grid
+from shotorder.store.table import Table
 from shotorder.study.values import RowId
 
 # The report's fields that can't be had without the items' and examples' texts.
@@ -53,7 +53,7 @@ class Scores:
     criterion: str | None
     configurations: list[Configuration]
     # A row for each configuration. A score file can repeat some prompts more often than others.
-    grid: Grid
+    table: Table
     scale: tuple[float, float]
     # True for likelihoods, where identical prompts can't disagree.
     is_exact: bool = False
@@ -73,7 +73,7 @@ class Scores:
 
     @property
     def items(self) -> Sequence[RowId]:
-        return self.grid.items
+        return self.table.items
 
     @property
     def is_nominal(self) -> bool:
@@ -105,8 +105,7 @@ class Scores:
             replace(x, example_scores=x.example_scores and (*map(example_score, x.example_scores),))
             for x in self.configurations
         ]
-        answers, texts = self.grid.answers.copy(), self.texts
-        answers["grade"] = numbers(self.grades)
+        texts = self.texts
         if texts:
             sets = {
                 name: [replace(x, score=example_score(x.score)) for x in examples]
@@ -116,7 +115,7 @@ class Scores:
         return replace(
             self,
             configurations=configurations,
-            grid=replace(self.grid, answers=answers),
+            table=replace(self.table, values=numbers(self.table.values)),
             texts=texts,
             gold=None if self.gold is None else numbers(self.gold),
         )
@@ -130,14 +129,14 @@ class Scores:
             indicator = self.recoded(partial(_is_class, position))
             yield self.classes[int(position)], replace(indicator, scale=(0, 1), classes=())
 
-    @cached_property
+    @property
     def grades(self) -> Array:
         """(configuration, item, repeat). NaN is a failure, and NO_NUMBER is "cannot assess"."""
-        return np.ascontiguousarray(self.grid.answers["grade"])
+        return self.table.grade
 
     def keeping(self, rows: list[int]) -> "Scores":
         kept = [self.configurations[row] for row in rows]
-        return replace(self, configurations=kept, grid=self.grid.with_conditions(rows))
+        return replace(self, configurations=kept, table=self.table.with_conditions(rows))
 
     @cached_property
     def abstained(self) -> Array:
@@ -171,6 +170,12 @@ class Scores:
     def zero_shot(self) -> Array | None:
         rows = [row for row, each in enumerate(self.configurations) if each.set is None]
         return mean_of(self.means[rows], 0) if rows else None
+
+
+def as_gold(grades: Array) -> Array | None:
+    """Only the numbers, and None if there is none."""
+    is_number = np.isfinite(grades)
+    return np.where(is_number, grades, np.nan) if is_number.any() else None
 
 
 def _is_class(position: float, grades: Array) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Rows
-from shotorder.design.grading import Grading
+from shotorder.design.draw import example_sets, with_defaults
+from shotorder.design.grading import GradedPart, Grading
 from shotorder.errors import InputError, brief, suggest
 from shotorder.judge.scores import GradedExample, Scores, Texts
 from shotorder.study.judge import Criterion
@@ -45,7 +46,7 @@ class StudyTexts:
             score = None if label is None else values[label]
             return GradedExample(pool.ids[index], self._text(pool, index), score)
 
-        graded = [each for each in map(shown, grading.pool_side) if each.score is not None]
+        graded = [each for each in map(shown, grading.sides.of_pool) if each.score is not None]
         return Texts(
             [self._text(grading.rows, self._items[item]) for item in items],
             {name: list(map(shown, members)) for name, members in sets.items()},
@@ -71,7 +72,8 @@ def with_texts(scores: Scores, study: StudyTexts) -> Scores:
     rubric = study.grading.rubric
     criterion = criterion_of(scores, study).name
     judge = _one_of(scores.judge, [each.id for each in rubric.judge.panel], "judge")
-    drawn = study.grading.sets(judge, criterion)
+    wanted = with_defaults(study.grading.rows.resources).examples
+    drawn = example_sets(wanted, GradedPart(study.grading, judge, criterion), lambda _: 0)
     sized = {f"{name}_{len(rows)}shot": rows for name, rows in drawn}
     known = sized if len(dict(drawn)) < len(drawn) else dict(drawn)
     sets = {name: known[_one_of(name, list(known), "example_set_id")] for name in scores.sets}

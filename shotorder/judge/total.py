@@ -1,17 +1,15 @@
 """The weighted total of a judge's criteria, as one more part of a check."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from shotorder.analysis.intervals import Array
-from shotorder.data.autorubric import submission_of
-from shotorder.judge.gold import as_gold
-from shotorder.judge.scores import NEED_TEXTS, Scores
+from shotorder.judge.scores import NEED_TEXTS, Scores, as_gold
 from shotorder.store.formats import Grades, Plan
-from shotorder.store.grid import NO_NUMBER, Grid
-from shotorder.study.values import RowId
+from shotorder.store.parts import units_of
+from shotorder.store.table import NO_NUMBER, Table
 
 TOTAL = "(total)"
 _NOT_ITS_OWN = "A total has no examples of its own; see each criterion's part."
@@ -23,16 +21,15 @@ def has_total(plan: Plan) -> bool:
     return is_weighted or any(each.item_weights for each in criteria)
 
 
-def total_of(parts: Sequence[Scores], plan: Plan, golds: Mapping[str, Array]) -> Scores:
-    """`parts` are one judge's criteria, and `golds` has people's grades by criterion."""
+def total_of(parts: Sequence[Scores], plan: Plan) -> Scores:
+    """`parts` are one judge's criteria, with the grades that the study gives their options."""
     rows = [{x.id: row for row, x in enumerate(each.configurations)} for each in parts]
     shared = [x for x in parts[0].configurations if all(x.id in own for own in rows)]
     kept = [
         each.keeping([own[x.id] for x in shared]) for each, own in zip(parts, rows, strict=True)
     ]
-    names = [str(each.criterion) for each in parts]
-    criteria = [(plan.criteria or {})[name] for name in names]
-    submissions = submissions_of(plan, criteria[0])
+    criteria = [(plan.criteria or {})[str(each.criterion)] for each in parts]
+    submissions = units_of(plan, plan.items)
     rule = plan.study.judge.cannot_assess if plan.study.judge else None
 
     def totals(grades: list[Array]) -> Array:
@@ -48,23 +45,12 @@ def total_of(parts: Sequence[Scores], plan: Plan, golds: Mapping[str, Array]) ->
         parts[0].judge,
         TOTAL,
         [replace(each, example_scores=None) for each in shared],
-        Grid.of_grades(list(submissions), grades, np.ones(grades.shape, bool)),
+        Table.of_grades(list(submissions), grades, np.ones(grades.shape, bool)),
         (0.0, 1.0),
         parts[0].is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], _NOT_ITS_OWN),
-        gold=as_gold(totals([golds[name] for name in names])),
+        gold=as_gold(totals([each.table.target for each in parts])),
     )
-
-
-def submissions_of(plan: Plan, grades: Grades) -> dict[RowId, list[int]]:
-    """The columns that each total is over. A submission that lost a requirement has none."""
-    if not grades.item_weights:
-        return {item: [column] for column, item in enumerate(plan.items)}
-    found: dict[RowId, list[int]] = {}
-    for column, item in enumerate(plan.items):
-        found.setdefault(submission_of(item), []).append(column)
-    partial = set(map(submission_of, plan.dropped))
-    return {name: columns for name, columns in found.items() if name not in partial}
 
 
 def _terms(grades: Array, criterion: Grades, rule: str | float | None) -> list[Array]:

@@ -10,6 +10,7 @@ from shotorder.analysis.intervals import Array
 from shotorder.errors import InputError, brief
 from shotorder.judge.scores import Scores
 from shotorder.store.formats import Plan
+from shotorder.store.parts import Part
 from shotorder.study.judge import Criterion
 
 
@@ -18,27 +19,16 @@ def class_names(labels: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(sorted(label for label in labels if label is not None))
 
 
-def class_labels(plan: Plan, name: str) -> list[str | None]:
-    """Each choice's name, and None for "cannot assess". Empty if the criterion has an order."""
-    grades = (plan.criteria or {})[name]
-    if grades.ordered is not False:
+def class_labels(plan: Plan, part: Part) -> list[str | None]:
+    """Each choice's name, and None for "cannot assess". Empty if the part has an order."""
+    if not part.grades or part.grades.ordered is not False:
         return []
     # A plan holds none of AutoRubric's text, so those options go by the model's answers.
     criteria = plan.study.judge.criteria if plan.study.judge else []
-    options = next((criterion.options for criterion in criteria if criterion.name == name), None)
-    labels = [option.label for option in options] if options else grades.answers
-    return [None if value is None else label for label, value in zip_longest(labels, grades.values)]
-
-
-def with_class_positions(plan: Plan) -> Plan:
-    """The plan, with each unordered option's position among the classes in place of its value."""
-    criteria = dict(plan.criteria or {})
-    for name, grades in criteria.items():
-        if labels := class_labels(plan, name):
-            names = class_names(labels)
-            positions = [None if label is None else names.index(label) for label in labels]
-            criteria[name] = grades.model_copy(update={"values": positions})
-    return plan.model_copy(update={"criteria": criteria})
+    options = next((x.options for x in criteria if x.name == part.criterion), None)
+    labels = [option.label for option in options] if options else part.grades.answers
+    pairs = zip_longest(labels, part.grades.values)
+    return [None if value is None else label for label, value in pairs]
 
 
 def with_classes(scores: Scores, criterion: Criterion) -> Scores:

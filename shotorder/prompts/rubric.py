@@ -15,7 +15,7 @@ from shotorder.study import wording
 from shotorder.study.judge import Criterion, Judge, Scale
 
 # A judge's id and a criterion's name.
-Part = tuple[str | None, str | None]
+PartKey = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Rubric:
         text = "\n\n".join(filter(None, parts))
         return replace(base, rubric=text, choices=own.answers, spellings=tuple(own.said.items()))
 
-    def named(self, condition: Condition, part: Part) -> Condition:
+    def named(self, condition: Condition, part: PartKey) -> Condition:
         """`condition` for one judge and criterion, which its name shows if there are several."""
         judge, criterion = part
 

@@ -23,12 +23,21 @@ from shotorder.report.gate import gate_tables
 from shotorder.report.judge_confirmation import judge_confirmations
 from shotorder.report.judge_factors import NO_FACTORS, JudgeFactors, judge_factors
 from shotorder.report.numbers import count, decimal, p_clause, p_value, percent
-from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
+from shotorder.report.sections import (
+    Block,
+    Bullets,
+    Folded,
+    Paragraph,
+    Section,
+    aside,
+    finding,
+    prompt_section,
+)
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.layout import json_text
-from shotorder.store.results import read_full_grid
+from shotorder.store.results import read_parts
 from shotorder.study.gate import GivenLimits
 from shotorder.study.schema import Gate, StudyConfig
 
@@ -153,6 +162,32 @@ def _section(
     )
 
 
+def _sections(
+    report: Report,
+    parts: Sequence[_PartSection],
+    study: StudyConfig | None,
+    confirmed: Sequence[str],
+) -> Iterator[Section]:
+    said = [[Paragraph(part.factors), Paragraph(part.effects)] for part in parts]
+    yield finding(Paragraph(confirmed), *report.verdict, *([] if report.parts else said[0]))
+    if study:
+        yield prompt_section(study)
+    if report.review:
+        yield Section("For a person to review", [Bullets(report.review)])
+    for part, paragraphs in zip(parts, said, strict=True):
+        blocks: list[Block] = [*(paragraphs if report.parts else []), *part.pictures.values()]
+        blocks += [Folded(x) if name == "items" else x for name, x in part.tables.items()]
+        blocks += [aside(f"`{field}` is null. {why}") for field, why in part.unavailable.items()]
+        yield Section(part.name or "Scores", blocks)
+    if explanation := report.explanation:
+        note = (
+            f"{explanation.model} wrote these from the judge's rationales. They are unchecked, and "
+            f"changed no figure or verdict. {explanation.failure or ''}"
+        )
+        causes = [f"{x.cause} ({', '.join(x.example_config_ids)})" for x in explanation.causes]
+        yield Section("Suggested causes (model-written)", [aside(note), Bullets(causes)])
+
+
 def write_page(
     path: Path,
     report: Report,
@@ -170,23 +205,16 @@ def write_page(
         every = zip(
             report.parts or [report], parts, chain(by_part, repeat(NO_FACTORS)), strict=False
         )
-        sections = [
+        shown = [
             _section(*each, report.rule, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)
         ]
-        html = page.render(
-            "consistency.html",
-            title=title,
-            subtitle="Does this judge's score depend on its examples and their order?",
-            report=report,
-            confirmed=confirmed,
-            sections=sections,
-            prompt=prompt_parts(study) if study else [],
-            provenance=origin,
+        subtitle = "Does this judge's score depend on its examples and their order?"
+        page.write_page(
+            path, title, subtitle, list(_sections(report, shown, study, confirmed)), origin
         )
-        write_atomically(path, html)
         if not export:
             return
-        for n, section in enumerate(sections, 1):
+        for n, section in enumerate(shown, 1):
             pictures = {f"part-{n}-{name}": each for name, each in section.pictures.items()}
             tables = {f"part-{n}-{name}": each for name, each in section.tables.items()}
             write_exports(path.parent, pictures, tables)
@@ -219,7 +247,7 @@ def write_judge_report(
     if confirmations := list(judge_confirmations(folder)):
         document["confirmations"] = as_document(confirmations)
         findings = {"confirmed": [each.sentence for each in confirmations], **findings}
-    by_part = list(judge_factors(read_full_grid(folder))) if plan.study.vary else []
+    by_part = list(map(judge_factors, read_parts(folder))) if plan.study.vary else []
     for part, entry, found in zip(
         report.parts or [report], document["parts"] or [document], by_part, strict=False
     ):

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from shotorder.analysis.differences import Difference
 from shotorder.analysis.document import INLINE
 from shotorder.analysis.intervals import ALPHA
-from shotorder.errors import InputError
-from shotorder.judge.errors import errors_of
 from shotorder.report.numbers import counted, p_clause
+from shotorder.search.standings import Standings, confirmations
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation
+from shotorder.store.results import read_parts, without_failures
 
 
 @dataclass(frozen=True)
@@ -58,20 +57,17 @@ def judge_confirmations(run: RunFolder) -> Iterator[JudgeConfirmation]:
     """Of a run's uses of its reserved items, or of a confirmation's own folder."""
     if run.plan().confirmation:
         yield _tested(run, ".")
-    for use in run.manifest().reserved_uses:
-        folder = RunFolder(run.path / Path(use.folder).name)
-        try:
-            folder.refuse_unfinished()
-        except InputError:
-            yield JudgeConfirmation(use.folder)
-        else:
-            is_own = folder.manifest().plan_sha256 == use.plan_sha256
-            yield _tested(folder, use.folder) if is_own else JudgeConfirmation(use.folder)
+    for name, folder in confirmations(run):
+        yield _tested(folder, name) if folder else JudgeConfirmation(name)
 
 
 def _tested(folder: RunFolder, name: str) -> JudgeConfirmation:
-    use, errors = folder.plan().confirmation, errors_of(folder)
-    if not (use and errors.items and errors.of.keys() >= {use.baseline, use.choice}):
+    use, parts = folder.plan().confirmation, without_failures(read_parts(folder))
+    standings = Standings.of(parts)
+    if not (use and standings.items and standings.metric.keys() >= {use.baseline, use.choice}):
         return JudgeConfirmation(name, use)
-    growth = errors.growth(use.baseline, use.choice)
-    return JudgeConfirmation(name, use, errors.items, growth, errors.width)
+    widths = {results.part.width for results in parts}
+    growth = standings.gain(use.baseline, over=use.choice)
+    return JudgeConfirmation(
+        name, use, standings.items, growth, None if len(widths) > 1 else widths.pop()
+    )

@@ -1,8 +1,6 @@
 """What `vary` adds to a judge's report: the ranking of factors, and position bias."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from shotorder.analysis.factor_effects import FactorEffect, factor_effects
 from shotorder.analysis.positions import PositionBias, position_biases
 from shotorder.report.factor_finding import ranking_sentences
 from shotorder.report.position_finding import position_sentences
-from shotorder.store.results import Results
+from shotorder.store.results import Results, without_failures
 
 
 @dataclass(frozen=True)
@@ -29,12 +27,9 @@ class JudgeFactors:
 NO_FACTORS = JudgeFactors({}, {})
 
 
-def judge_factors(results: Results) -> Iterator[JudgeFactors]:
-    """In the order of the consistency report's parts."""
-    numbered = enumerate(results.plan.conditions)
-    for _, own in groupby(numbered, lambda pair: (pair[1].judge, pair[1].criterion)):
-        part = results.with_conditions([row for row, _ in own]).without_failures()
-        if not (part.plan.conditions and part.items):
-            yield NO_FACTORS
-            continue
-        yield JudgeFactors(factor_effects(part, np.random.default_rng(SEED)), position_biases(part))
+def judge_factors(results: Results) -> JudgeFactors:
+    (results,) = without_failures([results])
+    if results.is_empty:
+        return NO_FACTORS
+    rng = np.random.default_rng(SEED)
+    return JudgeFactors(factor_effects(results, rng), position_biases(results))

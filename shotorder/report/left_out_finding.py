@@ -6,7 +6,7 @@ from shotorder.analysis.analyse import Analysis
 from shotorder.report.names import listed
 from shotorder.report.numbers import counted
 from shotorder.report.statement import Rank, Statement
-from shotorder.store.results import MOST_FAILED
+from shotorder.store.table import MOST_FAILED
 
 _MOST_NAMED = 6
 

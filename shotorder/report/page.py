@@ -4,15 +4,19 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
+
+from shotorder.atomic import write_atomically
+from shotorder.report.sections import Definitions, Section
 
 _STYLE: Any = {
     "font.size": 9,
@@ -58,10 +62,26 @@ def _pages() -> Environment:
     pages = Environment(
         loader=PackageLoader("shotorder.report"), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters |= {"image": _as_image, "code": _with_code}
+    pages.filters |= {
+        "image": _as_image,
+        "code": _with_code,
+        "kind": lambda block: type(block).__name__,
+    }
     pages.trim_blocks = pages.lstrip_blocks = True
     return pages
 
 
 def render(template: str, **content: Any) -> str:
     return _pages().get_template(template).render(content)
+
+
+def write_page(
+    path: Path,
+    title: str,
+    subtitle: str,
+    sections: Sequence[Section],
+    origin: Iterable[tuple[str, str]],
+) -> None:
+    """Call this while `drawing`. `origin` becomes the last section."""
+    sections = [*sections, Section("Provenance", [Definitions(origin)])]
+    write_atomically(path, render("report.html", title=title, subtitle=subtitle, sections=sections))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.intervals import ALPHA
-from shotorder.report.judge_confirmation import JudgeConfirmation
 from shotorder.report.statement import Rank
 from shotorder.report.zero_shot_finding import best_zero_shot, zero_shot_statements
 from shotorder.store.formats import Confirmation, Plan
@@ -55,25 +54,14 @@ def for_study(plan: Plan, analysis: Analysis) -> Recommendation:
         if use.confirmation and use.contrast
     ]
     accuracies = {name: outcome.accuracy for name, outcome in analysis.conditions.items()}
-    return _recommend(plan, accuracies, tests, _do_examples_help(plan, analysis))
-
-
-def for_judge(
-    plan: Plan, agreements: Mapping[str, float], confirmations: Sequence[JudgeConfirmation]
-) -> Recommendation:
-    tests = [
-        HeldOutTest.of(plan, use.folder, use.confirmation, -growth.delta, growth.p)
-        for use in confirmations
-        if use.confirmation and (growth := use.error_growth)
-    ]
-    return _recommend(plan, agreements, tests, None)
+    return recommend(plan, accuracies, tests, do_examples_help(plan, analysis))
 
 
 def _zero_shot(plan: Plan) -> set[str]:
     return {condition.candidate for condition in plan.conditions if not condition.shots}
 
 
-def _do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
+def do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
     """None unless the finding advises using examples, or using none."""
     ranks = [statement.rank for statement in zero_shot_statements(plan, analysis)]
     zero_shot = best_zero_shot(plan, analysis)
@@ -82,7 +70,7 @@ def _do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
     return True if Rank.MOVES_ACCURACY in ranks else None
 
 
-def _recommend(
+def recommend(
     plan: Plan,
     merits: Mapping[str, float],
     tests: Sequence[HeldOutTest],

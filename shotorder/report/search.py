@@ -26,9 +26,9 @@ from shotorder.report.plotting import (
     new_panels,
     short,
 )
-from shotorder.report.prompt_text import prompt_parts
 from shotorder.report.provenance import provenance
 from shotorder.report.search_finding import search_findings
+from shotorder.report.sections import Paragraph, Section, finding, prompt_section
 from shotorder.report.table import INTERVAL, ReportTable
 from shotorder.search.outcome import Outcome
 from shotorder.search.tested import read_outcome
@@ -56,19 +56,21 @@ def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str,
     }
     with page.drawing():
         pictures = {"rounds": _picture(log, outcome)}
-        html = page.render(
-            "search.html",
-            title=f"Search: {plan.study.name}",
-            subtitle=f"{plan.study.model.title}; {counted(len(plan.conditions), 'condition')}, "
+        sections = [
+            finding(*map(Paragraph, findings.values())),
+            Section("What does it gain?" if tables["gains"].rows else None, [tables["gains"]]),
+            Section(
+                "How was it found?", [pictures["rounds"], tables["rounds"], tables["finalists"]]
+            ),
+            prompt_section(plan.study),
+        ]
+        subtitle = (
+            f"{plan.study.model.title}; {counted(len(plan.conditions), 'condition')}, "
             f"{counted(len(plan.items), 'item')} to search on and {len(plan.reserved):,} to test "
-            f"the choice.{credit}",
-            findings=findings,
-            tables=tables,
-            pictures=pictures,
-            prompt=prompt_parts(plan.study),
-            provenance=[*provenance(folder), *_of_test(folder)],
+            f"the choice.{credit}"
         )
-        write_atomically(out / REPORT, html)
+        origin = [*provenance(folder), *_of_test(folder)]
+        page.write_page(out / REPORT, f"Search: {plan.study.name}", subtitle, sections, origin)
         if export:
             write_exports(out, pictures, tables)
     return findings

@@ -1,36 +1,33 @@
 """Write `analysis.json`, `report.html` and the exports for one or more runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from shotorder import limits
 from shotorder.analysis.analyse import Analysis, ConfirmationResult, LeftOut, analyse
 from shotorder.analysis.document import as_document
 from shotorder.analysis.effects import contrasts
-from shotorder.analysis.transfer import Transfer
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
-from shotorder.report import figures, page
+from shotorder.report import page
 from shotorder.report.comparison import figures as joint_figures
 from shotorder.report.comparison.findings import carried
 from shotorder.report.comparison.joint import JointReport
 from shotorder.report.comparison.markup import markdown_lines
 from shotorder.report.consistency import write_judge_report
 from shotorder.report.exports import EXPORTS, left_over, write_exports
-from shotorder.report.findings import StudyFindings, findings
-from shotorder.report.flips import flipping_items
-from shotorder.report.numbers import counted
-from shotorder.report.prompt_text import prompt_parts
+from shotorder.report.findings import findings
 from shotorder.report.provenance import provenance
 from shotorder.report.search import write_search_report
-from shotorder.report.tables import tables
+from shotorder.report.sections import Definitions, Details, Paragraph
+from shotorder.report.study_page import StudyPage, joint_sections
+from shotorder.search.standings import confirmations
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
-from shotorder.store.formats import Calls, ReservedUse
+from shotorder.store.formats import Calls
 from shotorder.store.layout import json_text
-from shotorder.store.results import Results, read_full_grid
+from shotorder.store.results import Results, read_parts, without_failures
 from shotorder.study.values import RowId
 
 # Among a report's findings, the lines of the table of several runs.
@@ -72,12 +69,13 @@ def write_report(
     with page.drawing():
         if len(runs) > 1:
             return _write_several(folders, runs, analyses, out, export, texts)
-        content = _content(folders[0], runs[0], analyses[0], texts)
-        _write_analysis(out, analyses[0], findings=content["findings"], transfer=[])
-        write_atomically(out / REPORT, page.render("study.html", **content))
+        own = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts)
+        _write_analysis(out, analyses[0], findings=own.findings, transfer=[])
+        title, origin = own.plan.study.name, provenance(folders[0])
+        page.write_page(out / REPORT, title, own.subtitle, list(own.sections()), origin)
         if export:
-            write_exports(out, content["pictures"], content["tables"])
-    return asdict(content["findings"])
+            write_exports(out, own.pictures, own.tables)
+    return asdict(own.findings)
 
 
 def _write_several(
@@ -89,27 +87,24 @@ def _write_several(
     texts: Mapping[RowId, str] | None,
 ) -> dict[str, list[str]]:
     joint = JointReport.of(folders, runs, analyses)
-    first = _content(folders[0], runs[0], analyses[0], texts, joint.transfers)
-    said: StudyFindings = first["findings"]
+    first = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts, joint.transfers)
+    said = first.findings
     _write_analysis(
         out, analyses[0], findings=said, transfer=joint.transfers, comparison=joint.comparison
     )
     pictures = dict(joint_figures.pictures(joint.comparison))
     openings = [
-        (name, findings(run, folder.manifest(), analysis).real, provenance(folder))
+        Details(
+            name,
+            [
+                Paragraph(findings(run, folder.manifest(), analysis).real),
+                Definitions(provenance(folder)),
+            ],
+        )
         for name, folder, run, analysis in zip(joint.names, folders, runs, analyses, strict=True)
     ]
-    content = first | {
-        "title": joint.title,
-        "subtitle": joint.subtitle,
-        "first_subtitle": first["subtitle"],
-        "findings": replace(said, transfer=[]),
-        "carried": carried(said.transfer),
-    }
-    html = page.render(
-        "comparison.html", **content, joint=joint, joint_pictures=pictures, runs=openings
-    )
-    write_atomically(out / REPORT, html)
+    sections = list(joint_sections(joint, pictures, carried(said.transfer), first, openings))
+    page.write_page(out / REPORT, joint.title, joint.subtitle, sections, provenance(folders[0]))
     shown = {
         TABLE: markdown_lines(joint.matrix),
         "caption": [joint.matrix.caption],
@@ -118,38 +113,13 @@ def _write_several(
     }
     if export:
         joint.write_table(out / EXPORTS)
-        written = write_exports(out, first["pictures"] | pictures, first["tables"] | joint.tables)
+        written = write_exports(out, first.pictures | pictures, first.tables | joint.tables)
         for n, within in enumerate(joint.export_folders()):
             # One at a time, as a hundred runs' figures wouldn't fit in memory.
-            own = _content(folders[n], runs[n], analyses[n])
-            written += write_exports(out, own["pictures"], own["tables"], within)
+            own = StudyPage.of(runs[n], folders[n].manifest(), analyses[n])
+            written += write_exports(out, own.pictures, own.tables, within)
         shown["exports"] = left_over(out, written)
     return shown
-
-
-def _content(
-    folder: RunFolder,
-    results: Results,
-    analysis: Analysis,
-    texts: Mapping[RowId, str] | None = None,
-    transfers: Sequence[Transfer] = (),
-) -> dict[str, Any]:
-    """What `study.html` shows of one run."""
-    plan = results.plan
-    return {
-        "title": plan.study.name,
-        "subtitle": f"{plan.study.model.title}; {counted(len(plan.conditions), 'condition')} on "
-        f"{counted(len(plan.items), 'item')}. The item is the unit of every test and interval."
-        + (f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""),
-        "findings": findings(results, folder.manifest(), analysis, transfers),
-        "prompt": prompt_parts(plan.study),
-        "unavailable": analysis.unavailable,
-        "pictures": dict(figures.pictures(results, analysis, transfers)),
-        "tables": tables(plan, analysis, transfers) | {"items": flipping_items(results, texts)},
-        "has_text": texts is not None,
-        "is_confirmation": plan.confirmation is not None,
-        "provenance": provenance(folder),
-    }
 
 
 def _write_analysis(out: Path, analysis: Analysis, **more: object) -> None:
@@ -157,8 +127,8 @@ def _write_analysis(out: Path, analysis: Analysis, **more: object) -> None:
 
 
 def _usable(folder: RunFolder) -> Results:
-    results = read_full_grid(folder).without_failures()
-    if not (results.plan.conditions and results.items):
+    (results,) = without_failures(read_parts(folder))
+    if results.is_empty:
         failures = (folder.manifest().calls or Calls()).failures
         raise CheckError(
             f"Too many answers failed in {folder.path} to compare any: {failures}.\n"
@@ -174,18 +144,12 @@ def run_analysis(folder: RunFolder, results: Results) -> Analysis:
         conditions=[each.name for each in plan.conditions if each.name not in kept_conditions],
         items=[item for item in plan.items if item not in kept_items],
     )
-    confirmations = [_confirmed(folder, use) for use in manifest.reserved_uses]
-    return analyse(results, manifest.plan_sha256, left_out, confirmations)
+    confirmed = [_confirmed(*use) for use in confirmations(folder)]
+    return analyse(results, manifest.plan_sha256, left_out, confirmed)
 
 
-def _confirmed(run: RunFolder, use: ReservedUse) -> ConfirmationResult:
-    folder = RunFolder(run.path / Path(use.folder).name)
-    try:
-        folder.refuse_unfinished()
-    except InputError:
-        return ConfirmationResult(use.folder)
-    results = read_full_grid(folder).without_failures()
-    is_usable = results.plan.confirmation and results.plan.contrasts and results.items
-    if not is_usable or folder.manifest().plan_sha256 != use.plan_sha256:
-        return ConfirmationResult(use.folder)
-    return ConfirmationResult(use.folder, results.plan.confirmation, contrasts(results)[0])
+def _confirmed(name: str, folder: RunFolder | None) -> ConfirmationResult:
+    results = without_failures(read_parts(folder))[0] if folder else None
+    if not (results and results.plan.confirmation and results.plan.contrasts and results.items):
+        return ConfirmationResult(name)
+    return ConfirmationResult(name, results.plan.confirmation, contrasts(results)[0])

@@ -14,10 +14,10 @@ from shotorder.running.options import Observer, Options
 from shotorder.running.private_request import PrivateRequest
 from shotorder.running.reserve import earlier_uses, record_use
 from shotorder.running.run import answer_study
-from shotorder.running.standings import Standings, known, standings_of
+from shotorder.search.standings import candidates, known, rule_of, standings_for_choosing
 from shotorder.store.folder import PLAN, RunFolder
-from shotorder.store.formats import Confirmation
-from shotorder.store.results import Results, read_full_grid
+from shotorder.store.formats import Condition, Confirmation, Plan
+from shotorder.store.results import Results, read_parts, without_failures
 
 _WITHOUT_LABELS = [measure.replace("_", "-") for measure in MEASURES]
 
@@ -43,8 +43,7 @@ def confirm_run(
 def _confirm(
     run: RunFolder, wanted: ConfirmOptions, access: Access, options: Options, observer: Observer
 ) -> RunFolder:
-    results, manifest = read_full_grid(run).without_failures(), run.manifest()
-    plan = results.plan
+    parts, plan, manifest = without_failures(read_parts(run)), run.plan(), run.manifest()
     if not plan.reserved:
         raise InputError(
             f"{run.path} has no reserved items; set items.reserve, lower items.count to "
@@ -53,15 +52,16 @@ def _confirm(
     if run.is_old:
         # Today's rules could read the data differently, and so reserve other items.
         open_study(run.path / PLAN, access).plan()
-    standings = standings_of(run, results)
-    planned = dict.fromkeys(each.candidate for each in run.plan().conditions)
-    left_out = [name for name in planned if name not in standings.merits]
+    standings = standings_for_choosing(run, parts)
+    merits, conditions = standings.merits, candidates(parts, standings)
+    planned = dict.fromkeys(each.candidate for each in plan.conditions)
+    left_out = [name for name in planned if name not in merits]
     if named := [each for each in left_out if each in (wanted.condition, wanted.baseline)]:
         raise InputError(f"In {run.path}, too many of the answers in {named[0]} failed to test it")
-    choice, chosen_by = _choice(standings, results, wanted)
+    choice, chosen_by = _choice(merits, parts[0], wanted)
     confirmation = Confirmation(
         run_plan_sha256=manifest.plan_sha256,
-        baseline=_baseline(standings, choice, wanted.baseline),
+        baseline=_baseline(plan, conditions, merits, choice, wanted.baseline),
         choice=choice,
         chosen_by=chosen_by,
         earlier_uses=earlier_uses(run, plan),
@@ -72,7 +72,7 @@ def _confirm(
     if options.private and options.private.resolve().is_relative_to(run.path.resolve()):
         raise InputError("--private holds data set text, so it must lie outside the run")
 
-    _warn_if_zero_shot_is_better(standings, confirmation, observer)
+    _warn_if_zero_shot_is_better(conditions, merits, confirmation, observer)
     if left_out:
         others = f" or {len(left_out) - 1:,} more" if left_out[1:] else ""
         observer.note(
@@ -92,18 +92,19 @@ def _confirm(
     return answer_study(pinned, options, observer, partial(record_use, run))
 
 
-def _choice(standings: Standings, results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
+def _choice(merits: dict[str, float], results: Results, wanted: ConfirmOptions) -> tuple[str, str]:
     if wanted.condition:
         if wanted.by:
             raise InputError("--choose names the condition and --by finds it; give one of them")
-        return known(standings.merits, wanted.condition, "--choose"), "name"
-    rule = (wanted.by or standings.rule).lower().replace("_", "-")
-    rules = [standings.rule, *([] if results.plan.criteria else _WITHOUT_LABELS)]
+        return known(merits, wanted.condition, "--choose"), "name"
+    by_metric = rule_of(results)
+    rule = (wanted.by or by_metric).lower().replace("_", "-")
+    rules = [by_metric, *([] if results.part.grades else _WITHOUT_LABELS)]
     if rule not in rules:
         raise InputError(f"--by {brief(rule)} is no rule for this run. {suggest(rule, rules)}")
-    if rule == standings.rule:
+    if rule == by_metric:
         # Zero-shot comes first in the plan, so the cheapest prompt wins a tie.
-        return max(standings.merits, key=standings.merits.__getitem__), rule
+        return max(merits, key=merits.__getitem__), rule
     by_source = without_labels(results)
     if not by_source:
         raise InputError(f"--by {rule} needs several orders and the same choices for every item")
@@ -113,35 +114,43 @@ def _choice(standings: Standings, results: Results, wanted: ConfirmOptions) -> t
     return max(entropy, key=entropy.__getitem__), f"{rule} ({source})"
 
 
-def _baseline(standings: Standings, choice: str, given: str | None) -> str:
+def _baseline(
+    plan: Plan,
+    conditions: dict[str, Condition],
+    merits: dict[str, float],
+    choice: str,
+    given: str | None,
+) -> str:
     """By default, the better of what one would use without the study: forward, or zero-shot.
 
     Zero-shot itself is tested against the best of the other conditions.
     """
-    plan, merits = standings.plan, standings.merits
     if given == choice:
         raise InputError(f"The choice is {choice}, so --baseline must be another condition")
     if given:
         return known(merits, given, "--baseline")
-    chosen = next(each for each in plan.conditions if each.name == choice)
-    others = [each for each in plan.conditions if each.name != choice]
+    chosen, others = conditions[choice], [x for name, x in conditions.items() if name != choice]
     if not others:
         raise InputError("The run has one condition, so there is nothing to compare it with")
-    if chosen.group is None:
-        return max(others, key=lambda each: merits[each.name]).name
-    forward = [x for x in others if x.group == chosen.group and x.levels.get("order") == "forward"]
-    shared = {(name, chosen.levels.get(name)) for name in prompt_factors(plan)}
-    zero_shot = [each for each in others if each.group is None]
-    zero_shot.sort(key=lambda each: -len(shared & each.levels.items()))
-    defaults = forward[:1] + zero_shot[:1]
-    return max(defaults, key=lambda each: merits[each.name], default=others[0]).name
+    defaults = others
+    if chosen.group is not None:
+        forward = [
+            x for x in others if (x.group, x.levels.get("order")) == (chosen.group, "forward")
+        ]
+        shared = {(name, chosen.levels.get(name)) for name in prompt_factors(plan)}
+        zero_shot = [each for each in others if each.group is None]
+        zero_shot.sort(key=lambda each: -len(shared & each.levels.items()))
+        defaults = forward[:1] + zero_shot[:1] or others[:1]
+    return max((each.candidate for each in defaults), key=merits.__getitem__)
 
 
 def _warn_if_zero_shot_is_better(
-    standings: Standings, use: Confirmation, observer: Observer
+    conditions: dict[str, Condition],
+    merits: dict[str, float],
+    use: Confirmation,
+    observer: Observer,
 ) -> None:
-    merits = standings.merits
-    zero_shot = [each.name for each in standings.plan.conditions if each.group is None]
+    zero_shot = [name for name, condition in conditions.items() if condition.group is None]
     best = max(zero_shot, key=merits.__getitem__, default=None)
     if best and best != use.baseline and merits[best] > merits[use.choice]:
         observer.note(

@@ -13,7 +13,7 @@ from shotorder.running.recorder import Recorder
 from shotorder.running.verify import Sample
 from shotorder.store.folder import PROBES, RECORDS
 from shotorder.store.record_file import RecordFile
-from shotorder.store.results import read_results
+from shotorder.store.results import read_block
 
 
 def fill(
@@ -21,7 +21,7 @@ def fill(
 ) -> None:
     """Write a record for each cell that `schedule` gives, unless an earlier attempt saved it."""
     file = recorder.open(PROBES if job.are_probes else RECORDS, schedule.cells)
-    results = partial(read_results, job.attempt.folder, job.experiment.plan)
+    results = partial(read_block, job.attempt.folder, job.experiment.plan)
     for number, each in enumerate(schedule.rounds(results), 1):
         amount = verify
         if isinstance(verify, int):

@@ -12,7 +12,7 @@ from shotorder.running.first_replies import excerpt
 from shotorder.running.reply_log import CallKey, ReplyLog
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Answer, Condition, Plan, WrittenRecord
-from shotorder.store.results import planned_records
+from shotorder.store.records import planned_records
 
 _MOST_SHOWN = 6
 

@@ -25,7 +25,7 @@ from shotorder.running.reply_log import CallKey
 from shotorder.running.reply_notes import ReplyNotes
 from shotorder.running.reply_source import Repairs, ReplySource
 from shotorder.store.formats import Answer, Calls, Manifest, Plan
-from shotorder.store.results import MOST_FAILED
+from shotorder.store.table import MOST_FAILED
 from shotorder.study.generation import Generation
 from shotorder.study.values import RowId
 

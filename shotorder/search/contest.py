@@ -13,9 +13,9 @@ from shotorder.design.experiment import Experiment
 from shotorder.design.schedule import Cells
 from shotorder.errors import InputError
 from shotorder.hashing import hash_rank
-from shotorder.judge.errors import error_of
 from shotorder.store.formats import Condition, Plan
-from shotorder.store.grid import NO_NUMBER
+from shotorder.store.parts import Part, parts_of
+from shotorder.store.table import MISSING
 from shotorder.study.values import RowId
 
 
@@ -55,7 +55,7 @@ def contest_of(experiment: Experiment, seed: int) -> Contest:
     first, zero_shot = anchors_of(plan)
     others = sorted(conditions.keys() - {first, zero_shot}, key=partial(hash_rank, seed))
     builders = [experiment.builders[each.name] for each in conditions[first]]
-    worth = [_worth(plan, builder) for builder in builders]
+    worth = [_worth(plan, part, x) for (part, _), x in zip(parts_of(plan), builders, strict=True)]
     is_labelled = np.any([np.isfinite(each[:, 0]) for each in worth], 0)
     if not is_labelled.any():
         raise InputError(
@@ -79,23 +79,15 @@ def _candidates(plan: Plan) -> dict[str, list[Condition]]:
     found = defaultdict(list)
     for condition in plan.conditions:
         found[condition.candidate].append(condition)
-    parts = len({(each.judge, each.criterion) for each in plan.conditions})
+    parts = len(parts_of(plan))
     return {name: own for name, own in found.items() if len(own) == parts}
 
 
-def _worth(plan: Plan, builder: CaseBuilder) -> Array:
+def _worth(plan: Plan, part: Part, builder: CaseBuilder) -> Array:
     items = [builder.draw.items[item] for item in plan.items]
-    grades = plan.grades(builder.condition)
-    if not grades:
-        worth = np.zeros((len(items), max(1, *(len(item.choices) for item in items))))
-        worth[np.arange(len(items)), [item.gold or 0 for item in items]] = 1
-        return worth
-    golds = np.array([None if x.gold is None else grades.values[x.gold] for x in items], float)
-    if grades.ratings:
-        ratings = np.array(grades.ratings, float)
-        golds = np.where(np.isnan(ratings), golds, ratings)
-    values = np.array([NO_NUMBER if each is None else each for each in grades.values])
-    return 1 - error_of(values, golds[:, None], grades)
+    labels = np.array([MISSING if item.gold is None else item.gold for item in items])
+    choices = max(1, *(len(item.choices) for item in items))
+    return part.worth(part.targets(plan, plan.items, labels), choices)
 
 
 def _in_proportion(

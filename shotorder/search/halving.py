@@ -15,7 +15,6 @@ from shotorder.search import merits
 from shotorder.search.contest import contest_of
 from shotorder.search.cost import Bill
 from shotorder.store.formats import Search
-from shotorder.store.grid import MISSING
 from shotorder.store.results import Results
 from shotorder.store.search_log import LoggedRound, SearchLog
 
@@ -57,7 +56,7 @@ class Halving:
         costs = (self._fit(each, 0, self._least_items)[1] for each in together)
         return math.ceil(sum(costs) / (1 - _SCOUTING_SHARE))
 
-    def rounds(self, results: Callable[[Cells], Results]) -> Iterator[Round]:
+    def rounds(self, results: Callable[[Cells], list[Results]]) -> Iterator[Round]:
         contest = self._contest
         scouts, items, tokens = self._scouts()
         yield Round(self._unanswered(scouts, items), is_last=False)
@@ -145,53 +144,48 @@ class Halving:
         self._seen.update(log.items_seen())
         self._save(log)
 
-    def _scouting_merits(self, scouts: list[str], results: Results) -> dict[str, float]:
-        if not results.has_scores:
-            return {name: merit for name, (merit, _) in self._merits(scouts, results).items()}
-        scores = [self._scores(name, results) for name in scouts]
+    def _scouting_merits(self, scouts: list[str], parts: list[Results]) -> dict[str, float]:
+        if not parts[0].has_scores:
+            return {name: merit for name, (merit, _) in self._merits(scouts, parts).items()}
+        scores = [self._scores(name, parts) for name in scouts]
         self._scouted = [merits.typical(np.array(part)) for part in zip(*scores, strict=True)]
         return {
             name: _mean(list(map(merits.promise, own, self._contest.worth)))
             for name, own in zip(scouts, scores, strict=True)
         }
 
-    def _merits(self, field: list[str], results: Results) -> dict[str, tuple[float, Calibration]]:
+    def _merits(
+        self, field: list[str], parts: list[Results]
+    ) -> dict[str, tuple[float, Calibration]]:
         """Each candidate's best merit, and with which calibration. None wins a tie."""
-        if not results.has_scores:
-            return {name: (self._share_right(name, results), "none") for name in field}
+        if not parts[0].has_scores:
+            return {name: (self._written_merit(name, parts), "none") for name in field}
         wanted, found = self._search.calibration, {}
         tried: list[Calibration] = ["none", "batch"] if wanted == "auto" else [wanted]
         for name in field:
-            scores = self._scores(name, results)
-            parts = list(zip(scores, self._contest.worth, self._scouted, strict=True))
-            options = [(_mean([merits.merit(*part, x) for part in parts]), x) for x in tried]
+            scores = self._scores(name, parts)
+            by_part = list(zip(scores, self._contest.worth, self._scouted, strict=True))
+            options = [(_mean([merits.merit(*own, x) for own in by_part]), x) for x in tried]
             found[name] = max(options, key=lambda each: each[0])
         return found
 
-    def _scores(self, candidate: str, results: Results) -> list[Array]:
-        """For each of its conditions, without the padding that a wider criterion adds."""
-        own = zip(self._contest.conditions[candidate], self._contest.worth, strict=True)
-        return [results.scores[results.rows[x.name], :, : worth.shape[1]] for x, worth in own]
+    def _scores(self, candidate: str, parts: list[Results]) -> list[Array]:
+        """For each part: (item, choice)."""
+        own = zip(self._contest.conditions[candidate], parts, strict=True)
+        return [results.scores[results.rows[condition.name]] for condition, results in own]
 
-    def _share_right(self, candidate: str, results: Results) -> float:
-        """Of written answers. One that failed is worth nothing, as it can't be shipped."""
-        shares, contest = [], self._contest
-        for condition, worth in zip(contest.conditions[candidate], contest.worth, strict=True):
-            answers = results.grid.answers[results.rows[condition.name]]
-            values = (answers["correct"] == 1).astype(float)
-            if condition.criterion:
-                given = answers["prediction"]
-                values = np.take_along_axis(worth[: len(given)], given, 1) * (given != MISSING)
-            shares.append(merits.mean_of_labelled(values))
-        return _mean(shares)
+    def _written_merit(self, candidate: str, parts: list[Results]) -> float:
+        own = zip(self._contest.conditions[candidate], parts, strict=True)
+        tables = [results.table.with_conditions([results.rows[x.name]]) for x, results in own]
+        return _mean([merits.mean_of_labelled(x.with_failures_as_wrong().metric) for x in tables])
 
     def _choose(
-        self, choice: str, calibration: Calibration, results: Callable[[Cells], Results]
+        self, choice: str, calibration: Calibration, results: Callable[[Cells], list[Results]]
     ) -> None:
         self._log.choice, self._log.calibration = choice, calibration
         if calibration == "batch":
             own = results(self._contest.cells([choice], self._seen[choice]))
-            self._log.offsets = merits.batch_offsets(own.scores[0])
+            self._log.offsets = merits.batch_offsets(own[0].scores[0])
         self._save(self._log)
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from shotorder.analysis.intervals import ALPHA
-from shotorder.judge.errors import Errors
+from shotorder.search.standings import Standings
 from shotorder.store.formats import Confirmation
 from shotorder.store.search_log import SearchLog
 
-# Among a confirmation's errors, those of the choice with its calibration. No condition has a space.
+# The choice with its calibration, among a test's standings. No condition's name has a space.
 CHOSEN = "the choice"
 
 
@@ -90,18 +90,20 @@ class Outcome:
         return baselines | {Candidate(self.choice): self.uncalibrated, self.chosen: self.accuracy}
 
 
-def outcome_of(use: Confirmation, log: SearchLog, errors: Errors) -> Outcome:
-    """`errors` has each tested condition, and `CHOSEN`."""
+def outcome_of(use: Confirmation, log: SearchLog, standings: Standings) -> Outcome:
+    """`standings` has each tested condition, and `CHOSEN`."""
     calibration, uses = str(log.calibration), use.earlier_uses
-    outcome = Outcome(use.choice, calibration, use.baseline, use.zero_shot, uses, errors.items, {})
-    if not errors.items:
+    outcome = Outcome(
+        use.choice, calibration, use.baseline, use.zero_shot, uses, standings.items, {}
+    )
+    if not standings.items:
         return outcome
-    accuracy = {name: round(1 - float(own.mean()), 12) for name, own in errors.of.items()}
+    accuracy = standings.merits
 
     def gain(over: str | None) -> Gain | None:
         if not over or (over == use.choice and not log.offsets):
             return None
-        found = errors.growth(CHOSEN, over)
+        found = standings.gain(CHOSEN, over)
         return Gain(over, accuracy[over], found.delta, found.interval, found.p)
 
     # The cheapest wins a tie, and then what the user has already.

@@ -4,18 +4,18 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shotorder.analysis.intervals import ALPHA
 from shotorder.errors import InputError, StoredFileError
-from shotorder.judge.errors import Errors, constant_error, errors_in
-from shotorder.judge.gold import gold_grades
 from shotorder.search.outcome import CHOSEN, Candidate, Outcome, outcome_of
+from shotorder.search.standings import Standings, best_constant
 from shotorder.store.folder import CONFIRMED, MANIFEST, RunFolder
 from shotorder.store.formats import OUTAGE, Confirmation, Manifest, WrittenRecord
-from shotorder.store.grid import MISSING, NO_NUMBER
-from shotorder.store.results import Results, planned_records, read_full_grid
+from shotorder.store.parts import exact
+from shotorder.store.records import planned_records
+from shotorder.store.results import Results, read_parts
 from shotorder.store.search_log import SearchLog
+from shotorder.store.table import FAILED, MISSING, Array
 
 
 def is_tested(run: RunFolder) -> bool:
@@ -35,83 +35,65 @@ def read_outcome(run: RunFolder) -> Outcome:
     use = folder.plan().confirmation
     if not use or (use.run_plan_sha256, use.choice) != (manifest.plan_sha256, log.choice):
         raise StoredFileError(f"{folder.path} doesn't test this search; see `shotorder audit`")
-    results, lost, unlabelled = _counted(folder, read_full_grid(folder))
-    errors = _errors(folder, results, use, log)
+    parts, lost, unlabelled = _counted(folder)
+    standings = _standings(parts, use, log)
     outcome = replace(
-        outcome_of(use, log, errors),
-        failed=_failed(folder, results),
+        outcome_of(use, log, standings),
+        failed=_failed(parts),
         lost=lost,
         unlabelled=unlabelled,
         lost_in_rounds=_outages(manifest),
         maybe_truncated=manifest.maybe_truncated + folder.manifest().maybe_truncated,
     )
-    if not errors.items:
+    if not standings.items:
         return outcome
     return replace(
         outcome,
-        outage_could_explain_gain=_is_down_to_outage(outcome, errors),
-        commonest_answer=_commonest_answer(results, outcome.recommended, log),
-        best_constant=_best_constant(folder, results),
+        outage_could_explain_gain=_is_down_to_outage(outcome, standings),
+        commonest_answer=_commonest_answer(parts, outcome.recommended, log),
+        best_constant=best_constant(parts),
     )
 
 
-def _counted(folder: RunFolder, results: Results) -> tuple[Results, int, int]:
-    """With a failed grade a whole scale off. Then how many items are lost, and unlabelled."""
-    columns = set(range(len(results.items)))
-    labelled = set(np.flatnonzero(_is_labelled(folder, results).any(0)).tolist())
+def _counted(folder: RunFolder) -> tuple[list[Results], int, int]:
+    """The items that count, with failures as wrong. Then how many are lost, and unlabelled."""
+    parts = read_parts(folder)
+    is_labelled = np.any([np.isfinite(results.table.target) for results in parts], 0)
+    labelled = set(np.flatnonzero(is_labelled).tolist())
     lost = labelled & {
         column
-        for (_, column), record in planned_records(folder, results.plan)
+        for (_, column), record in planned_records(folder, folder.plan())
         if isinstance(record, WrittenRecord)
-        and any(OUTAGE.fullmatch(each.failure or "") for each in record.answers)
+        and any(OUTAGE.fullmatch(answer.failure or "") for answer in record.answers)
     }
-    kept = sorted(labelled - lost)
-    grid = results.grid.with_items(kept)
-    grid.answers["grade"][grid.answers["prediction"] == MISSING] = NO_NUMBER
-    counted = replace(results, grid=grid, gold=results.gold[kept], scores=results.scores[:, kept])
-    return counted, len(lost), len(columns - labelled)
+    kept = [results.with_items(sorted(labelled - lost)) for results in parts]
+    kept = [replace(results, table=results.table.with_failures_as_wrong()) for results in kept]
+    return kept, len(lost), len(is_labelled) - len(labelled)
 
 
-def _is_labelled(folder: RunFolder, results: Results) -> NDArray[np.bool_]:
-    """(condition, item). Only a judge's items can lack a label."""
-    plan, kept = results.plan, set(results.items)
-    if not plan.criteria:
-        return np.ones(results.predictions.shape, bool)
-    golds = gold_grades(folder, plan)
-    is_number = np.isfinite([golds[str(each.criterion)] for each in plan.conditions])
-    return np.asarray(is_number[:, [item in kept for item in plan.items]])
-
-
-def _errors(folder: RunFolder, results: Results, use: Confirmation, log: SearchLog) -> Errors:
+def _standings(parts: list[Results], use: Confirmation, log: SearchLog) -> Standings:
     """Of each tested prompt, and of `CHOSEN`. Repeats are averaged, as in the rounds."""
-    if not results.items:
-        return Errors({}, None)
-    if results.plan.criteria:
-        errors = errors_in(folder, results, results.plan.study.repeats)
-    else:
-        wrong = (results.grid.answers["correct"] != 1).mean(2)
-        errors = Errors({name: wrong[row] for name, row in results.rows.items()}, None)
-    errors.of[CHOSEN] = errors.of[use.choice]
+    metric = Standings.of(parts, parts[0].plan.study.repeats).metric
+    chosen = metric[use.choice]
     if log.offsets:
-        answers = _answers(results, Candidate(use.choice, "batch"), log)
-        errors.of[CHOSEN] = 1.0 - (answers[0] == results.gold)
-    return errors
+        chosen = exact(_answers(parts[0], Candidate(use.choice, "batch"), log), parts[0].gold)
+    return Standings(metric | {CHOSEN: chosen})
 
 
-def _answers(results: Results, prompt: Candidate, log: SearchLog) -> NDArray[np.int_]:
-    """(condition, item). Only the choice can have a calibration."""
-    conditions = enumerate(results.plan.conditions)
-    rows = [row for row, condition in conditions if condition.candidate == prompt.condition]
+def _answers(results: Results, prompt: Candidate, log: SearchLog) -> Array:
+    """(item,). Only the choice can have a calibration."""
+    row = [condition.candidate for condition in results.plan.conditions].index(prompt.condition)
     if prompt.calibration == "batch":
-        return np.asarray((results.scores[rows] + log.offsets).argmax(-1))
-    return results.predictions[rows]
+        return np.asarray((results.scores[row] + log.offsets).argmax(-1))
+    return np.asarray(results.predictions[row])
 
 
-def _failed(folder: RunFolder, results: Results) -> dict[str, int]:
-    counts = (results.grid.answers["prediction"] == MISSING).sum(2) * _is_labelled(folder, results)
+def _failed(parts: list[Results]) -> dict[str, int]:
     failed: Counter[str] = Counter()
-    for condition, own in zip(results.plan.conditions, counts, strict=True):
-        failed[condition.candidate] += int(own.sum())
+    for results in parts:
+        counts = (results.table.status == FAILED)[:, np.isfinite(results.table.target)].sum((1, 2))
+        for condition, count in zip(results.plan.conditions, counts.tolist(), strict=True):
+            failed[condition.candidate] += count
     return dict(+failed)
 
 
@@ -120,29 +102,22 @@ def _outages(manifest: Manifest) -> int:
     return sum(count for why, count in failures.items() if OUTAGE.fullmatch(why))
 
 
-def _is_down_to_outage(outcome: Outcome, errors: Errors) -> bool:
-    """Whether a gain that is shown would not be, had every lost item gone against the choice."""
+def _is_down_to_outage(outcome: Outcome, standings: Standings) -> bool:
+    """Whether a gain that is shown would vanish if the choice had lost on every lost item."""
     if not (outcome.lost and outcome.over_first and outcome.over_first.is_shown):
         return False
     worst = {
-        name: np.pad(errors.of[name], (0, outcome.lost), constant_values=error)
-        for name, error in ((CHOSEN, 1), (outcome.first, 0))
+        name: np.pad(standings.metric[name], (0, outcome.lost), constant_values=metric)
+        for name, metric in ((CHOSEN, 0), (outcome.first, 1))
     }
-    found = Errors(worst, None).growth(CHOSEN, outcome.first)
-    return found.delta <= 0 or found.p >= ALPHA
+    gain = Standings(worst).gain(CHOSEN, outcome.first)
+    return gain.delta <= 0 or gain.p >= ALPHA
 
 
-def _commonest_answer(results: Results, prompt: Candidate, log: SearchLog) -> float | None:
-    if not results.choice_count:
+def _commonest_answer(parts: list[Results], prompt: Candidate, log: SearchLog) -> float | None:
+    if not parts[0].choice_count:
         return None
-    return float(np.mean(list(map(_commonest, _answers(results, prompt, log)))))
-
-
-def _best_constant(folder: RunFolder, results: Results) -> float | None:
-    if results.plan.criteria:
-        return round(1 - constant_error(folder, results), 12)
-    return round(_commonest(results.gold), 12) if results.choice_count else None
-
-
-def _commonest(answers: NDArray[np.int_]) -> float:
-    return float(np.bincount(answers[answers != MISSING], minlength=1).max() / len(answers))
+    answers = [_answers(results, prompt, log) for results in parts]
+    return float(
+        np.mean([np.bincount(x[x != MISSING], minlength=1).max() / len(x) for x in answers])
+    )

@@ -1,7 +1,8 @@
-"""Answers by condition, item and repeat: what a study's and a judge's statistics both work on."""
+"""The answers to one part of a study, as arrays. Statistics, choosing and the gate all read it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,51 +10,111 @@ from numpy.typing import NDArray
 
 from shotorder.study.values import RowId
 
+Array = NDArray[Any]
+# No answer, or no label.
 MISSING = -1
-# A judge's "cannot assess" or "not applicable".
+# The grade of "cannot assess" or "not applicable".
 NO_NUMBER = np.inf
-ANSWER = np.dtype(
-    [
-        # A choice's position, or for free text a number for each distinct answer to the item.
-        ("prediction", np.int32),
-        # 1 or 0, or MISSING with no label.
-        ("correct", np.int8),
-        # A judge's value for its choice.
-        ("grade", np.float64),
-        # Whether it came only after a repair prompt.
-        ("repaired", np.bool_),
-    ]
-)
-FAILED = np.array((MISSING, MISSING, np.nan, False), ANSWER)
+# An answer's status. REPAIRED means that it came only after a repair prompt.
+NOT_ASKED, FAILED, ANSWERED, REPAIRED = range(4)
+# A condition stops, and is left out, once more than this share of its answers has failed.
+MOST_FAILED = 0.1
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Both arrays have the axes (condition, item, repeat)."""
+class Table:
+    """`status`, `answer` and `metric` have the axes (condition, item, repeat)."""
 
     items: Sequence[RowId]
-    # Of type ANSWER. One that failed, or was never asked for, is FAILED.
-    answers: NDArray[Any]
-    # Which were asked for.
-    observed: NDArray[np.bool_]
+    status: Array
+    # A choice's position in the data's own order. Free text has a number for each distinct answer.
+    answer: Array
+    # How good each answer is, from 0 to 1. NaN without an answer or a target.
+    metric: Array
+    # (item,): the position of the right choice.
+    label: Array
+    # (item,): what the metric compares an answer with. Only a finite one counts.
+    target: Array
+    # (condition, item, choice), padded with minus infinity. Written answers have no choices here.
+    scores: Array
+    # (choice,): each one's grade. Empty where the answers are no grades.
+    values: Array
 
     @classmethod
     def empty(cls, conditions: int, items: Sequence[RowId], repeats: int) -> Self:
         shape = conditions, len(items), repeats
-        return cls(items, np.full(shape, FAILED), np.zeros(shape, bool))
+        return cls(
+            items=items,
+            status=np.full(shape, NOT_ASKED, np.int8),
+            answer=np.full(shape, MISSING, np.int32),
+            metric=np.full(shape, np.nan),
+            label=np.full(len(items), MISSING, np.int16),
+            target=np.full(len(items), np.nan),
+            scores=np.empty((conditions, len(items), 0)),
+            values=np.empty(0),
+        )
 
     @classmethod
-    def of_grades(
-        cls, items: Sequence[RowId], grades: NDArray[Any], observed: NDArray[np.bool_]
-    ) -> Self:
+    def of_grades(cls, items: Sequence[RowId], grades: Array, is_asked: Array) -> Self:
         """For a judge of which only the grades are known. NaN is a failure."""
-        answers = np.full(grades.shape, FAILED)
-        answers["grade"] = grades
-        return cls(items, answers, observed)
+        table, is_given = cls.empty(len(grades), items, grades.shape[2]), ~np.isnan(grades)
+        values, table.answer[is_given] = np.unique(grades[is_given], return_inverse=True)
+        table.status[is_asked] = FAILED
+        table.status[is_given] = ANSWERED
+        return replace(table, values=values)
 
-    def with_conditions(self, rows: Sequence[int]) -> "Grid":
-        return Grid(self.items, self.answers[list(rows)], self.observed[list(rows)])
+    @property
+    def is_asked(self) -> Array:
+        return np.asarray(self.status != NOT_ASKED)
 
-    def with_items(self, columns: Sequence[int]) -> "Grid":
-        items, kept = [self.items[column] for column in columns], list(columns)
-        return Grid(items, self.answers[:, kept], self.observed[:, kept])
+    @property
+    def repaired(self) -> int:
+        return int(np.sum(self.status == REPAIRED))
+
+    @cached_property
+    def grade(self) -> Array:
+        """(condition, item, repeat). NaN is a failure, and NO_NUMBER is "cannot assess"."""
+        return np.asarray(np.append(self.values, np.nan)[self.answer])
+
+    @cached_property
+    def is_right(self) -> Array:
+        """(condition, item, repeat). A grade is right if it is the label, however near it comes."""
+        if len(self.values):
+            return np.asarray((self.answer == self.label[:, None]) & (self.answer != MISSING))
+        return np.asarray(self.metric == 1)
+
+    def fails_too_often(self, share: float = MOST_FAILED) -> Array:
+        """(condition,): whether more than `share` of its answers failed."""
+        failed, asked = np.sum(self.status == FAILED, (1, 2)), self.is_asked.sum((1, 2))
+        return np.asarray(failed > np.round(share * asked, 9))
+
+    def with_conditions(self, rows: Sequence[int]) -> "Table":
+        arrays = ("status", "answer", "metric", "scores")
+        return replace(self, **{name: getattr(self, name)[list(rows)] for name in arrays})
+
+    def with_items(self, columns: Sequence[int]) -> "Table":
+        kept = list(columns)
+        return Table(
+            items=[self.items[column] for column in kept],
+            status=self.status[:, kept],
+            answer=self.answer[:, kept],
+            metric=self.metric[:, kept],
+            label=self.label[kept],
+            target=self.target[kept],
+            scores=self.scores[:, kept],
+            values=self.values,
+        )
+
+    def with_failures(self, is_failure: Array) -> "Table":
+        """Those answers count as failed too."""
+        return replace(
+            self,
+            status=np.where(is_failure & self.is_asked, np.int8(FAILED), self.status),
+            answer=np.where(is_failure, MISSING, self.answer),
+            metric=np.where(is_failure, np.nan, self.metric),
+        )
+
+    def with_failures_as_wrong(self) -> "Table":
+        """For choosing a prompt, since an answer that failed can't be shipped."""
+        is_wrong = (self.status == FAILED) & np.isfinite(self.target)[:, None]
+        return replace(self, metric=np.where(is_wrong, 0, self.metric))
