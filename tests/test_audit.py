@@ -1,5 +1,6 @@
 """Each way of altering a run fails the audit, which names the place."""
 
+import importlib
 import json
 import shutil
 import subprocess
@@ -8,8 +9,11 @@ from dataclasses import replace
 
 import pytest
 from helpers import HOSTED, ROOT, Bench, read_json, read_lines, reseal, shotorder, write_lines
+from hypothesis import given
+from hypothesis import strategies as st
 
-from shotorder.audit import factors, prompts, replies
+from shotorder.analysis import intervals, significance
+from shotorder.audit import contrasts, factors, prompts, replies
 from shotorder.audit.conditions import cross_factors, derive_contrasts
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.factors import AuditedFactor
@@ -260,3 +264,47 @@ def test_prompts_are_rebuilt_from_what_a_level_changes(out, monkeypatch):
     plain = texts["A_reverse_plain"]
     assert plain.count("Ticket:") == 4
     assert texts["A_reverse_polite"] == "Please.\n\n" + plain.replace("Ticket:", "Request:")
+
+
+@pytest.mark.parametrize(
+    ("name", "bug", "figure"),
+    [
+        ("significance.mcnemar", lambda right: lambda *counts: right(*counts) / 2, "p is"),
+        (
+            "intervals.tango",
+            lambda right: lambda up, down, n: right(up, down, n + 1),
+            "interval is",
+        ),
+        (
+            "intervals.exact_paired",
+            lambda right: lambda *counts: 0.99 * right(*counts),
+            "exact_interval",
+        ),
+    ],
+)
+def test_a_bug_in_the_statistics_of_a_contrast_is_caught(out, monkeypatch, name, bug, figure):
+    module, function = name.split(".")
+    owner = importlib.import_module(f"shotorder.analysis.{module}")
+    monkeypatch.setattr(owner, function, bug(getattr(owner, function)))
+    shotorder("report", out)
+    assert figure in failure(out)
+
+
+@given(st.integers(1, 3000), st.floats(0, 1), st.floats(0, 1))
+def test_the_audit_and_the_report_agree_on_any_contrast(items, changed, gained):
+    gains = round(items * changed * gained)
+    losses = round(items * changed) - gains
+    figures = contrasts._figures(gains, losses, items)
+    assert figures["p"] == pytest.approx(significance.mcnemar(gains, losses), abs=1e-9)
+    assert figures["interval"] == pytest.approx(intervals.tango(gains, losses, items), abs=1e-8)
+    exact = intervals.exact_paired(gains, losses, items)
+    assert figures["exact_interval"] == pytest.approx(exact, abs=1e-8)
+
+
+def test_a_wrong_cut_in_the_tokens_is_caught(bench, monkeypatch):
+    """The run trusts this cut, and so misses that a token spans the join."""
+    monkeypatch.setattr("shotorder.data.token_cuts.TokenCuts.ending", lambda *_: "\n")
+    prompt = {"template": "Ticket: {{ticket}}\nTeam: ", "answer_separator": ""}
+    study, run = bench.study(prompt=prompt, scoring={"verify": "none"}), bench.new_out()
+    shotorder("run", study, "--out", run)
+    assert "a token spans the join" in failure(run)

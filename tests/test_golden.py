@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from shotorder.design.orders import expand
 from shotorder.judge.assess import assess
 from shotorder.judge.schema import Settings
 from shotorder.judge.scores import Configuration, GradedExample, Scores, Texts
+from shotorder.prompts.orders import expand
 from shotorder.store.table import Table
 
 ITEMS, EFFECT, NOISE, TRIALS = 50, 0.5, 0.5, 300

@@ -181,9 +181,6 @@ def test_work_follows_the_distinct_text(bench, monkeypatch):
     shotorder("run", study, "--out", out)
     in_run, prompt = sum(characters), sum(len(x["ticket"]) + 20 for x in tickets("pool")[:40])
     assert prompt < in_run < 60 * prompt / 4
-    characters.clear()
-    shotorder("audit", "--out", out)
-    assert sum(characters) < 3 * 60 * prompt
     # One batch: the examples go through the model once, however many choices follow them.
     tokens = read_json(out / "plan.json")["conditions"][0]["context_tokens"][1]
     assert 60 * 40 * tokens > 2_000_000

@@ -19,13 +19,13 @@ from shotorder.data.files import Access
 from shotorder.data.golds import read_rows
 from shotorder.data.resources import Resources
 from shotorder.data.tables import Table
-from shotorder.design import orders
 from shotorder.design.conditions import contrasts, cross
 from shotorder.design.draw import draw, with_defaults
 from shotorder.design.factor import Answers, ExampleSet
 from shotorder.design.items import Sides
 from shotorder.design.labelling import Labelling
 from shotorder.errors import InputError
+from shotorder.prompts import orders
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.study.schema import StudyConfig
 
@@ -253,3 +253,16 @@ def test_items_follow_hash_order(bench):
     ids = sorted(range(101, 113), key=lambda n: hashlib.sha256(f"5:{n}".encode()).hexdigest())
     plan = bench.plan(items={"seed": 5})
     assert (plan["items"], plan["reserved"]) == (ids[:4], ids[4:6])
+
+
+@given(
+    design=st.sampled_from(["forward", "reverse", "cyclic", "latin", "move-last", "all", 3]),
+    longest=st.integers(3, 5),
+    length=st.integers(0, 5),
+)
+def test_every_order_is_a_permutation_of_a_list_of_any_length(design, longest, length):
+    entries = [f"entry {n}" for n in range(length)]
+    for order in orders.distinct_orders([design], longest, seed=0):
+        arranged = order.arranged(entries)
+        assert sorted(arranged) == entries
+        assert [arranged[slot] for slot in order.slots(length)] == entries

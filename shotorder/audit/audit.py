@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shotorder.audit.confirmations import finished_confirmations, private_folder_of
+from shotorder.audit.contrasts import check_contrasts
 from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
 from shotorder.audit.manifest import check_manifest
@@ -162,6 +163,8 @@ class _Audit:
         ]
         probes = self._check_probes(derived)
         check_summary(folder.summary(), derived, due, tally, log)
+        if not log.count:
+            check_contrasts(folder, plan, tally, log)
         if plan.search:
             self._check_search(plan.search, derived, tally)
         check_manifest(manifest, plan, tally, probes, log)

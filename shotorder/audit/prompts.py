@@ -1,7 +1,7 @@
 """The audit's own prompts and token boundaries."""
 
 import json
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from jinja2 import TemplateError
 
@@ -10,9 +10,6 @@ from shotorder.audit.own_prompt import example_reply, own_turns, scored_replies
 from shotorder.audit.rebuilt import PromptParts, RebuiltPrompt
 from shotorder.audit.rows import ShownExample
 from shotorder.data.resources import Resources
-from shotorder.data.token_cuts import TokenCuts
-
-_SHORT_END = 500
 
 
 class Rebuilder:
@@ -26,8 +23,6 @@ class Rebuilder:
         if self._is_hosted:
             return
         self._tokenizer = tokenizer = resources.model.load_tokenizer()
-        self._cuts = TokenCuts(tokenizer)
-        self._short_ends, self._long_ends = (lru_cache(n)(self._encode) for n in (10_000, 2))
         if self._prompt.chat:
             self.chat_template_sha256 = digest(tokenizer.get_chat_template())
         if resources.study.model.bos == "always":
@@ -41,13 +36,9 @@ class Rebuilder:
             return []
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def _started(self, text: str) -> list[int]:
-        head = self._encode(text)
+    def _started(self, head: list[int]) -> list[int]:
         is_started = head[: len(self.start_tokens)] == self.start_tokens
         return head if is_started else self.start_tokens + head
-
-    def _encode_end(self, text: str) -> list[int]:
-        return (self._short_ends if len(text) < _SHORT_END else self._long_ends)(text)
 
     def fits(self, example: ShownExample) -> bool:
         """Whether `example` has the length that `examples.block_tokens` asks for, if any."""
@@ -59,13 +50,15 @@ class Rebuilder:
         """The texts and tokens of each choice, or of the prompt alone if the model writes."""
         contexts, continuations = self._texts(parts)
         if self._resources.study.generation:
-            return RebuiltPrompt(contexts[:1], [""], [self._started(contexts[0])], [[]], True)
-        # Unlike a run, which reuses pieces, this tokenises each context whole.
-        heads = {context: self._started(context) for context in set(contexts)}
-        fronts, tails, is_clean = [heads[context] for context in contexts], [], True
+            return RebuiltPrompt(
+                contexts[:1], [""], [self._started(self._encode(contexts[0]))], [[]], True
+            )
+        # A run tokenises pieces and joins them. This tokenises each whole text.
+        heads = {context: self._encode(context) for context in set(contexts)}
+        started = {context: self._started(head) for context, head in heads.items()}
+        fronts, tails, is_clean = [started[context] for context in contexts], [], True
         for context, continuation in zip(contexts, continuations, strict=True):
-            ending = self._cuts.ending(context, continuation)
-            head, whole = self._encode_end(ending), self._encode_end(ending + continuation)
+            head, whole = heads[context], self._encode(context + continuation)
             is_clean &= len(whole) > len(head) and whole[: len(head)] == head
             tails.append(whole[len(head) :])
         is_adapted = self._prompt.chat and (

@@ -76,6 +76,6 @@ def audit(
     for note in log.notes:
         say(note)
     say(
-        "report.html and analysis.json weren't checked; `shotorder report RUN --out DIR` derives "
-        "them anew, and prints the findings."
+        "report.html wasn't checked, and of analysis.json only the contrasts were. "
+        "`shotorder report RUN --out DIR` derives both anew, and prints the findings."
     )

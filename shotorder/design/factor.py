@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from shotorder.design import orders
+from shotorder.prompts.orders import Design, Order, Permutation, distinct_orders, size
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Level
 from shotorder.study.schema import StudyConfig
@@ -44,7 +44,7 @@ class Variant:
 
     style: PromptStyle
     examples: ExampleSet = ExampleSet("")
-    permutation: orders.Permutation = ()
+    permutation: Permutation = ()
     levels: dict[str, Level] = field(default_factory=dict)
     # Each factor's part of the condition's name.
     tags: dict[str, str] = field(default_factory=dict)
@@ -89,3 +89,41 @@ class Factor(ABC):
     def can_contrast(levels: Mapping[str, Level]) -> bool:
         """Whether a condition with these levels has equals at this factor's other levels."""
         return True
+
+
+class ListFactor(Factor):
+    """The order of one list. A subclass says which list, and what an order does to a prompt."""
+
+    @property
+    @abstractmethod
+    def designs(self) -> Sequence[Design]:
+        """Empty if the study doesn't vary this list."""
+
+    @property
+    def seed(self) -> int | str:
+        return self.study.examples.seed
+
+    @abstractmethod
+    def length(self, shots: int) -> int:
+        """That of the longest list that any item has."""
+
+    @abstractmethod
+    def level(self, order: Order, length: int) -> str: ...
+
+    @abstractmethod
+    def arrange(self, variant: Variant, order: Order) -> Variant: ...
+
+    def count(self, shots: int) -> int:
+        return sum(size(design, self.length(shots)) for design in self.designs) or 1
+
+    def orders(self, shots: int) -> dict[str, Order]:
+        """By level."""
+        length = self.length(shots)
+        distinct = distinct_orders(self.designs, length, self.seed)
+        return {self.level(order, length): order for order in distinct}
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        if not self.designs:
+            yield variant
+        for level, order in self.orders(variant.examples.shots).items():
+            yield self.arrange(variant.at(self.name, level, level), order)

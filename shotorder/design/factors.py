@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from math import factorial
 
-from shotorder.design import orders, prompt_factors
-from shotorder.design.factor import Answers, ExampleSet, Factor, Variant
+from shotorder.design import prompt_factors
+from shotorder.design.factor import Answers, ExampleSet, Factor, ListFactor, Variant
+from shotorder.errors import InputError
+from shotorder.prompts.orders import Design, Order
 from shotorder.store.formats import Level
 from shotorder.study.schema import Placement, StudyConfig
-from shotorder.study.values import RowId
 
 
 class SetFactor(Factor):
@@ -43,37 +44,55 @@ class ShotsFactor(Factor):
         return levels["order"] in ("forward", "reverse")
 
 
-class OrderFactor(Factor):
+class OrderFactor(ListFactor):
+    """The list of examples."""
+
     name, arranges_examples, contrast_rank, baseline = "order", True, 1, "forward"
 
     def __init__(
         self, study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet] = ()
     ) -> None:
         super().__init__(study, answers, sets)
-        designs, seed = study.orders, study.examples.seed
         if sets:
-            orders.check_fit(designs, max(each.shots for each in sets))
-        self._named = cache(lambda shots: orders.named_orders(designs, shots, seed))
-        self._expanded = cache(lambda design, shots: orders.expand(designs[design], shots, seed))
+            _refuse_unfit(study.orders, max(each.shots for each in sets))
 
-    def count(self, shots: int) -> int:
-        return sum(orders.size(design, shots) for design in self.study.orders)
+    @property
+    def designs(self) -> Sequence[Design]:
+        return self.study.orders
 
-    def vary(self, variant: Variant) -> Iterator[Variant]:
-        given, shots = variant.examples, variant.examples.shots
-        for name, (design, place) in self._named(shots).items():
-            arranged = ExampleSet(
-                given.name,
-                self._arrange(given.members, design, place),
-                {item: self._arrange(own, design, place) for item, own in given.by_item.items()},
+    def length(self, shots: int) -> int:
+        return shots
+
+    def level(self, order: Order, length: int) -> str:
+        forward = tuple(range(length))
+        plain = {forward[::-1]: "reverse", forward: "forward"}
+        if name := plain.get(order.permutation(length)):
+            return name
+        if isinstance(order.design, tuple):
+            return f"list-{self.study.orders.index(list(order.design)) + 1}"
+        if order.design == "swap-middle":
+            return "swap-middle"
+        return f"{'random' if isinstance(order.design, int) else order.design}-{order.number + 1}"
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        given = variant.examples
+        by_item = {item: order.arranged(own) for item, own in given.by_item.items()}
+        examples = ExampleSet(given.name, order.arranged(given.members), by_item)
+        return replace(variant, examples=examples, permutation=order.permutation(given.shots))
+
+
+def _refuse_unfit(designs: Sequence[Design], shots: int) -> None:
+    """Designs must fit the largest shot count. Smaller counts take what exists of them."""
+    for design in designs:
+        if isinstance(design, list) and len(design) != shots:
+            raise InputError(f"orders: {design} has {len(design)} slots, but sets have {shots}")
+        if isinstance(design, int) and design > factorial(shots):
+            raise InputError(
+                f"orders asks for {design:,}, but {shots} examples have only "
+                f"{factorial(shots):,} orders; use orders: all"
             )
-            permutation = self._expanded(design, shots)[place]
-            yield variant.at(self.name, name, name, examples=arranged, permutation=permutation)
-
-    def _arrange(self, members: Sequence[RowId], design: int, place: int) -> list[RowId]:
-        # An item with a shorter list goes round the fewer orders that the design has for it.
-        options = self._expanded(design, len(members))
-        return [members[position] for position in options[place % len(options)]]
+        if design == "swap-middle" and shots < 4:
+            raise InputError("orders: swap-middle keeps both ends, so it needs 4 or more shots")
 
 
 class PlacementFactor(Factor):

@@ -1,17 +1,19 @@
 """The factors under `vary`, which change how a row is asked and not which examples it has."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from shotorder.data import labels
-from shotorder.design.factor import Answers, Factor, Variant
+from shotorder.design.factor import Answers, Factor, ListFactor, Variant
 from shotorder.errors import InputError, brief, suggest
-from shotorder.prompts.option_orders import OptionOrder, count_orders
+from shotorder.prompts.orders import Design, Order
 from shotorder.prompts.prompt import ColumnSwap
 from shotorder.study import wording
 from shotorder.study.schema import Swap, Vary
+
+_BOTH_WAYS = ["forward", "reverse"]
 
 
 class _NamedLevels(Factor):
@@ -58,60 +60,65 @@ class ChoicesFactor(_NamedLevels):
         return {"label_words": tuple(value)}
 
 
-class OptionOrderFactor(Factor):
+class OptionOrderFactor(ListFactor):
+    """The list of an item's options, or of a rubric's grades."""
+
     name = "option_order"
 
     @property
-    def _design(self) -> str | int | None:
-        return self.study.vary.option_order if self.study.vary else None
+    def designs(self) -> Sequence[Design]:
+        design = (self.study.vary or Vary()).option_order
+        return _BOTH_WAYS if design == "reverse" else [design] if design else []
 
-    def count(self, shots: int) -> int:
-        return count_orders(self._design, max(self.answers.counts)) if self._design else 1
+    @property
+    def seed(self) -> str:
+        return f"{self.study.examples.seed}:options"
 
-    def vary(self, variant: Variant) -> Iterator[Variant]:
-        if not self._design:
-            yield variant
-            return
-        for number in range(self.count(0)):
-            order = OptionOrder(self._design, number, self.study.examples.seed)
-            places = {str(size): order.places(size) for size in self.answers.counts}
-            style = replace(variant.style, option_order=order if number else None)
-            level = self._level(order)
-            yield variant.at(self.name, level, level, style=style, places=places)
+    def length(self, shots: int) -> int:
+        return max(self.answers.counts)
 
-    @staticmethod
-    def _level(order: OptionOrder) -> str:
-        if not order.number:
-            return "as-given"
+    def level(self, order: Order, length: int) -> str:
         if order.design == "reverse":
             return "reversed"
+        if not order.number:
+            return "as-given"
         return f"{'shift' if order.design == 'cyclic' else 'shuffle'}-{order.number}"
 
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        is_moved = variant.levels[self.name] != "as-given"
+        style = replace(variant.style, option_order=order if is_moved else None)
+        places = {str(length): order.slots(length) for length in self.answers.counts}
+        return replace(variant, style=style, places=places)
 
-class SwapFactor(Factor):
+
+class SwapFactor(ListFactor):
+    """The list of two columns. The answers that name them move too."""
+
     name = "swap"
 
     @property
-    def _swap(self) -> Swap | None:
-        return self.study.vary.swap if self.study.vary else None
+    def designs(self) -> Sequence[Design]:
+        return _BOTH_WAYS if self.study.vary and self.study.vary.swap else []
 
-    def count(self, shots: int) -> int:
-        return 2 if self._swap else 1
+    def length(self, shots: int) -> int:
+        return 2
 
-    def vary(self, variant: Variant) -> Iterator[Variant]:
-        if not self._swap:
-            yield variant
-            return
-        yield variant.at(self.name, "unswapped", "unswapped")
+    def level(self, order: Order, length: int) -> str:
+        return "swapped" if order.design == "reverse" else "unswapped"
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        swap = (self.study.vary or Vary()).swap
+        if not swap or order.design == "forward":
+            return variant
         answers = list(range(max(self.answers.counts)))
-        moved = moved_answers(self._swap, self.answers)
-        for old, new in zip(moved, reversed(moved), strict=True):
+        moved = moved_answers(swap, self.answers)
+        for old, new in zip(moved, order.arranged(moved), strict=True):
             answers[old] = new
-        first, second = self._swap.columns
+        first, second = swap.columns
         style = replace(variant.style, swap=ColumnSwap((first, second), tuple(answers)))
         # The data's answer now stands where the answer that says it does.
         places = variant.places and {k: [x[n] for n in answers] for k, x in variant.places.items()}
-        yield variant.at(self.name, "swapped", "swapped", style=style, places=places)
+        return replace(variant, style=style, places=places)
 
 
 def moved_answers(swap: Swap, answers: Answers) -> list[int]:

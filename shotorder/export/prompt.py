@@ -13,7 +13,8 @@ from shotorder.data.tables import Table
 from shotorder.data.task_groups import MEMBER
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column
-from shotorder.design import orders
+from shotorder.design.factor import Answers
+from shotorder.design.factors import OrderFactor
 from shotorder.design.own_examples import OwnExamples
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.export.document import PROMPT, Exported
@@ -177,9 +178,7 @@ def _own(resources: Resources, row: dict[str, Any], order: str, shots: int) -> l
     if settings.source != "global" and settings.column not in row:
         raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
     own = OwnExamples(Rows(table, resources), settings, are_all_items=False).of(0)
-    design, place = orders.named_orders(study.orders, shots, study.examples.seed)[order]
-    options = orders.expand(study.orders[design], len(own), study.examples.seed)
-    return [own[position] for position in options[place % len(options)]]
+    return OrderFactor(study, Answers()).orders(shots)[order].arranged(own)
 
 
 def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:

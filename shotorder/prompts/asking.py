@@ -81,7 +81,7 @@ def _by_text(texts: Sequence[str], marks: Sequence[str]) -> dict[str, int]:
 
 
 def _shown(style: PromptStyle, options: int) -> Sequence[int]:
-    return style.option_order.shown(options) if style.option_order else range(options)
+    return style.option_order.permutation(options) if style.option_order else range(options)
 
 
 def _marks_of(shown: Sequence[int], marks: Sequence[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shotorder.prompts.option_orders import OptionOrder
+from shotorder.prompts.orders import Order
 from shotorder.study.schema import Placement, Turn
 
 Messages = list[dict[str, str]]
@@ -46,7 +46,7 @@ class PromptStyle:
     # Stand for `choices`, in items and in examples.
     label_words: tuple[str, ...] = ()
     # None for the data's own.
-    option_order: OptionOrder | None = None
+    option_order: Order | None = None
     swap: ColumnSwap | None = None
     # What a judge's reply may call each choice, and its position.
     spellings: tuple[tuple[str, int], ...] = ()

@@ -8,7 +8,7 @@ from shotorder.data.own_prompt import compiled_reply, one_starts_another
 from shotorder.data.resources import Resources
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
-from shotorder.prompts.option_orders import OptionOrder
+from shotorder.prompts.orders import Order
 from shotorder.prompts.prompt import PromptStyle
 from shotorder.store.formats import Condition
 from shotorder.study import wording
@@ -88,7 +88,7 @@ class Rubric:
         )
 
     def _choices(
-        self, criterion: Criterion, words: Sequence[str] = (), order: OptionOrder | None = None
+        self, criterion: Criterion, words: Sequence[str] = (), order: Order | None = None
     ) -> Choices:
         """`words` replace the names of the grades that have a value."""
         head = wording.CRITERION.format(name=criterion.name, requirement=criterion.requirement)
@@ -108,7 +108,7 @@ class Rubric:
             spellings.append(wording.SPELLINGS[2])
         labels = {label: n for n, own in enumerate(spellings) for label in own}
         names = _renamed(names, values, words)
-        listed = [names[n] for n in order.shown(len(names))] if order else names
+        listed = order.arranged(names) if order else names
         text = f"{head}\n{wording.CHOOSE.format(answers=', '.join(listed))}"
         said = {name: n for n, name in enumerate(names)}
         if not (criterion.scale or words):
@@ -118,7 +118,7 @@ class Rubric:
         )
 
     def _options(
-        self, criterion: Criterion, head: str, words: Sequence[str], order: OptionOrder | None
+        self, criterion: Criterion, head: str, words: Sequence[str], order: Order | None
     ) -> Choices:
         options = [(x.label, None if x.na else x.value) for x in criterion.options or []]
         labels = {label: n for n, (label, _) in enumerate(options)}
@@ -132,7 +132,7 @@ class Rubric:
             labels = dict.fromkeys(wording.SPELLINGS[2], len(labels)) | labels
         values = tuple(value for _, value in options)
         names = _renamed([label for label, _ in options], values, words)
-        shown = list(order.shown(len(names)) if order else range(len(names)))
+        shown = list(order.permutation(len(names)) if order else range(len(names)))
         if self.judge.shuffle_options:
             seed = f"{self._study.examples.seed}:options:{criterion.name}"
             shown.sort(key=lambda n: hash_rank(seed, n))

@@ -66,6 +66,10 @@ def _plan_from_1(plan: Document) -> None:
 
 def _export_from_2(export: Document) -> None:
     del export["recipe"]["rules"]
+    if order := export["recipe"]["style"].get("option_order"):
+        order["seed"] = f"{order['seed']}:options"
+        if order["design"] == "reverse":
+            order["number"] = 0
 
 
 def _add(section: Document, **keys: Any) -> None:
