@@ -9,8 +9,8 @@ from helpers import ROOT
 from shotorder.analysis.analyse import ConfirmationResult, LeftOut, analyse
 from shotorder.analysis.effects import contrasts as paired_contrasts
 from shotorder.design.conditions import contrasts, cross
-from shotorder.design.factor import Answers, ExampleSet
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.design.factor import ExampleSet, ItemProfile
+from shotorder.prompts.style import PromptStyle
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation, RoundingNoise
 from shotorder.store.results import Results
@@ -73,7 +73,7 @@ def _plan(rng):
     names = "ABCDE"[: _pick(rng, [1, 1, 2] if "all" in orders else [1, 1, 2, 2, 3, 4, 5])]
     sets = [ExampleSet(name, [f"{name}{n}" for n in range(k)]) for name in names for k in shots]
     conditions = [
-        each for each, _ in cross(study, Answers(), sets, PromptStyle(chat=bool(placements)))
+        each for each, _ in cross(study, ItemProfile(), sets, PromptStyle(chat=bool(placements)))
     ]
     for each in conditions if not repeats else []:
         each.labels = [slot % len(choices) for slot in each.permutation]

@@ -15,8 +15,8 @@ from shotorder.data.files import Access
 from shotorder.design import factors
 from shotorder.design.factor import Factor
 from shotorder.design.schedule import Round, full_grid
-from shotorder.prompts.prompt import PromptStyle
-from shotorder.prompts.spec import PromptSpec
+from shotorder.prompts.render import Renderer
+from shotorder.prompts.style import PromptStyle
 from shotorder.running import choose
 from shotorder.running.opening import open_study
 from shotorder.running.options import Observer, Options
@@ -130,7 +130,7 @@ def test_a_schedule_of_several_rounds(bench):
 
 def test_a_prompt_spec_renders_a_new_row_with_no_study_or_tokenizer():
     style = PromptStyle("{{text}}?", choices="options", instruction="Pick.")
-    prompt = PromptSpec(style).render({"text": "Tea", "options": ["yes", "no"]})
+    prompt = Renderer(style).render({"text": "Tea", "options": ["yes", "no"]})
     assert (prompt.text, prompt.continuations) == ("Pick.\n\nTea?", (" yes", " no"))
 
 

@@ -19,7 +19,7 @@ from helpers import (
 )
 
 from shotorder.backends.local.shared import Shared
-from shotorder.prompts.spec import PromptSpec
+from shotorder.prompts.render import Renderer
 
 
 def test_engines_agree_and_share_one_plan(bench):
@@ -89,12 +89,12 @@ def test_score_parity_failure_leaves_evidence(bench, monkeypatch):
 
 
 def test_lm_eval_catches_examples_in_the_wrong_order(bench, monkeypatch):
-    honest = PromptSpec.assemble
+    honest = Renderer.assemble
 
     def backwards(spec, question):
         return honest(replace(spec, examples=spec.examples[::-1]), question)
 
-    monkeypatch.setattr(PromptSpec, "assemble", backwards)
+    monkeypatch.setattr(Renderer, "assemble", backwards)
     assert "A_forward, item" in (message := failed_run(bench)[1]) and "prompt differs" in message
 
 

@@ -21,12 +21,12 @@ from shotorder.data.resources import Resources
 from shotorder.data.tables import Table
 from shotorder.design.conditions import contrasts, cross
 from shotorder.design.draw import draw, with_defaults
-from shotorder.design.factor import Answers, ExampleSet
+from shotorder.design.factor import ExampleSet, ItemProfile
 from shotorder.design.items import Sides
 from shotorder.design.labelling import Labelling
 from shotorder.errors import InputError
 from shotorder.prompts import orders
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.style import PromptStyle
 from shotorder.study.schema import StudyConfig
 
 
@@ -135,7 +135,7 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
         {"model": "unused", "orders": listed, "examples": {"seed": seed}}
     )
     sets = [(name, [f"{name}{n}" for n in range(size)]) for name in "AB" for size in (small, 5)]
-    crossed = cross(study, Answers(), [ExampleSet(*each) for each in sets], PromptStyle())
+    crossed = cross(study, ItemProfile(), [ExampleSet(*each) for each in sets], PromptStyle())
     conditions = [condition for condition, _ in crossed]
     assert (
         len({tuple(x.examples) for x in conditions})

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from shotorder.analysis.intervals import Array
-from shotorder.design.factor import Answers
+from shotorder.design.factor import ItemProfile
 from shotorder.design.prompt_factors import moved_answers
 from shotorder.store.results import Results
 from shotorder.study import wording
@@ -65,18 +65,20 @@ def _place_named(answer: str) -> int | None:
     return next((n for word in words for n, own in enumerate(_PLACES) if word in own), None)
 
 
-def _answers(results: Results) -> Answers:
+def _answers(results: Results) -> ItemProfile:
     """As the planner knew them."""
     plan, condition = results.plan, results.plan.conditions[0]
     grades, prompt = plan.grades(condition), plan.study.prompt
     if not (grades and plan.study.judge):
         names = plan.choices or prompt.answers or list(prompt.marks or ascii_uppercase)
         count = max(plan.option_counts or [results.scores.shape[2] or len(names)])
-        return Answers((count,), tuple(names[:count]))
+        return ItemProfile((count,), tuple(names[:count]))
     # AutoRubric's criteria aren't in the study.
     criterion = next((x for x in plan.study.judge.criteria if x.name == condition.criterion), None)
     names = [each.strip() for each in grades.answers]
     if criterion and criterion.options:  # Those are answered by their numbers.
         names = [*(each.label for each in criterion.options), wording.NOT_APPLICABLE][: len(names)]
     abstentions = tuple(n for n, value in enumerate(grades.values) if value is None)
-    return Answers((len(names),), tuple(names), abstentions, bool(criterion and criterion.scale))
+    return ItemProfile(
+        (len(names),), tuple(names), abstentions, bool(criterion and criterion.scale)
+    )

@@ -39,7 +39,12 @@ def check_plan(plan: Plan, derived: Derivation, log: AuditLog) -> None:
         _hash_prompts(condition, derived, log)
         if condition.name in planned:
             place = f"{PLAN}, condition {condition.name}"
-            log.compare(place, "", planned[condition.name].model_dump(), condition.model_dump())
+            log.compare(
+                place,
+                "",
+                planned[condition.name].model_dump() | {"layout": None, "orders": None},
+                condition.model_dump(),
+            )
 
 
 def _max_tokens(resources: Resources) -> int:

@@ -89,7 +89,7 @@ class Harness:
             return False
         if own is None:
             return True
-        if self._resources.task and (style.template or style.changes_answers):
+        if self._resources.task and (style.template or style.changes_rows):
             return False
         changes_examples = self._study.examples.reason or self._study.examples.per_item
         joins_differently = (style.instruction and own.get("description")) or (

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from shotorder.data.json_rows import decode
@@ -19,6 +20,13 @@ _LIST_OF_TEXTS = re.compile(r"""\s*\[\s*(['"]|\]\s*$)""")
 def is_list_of_texts(cell: Any) -> bool:
     """Whether text opens as such a list does. `[1, 2]` doesn't, since it can be an answer."""
     return isinstance(cell, str) and bool(_LIST_OF_TEXTS.match(cell))
+
+
+def entries_of(row: Mapping[str, Any], column: str) -> list[Any]:
+    entries = parse_list(row[column])
+    if not isinstance(entries, list):
+        raise InputError(f"the column {brief(column)} holds {brief(entries)}, which is no list")
+    return entries
 
 
 def parse_list(cell: Any) -> Any:

@@ -12,7 +12,7 @@ from shotorder.data.files import Access, Folder, Repository
 from shotorder.data.json_rows import read_document
 from shotorder.data.model_files import ModelFiles
 from shotorder.data.options import OPTIONS, OptionTemplate, listed_choices
-from shotorder.data.own_prompt import compiled_message, compiled_reply
+from shotorder.data.own_prompt import compiled_reply, message_fields
 from shotorder.data.pins import pin_data
 from shotorder.data.seeding import seeded
 from shotorder.data.tables import Row, Table, read_table
@@ -157,7 +157,7 @@ class Resources:
     def message_fields(self) -> list[str]:
         """The columns of an item that `prompt.messages` shows."""
         turns = [turn for turn in self.study.prompt.messages or [] if isinstance(turn, Message)]
-        return [name for turn in turns for name in compiled_message(turn.content).fields]
+        return [name for turn in turns for name in message_fields(turn.content)]
 
     @cached_property
     def reply_fields(self) -> list[str]:

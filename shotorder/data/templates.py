@@ -188,3 +188,8 @@ def compiled_template(source: str) -> Template:
 @lru_cache(maxsize=256)
 def compiled_column(source: str, key: str) -> Column:
     return Column(source, key)
+
+
+@lru_cache(maxsize=256)
+def compiled_field(source: str, key: str) -> OwnTemplate:
+    return OwnTemplate(source, key, given=())

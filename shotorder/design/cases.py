@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from shotorder.data.rows import ExampleRow, Item
 from shotorder.data.tasks import Task
 from shotorder.design.draw import Draw
 from shotorder.errors import CheckError, InputError, brief
 from shotorder.prompts.encoders import Encoder
-from shotorder.prompts.prompt import PromptStyle, Question
+from shotorder.prompts.prompt import Question
+from shotorder.prompts.render import Renderer
 from shotorder.prompts.request import Request
-from shotorder.prompts.spec import PromptSpec
+from shotorder.prompts.style import PromptStyle
 from shotorder.store.formats import Condition
 from shotorder.study.values import RowId
 
@@ -48,7 +50,7 @@ class Case:
         return scores
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CaseBuilder:
     """Builds one condition's cases when they are needed, so that none is kept."""
 
@@ -58,39 +60,47 @@ class CaseBuilder:
     task: Task | None
     encoder: Encoder
 
-    def spec(self, item: RowId) -> PromptSpec:
+    def renderer(self, item: RowId) -> Renderer:
         """The same for every item, unless items carry their own examples."""
-        ids = self.condition.examples_of(item)
-        examples = tuple(self.draw.example(item, each, self.style, self.task) for each in ids)
-        return PromptSpec(self.style, examples, self.task)
+        return _renderer(self, "" if self.condition.item_examples is None else item)
 
     def case(self, item: Item) -> Case:
         try:
-            spec = self.spec(item.id)
-            question = spec.question(item.row)
+            renderer = self.renderer(item.id)
+            question = renderer.render_item(item.row)
             if item.is_probe:
-                text = spec.question(item.probe_row).text if item.probe_row else item.question
+                row = item.probe_row
+                text = renderer.render_item(row).text if row else item.question
                 question = replace(question, text=text, ending=None)
-            request = self.encoder.request(spec.assemble(question))
+            request = self.encoder.request(renderer.assemble(question))
         except InputError as error:
             place = f"Condition {self.condition.name}, item {brief(item.id)}"
             raise InputError(f"{place}: {error}") from None
         return Case(
-            self.condition, self._as_asked(item, question), self.style, spec.examples, request
+            self.condition, self._as_asked(item, question), self.style, renderer.examples, request
         )
 
     def _as_asked(self, item: Item, question: Question) -> Item:
         if not self.style.bare_question and question.text != item.question:
             item = replace(item, question=question.text)
-        if not self.style.changes_answers:
+        if not self.style.changes_rows:
             return item
+        # Free text has no choices to move, and its accepted answers stay as they are.
         return replace(
             item,
             row=dict(question.row),
-            choices=question.choices,
+            choices=question.choices or item.choices,
             meanings=item.choices,
             spellings=question.spellings,
         )
 
     def fits(self, item: Item) -> bool:
         return self.encoder.fits(self.case(item).request)
+
+
+@lru_cache(maxsize=1)
+def _renderer(builder: CaseBuilder, item: RowId) -> Renderer:
+    """Only the latest is kept, because it holds its examples' text."""
+    bare = Renderer(builder.style, task=builder.task)
+    ids = builder.condition.examples_of(item)
+    return replace(bare, examples=tuple(builder.draw.example(item, x, bare) for x in ids))

@@ -8,24 +8,24 @@ from math import prod
 from typing import Any
 
 from shotorder import limits
-from shotorder.design.factor import Answers, ExampleSet, Factor, Variant
+from shotorder.design.factor import ExampleSet, Factor, ItemProfile, Variant
 from shotorder.design.factors import FACTORS
 from shotorder.errors import InputError
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.style import PromptStyle
 from shotorder.store.formats import Condition
 from shotorder.study.schema import StudyConfig
 
 
 def refuse_oversize(
     study: StudyConfig,
-    answers: Answers,
+    profile: ItemProfile,
     shot_counts: Sequence[int],
     items: int,
     by_item: bool = False,
     is_search: bool = False,
 ) -> None:
     """`shot_counts` has an entry for each set. Nothing is listed here, so refusal is quick."""
-    by_shots = _count(study, answers, Counter(filter(None, shot_counts)))
+    by_shots = _count(study, profile, Counter(filter(None, shot_counts)))
     conditions = sum(by_shots.values())
     ids = sum(shots * count for shots, count in by_shots.items()) * (items if by_item else 1)
     parts = len(study.judge.panel) * max(1, len(study.judge.criteria)) if study.judge else 1
@@ -53,9 +53,9 @@ def _is_one_at_a_time(study: StudyConfig) -> bool:
     return study.vary is not None and study.vary.cross == "one-at-a-time"
 
 
-def _count(study: StudyConfig, answers: Answers, sets: Counter[int]) -> dict[int, int]:
+def _count(study: StudyConfig, profile: ItemProfile, sets: Counter[int]) -> dict[int, int]:
     """How many conditions have each number of shots. `sets` counts the sets of each."""
-    factors = [kind(study, answers) for kind in FACTORS]
+    factors = [kind(study, profile) for kind in FACTORS]
     levels = {shots: [each.count(shots) for each in factors] for shots in sets}
     if study.zero_shot:
         levels[0] = [each.count(0) for each in factors if not each.arranges_examples]
@@ -67,11 +67,11 @@ def _count(study: StudyConfig, answers: Answers, sets: Counter[int]) -> dict[int
 
 
 def cross(
-    study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet], style: PromptStyle
+    study: StudyConfig, profile: ItemProfile, sets: Sequence[ExampleSet], style: PromptStyle
 ) -> list[tuple[Condition, PromptStyle]]:
     """Each condition and its style: zero-shot first, and then each group's orders together."""
     filled = [each for each in sets if each.shots]
-    factors = [kind(study, answers, filled) for kind in FACTORS]
+    factors = [kind(study, profile, filled) for kind in FACTORS]
     vary = _one_at_a_time if _is_one_at_a_time(study) else _crossed
     variants = []
     if study.zero_shot:
@@ -122,6 +122,7 @@ def _condition(variant: Variant) -> Condition:
         permutation=[position + 1 for position in variant.permutation],
         examples=list(examples.members),
         item_examples={str(item): list(own) for item, own in examples.by_item.items()} or None,
+        orders=variant.orders or None,
         places=variant.places,
         **levels,
     )

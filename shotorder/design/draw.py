@@ -6,16 +6,14 @@ from dataclasses import dataclass, field
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows
-from shotorder.data.tasks import Task
 from shotorder.design import probes, selection, task_designs
 from shotorder.design.conditions import refuse_oversize
-from shotorder.design.factor import Answers, ExampleSet
+from shotorder.design.factor import ExampleSet, ItemProfile
 from shotorder.design.items import Sides
 from shotorder.design.labelling import Labelling, fixed_answers
 from shotorder.design.own_examples import OwnExamples
 from shotorder.errors import InputError, brief
-from shotorder.prompts.asking import show
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.render import Renderer
 from shotorder.prompts.rubric import PartKey
 from shotorder.study.schema import Examples, Items, PerItem, StudyConfig
 from shotorder.study.values import RowId
@@ -38,21 +36,19 @@ class Draw:
     probes: list[Item]
     # The items' rows, then the pool's if they are others.
     splits: list[Rows]
-    answers: Answers
+    profile: ItemProfile
     # The study's own, or with the reserve that a search added.
     wanted: Items
     # Of an lm-eval task.
     fitted: task_designs.Fitted | None = None
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
 
-    def example(
-        self, item: RowId, example: RowId, style: PromptStyle, task: Task | None
-    ) -> ExampleRow:
-        """In the style's template and words."""
-        owner = item if (item, example) in self.examples else None
+    def example(self, item: RowId, example: RowId, renderer: Renderer) -> ExampleRow:
+        """In the renderer's template and words."""
+        owner, style = item if (item, example) in self.examples else None, renderer.style
         key = style.template, style.marks, style.label_words, owner, example
         if key not in self._rendered:
-            self._rendered[key] = show(style, task, self.examples[owner, example])
+            self._rendered[key] = renderer.render_example(self.examples[owner, example])
         return self._rendered[key]
 
 
@@ -88,12 +84,12 @@ def draw(
     for part in parts:
         sets, examples, fitted = _examples(study, part, scored + reserved, block_tokens)
         unlabelled = _probes(study, part, sets, scored[0])
-        answers, shots = part.answers(scored + reserved), [each.shots for each in sets]
+        profile, shots = part.profile(scored + reserved), [each.shots for each in sets]
         are_own = any(each.by_item for each in sets)
-        refuse_oversize(study, answers, shots, len(scored) + len(unlabelled), are_own, is_search)
+        refuse_oversize(study, profile, shots, len(scored) + len(unlabelled), are_own, is_search)
         items, held_back = ({rows.ids[n]: part.item(n) for n in own} for own in (scored, reserved))
         draws[part.judge, part.criterion] = Draw(
-            items, held_back, sets, examples, unlabelled, splits, answers, wanted, fitted
+            items, held_back, sets, examples, unlabelled, splits, profile, wanted, fitted
         )
     return draws
 

@@ -1,13 +1,17 @@
 """What a factor is: something that takes a condition in the making to each of its levels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
+from shotorder.data.lists import entries_of
+from shotorder.data.tables import Row
 from shotorder.prompts.orders import Design, Order, Permutation, distinct_orders, size
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.style import MovedList, PromptStyle
 from shotorder.store.formats import Level
+from shotorder.store.layout import ListSpec
 from shotorder.study.schema import StudyConfig
 from shotorder.study.values import RowId
 
@@ -26,8 +30,8 @@ class ExampleSet:
 
 
 @dataclass(frozen=True)
-class Answers:
-    """What the factors know of the items' answers."""
+class ItemProfile:
+    """What the factors know of the items."""
 
     # Each number of choices that an item has, from the smallest.
     counts: tuple[int, ...] = (2,)
@@ -36,6 +40,8 @@ class Answers:
     # The positions of those with which a judge gives no grade.
     abstentions: tuple[int, ...] = ()
     is_scale: bool = False
+    # The scored items' rows and the reserved ones'.
+    rows: Sequence[Row] = ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,8 @@ class Variant:
     levels: dict[str, Level] = field(default_factory=dict)
     # Each factor's part of the condition's name.
     tags: dict[str, str] = field(default_factory=dict)
-    # As `Condition.places`.
+    # As `Condition.orders` and `Condition.places`.
+    orders: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     places: dict[str, list[int]] | None = None
     # Whether a factor has left its usual level, after which `one-at-a-time` varies no other.
     departs: bool = False
@@ -69,9 +76,9 @@ class Factor(ABC):
     baseline: ClassVar[Level | None] = None
 
     def __init__(
-        self, study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet] = ()
+        self, study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
     ) -> None:
-        self.study, self.answers, self.sets = study, answers, sets
+        self.study, self.items, self.sets = study, items, sets
 
     @abstractmethod
     def count(self, shots: int) -> int:
@@ -92,7 +99,7 @@ class Factor(ABC):
 
 
 class ListFactor(Factor):
-    """The order of one list. A subclass says which list, and what an order does to a prompt."""
+    """The order of one list. Every list takes the designs in `prompts/orders.py`."""
 
     @property
     @abstractmethod
@@ -104,21 +111,29 @@ class ListFactor(Factor):
         return self.study.examples.seed
 
     @abstractmethod
-    def length(self, shots: int) -> int:
-        """That of the longest list that any item has."""
-
-    @abstractmethod
-    def level(self, order: Order, length: int) -> str: ...
+    def lengths(self, shots: int) -> Collection[int]:
+        """Each length that the list has in some item."""
 
     @abstractmethod
     def arrange(self, variant: Variant, order: Order) -> Variant: ...
 
+    def level(self, order: Order, length: int) -> str:
+        forward = tuple(range(length))
+        plain = {forward[::-1]: "reverse", forward: "forward"}
+        if name := plain.get(order.permutation(length)):
+            return name
+        if isinstance(order.design, tuple):
+            return f"list-{list(self.designs).index(list(order.design)) + 1}"
+        if order.design == "swap-middle":
+            return "swap-middle"
+        return f"{'random' if isinstance(order.design, int) else order.design}-{order.number + 1}"
+
     def count(self, shots: int) -> int:
-        return sum(size(design, self.length(shots)) for design in self.designs) or 1
+        return sum(size(design, self._longest(shots)) for design in self.designs) or 1
 
     def orders(self, shots: int) -> dict[str, Order]:
         """By level."""
-        length = self.length(shots)
+        length = self._longest(shots)
         distinct = distinct_orders(self.designs, length, self.seed)
         return {self.level(order, length): order for order in distinct}
 
@@ -127,3 +142,32 @@ class ListFactor(Factor):
             yield variant
         for level, order in self.orders(variant.examples.shots).items():
             yield self.arrange(variant.at(self.name, level, level), order)
+
+    def _longest(self, shots: int) -> int:
+        return max(self.lengths(shots), default=1)
+
+
+class ItemListFactor(ListFactor):
+    """The order of a list in the item. The renderer and the audit follow its `ListSpec`."""
+
+    # As `ListSpec.columns`.
+    columns: tuple[str, ...] = ()
+
+    def spec(self) -> ListSpec:
+        return ListSpec(self.name, self.columns)
+
+    def lengths(self, shots: int) -> Collection[int]:
+        return self._lengths
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        if len(self.columns) == 1:
+            return sorted({len(entries_of(row, self.columns[0])) for row in self.items.rows})
+        return [len(self.columns)] if self.columns else list(self.items.counts)
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        style, permutations = variant.style, {n: list(order.permutation(n)) for n in self._lengths}
+        if any(positions != sorted(positions) for positions in permutations.values()):
+            style = replace(style, lists=(*style.lists, MovedList(self.spec(), order)))
+        stored = {str(length): positions for length, positions in permutations.items()}
+        return replace(variant, style=style, orders=variant.orders | {self.name: stored})

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import factorial
 
 from shotorder.design import prompt_factors
-from shotorder.design.factor import Answers, ExampleSet, Factor, ListFactor, Variant
+from shotorder.design.factor import ExampleSet, Factor, ItemProfile, ListFactor, Variant
 from shotorder.errors import InputError
 from shotorder.prompts.orders import Design, Order
 from shotorder.store.formats import Level
@@ -50,9 +50,9 @@ class OrderFactor(ListFactor):
     name, arranges_examples, contrast_rank, baseline = "order", True, 1, "forward"
 
     def __init__(
-        self, study: StudyConfig, answers: Answers, sets: Sequence[ExampleSet] = ()
+        self, study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
     ) -> None:
-        super().__init__(study, answers, sets)
+        super().__init__(study, items, sets)
         if sets:
             _refuse_unfit(study.orders, max(each.shots for each in sets))
 
@@ -60,19 +60,8 @@ class OrderFactor(ListFactor):
     def designs(self) -> Sequence[Design]:
         return self.study.orders
 
-    def length(self, shots: int) -> int:
-        return shots
-
-    def level(self, order: Order, length: int) -> str:
-        forward = tuple(range(length))
-        plain = {forward[::-1]: "reverse", forward: "forward"}
-        if name := plain.get(order.permutation(length)):
-            return name
-        if isinstance(order.design, tuple):
-            return f"list-{self.study.orders.index(list(order.design)) + 1}"
-        if order.design == "swap-middle":
-            return "swap-middle"
-        return f"{'random' if isinstance(order.design, int) else order.design}-{order.number + 1}"
+    def lengths(self, shots: int) -> list[int]:
+        return [shots]
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
         given = variant.examples

@@ -8,7 +8,7 @@ from shotorder.data.golds import read_rows
 from shotorder.data.ratings import rating_of, rounded
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
-from shotorder.design.factor import Answers
+from shotorder.design.factor import ItemProfile
 from shotorder.design.items import Groups, Sides, in_hash_order
 from shotorder.design.labelling import Labelling
 from shotorder.design.selection import Candidates
@@ -145,10 +145,11 @@ class GradedPart(Labelling):
         row, answers = rows.table.rows[index], self._choices.answers
         return Item(rows.ids[index], row, rows.question(index), answers, gold)
 
-    def answers(self, items: Sequence[int]) -> Answers:
+    def profile(self, items: Sequence[int]) -> ItemProfile:
         names, is_scale = self._choices.names, bool(self._choices.criterion.scale)
         abstentions = tuple(n for n, value in enumerate(self._choices.values) if value is None)
-        return Answers((len(names),), names, abstentions, is_scale)
+        rows = [self.rows.table.rows[index] for index in items]
+        return ItemProfile((len(names),), names, abstentions, is_scale, rows)
 
     def candidates(self, wanted: Examples, indices: list[int]) -> Candidates:
         together = self._rubric.graded_with(self.criterion)

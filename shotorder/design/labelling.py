@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from shotorder.data.labels import folded, label_text
 from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Item, Rows
-from shotorder.design.factor import Answers
+from shotorder.design.factor import ItemProfile
 from shotorder.design.items import Sides, in_hash_order
 from shotorder.design.selection import Candidates
 from shotorder.study.schema import Examples
@@ -36,11 +36,12 @@ class Labelling:
     def example(self, index: int) -> ExampleRow:
         return self.pool.example(index)
 
-    def answers(self, items: Sequence[int]) -> Answers:
+    def profile(self, items: Sequence[int]) -> ItemProfile:
         resources = self.rows.resources
         counts = tuple(sorted({len(self.rows.choices(index)) for index in items}))
         marks = resources.study.prompt.marks or ascii_uppercase
-        return Answers(counts, tuple(fixed_answers(resources) or marks[: counts[-1]]))
+        names = tuple(fixed_answers(resources) or marks[: counts[-1]])
+        return ItemProfile(counts, names, rows=[self.rows.table.rows[index] for index in items])
 
     def candidates(self, wanted: Examples, indices: list[int]) -> Candidates:
         pool = self.pool

@@ -21,11 +21,11 @@ from shotorder.design.unscored import overlong_items, refuse_unaskable
 from shotorder.design.vary_warnings import vary_warnings
 from shotorder.errors import InputError, brief
 from shotorder.prompts.encoders import Encoder
-from shotorder.prompts.prompt import PromptStyle
 from shotorder.prompts.replies import ReplyReader
 from shotorder.prompts.rubric import PartKey, Rubric
-from shotorder.prompts.spec import style_of
+from shotorder.prompts.style import PromptStyle, layout_of, style_of
 from shotorder.store.formats import Condition, Confirmation, Plan, Search
+from shotorder.store.layout import Layout
 from shotorder.study.values import RowId
 
 
@@ -89,9 +89,8 @@ class _Planner:
         reader = ReplyReader(self._resources, self._rubric)
         if self._encoder.record_kind == "written":
             warnings += reading_warnings(self._resources, reader, builders)
-        conditions = [builder.condition for builder in builders]
         return Experiment(
-            self._plan(conditions, items, first, dropped, probes),
+            self._plan(builders, items, first, dropped, probes),
             self._resources,
             self._encoder,
             reader,
@@ -213,7 +212,7 @@ class _Planner:
             for each in drawn.sets
         ]
         builders = []
-        for condition, varied in cross(study, drawn.answers, sets, self._style):
+        for condition, varied in cross(study, drawn.profile, sets, self._style):
             style = self._style_for(part[1], varied)
             if (rubric or self._choices) and not (study.examples.per_item or resources.group):
                 condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
@@ -242,12 +241,13 @@ class _Planner:
 
     def _plan(
         self,
-        conditions: list[Condition],
+        builders: list[CaseBuilder],
         items: list[RowId],
         drawn: Draw,
         dropped: list[RowId],
         probes: list[Item],
     ) -> Plan:
+        conditions = [builder.condition for builder in builders]
         by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
         pairs = [pair for _, own in by_part for pair in self._contrasts(list(own))]
         return Plan(
@@ -267,6 +267,19 @@ class _Planner:
             factors=[
                 x.name for x in FACTORS if x.arranges_examples or x.name in conditions[0].levels
             ],
+            layouts=_number_layouts(builders),
             conditions=conditions,
             contrasts=pairs,
         )
+
+
+def _number_layouts(builders: list[CaseBuilder]) -> list[Layout]:
+    """The distinct layouts. Each condition gets the position of its own among them."""
+    positions: dict[str, int] = {}
+    layouts: list[Layout] = []
+    for builder in builders:
+        layout = layout_of(builder.style, bool(builder.task))
+        builder.condition.layout = positions.setdefault(repr(layout), len(layouts))
+        if len(positions) > len(layouts):
+            layouts.append(layout)
+    return layouts

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from shotorder.data import labels
-from shotorder.design.factor import Answers, Factor, ListFactor, Variant
+from shotorder.design.factor import ExampleSet, Factor, ItemListFactor, ItemProfile, Variant
 from shotorder.errors import InputError, brief, suggest
 from shotorder.prompts.orders import Design, Order
-from shotorder.prompts.prompt import ColumnSwap
+from shotorder.store.layout import OPTION_ORDER, ListSpec
 from shotorder.study import wording
-from shotorder.study.schema import Swap, Vary
+from shotorder.study.schema import StudyConfig, Swap, Vary
 
 _BOTH_WAYS = ["forward", "reverse"]
 
@@ -51,7 +51,7 @@ class ChoicesFactor(_NamedLevels):
     def _changes(self, level: str, value: Any) -> dict[str, Any]:
         if self.study.varies_marks:
             return {"marks": tuple(value)}
-        wanted = [count - len(self.answers.abstentions) for count in self.answers.counts]
+        wanted = [count - len(self.items.abstentions) for count in self.items.counts]
         if wanted != [len(value)]:
             raise InputError(
                 f"vary.choices.{level} has {len(value)} words, and needs one for each answer. "
@@ -60,10 +60,10 @@ class ChoicesFactor(_NamedLevels):
         return {"label_words": tuple(value)}
 
 
-class OptionOrderFactor(ListFactor):
+class OptionOrderFactor(ItemListFactor):
     """The list of an item's options, or of a rubric's grades."""
 
-    name = "option_order"
+    name = OPTION_ORDER
 
     @property
     def designs(self) -> Sequence[Design]:
@@ -74,9 +74,6 @@ class OptionOrderFactor(ListFactor):
     def seed(self) -> str:
         return f"{self.study.examples.seed}:options"
 
-    def length(self, shots: int) -> int:
-        return max(self.answers.counts)
-
     def level(self, order: Order, length: int) -> str:
         if order.design == "reverse":
             return "reversed"
@@ -85,56 +82,59 @@ class OptionOrderFactor(ListFactor):
         return f"{'shift' if order.design == 'cyclic' else 'shuffle'}-{order.number}"
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
-        is_moved = variant.levels[self.name] != "as-given"
-        style = replace(variant.style, option_order=order if is_moved else None)
-        places = {str(length): order.slots(length) for length in self.answers.counts}
-        return replace(variant, style=style, places=places)
+        places = {str(length): order.slots(length) for length in self.items.counts}
+        return replace(super().arrange(variant, order), places=places)
 
 
-class SwapFactor(ListFactor):
+class SwapFactor(ItemListFactor):
     """The list of two columns. The answers that name them move too."""
 
     name = "swap"
 
+    def __init__(
+        self, study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
+    ) -> None:
+        super().__init__(study, items, sets)
+        self._swap = (study.vary or Vary()).swap
+        self.columns = tuple(self._swap.columns) if self._swap else ()
+
     @property
     def designs(self) -> Sequence[Design]:
-        return _BOTH_WAYS if self.study.vary and self.study.vary.swap else []
-
-    def length(self, shots: int) -> int:
-        return 2
+        return _BOTH_WAYS if self._swap else []
 
     def level(self, order: Order, length: int) -> str:
         return "swapped" if order.design == "reverse" else "unswapped"
 
+    def spec(self) -> ListSpec:
+        mirror = list(range(max(self.items.counts)))
+        moved = moved_answers(self._swap, self.items) if self._swap else []
+        for answer, opposite in zip(moved, reversed(moved), strict=True):
+            mirror[answer] = opposite
+        return ListSpec(self.name, self.columns, tuple(mirror))
+
     def arrange(self, variant: Variant, order: Order) -> Variant:
-        swap = (self.study.vary or Vary()).swap
-        if not swap or order.design == "forward":
-            return variant
-        answers = list(range(max(self.answers.counts)))
-        moved = moved_answers(swap, self.answers)
-        for old, new in zip(moved, order.arranged(moved), strict=True):
-            answers[old] = new
-        first, second = swap.columns
-        style = replace(variant.style, swap=ColumnSwap((first, second), tuple(answers)))
-        # The data's answer now stands where the answer that says it does.
-        places = variant.places and {k: [x[n] for n in answers] for k, x in variant.places.items()}
-        return replace(variant, style=style, places=places)
+        if variant.places and order.design == "reverse":
+            # The data's answer now stands where the answer that says it does.
+            mirror = self.spec().mirror or ()
+            places = {count: [slots[n] for n in mirror] for count, slots in variant.places.items()}
+            variant = replace(variant, places=places)
+        return super().arrange(variant, order)
 
 
-def moved_answers(swap: Swap, answers: Answers) -> list[int]:
+def moved_answers(swap: Swap, items: ItemProfile) -> list[int]:
     """The positions of the answers that change places: the first with the last, and so on."""
-    names = answers.names
-    if len(answers.counts) > 1:
+    names = items.names
+    if len(items.counts) > 1:
         raise InputError("vary.swap needs the same number of choices in every row")
     if swap.answers is not None:
         return [_position(each, names) for each in swap.answers]
     sides = [
         position
         for position, name in enumerate(names)
-        if position not in answers.abstentions
+        if position not in items.abstentions
         and wording.TIES.isdisjoint(re.findall(r"\w+", name.lower()))
     ]
-    if len(sides) != 2 and not answers.is_scale:
+    if len(sides) != 2 and not items.is_scale:
         raise InputError(
             f"vary.swap can't tell which of {brief(list(names))} change places. Name them:\n"
             "swap: {columns: [FIRST, SECOND], answers: [FIRST WINS, SECOND WINS]}"

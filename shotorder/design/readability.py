@@ -9,12 +9,10 @@ from shotorder.data.rows import ExampleRow, Item
 from shotorder.design.cases import CaseBuilder
 from shotorder.design.draw import Draw
 from shotorder.errors import InputError, brief
-from shotorder.prompts.asking import show
-from shotorder.prompts.assembly import reply_of
 from shotorder.prompts.extraction import lines_of
 from shotorder.prompts.matching import as_number
+from shotorder.prompts.render import Renderer
 from shotorder.prompts.replies import ReplyReader
-from shotorder.prompts.spec import PromptSpec
 
 _MARKED_ANSWER = re.compile(r"#+ |.*?\b[Aa]nswer(?: is|:) ")
 _MOST_TRIED = 200
@@ -53,12 +51,13 @@ def reading_warnings(
         return
     for builder in {each.condition.criterion: each for each in reversed(builders)}.values():
         drawn = list(builder.draw.examples.values())[:_MOST_TRIED]
-        examples = [show(builder.style, builder.task, each) for each in drawn]
+        renderer = Renderer(builder.style, task=builder.task)
+        examples = list(map(renderer.render_example, drawn))
         misread = [x for x in examples if not _reads_back(resources, reader, builder, x)]
         if misread:
             yield (
                 f"The replies of {len(misread):,} of {len(examples):,} examples wouldn't be read "
-                f"as their own answers, such as {brief(reply_of(builder.style, misread[0]), 120)}. "
+                f"as their own answers, such as {brief(renderer.reply_of(misread[0]), 120)}. "
                 "Check `extract` against prompt.reply."
             )
 
@@ -69,10 +68,9 @@ def _reads_back(
     """Whether a model that replied as the example does would be marked right."""
     criterion = builder.condition.criterion
     choices: tuple[str, ...] = (example.answer,)
-    gold = 0
+    gold, renderer = 0, Renderer(builder.style, (example,), builder.task)
     if example.label is not None and not resources.study.is_free_text:
-        spec = PromptSpec(builder.style, (example,), builder.task)
         drawn = builder.draw.examples.get((None, example.id), example)
-        choices, gold = spec.question(drawn.row).choices, example.label
+        choices, gold = renderer.render_item(drawn.row).choices, example.label
     item = Item(example.id, example.row, example.question, choices, gold, (example.answer,))
-    return bool(reader.read(reply_of(builder.style, example), item, criterion).correct)
+    return bool(reader.read(renderer.reply_of(example), item, criterion).correct)

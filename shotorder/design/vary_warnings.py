@@ -20,7 +20,7 @@ def vary_warnings(resources: Resources, drawn: Draw) -> Iterator[str]:
     study, vary = resources.study, resources.study.vary or Vary()
     if vary.choices:
         yield from _fixed_words(study, vary, vary.choices)
-    names = [name.lower() for name in drawn.answers.names[:2]]
+    names = [name.lower() for name in drawn.profile.names[:2]]
     if vary.swap and vary.swap.answers is None and _YES_OR_NO.issuperset(names):
         yield (
             f"vary.swap takes the answer {names[0]} to become {names[1]}. If the order of the "

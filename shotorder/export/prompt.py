@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,18 @@ from shotorder.data.tables import Table
 from shotorder.data.task_groups import MEMBER
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column
-from shotorder.design.factor import Answers
+from shotorder.design.factor import ItemProfile
 from shotorder.design.factors import OrderFactor
 from shotorder.design.own_examples import OwnExamples
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.export.document import PROMPT, Exported
-from shotorder.prompts.asking import ask, show
+from shotorder.prompts.choices import read_choices
 from shotorder.prompts.encoding import with_system_in_user
 from shotorder.prompts.prompt import Messages, Question
 from shotorder.prompts.prompt import Prompt as Assembled
-from shotorder.prompts.spec import PromptSpec
+from shotorder.prompts.render import Renderer
 from shotorder.store.folder import read_json
+from shotorder.store.layout import Layout
 from shotorder.store.upgrade import upgraded
 from shotorder.study.load import parse_section
 from shotorder.study.schema import PerItem
@@ -118,13 +118,13 @@ class Prompt:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
         recipe, own = self._recipe, dict(row)
-        spec = PromptSpec(recipe.style, self._examples(own), self._task_for(own))
-        bare = None if spec.examples else recipe.style.bare_question
+        renderer = Renderer(recipe.style, self._examples(own), self._task_for(own))
+        bare = None if renderer.examples else recipe.style.bare_question
         try:
             if bare and compiled_column(bare, "prompt.bare_question").read(own) is None:
                 raise KeyError(bare)
-            question = spec.question(own)
-            return question, spec.assemble(question)
+            question = renderer.render_item(own)
+            return question, renderer.assemble(question)
         except (InputError, KeyError) as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(
@@ -142,14 +142,15 @@ class Prompt:
         return self._task
 
     def _own_answers(self, row: dict[str, Any]) -> list[str]:
-        plain = replace(self._recipe.style, template="", marks=(), label_words=())
-        plain = replace(plain, option_order=None, swap=None)
-        return list(ask(plain, self._task_for(row), row).choices)
+        plain = Layout(choices=self._recipe.style.choices)
+        return list(read_choices(plain, self._task_for(row), row, as_example=False).texts)
 
     def _examples(self, row: dict[str, Any]) -> tuple[ExampleRow, ...]:
         recipe, resources = self._recipe, self._resources
         if resources and recipe.order:
-            return tuple(show(recipe.style, None, x) for x in _own(resources, row, *recipe.order))
+            return tuple(
+                map(Renderer(recipe.style).render_example, _own(resources, row, *recipe.order))
+            )
         task = str(row.get(MEMBER)) if resources and resources.group else ""
         if task not in recipe.examples:
             raise InputError(f"The row needs {MEMBER!r}, one of: {', '.join(recipe.examples)}")
@@ -178,7 +179,7 @@ def _own(resources: Resources, row: dict[str, Any], order: str, shots: int) -> l
     if settings.source != "global" and settings.column not in row:
         raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
     own = OwnExamples(Rows(table, resources), settings, are_all_items=False).of(0)
-    return OrderFactor(study, Answers()).orders(shots)[order].arranged(own)
+    return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(own)
 
 
 def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:

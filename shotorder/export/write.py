@@ -23,18 +23,15 @@ from shotorder.prompts.rubric import Rubric
 from shotorder.running.opening import open_study
 from shotorder.running.places import is_run
 from shotorder.store.folder import CONFIRMED, PLAN, RunFolder, refuse_used
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
+from shotorder.store.layout import OPTION_ORDER
 from shotorder.store.records import planned_records
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS
 from shotorder.study.values import RowId
 
 _PLACE = re.compile(r"\{\{(.+?)\}\}")
-_CHANGES = {
-    "swap": "swaps two columns",
-    "option_order": "reorders the options",
-    "label_words": "has label words of its own",
-}
+_MOVES = {"swap": "swaps two columns", OPTION_ORDER: "reorders the options"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,10 @@ def export_run(
 
 def _warnings(document: dict[str, Any]) -> Iterator[str]:
     style = document["recipe"]["style"]
-    if changes := [said for key, said in _CHANGES.items() if style.get(key)]:
+    moved = [entry["spec"]["name"] for entry in style["lists"]]
+    changes = [said for name, said in _MOVES.items() if name in moved]
+    changes += ["has label words of its own"] if style["label_words"] else []
+    if changes:
         yield (
             f"This prompt {' and '.join(changes)}, "
             "so what the model says is not the data's own answer. Score `continuations(row)` in "
@@ -214,7 +214,7 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
         # Of an example's row, only what `prompt.reply` shows is needed.
         recipe.examples[task] = [
             replace(each, row={name: each.row.get(name) for name in resources.reply_fields})
-            for each in builder.spec(item).examples
+            for each in builder.renderer(item).examples
         ]
     return recipe
 
@@ -227,11 +227,16 @@ def _with_places(
 ) -> dict[str, Any]:
     """`text` or `messages`, and `item`, as far as filling them in gives every case."""
     builder = experiment.builders[cases[0].condition.name]
-    spec, rows = builder.spec(experiment.plan.items[0]), [_row(experiment, x) for x in cases]
-    questions = [spec.question(row).text for row in rows]
+    renderer, rows = (
+        builder.renderer(experiment.plan.items[0]),
+        [_row(experiment, x) for x in cases],
+    )
+    questions = [renderer.render_item(row).text for row in rows]
     columns = {name: f"{{{{{name}}}}}" for name in experiment.resources.message_fields}
     try:
-        placed = spec.assemble(replace(spec.question(rows[0]), text="{{item}}", row=columns))
+        placed = renderer.assemble(
+            replace(renderer.render_item(rows[0]), text="{{item}}", row=columns)
+        )
     except InputError:
         return {}
     key, form = ("messages", placed.messages) if placed.messages else ("text", placed.text)

@@ -61,7 +61,7 @@ class ChoiceEncoder(Encoder):
 
     def refuse_unfit(self, resources: Resources) -> None:
         source = resources.study.prompt.reply
-        if source and not compiled_reply(source).can_be_scored:
+        if source and compiled_reply(source).up_to_answer is None:
             raise InputError(
                 "Likelihoods need {{answer}} before any column in prompt.reply. For a model to "
                 "reason first, let it write: add `generation` with an `extract`."

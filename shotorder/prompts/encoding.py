@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shotorder.errors import InputError, brief
-from shotorder.prompts.prompt import Messages, Prompt, PromptStyle
+from shotorder.prompts.prompt import Messages, Prompt
 from shotorder.prompts.request import Candidate, Request, Tokens
+from shotorder.prompts.style import PromptStyle
 from shotorder.prompts.thinking import opens_thinking, without_thinking
 from shotorder.prompts.tokenizer import Tokenizer
 

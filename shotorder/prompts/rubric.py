@@ -9,8 +9,9 @@ from shotorder.data.resources import Resources
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
 from shotorder.prompts.orders import Order
-from shotorder.prompts.prompt import PromptStyle
+from shotorder.prompts.style import PromptStyle
 from shotorder.store.formats import Condition
+from shotorder.store.layout import OPTION_ORDER
 from shotorder.study import wording
 from shotorder.study.judge import Criterion, Judge, Scale
 
@@ -57,8 +58,9 @@ class Rubric:
     def style(self, base: PromptStyle, name: str) -> PromptStyle:
         """`base` with the rubric and choices of the criterion `name`, in its words and order."""
         own, together = self.criteria[name], self.graded_with(name)
-        if base.label_words or base.option_order:
-            own = self._choices(own.criterion, base.label_words, base.option_order)
+        order = base.orders.get(OPTION_ORDER)
+        if base.label_words or order:
+            own = self._choices(own.criterion, base.label_words, order)
             # The examples share the rubric, so they are answered as it now says.
             base, together = replace(base, label_words=own.answers), [own]
         closing = self._words.all_grades if self.is_one_call else self._words.one_grade

@@ -36,7 +36,7 @@ from shotorder.report.sections import (
 )
 from shotorder.report.table import Columns, ReportTable
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 from shotorder.store.results import read_parts
 from shotorder.study.gate import GivenLimits
 from shotorder.study.schema import Gate, StudyConfig

@@ -34,7 +34,7 @@ from shotorder.search.outcome import Outcome
 from shotorder.search.tested import read_outcome
 from shotorder.store.folder import ANALYSIS, CONFIRMED, REPORT, RunFolder
 from shotorder.store.formats import Plan
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 from shotorder.store.search_log import SearchLog
 from shotorder.store.upgrade import FORMAT
 

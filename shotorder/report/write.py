@@ -26,7 +26,7 @@ from shotorder.report.study_page import StudyPage, joint_sections
 from shotorder.search.standings import confirmations
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 from shotorder.store.results import Results, read_parts, without_failures
 from shotorder.study.values import RowId
 

@@ -27,7 +27,7 @@ from shotorder.store.folder import (
     refuse_used,
 )
 from shotorder.store.formats import Manifest
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 
 _SAVE_SECONDS = 5
 

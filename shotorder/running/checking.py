@@ -20,7 +20,7 @@ from shotorder.running.check_inputs import CheckInput, CheckOptions, read_baseli
 from shotorder.running.explaining import asking
 from shotorder.running.places import is_private_file, refuse_other_run
 from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, REPORT, RunFolder
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 from shotorder.store.line_file import LineFile
 from shotorder.study.gate import GivenLimits, typed_gate
 from shotorder.study.load import parse_section

@@ -16,7 +16,7 @@ from shotorder.running.options import Observer
 from shotorder.store.documents import GeneratedProbes, GeneratedText
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
 from shotorder.store.formats import Condition
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 from shotorder.store.upgrade import FORMAT
 
 GENERATING = "Sampling probes"
@@ -87,9 +87,9 @@ def _sample(
     plan, encoder, study = experiment.plan, experiment.encoder, experiment.plan.study
     like, opening, requests = experiment.draw.items[plan.items[0]], literals[0].rstrip(), []
     for condition in conditions:
-        spec = experiment.builders[condition.name].spec(like.id)
+        renderer = experiment.builders[condition.name].renderer(like.id)
         # Text that ends in white space ends in a token that the model rarely saw, and derails it.
-        text = spec.render_probe(opening, like.row).text.rstrip()
+        text = renderer.render_probe(opening, like.row).text.rstrip()
         requests.append(reply_request(encoder.tokenizer, Prompt(text)))
     room = plan.tokenization.max_tokens - max(each.length for each in requests)
     if room < 1 or not encoder.tokenizer:

@@ -9,7 +9,7 @@ from shotorder.data.task_files import open_task
 from shotorder.design.conditions import refuse_oversize
 from shotorder.design.draw import planned_shots
 from shotorder.design.experiment import Experiment
-from shotorder.design.factor import Answers
+from shotorder.design.factor import ItemProfile
 from shotorder.design.planner import plan_experiment
 from shotorder.errors import CheckError
 from shotorder.running.choose import choose
@@ -43,7 +43,7 @@ class PinnedStudy:
         # The number of option orders depends on the data, so their size is checked with it.
         if not (study.vary and study.vary.option_order):
             shots, items = planned_shots(study), study.items.count or 1
-            refuse_oversize(study, Answers(), shots, items, is_search=bool(self.search))
+            refuse_oversize(study, ItemProfile(), shots, items, is_search=bool(self.search))
         backend, method = choose(study, engine or study.scoring.engine)
         encoder = method.encoder(backend.tokenizer(resources))
         with resources.access.reading():
@@ -58,9 +58,8 @@ class PinnedStudy:
 
 
 def _refuse_other_plan(plan: Plan, frozen: Path) -> None:
-    ours, theirs = plan.stored(), read_plan(frozen).stored()
-    # This key describes a run's records, and a replay writes its own.
-    theirs.pop("choices_read_as_text", None)
+    stored = read_plan(frozen)
+    ours, theirs = plan.comparable_with(stored), stored.stored()
     if ours == theirs:
         return
     remedy = "Restore that file, or run a study file."

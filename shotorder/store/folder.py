@@ -21,7 +21,7 @@ from shotorder.limits import check_size
 from shotorder.paths import relative_path
 from shotorder.store.documents import GeneratedProbes, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord
-from shotorder.store.layout import json_text
+from shotorder.store.json_text import json_text
 from shotorder.store.parsing import Versioned, parse
 from shotorder.store.reuse import ReuseOrigin
 from shotorder.store.search_log import SearchLog

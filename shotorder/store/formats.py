@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from shotorder.store.layout import Layout
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS, StudyConfig
 from shotorder.study.values import RowId
@@ -56,6 +57,10 @@ class Condition(Stored):
     labels: list[int] | None = None
     # With per-item pools: each item's examples, keyed by the item's id as text.
     item_examples: dict[str, list[RowId]] | None = None
+    # Its position in the plan's `layouts`.
+    layout: int | None = None
+    # For each of the item's lists, by length: which entry of the data's stands in each slot.
+    orders: dict[str, dict[str, list[int]]] | None = None
     # With `vary.option_order`: by the number of options, where each of the data's is shown, from 0.
     places: dict[str, list[int]] | None = None
     context_tokens: tuple[int, int] = (0, 0)
@@ -161,6 +166,8 @@ class Plan(Stored):
     confirmation: Confirmation | None = None
     search: Search | None = None
     factors: list[str]
+    # None in a plan of an earlier release.
+    layouts: list[Layout] | None = None
     conditions: list[Condition]
     contrasts: list[tuple[str, str]]
 
@@ -211,7 +218,16 @@ class Plan(Stored):
         return found
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"study": RUN_SETTINGS}, exclude_none=True)
+        return self.model_dump(mode="json", exclude={"study": RUN_SETTINGS}, exclude_none=True)
+
+    def comparable_with(self, stored: "Plan") -> dict[str, Any]:
+        """This derived plan as a document, with the keys that the release of `stored` wrote."""
+        update: dict[str, Any] = {"choices_read_as_text": stored.choices_read_as_text}
+        if stored.layouts is None:
+            unstored = {"layout": None, "orders": None}
+            update["conditions"] = [x.model_copy(update=unstored) for x in self.conditions]
+            update["layouts"] = None
+        return self.model_copy(update=update).stored()
 
 
 class ScoredRecord(Stored):

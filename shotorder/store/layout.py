@@ -1,22 +1,100 @@
-"""How a JSON file is laid out."""
+"""A layout is a prompt with no data in it. A plan stores one for each way of asking.
 
-import json
-from typing import Any
+`prompts/render.py` fills a layout for a run, and `audit/interpreter.py` fills it a second time.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# The name of the list of an item's options, or of a rubric's grades.
+OPTION_ORDER = "option_order"
 
 
-def json_text(value: Any) -> str:
-    return _indented(value, "") + "\n"
+@dataclass(frozen=True)
+class Value:
+    """A text that comes from the data.
+
+    An item has a question, a description and a rubric. An example has a question, a separator, an
+    answer and a reason. A continuation has an answer.
+    """
+
+    value: Literal["question", "description", "rubric", "separator", "answer", "reason"]
 
 
-def _indented(value: Any, margin: str) -> str:
-    """JSON with lists of plain values on one line, so that a plan stays short enough to read."""
-    inner = margin + "  "
-    if isinstance(value, dict) and value:
-        lines = [f"{json.dumps(key)}: {_indented(each, inner)}" for key, each in value.items()]
-        opening, closing = "{}"
-    elif isinstance(value, list) and value and isinstance(value[0], dict | list | tuple):
-        lines = [_indented(each, inner) for each in value]
-        opening, closing = "[]"
-    else:
-        return json.dumps(value, allow_nan=False)
-    return f"{opening}\n{inner}" + f",\n{inner}".join(lines) + f"\n{margin}{closing}"
+@dataclass(frozen=True)
+class Field:
+    """Jinja over the row's columns and the `given` texts. `key` is its key in the study file."""
+
+    jinja: str
+    key: str
+    given: "dict[str, Node]"
+
+
+@dataclass(frozen=True)
+class Join:
+    """The parts that aren't empty, with the separator between them."""
+
+    join: "tuple[Node, ...]"
+    separator: str
+
+
+@dataclass(frozen=True)
+class EachExample:
+    each_example: "Node"
+    separator: str
+
+
+# A plain text is the study's own, and never the data's.
+Node = str | Value | Field | Join | EachExample
+
+
+@dataclass(frozen=True)
+class MessageLayout:
+    role: str
+    content: Node
+    # Whether it is left out when its content is empty.
+    is_optional: bool
+
+
+@dataclass(frozen=True)
+class ExampleTurns:
+    """For each example, a message from the user and one from the assistant."""
+
+    user: Node
+    assistant: Node
+
+
+@dataclass(frozen=True)
+class ListSpec:
+    """A list in an item. A condition has its order under the same name."""
+
+    name: str
+    # One column holds a list, and several columns are a list. With none, it is the options.
+    columns: tuple[str, ...] = ()
+    # Set where answers name the columns: for each of the data's answers, the one that now says it.
+    mirror: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    # Jinja that makes a row's question. None where an lm-eval task does.
+    template: str | None = None
+    # The column that takes the question's place for an item with no examples.
+    bare_question: str | None = None
+    # The answers, or the column that holds them. Empty if a task has them, or for free text.
+    choices: tuple[str, ...] | str = ()
+    # They stand for `choices`, in items and in examples.
+    label_words: tuple[str, ...] = ()
+    # What the choices are listed under. The marks are then the answers.
+    marks: tuple[str, ...] = ()
+    # The lists that aren't in the data's own order.
+    lists: tuple[ListSpec, ...] = ()
+    # One of these two is the prompt.
+    text: Node | None = None
+    messages: tuple[MessageLayout | ExampleTurns, ...] | None = None
+    # Whether the system message may join the user's, for a chat template with no system role.
+    system_may_move: bool = False
+    # What is scored for each answer. None if a reply has more before its answer than we can know.
+    continuation: Node | None = None
+    # It ends every continuation if one starts another, as 1 starts 10.
+    ending: str = ""

@@ -43,6 +43,8 @@ def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
     is_new_plan = isinstance(parsed, Plan) and not is_old(stored)
     if is_new_plan and (conflict := next(conflicts(cast(Plan, parsed).study), None)):
         raise StoredFileError(f"{place}: {conflict}")
+    if is_new_plan and cast(Plan, parsed).layouts is None:
+        raise StoredFileError(f"{place}: layouts: this key is required")
     if isinstance(parsed, Manifest):
         place = f"{place}, settings"
         settings = parse_section(RunSettings, parsed.settings, place, StoredFileError)

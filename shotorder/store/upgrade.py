@@ -66,10 +66,16 @@ def _plan_from_1(plan: Document) -> None:
 
 def _export_from_2(export: Document) -> None:
     del export["recipe"]["rules"]
-    if order := export["recipe"]["style"].get("option_order"):
+    style, lists = export["recipe"]["style"], []
+    if order := style.pop("option_order", None):
         order["seed"] = f"{order['seed']}:options"
         if order["design"] == "reverse":
             order["number"] = 0
+        lists.append({"spec": {"name": "option_order"}, "order": order})
+    if swap := style.pop("swap", None):
+        spec = {"name": "swap", "columns": swap["columns"], "mirror": swap["answers"]}
+        lists.append({"spec": spec, "order": {"design": "reverse", "number": 0, "seed": 0}})
+    _add(style, lists=lists)
 
 
 def _add(section: Document, **keys: Any) -> None:
