@@ -34,7 +34,7 @@ _RUN_FOLDER = r"^(?:Run folder:|The plan is frozen in) (.+?)(?:plan\.json;.*)?$"
 
 def shotorder(*arguments, code=0):
     result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
-    assert result.exit_code == code, result.output
+    assert code in (None, result.exit_code), result.output
     if Expectations.current and not code and arguments[0] in ("run", "search", "confirm"):
         for place in re.findall(_RUN_FOLDER, result.stdout, re.MULTILINE)[-1:]:
             Expectations.current.check(Path(place))
