@@ -1,8 +1,11 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
+
+Entry = TypeVar("Entry")
 
 
 class ShotorderError(Exception):
@@ -59,3 +62,10 @@ def needs_extra(extra: str, subject: str) -> Iterator[None]:
         raise InputError(
             f'{subject} needs the {extra} package. In a clone, run: pip install ".[{extra}]"'
         ) from None
+
+
+def registered(registry: Mapping[str, Entry], name: str, key: str) -> Entry:
+    """The engine, selector or metric that the study's `key` names."""
+    if name not in registry:
+        raise InputError(f"{key} must be {' or '.join(map(repr, registry))}, not {brief(name)}")
+    return registry[name]

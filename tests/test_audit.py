@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 from helpers import HOSTED, ROOT, Bench, read_json, read_lines, reseal, shotorder, write_lines
@@ -13,14 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shotorder.analysis import intervals, significance
-from shotorder.audit import contrasts, factors, prompts, replies
-from shotorder.audit.conditions import cross_factors, derive_contrasts
-from shotorder.audit.derivation import Derivation
-from shotorder.audit.factors import AuditedFactor
-from shotorder.audit.levels import AnswerShape, FactorLevel
-from shotorder.data.files import Access
-from shotorder.store.folder import RunFolder
-from shotorder.study.schema import StudyConfig
+from shotorder.audit import contrasts
 
 
 @pytest.fixture(scope="module")
@@ -204,15 +196,11 @@ def test_checks_survive_optimised_python(out):
 
 
 def change_prompt_rules(monkeypatch):
-    rebuild = prompts.Rebuilder.rebuild
-    monkeypatch.setattr(
-        prompts.Rebuilder, "rebuild", lambda self, x: rebuild(self, replace(x, instruction="New."))
-    )
+    monkeypatch.setattr("shotorder.study.wording.CHOOSE", "Pick from {answers}")
 
 
 def change_reply_rules(monkeypatch):
-    monkeypatch.setattr(replies.ReplyReader, "_free_text", lambda *_: "new")
-    monkeypatch.setattr(replies.ReplyReader, "_grade", lambda *_: None)
+    monkeypatch.setattr("shotorder.prompts.replies.ReplyReader._grade", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -224,46 +212,6 @@ def test_a_new_run_audits_by_the_present_rules(judge, endpoint, monkeypatch, cha
     out = judge.run(model=HOSTED, generation={"repeats": 1})
     change(monkeypatch)
     assert expected in failure(out, "--private", f"{out}-private")
-
-
-def add_tone(monkeypatch, **polite):
-    levels = [FactorLevel("plain", "plain"), FactorLevel("polite", "polite", polite)]
-    tone = AuditedFactor("tone", lambda _: levels)
-    monkeypatch.setattr(factors, "FACTORS", [*factors.FACTORS, tone])
-
-
-def test_an_added_factor_is_crossed_and_contrasted(monkeypatch):
-    add_tone(monkeypatch, instruction="Please.")
-    study = StudyConfig.model_validate({"model": "unused"})
-    crossed = cross_factors(study, AnswerShape(), [("A", [1, 2])], None)
-    assert [(x.name, x.group, settings.instruction) for x, settings in crossed] == [
-        ("zero_plain", None, None),
-        ("zero_polite", None, "Please."),
-        ("A_forward_plain", "A_plain", None),
-        ("A_reverse_plain", "A_plain", None),
-        ("A_forward_polite", "A_polite", "Please."),
-        ("A_reverse_polite", "A_polite", "Please."),
-    ]
-    assert derive_contrasts([condition for condition, _ in crossed]) == [
-        ("zero_plain", "A_forward_plain"),
-        ("zero_plain", "A_reverse_plain"),
-        ("zero_polite", "A_forward_polite"),
-        ("zero_polite", "A_reverse_polite"),
-        ("A_forward_plain", "A_reverse_plain"),
-        ("A_forward_polite", "A_reverse_polite"),
-        ("zero_plain", "zero_polite"),
-        ("A_forward_plain", "A_forward_polite"),
-        ("A_reverse_plain", "A_reverse_polite"),
-    ]
-
-
-def test_prompts_are_rebuilt_from_what_a_level_changes(out, monkeypatch):
-    add_tone(monkeypatch, instruction="Please.", template="Request: {{ticket}}\nTeam:")
-    derived = Derivation(RunFolder(out).resources(Access()), 1024, None)
-    texts = {x.name: derived.rebuild(x, derived.items[0]).contexts[0] for x in derived.conditions}
-    plain = texts["A_reverse_plain"]
-    assert plain.count("Ticket:") == 4
-    assert texts["A_reverse_polite"] == "Please.\n\n" + plain.replace("Ticket:", "Request:")
 
 
 @pytest.mark.parametrize(

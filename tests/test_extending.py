@@ -1,20 +1,21 @@
-"""A new backend, factor or schedule needs no change to the loop, the analysis or the report."""
+"""Each kind of addition is a few lines, with no change in the audit, statistics or report."""
 
 import ast
 import re
 from dataclasses import dataclass, replace
+from itertools import islice, product
 
 import pytest
-from helpers import ROOT, prompts_of, read_json, read_lines, shotorder
+from helpers import HOSTED, ROOT, prompts_of, read_json, read_lines, shotorder, tickets, write_lines
 
 import shotorder as api
-from shotorder.audit import factors as audited
-from shotorder.audit.levels import FactorLevel
 from shotorder.backends.interface import Backend, ModelRunner, RunnerInfo
 from shotorder.data.files import Access
 from shotorder.design import factors
-from shotorder.design.factor import Factor
+from shotorder.design.factor import Factor, ItemListFactor
 from shotorder.design.schedule import Round, full_grid
+from shotorder.design.selection import SELECTORS
+from shotorder.prompts.metrics import METRICS, TextMetric
 from shotorder.prompts.render import Renderer
 from shotorder.prompts.style import PromptStyle
 from shotorder.running import choose
@@ -72,17 +73,15 @@ class Tone(Factor):
 
 
 @pytest.fixture
-def with_tone(monkeypatch):
-    levels = [FactorLevel(x, x, {"instruction": text}) for x, text in TONES.items()]
-    second_opinion = audited.AuditedFactor("tone", lambda _: levels)
-    monkeypatch.setattr(audited, "FACTORS", [*audited.FACTORS, second_opinion])
-    factors.FACTORS.append(Tone)
-    yield
-    factors.FACTORS.pop()
+def add_factor():
+    usual = list(factors.FACTORS)
+    yield factors.FACTORS.append
+    factors.FACTORS[:] = usual
 
 
 @pytest.mark.figures
-def test_a_toy_factor(bench, with_tone):
+def test_a_toy_factor(bench, add_factor):
+    add_factor(Tone)
     out = bench.run()
     plan, analysis = read_json(out / "plan.json"), read_json(out / "analysis.json")
     names = [each["name"] for each in plan["conditions"]]
@@ -98,6 +97,87 @@ def test_a_toy_factor(bench, with_tone):
     assert [each["level"] for each in analysis["factors"]["tone"]] == list(TONES)
     assert "By tone, mean accuracy" in (out / "report.html").read_text()
     assert set(api.read_run(out).table()["tone"].to_pylist()) == set(TONES)
+
+
+class NotesOrder(ItemListFactor):
+    """A new kind of list: the entries of a column, of which each row has its own number."""
+
+    name, columns, designs = "notes_order", ("notes",), ("latin",)
+
+
+def with_notes(bench):
+    for name in ("pool", "items"):
+        rows = read_lines(bench.folder / f"{name}.jsonl")
+        notes = [[f"note {n}" for n in range(2 + int(row["id"]) % 3)] for row in rows]
+        rows = [row | {"notes": own} for row, own in zip(rows, notes, strict=True)]
+        write_lines(bench.folder / f"{name}.jsonl", rows)
+    return {"template": "{% for note in notes %}{{note}}; {% endfor %}{{ticket}}\nTeam:"}
+
+
+@pytest.mark.figures
+def test_a_new_kind_of_list(bench, add_factor):
+    add_factor(NotesOrder)
+    out = bench.run(prompt=with_notes(bench), examples={"sets": 1}, orders="forward")
+    plan, prompts = read_json(out / "plan.json"), prompts_of(out)
+    levels = ["forward", "latin-2", "reverse", "latin-4"]
+    assert [x["name"] for x in plan["conditions"][:4]] == [f"zero_{level}" for level in levels]
+    assert {2 + item % 3 for item in plan["items"]} > {4}
+    for condition, item in product(plan["conditions"][:4], plan["items"]):
+        shown = list(map(int, re.findall(r"note (\d)", prompts[condition["name"], item])))
+        assert shown == condition["orders"]["notes_order"][str(2 + item % 3)]
+    assert read_json(out / "manifest.json")["verification"]["records"] == 32
+    assert read_json(out / "analysis.json")["factor_effects"]["notes_order"]["levels"] == 4
+    assert set(api.read_run(out).table()["notes_order"].to_pylist()) == set(levels)
+    assert "notes order" in (out / "report.html").read_text()
+    shotorder("export", out, "--choose", "zero_reverse", "--out", bench.folder / "export")
+    row = {"notes": ["a", "b", "c", "d"], "ticket": "Hi"}
+    assert api.load_prompt(bench.folder / "export").render(row) == "d; c; b; a; Hi\nTeam:"
+
+
+def shortest(candidates, screen, sets, shots):
+    """A new selector: the rows with the shortest texts."""
+    by_length = sorted(candidates.walk, key=lambda index: len(candidates.pool.question(index)))
+    taken = list(islice(filter(screen.take, by_length), sets * shots))
+    return [taken[start::sets] for start in range(sets)]
+
+
+def test_a_new_selector(bench, monkeypatch):
+    monkeypatch.setitem(SELECTORS, "shortest", shortest)
+    out = bench.run(examples={"select": "shortest"})
+    lengths = {int(row["id"]): len(row["ticket"]) for row in tickets("pool")}
+    shown = {
+        x for condition in read_json(out / "plan.json")["conditions"] for x in condition["examples"]
+    }
+    assert sorted(map(lengths.get, shown)) == sorted(lengths.values())[:6]
+    assert list(read_json(out / "analysis.json")["sets"]) == ["A", "B"]
+
+
+class Mentions(TextMetric):
+    """A new metric: the reply is right if it has a label anywhere."""
+
+    def answer(self, line, labels, is_extracted):
+        return line.lower()
+
+    def is_right(self, answer, labels):
+        return any(label.lower() in answer for label in labels)
+
+
+def test_a_new_metric(bench, endpoint, monkeypatch):
+    monkeypatch.setitem(METRICS, "mentions", Mentions())
+    endpoint.answer = lambda _: "I would ask Billing, or else Shipping"
+    changes = {"prompt": {"choices": None}, "scoring": None, "items": {"count": 10}}
+    out = bench.run(model=HOSTED, generation={"match": "mentions"}, **changes)
+    teams = {int(row["id"]): row["team"] for row in tickets("items")}
+    right = sum(teams[item] != "account" for item in read_json(out / "plan.json")["items"])
+    assert 0 < right < 10
+    assert read_json(out / "analysis.json")["conditions"]["A_forward"]["correct"] == right
+    assert "which of them are right" in shotorder("audit", out).stdout
+
+
+def test_a_name_that_nobody_added_is_refused(bench):
+    assert "examples.select must be" in bench.refusal(examples={"select": "x"})
+    free_text = {"scoring": None, "prompt": {"choices": None}}
+    assert "generation.match must be" in bench.refusal(generation={"match": "x"}, **free_text)
 
 
 @dataclass
@@ -128,7 +208,7 @@ def test_a_schedule_of_several_rounds(bench):
     assert (out / "summary.json").read_bytes() == (whole / "summary.json").read_bytes()
 
 
-def test_a_prompt_spec_renders_a_new_row_with_no_study_or_tokenizer():
+def test_a_renderer_renders_a_new_row_with_no_study_or_tokenizer():
     style = PromptStyle("{{text}}?", choices="options", instruction="Pick.")
     prompt = Renderer(style).render({"text": "Tea", "options": ["yes", "no"]})
     assert (prompt.text, prompt.continuations) == ("Pick.\n\nTea?", (" yes", " no"))

@@ -207,7 +207,9 @@ def make_cheap(monkeypatch):
     remember(write, "contrasts", pickle.dumps)
     remember(ModelFiles, "_refuse_unpinned", lambda x, *rest: (repr(x.study.model), rest))
     remember(
-        _Audit, "_derive", lambda x: ((x.folder.path / "plan.json").read_bytes(), x.resources.base)
+        _Audit,
+        "_check_plan",
+        lambda x: ((x.folder.path / "plan.json").read_bytes(), x.resources.base),
     )
     monkeypatch.setattr(AuditLog, "add", stop)
     monkeypatch.setattr("shotorder.analysis.effects.draws_for", lambda _: 99)

@@ -1,18 +1,17 @@
-"""Reading a reply: it is right, wrong or unreadable, and the audit reads it in the same way."""
+"""Reading a reply: it is right, wrong or unreadable."""
 
 import json
+import random
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
 import pytest
-from helpers import HELPFUL, HOSTED, POLITE, ROOT, read_lines
+from expectations import FOLDER
+from helpers import HELPFUL, HOSTED, POLITE, ROOT, read_lines, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shotorder.audit import judges as audited_judges
-from shotorder.audit import replies as audited
-from shotorder.audit.rebuilt import Asked
 from shotorder.data.files import Access
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
@@ -27,7 +26,7 @@ SENTIMENTS = ("negative", "positive")
 
 
 class Readers:
-    """The run's reader and the audit's, for one study."""
+    """The reader of one study."""
 
     def __init__(self, **keys):
         base = {"model": HOSTED, "data": {"pool": "x", "items": "x"}}
@@ -38,24 +37,13 @@ class Readers:
         resources = Resources(study, Path(), Access())
         self.rubric = Rubric(resources) if study.judge else None
         self.run = ReplyReader(resources, self.rubric)
-        self.graded = audited_judges.graded_criteria(study, study.judge) if study.judge else {}
-        self.audit = audited.ReplyReader(study, self.graded, is_free_text=study.is_free_text)
 
     def read(self, reply, choices=(), gold=0, criterion=None):
-        question, values = "x\nSentiment:", None
         if criterion:
-            choices, values = self.graded[criterion].answers, self.graded[criterion].values
+            choices = self.rubric.criteria[criterion].answers
         accepted = choices if self.study.is_free_text else choices[gold : gold + 1]
-        answer = self.run.read(reply, Item(0, {}, question, choices, gold, accepted), criterion)
-        names = self.graded[criterion].said if criterion else {}
-        asked = Asked(
-            question, list(choices), gold, criterion, values, meanings=list(choices), names=names
-        )
-        found = self.audit.mark(self.audit.read([(None, reply)] * 3, asked), asked)
-        assert found.model_dump(exclude={"reply_sha256"}) == answer.model_dump(
-            exclude={"reply_sha256"}
-        )
-        return answer
+        item = Item(0, {}, "x\nSentiment:", choices, gold, accepted)
+        return self.run.read(reply, item, criterion)
 
 
 @cache
@@ -360,15 +348,22 @@ EXTRACTS = [None, "last-line", "first-line", {"json": "score"}, {"regex": r"(\d|
 EXTRACTS += [{"regex": r".(\d|met|B)."}, {"regex": r"[-N](\d|met)[/ ]?"}]
 
 
-@pytest.mark.slow
-@settings(max_examples=700)
-@given(st.lists(st.sampled_from(PIECES), max_size=7).map("".join), st.sampled_from(EXTRACTS))
-def test_the_audit_reads_any_reply_as_the_run_does(reply, extract):
+def readings_of(reply, extract):
     generation = {"extract": extract} if extract else {}
-    for criterion in (HELPFUL, POLITE, LETTERED):
-        grade(reply, criterion, **generation)
-    choice(reply, ("positive", "B", "a"), **generation)
-    for match in ("text", "number"):
-        outcome(reply, "1", match=match, **generation)
     together = readers(judge={"criteria": [HELPFUL, POLITE], "calls": "all-in-one"})
-    together.read(reply, criterion="polite")
+    return [
+        *(grade(reply, criterion, **generation) for criterion in (HELPFUL, POLITE, LETTERED)),
+        choice(reply, ("positive", "B", "a"), **generation),
+        *(outcome(reply, "1", match=match, **generation) for match in ("text", "number")),
+        together.read(reply, criterion="polite").prediction,
+    ]
+
+
+def test_jumbled_replies_are_read_as_they_were_recorded(request):
+    rng, path, readings = random.Random(0), FOLDER / "jumbled-replies.jsonl", []
+    for _ in range(400):
+        reply, extract = "".join(rng.choices(PIECES, k=rng.randint(1, 5))), rng.choice(EXTRACTS)
+        readings.append([reply, extract, *readings_of(reply, extract)])
+    if request.config.getoption("--record"):
+        write_lines(path, readings)
+    assert readings == read_lines(path)

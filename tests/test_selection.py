@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
@@ -11,10 +11,6 @@ from helpers import TEAMS, prompts_of, read_json, read_lines, tickets, write_lin
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotorder.audit import examples as audited
-from shotorder.audit.conditions import cross_factors, derive_contrasts
-from shotorder.audit.levels import AnswerShape
-from shotorder.audit.rows import read_sources
 from shotorder.data.files import Access
 from shotorder.data.golds import read_rows
 from shotorder.data.resources import Resources
@@ -88,12 +84,17 @@ def test_draws_are_exact_balanced_and_free_of_leaks(random, select, width, sets,
             assert max(counts.values()) - min(counts[name] for name in classes) <= 1
         if select == "coverage":
             assert len(counts) == min(shots, width)
-    item_source, pool_source = read_sources(resources)
-    leaks = set(map(item_source.text, item_source.rows))
-    rows = list(pool_source.rows)
-    draws = audited.ordinary_draws(resources, pool_source, rows)
-    again = audited.choose_sets(resources.study, pool_source, rows, leaks, lambda _: True, draws)
-    assert again == [(each.name, each.members) for each in drawn]
+    # No usable row is passed over: in hash order, each class's first new texts are the ones drawn.
+    if select != "coverage":
+        seen = {row["text"].split()[1] for row in items}
+        usable = defaultdict(list)
+        for n in sorted(range(120), key=lambda n: hashlib.sha256(f"{seed}:{n}".encode()).digest()):
+            if pool[n]["text"].split()[1] not in seen:
+                seen.add(pool[n]["text"].split()[1])
+                usable[pool[n]["label"] if select == "balanced" else ""].append(n)
+        taken = {n for each in drawn for n in each.members}
+        for rows in usable.values():
+            assert set(rows[: len(taken.intersection(rows))]) == taken.intersection(rows)
 
 
 def labels_drawn(classes, **examples):
@@ -127,7 +128,7 @@ designs = st.one_of(
     seed=st.integers(0, 99),
     small=st.integers(1, 4),
 )
-def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed, small):
+def test_conditions_are_distinct_permutations(listed, seed, small):
     listed = [x for x in listed if not isinstance(x, int)] + [
         x for x in listed if isinstance(x, int)
     ][:1]
@@ -146,10 +147,10 @@ def test_conditions_are_distinct_permutations_and_the_audit_agrees(listed, seed,
         sorted(x.examples) == [f"{x.set}{n}" for n in range(x.shots)] for x in conditions[1:]
     )
     assert len(contrasts(conditions)) <= 4 * len(conditions)
-    assert [
-        condition for condition, _ in cross_factors(study, AnswerShape(), sets, None)
-    ] == conditions
-    assert derive_contrasts(conditions) == contrasts(conditions)
+    named = {condition.name: condition for condition in conditions}
+    for first, second in contrasts(conditions):
+        differing = named[first].levels.items() - named[second].levels.items()
+        assert len(differing) == 1
 
 
 @given(design=designs.filter(lambda x: not isinstance(x, list)), shots=st.integers(4, 6))

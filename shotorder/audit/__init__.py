@@ -1,5 +1,5 @@
-"""Recheck a run folder.
+"""Check a run folder, for forgery and for our own bugs.
 
-This package repeats the runner's logic on purpose, written a second time from the definitions in
-docs/methods.md. It shares only the reading of files and the Jinja sandbox.
+`replay.py` runs the real planner, search and reply reader again, which shows a forgery. The other
+modules import no planner, renderer, token cutter or statistics, so they can show a bug in those.
 """

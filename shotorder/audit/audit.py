@@ -6,17 +6,19 @@ from pathlib import Path
 
 from shotorder.audit.confirmations import finished_confirmations, private_folder_of
 from shotorder.audit.contrasts import check_contrasts
-from shotorder.audit.derivation import Derivation
+from shotorder.audit.draws import check_draws
 from shotorder.audit.log import AuditLog
 from shotorder.audit.manifest import check_manifest
-from shotorder.audit.plan import check_plan
+from shotorder.audit.orders import check_orders
 from shotorder.audit.probes import generated_probes
+from shotorder.audit.prompts import Prompts
 from shotorder.audit.records import RecordChecker, Tally
+from shotorder.audit.replay import Replay
 from shotorder.audit.rescore import Rescoring, rescore
 from shotorder.audit.reuse import check_reuse
 from shotorder.audit.saved_prompts import check_saved_prompts
 from shotorder.audit.saved_requests import check_saved_requests
-from shotorder.audit.search import Replay, due_items, verified_records
+from shotorder.audit.search import check_rounds, check_test_of_choice, due_items, verified_records
 from shotorder.audit.totals import check_summary
 from shotorder.audit.written import WrittenChecker
 from shotorder.data.files import Access
@@ -116,62 +118,65 @@ class _Audit:
             raise InputError("Written answers have no scores to compute again; remove --rescore")
         for name, problem in self.folder.unplanned(plan, self.manifest):
             log.add(name, problem)
-        derived = self._derive()
-        if not derived:
+        replay = self._check_plan()
+        if not replay:
             return
-        tally = self._check_records(derived)
+        tally = self._check_records(replay)
         check_reuse(self.folder, plan, self.manifest, log)
         if not plan.study.generation:
-            self._check_scores(derived)
+            self._check_scores(replay.prompts)
         for confirmation in finished_confirmations(self.folder, plan, self.manifest, tally, log):
             self._check_confirmation(confirmation)
 
-    def _derive(self) -> Derivation | None:
-        """What the study's rules imply, compared with the plan. None if they can't be applied."""
-        plan, resources = self.plan, self.resources
+    def _check_plan(self) -> Replay | None:
+        """None if the study's rules can't be applied to the data."""
+        plan, resources, log = self.plan, self.resources, self.log
         # Files and trust that the auditor must supply are no fault of the run.
         resources.fetch_data()
         if not plan.study.model.hosted:
             resources.model.folder(weights=resources.model.has_weights)
             resources.model.load_tokenizer()
         try:
-            limit = plan.tokenization.max_tokens
-            derived = Derivation(resources, limit, plan.confirmation, bool(plan.search))
-            check_plan(plan, derived, self.log)
+            replay = Replay.of(plan, resources)
+            replay.check_plan(log)
+            check_draws(replay.prompts, replay.draws(), log)
+            check_orders(replay.prompts, replay.designs(), log)
+            replay.prompts.check(log)
         except (InputError, ValueError, LookupError, TypeError) as error:
-            self.log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
-            self.log.read_differently["files"] += 1
+            log.add(PLAN, f"its rules can't be applied to the data: {first_line(error)}")
+            log.read_differently["files"] += 1
             return None
-        return derived
+        return replay
 
-    def _check_records(self, derived: Derivation) -> Tally:
+    def _check_records(self, replay: Replay) -> Tally:
         """Check the records and all that is counted from them. Returns their tally."""
         folder, plan, manifest, log = self.folder, self.plan, self.manifest, self.log
+        prompts, derived = replay.prompts, replay.prompts.plan
         items = derived.items[:2] if manifest.smoke else derived.items
-        due = {each.name: items for each in derived.conditions}
+        due = dict.fromkeys(prompts.conditions, items)
         if plan.search:
             due = due_items(folder.search_log(), derived)
-        written = (
-            WrittenChecker(derived, plan, self.private, log) if plan.study.generation else None
-        )
-        tally = RecordChecker(derived, manifest, log, RECORDS, due, written).check(folder, plan)
+        written = None
+        if plan.study.generation:
+            written = WrittenChecker(prompts, replay, plan, self.private, log)
+        tally = RecordChecker(prompts, manifest, log, RECORDS, due, written).check(folder, plan)
         log.notes += [
             f"Plan SHA-256: {manifest.plan_sha256}",
             f"Rebuilt {tally.records:,} records in {len(derived.conditions):,} conditions, and "
             f"{len(derived.contrasts):,} contrasts; {tally.verified:,} records carry lm-eval's "
             "scores.",
         ]
-        probes = self._check_probes(derived)
-        check_summary(folder.summary(), derived, due, tally, log)
+        probes = self._check_probes(prompts)
+        check_summary(folder.summary(), prompts, due, tally, log)
         if not log.count:
             check_contrasts(folder, plan, tally, log)
         if plan.search:
-            self._check_search(plan.search, derived, tally)
+            self._check_search(plan.search, replay, tally)
         check_manifest(manifest, plan, tally, probes, log)
         if manifest.smoke:
             log.notes.append("This is a smoke run of two items, not the study's result.")
         if self.private:
-            check_saved_prompts(self.private, manifest, derived, tally, probes, log)
+            check_saved_prompts(self.private, manifest, prompts, tally, probes, log)
             log.notes.append(f"The prompts in {self.private} are the plan's.")
         if written:
             written.finish(manifest)
@@ -179,40 +184,44 @@ class _Audit:
                 check_saved_requests(self.private, log)
         return tally
 
-    def _check_search(self, rule: Search, derived: Derivation, tally: Tally) -> None:
-        if self.manifest.smoke or self.plan.confirmation:
-            self.log.add(PLAN, "a search is neither a smoke run nor a confirmation")
-        if self.log.count:
-            self.log.notes.append("The search wasn't replayed, as its records are unsound.")
+    def _check_search(self, search: Search, replay: Replay, tally: Tally) -> None:
+        folder, manifest, log = self.folder, self.manifest, self.log
+        if manifest.smoke or self.plan.confirmation:
+            log.add(PLAN, "a search is neither a smoke run nor a confirmation")
+        if log.count:
+            log.notes.append("The search wasn't replayed, as its records are unsound.")
             return
-        replay = Replay(self.folder, self.plan, rule, derived, self.log)
-        replay.check(self.manifest)
-        if isinstance(amount := self.manifest.settings["verify"], int):
-            logged = self.folder.search_log()
-            tally.verifiable = verified_records(logged, self.plan, len(replay.items), amount)
+        labelled, logged = replay.check_search(folder, search, log), folder.search_log()
+        if not log.count:
+            check_rounds(logged, replay.prompts, search.budget, replay.anchors, log)
+            check_test_of_choice(folder, manifest, replay.anchors, log)
+            log.notes.append(f"Replayed the search's {len(logged.rounds)} rounds and its choice.")
+        if isinstance(amount := manifest.settings["verify"], int):
+            tally.verifiable = verified_records(logged, self.plan, labelled, amount)
 
-    def _check_probes(self, derived: Derivation) -> Tally:
+    def _check_probes(self, prompts: Prompts) -> Tally:
         folder, plan, manifest, log = self.folder, self.plan, self.manifest, self.log
         generated: dict[str, list[str]] = {}
         if plan.generates_probes and not manifest.smoke:
-            generated, derived.generated = generated_probes(folder, self.private, plan, log)
-        common: list[RowId] = [] if manifest.smoke else [*derived.probes]
-        due = {x.name: [*common, *generated.get(x.group or "", [])] for x in derived.conditions}
-        probes = RecordChecker(derived, manifest, log, PROBES, due).check(folder, plan)
+            generated, prompts.generated = generated_probes(folder, self.private, plan, log)
+        common: list[RowId] = [] if manifest.smoke else [*prompts.plan.probes]
+        conditions = prompts.plan.conditions
+        due = {x.name: [*common, *generated.get(x.group or "", [])] for x in conditions}
+        probes = RecordChecker(prompts, manifest, log, PROBES, due).check(folder, plan)
         if probes.records:
             log.notes.append(f"Checked {probes.records:,} records of probes.")
         if generated and not self.private:
             log.notes.append("The text of generated probes went unchecked; --private DIR has it.")
         return probes
 
-    def _check_scores(self, derived: Derivation) -> None:
+    def _check_scores(self, prompts: Prompts) -> None:
         if not self.rescoring.records:
             note = "No score was computed again; --rescore N does that."
             if not self.resources.model.has_weights:
                 note += " The weights aren't here, and went unchecked."
             self.log.notes.append(note)
         elif not self.log.count:
-            rescore(self.folder, derived, self.manifest, self.rescoring, self.log)
+            rescore(self.folder, prompts, self.manifest, self.rescoring, self.log)
 
     def _check_confirmation(self, folder: RunFolder) -> None:
         """The same audit of a subfolder, which has this run's study and so its files."""

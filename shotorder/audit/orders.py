@@ -1,54 +1,120 @@
-"""The audit's own order designs, and the names of their orders."""
+"""What must hold of the orders of any list, and of the conditions that a contrast compares."""
 
 import math
-from collections.abc import Iterator
-from itertools import count, permutations
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
-from shotorder.audit.examples import shuffled
+from shotorder.audit.log import AuditLog
+from shotorder.audit.prompts import Prompts
+from shotorder.store.folder import PLAN
+from shotorder.store.formats import Condition, Level, Plan
+from shotorder.store.layout import OPTION_ORDER, Layout
 
-
-def orders_of(design: Any, size: int, seed: int) -> Iterator[list[int]]:
-    """The orders that one entry of `orders` gives for `size` examples, as positions from 0."""
-    slots = list(range(size))
-    if size < 2 or design == "forward":
-        yield slots
-    elif design == "reverse":
-        yield slots[::-1]
-    elif design == "all":
-        yield from map(list, permutations(slots))
-    elif design == "swap-middle":
-        yield from (slots, slots[:1] + slots[1:-1][::-1] + slots[-1:])
-    elif design == "move-last":
-        for before in range(size - 1, -1, -1):
-            yield sorted(slots, key=lambda n: before - 0.5 if n == size - 1 else n)
-    elif design == "latin":
-        first = [0]
-        for step in range(1, size):
-            first.append((first[-1] + (step if step % 2 else -step)) % size)
-        place = {symbol: n for n, symbol in enumerate(first)}
-        square = [[place[(symbol + row) % size] for symbol in first] for row in slots]
-        yield from square + ([row[::-1] for row in square] if size % 2 else [])
-    elif isinstance(design, list):
-        yield [n - 1 for n in design if n <= size]
-    else:
-        yield slots
-        seen, draws, wanted = {tuple(slots)}, count(), min(design, math.factorial(size))
-        while len(seen) < wanted:
-            order = shuffled(slots, f"{seed}:{next(draws)}")
-            if tuple(order) not in seen:
-                seen.add(tuple(order))
-                yield order
+Design = str | int | Sequence[int]
+Permutation = tuple[int, ...]
+_EXAMPLE_FACTORS = {"set", "shots", "order"}
+_FORWARD, _REVERSE = ("forward", "as-given", "unswapped"), ("reverse", "reversed", "swapped")
 
 
-def order_name(design: Any, position: int, number: int, order: list[int]) -> str:
-    """The name of order `number` of the design at `position` in `orders`, both from 0."""
-    if order == sorted(order):
-        return "forward"
-    if order == sorted(order, reverse=True):
-        return "reverse"
-    if isinstance(design, list):
-        return f"list-{position + 1}"
+def check_orders(prompts: Prompts, designs: Mapping[str, Sequence[Design]], log: AuditLog) -> None:
+    """`designs` has those of each list, by its factor's name."""
+    plan = prompts.plan
+    # By list and part, and then by the list's longest length, each level's order.
+    lists: dict[tuple[str, object], dict[int, dict[Level, Permutation]]] = defaultdict(dict)
+    for condition in plan.conditions:
+        place = f"{PLAN}, condition {condition.name}"
+        for problem in _problems(condition, prompts.layout(condition)):
+            log.add(place, problem)
+        for name, permutations in _orders_of(condition).items():
+            order = max(permutations, key=len)
+            levels = lists[name, (condition.judge, condition.criterion)].setdefault(len(order), {})
+            if levels.setdefault(condition.levels[name], order) != order:
+                log.add(place, f"its level of {name} is another order elsewhere")
+    # A confirmation has only some of the conditions.
+    if plan.confirmation:
+        return
+    for (name, _), by_length in lists.items():
+        levels = by_length[max(by_length)]
+        orders = set(levels.values())
+        if len(orders) < len(levels):
+            log.add(PLAN, f"two levels of {name} are the same order")
+        for design in designs[name]:
+            if not _holds(design, orders, is_alone=len(designs[name]) == 1):
+                log.add(PLAN, f"the orders of {name} aren't those of the design {design}")
+    _check_contrasts(plan, prompts.conditions, log)
+
+
+def _orders_of(condition: Condition) -> dict[str, list[Permutation]]:
+    """By list, its order at each of its lengths."""
+    orders = {name: list(map(tuple, x.values())) for name, x in (condition.orders or {}).items()}
+    if condition.shots:
+        orders["order"] = [tuple(position - 1 for position in condition.permutation)]
+    return orders
+
+
+def _problems(condition: Condition, layout: Layout) -> Iterator[str]:
+    specs = {spec.name: spec for spec in layout.lists}
+    for name, permutations in _orders_of(condition).items():
+        level, forward = condition.levels[name], [tuple(range(len(x))) for x in permutations]
+        if [tuple(sorted(order)) for order in permutations] != forward:
+            yield f"its {name} is no permutation"
+        elif level in _FORWARD and permutations != forward:
+            yield f"its {name} isn't the forward order"
+        elif level in _REVERSE and max(permutations, key=len) != max(forward, key=len)[::-1]:
+            yield f"its {name} isn't the reverse order"
+        elif name != "order" and (name in specs) != (permutations != forward):
+            yield f"its layout doesn't follow its {name}"
+    places = {}
+    for count, shown in (condition.orders or {}).get(OPTION_ORDER, {}).items():
+        places[count] = sorted(range(len(shown)), key=shown.__getitem__)
+        for mirror in filter(None, (spec.mirror for spec in specs.values())):
+            places[count] = [places[count][answer] for answer in mirror]
+    if places != (condition.places or {}):
+        yield "its `places` aren't where its options stand"
+
+
+def _holds(design: Design, orders: set[Permutation], is_alone: bool) -> bool:
+    """Whether the orders have the property that the design is chosen for."""
+    length = len(next(iter(orders)))
+    forward = tuple(range(length))
+    if length < 2 or design == "forward":
+        return forward in orders
     if isinstance(design, int):
-        return f"random-{number + 1}"
-    return design if design == "swap-middle" else f"{design}-{number + 1}"
+        return len(orders) >= min(design, math.factorial(length))
+    if not isinstance(design, str):
+        return tuple(position - 1 for position in design) in orders
+    if design == "latin":
+        slots = Counter(pair for order in orders for pair in enumerate(order))
+        neighbours = Counter(pair for order in orders for pair in pairwise(order))
+        is_even = len(set(slots.values())) == len(set(neighbours.values())) == 1
+        is_whole = len(slots) == length**2 and len(neighbours) == length * (length - 1)
+        return is_whole and (is_even or not is_alone)
+    if design == "move-last":
+        others = [x for x in orders if [n for n in x if n != length - 1] == list(forward[:-1])]
+        return len(others) == length
+    if design == "cyclic":
+        return sum(all((b - a) % length == 1 for a, b in pairwise(x)) for x in orders) == length
+    if design == "all":
+        return len(orders) == math.factorial(length)
+    middle_reversed = (0, *reversed(forward[1:-1]), length - 1)
+    return (middle_reversed if design == "swap-middle" else forward[::-1]) in orders
+
+
+def _check_contrasts(plan: Plan, conditions: Mapping[str, Condition], log: AuditLog) -> None:
+    """Two conditions differ in one factor, and only where that factor acts."""
+    for first, second in plan.contrasts:
+        a, b = conditions[first], conditions[second]
+        differing = {name for name in plan.factors if a.levels.get(name) != b.levels.get(name)}
+        if b.shots and not a.shots:
+            differing = differing - _EXAMPLE_FACTORS - {"placement"} | {"shots"}
+        orders = [{k: x for k, x in (y.orders or {}).items() if k not in differing} for y in (a, b)]
+        is_alike = (a.judge, a.criterion, orders[0]) == (b.judge, b.criterion, orders[1])
+        if not differing & _EXAMPLE_FACTORS:
+            is_alike &= (a.examples, a.item_examples) == (b.examples, b.item_examples)
+        elif a.shots:
+            is_alike &= a.layout == b.layout
+        if len(differing) != 1 or not is_alike:
+            log.add(
+                f"{PLAN}, contrast {first} to {second}", "they don't differ in one factor alone"
+            )

@@ -1,46 +1,13 @@
-"""The audit's own probes, and its check of those that the model wrote."""
+"""Check the probes that the model wrote."""
 
 import json
 from pathlib import Path
-from typing import Any
 
-from shotorder.audit.examples import shuffled
 from shotorder.audit.log import AuditLog, digest
-from shotorder.audit.rows import Source
-from shotorder.data.tables import Row
 from shotorder.errors import InputError
 from shotorder.store.documents import GeneratedProbe, GeneratedProbes, GeneratedText
 from shotorder.store.folder import GENERATED, GENERATED_TEXT, RunFolder
 from shotorder.store.formats import Plan
-from shotorder.study.schema import StudyConfig
-from shotorder.study.values import RowId
-
-
-def planned_probes(
-    study: StudyConfig, like: Row, pool: Source, ids: list[RowId], barred: set[str]
-) -> dict[str, Row]:
-    """Each probe's id and row: `like` emptied, or one of `ids` whose text isn't `barred`."""
-    found = {}
-    if "content-free" in study.probes:
-        for number, filler in enumerate(["N/A", "", "[MASK]"]):
-            found[f"content-free:{number}"] = _emptied(like, filler)
-    wanted = len(found) + study.probing.pool_rows
-    for row_id in shuffled(ids, study.probing.seed) if "pool" in study.probes else []:
-        if len(found) == wanted:
-            break
-        if pool.text(row_id) not in barred:
-            barred = barred | {pool.text(row_id)}
-            found[f"pool:{row_id}"] = pool.rows[row_id]
-    return found
-
-
-def _emptied(value: Any, filler: str) -> Any:
-    match value:
-        case dict():
-            return dict(zip(value, _emptied(list(value.values()), filler), strict=True))
-        case list():
-            return [_emptied(each, filler) for each in value]
-    return filler
 
 
 def generated_probes(

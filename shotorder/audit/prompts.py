@@ -1,168 +1,151 @@
-"""The audit's own prompts and token boundaries."""
+"""Rebuild any prompt of a plan from its layout and the data, and check the plan's hashes."""
 
-import json
-from functools import cached_property
+import hashlib
+import re
+import struct
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
-from jinja2 import TemplateError
-
-from shotorder.audit.log import digest
-from shotorder.audit.own_prompt import example_reply, own_turns, scored_replies
-from shotorder.audit.rebuilt import PromptParts, RebuiltPrompt
-from shotorder.audit.rows import ShownExample
+from shotorder.audit.interpreter import AskedRow, Interpreter, Scope
+from shotorder.audit.log import AuditLog, digest
+from shotorder.audit.tokens import RebuiltPrompt, WholeTextTokenizer
 from shotorder.data.resources import Resources
+from shotorder.data.rows import ExampleRow, Item
+from shotorder.store.folder import PLAN
+from shotorder.store.formats import Condition, Plan
+from shotorder.store.layout import OPTION_ORDER, Layout
+from shotorder.study.values import RowId
 
 
-class Rebuilder:
-    """Joins the parts of a prompt, and tokenises it unless the model is hosted."""
+@dataclass(frozen=True)
+class ConditionData:
+    """What the data gives one condition's layout."""
 
-    def __init__(self, resources: Resources) -> None:
-        self._resources, self._prompt = resources, resources.study.prompt
-        self._gap = (resources.task or self._prompt).example_separator
-        self._is_hosted, self.chat_template_sha256 = resources.study.model.hosted, None
-        self.start_tokens: list[int] = []
-        if self._is_hosted:
-            return
-        self._tokenizer = tokenizer = resources.model.load_tokenizer()
-        if self._prompt.chat:
-            self.chat_template_sha256 = digest(tokenizer.get_chat_template())
-        if resources.study.model.bos == "always":
-            self.start_tokens = [tokenizer.bos_token_id]
-        elif resources.study.model.bos == "auto" and not self._prompt.chat:
-            full = tokenizer.encode("a")
-            self.start_tokens = full[: full.index(self._encode("a")[0])]
+    items: Mapping[RowId, Item]
+    # By the item's id and the example's.
+    example: Callable[[RowId, RowId], ExampleRow]
+    rubric: str
+    # What the rubric calls each grade.
+    grade_names: tuple[str, ...]
 
-    def _encode(self, text: str) -> list[int]:
-        if self._is_hosted:
-            return []
-        return list(self._tokenizer.encode(text, add_special_tokens=False))
 
-    def _started(self, head: list[int]) -> list[int]:
-        is_started = head[: len(self.start_tokens)] == self.start_tokens
-        return head if is_started else self.start_tokens + head
+class Prompts:
+    def __init__(
+        self,
+        plan: Plan,
+        resources: Resources,
+        data: Mapping[str, ConditionData],
+        probes: Mapping[RowId, Item],
+    ) -> None:
+        """`data` is by the condition's name."""
+        self.plan, self.resources, self._data, self._probes = plan, resources, data, probes
+        self.conditions = {condition.name: condition for condition in plan.conditions}
+        self.tokenizer = WholeTextTokenizer(resources)
+        # The questions of the probes that the model wrote, once they have been checked.
+        self.generated: dict[str, str] = {}
+        # The shared examples of the condition that was last rebuilt.
+        self._latest: tuple[str, list[Scope]] | None = None
 
-    def fits(self, example: ShownExample) -> bool:
-        """Whether `example` has the length that `examples.block_tokens` asks for, if any."""
-        wanted = self._resources.study.examples.block_tokens
-        block = f"{example.question}{example.separator}{example.answer}{self._gap}"
-        return wanted is None or len(self._encode(block)) == wanted
+    def layout(self, condition: Condition) -> Layout:
+        return (self.plan.layouts or [])[condition.layout or 0]
 
-    def rebuild(self, parts: PromptParts) -> RebuiltPrompt:
-        """The texts and tokens of each choice, or of the prompt alone if the model writes."""
-        contexts, continuations = self._texts(parts)
-        if self._resources.study.generation:
-            return RebuiltPrompt(
-                contexts[:1], [""], [self._started(self._encode(contexts[0]))], [[]], True
-            )
-        # A run tokenises pieces and joins them. This tokenises each whole text.
-        heads = {context: self._encode(context) for context in set(contexts)}
-        started = {context: self._started(head) for context, head in heads.items()}
-        fronts, tails, is_clean = [started[context] for context in contexts], [], True
-        for context, continuation in zip(contexts, continuations, strict=True):
-            head, whole = heads[context], self._encode(context + continuation)
-            is_clean &= len(whole) > len(head) and whole[: len(head)] == head
-            tails.append(whole[len(head) :])
-        is_adapted = self._prompt.chat and (
-            continuations != parts.choices or self._moves_system(parts)
-        )
-        return RebuiltPrompt(contexts, continuations, fronts, tails, is_clean, is_adapted)
+    def item(self, condition: Condition, item: RowId) -> Item:
+        return self._data[condition.name].items[item]
 
-    def _moves_system(self, parts: PromptParts) -> bool:
-        task = self._resources.task
-        has_system = parts.instruction or parts.rubric or (task and task.description(parts.row))
-        return bool(has_system) and not self._knows_system
+    def answers(self, condition: Condition, item: RowId | None) -> list[str]:
+        """What the model says for each of an item's answers. None stands for any probe."""
+        return self._asked(condition, self.plan.items[0] if item is None else item).answers
 
-    def _texts(self, parts: PromptParts) -> tuple[list[str], list[str]]:
-        """Each choice's context and continuation."""
-        resources, task = self._resources, self._resources.task
-        query, choices = parts.question, parts.choices
-        examples = parts.examples
-        instruction = self._gap.join(x for x in (parts.instruction, parts.rubric) if x)
-        reading = task.read(parts.row, as_example=False) if task else None
-        description = task.description(parts.row) if task else ""
-        if resources.bare_question and not examples:
-            query = str(resources.bare_question.read(parts.row))
-        reply = self._prompt.reply
-        if reply and not resources.study.generation:
-            choices = scored_replies(reply, choices)
-        blocks = [f"{x.question}{x.separator}{example_reply(x, reply)}" for x in examples]
-        if self._prompt.chat:
-            turns = self._turns(parts, query, [instruction, description], self._gap.join(blocks))
-            return self._chat(turns, choices)
-        front = instruction + self._gap + description if instruction else description
-        front += "".join(block + self._gap for block in blocks)
-        if task and task.writes:
-            return [front + query], [""]
-        space = (task or self._prompt).answer_separator
-        contexts, continuations = [], []
-        for choice in choices:
-            leads = reading is not None and reading.choices_lead
-            context = front + (choice if leads else query)
-            whole = context + space + (reading.answer if reading and leads else choice)
-            contexts.append(context.rstrip() if task else context)
-            continuations.append(whole[len(contexts[-1]) :])
-        return contexts, continuations
+    def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
+        return self._rebuild(condition, item, self._asked(condition, item))
 
-    def _turns(
-        self, parts: PromptParts, query: str, system: list[str], block: str
-    ) -> list[tuple[str, str]]:
-        """Each message's role and content. `block` is the examples as one text."""
-        turns, placement, user = [], parts.placement, [query]
-        for example in parts.examples:
-            turns.append(("user", example.question))
-            turns.append(("assistant", example_reply(example, self._prompt.reply)))
-        if self._prompt.messages:
-            places = {"item": query, "examples": block, "rubric": parts.rubric}
-            places["instruction"] = parts.instruction or ""
-            return own_turns(self._prompt.messages, parts.row, places, turns)
-        if placement and placement != "turns":
-            message, turns = system if placement.startswith("system") else user, []
-            message.insert(0 if placement.endswith("start") else len(message), block)
-        turns.append(("user", self._gap.join(filter(None, user))))
-        if not any(system):
-            return turns
-        opening = self._gap.join(filter(None, system))
-        if self._is_hosted or self._knows_system:
-            return [("system", opening), *turns]
-        return [("user", f"{opening}\n\n{turns[0][1]}"), *turns[1:]]
+    def rebuild_probe(self, condition: Condition, name: RowId) -> RebuiltPrompt | None:
+        """None for a generated probe whose text isn't here."""
+        interpreter, has_examples = self._interpreter(condition), bool(condition.shots)
+        like, question = self.item(condition, self.plan.items[0]), self.generated.get(str(name))
+        if (probe := self._probes.get(name)) and probe.probe_row:
+            like, question = probe, interpreter.item(probe.probe_row, has_examples).question
+        if question is None:
+            return None
+        asked = replace(interpreter.item(like.row, has_examples), question=question, ending=None)
+        return self._rebuild(condition, name, asked)
 
-    def _chat(
-        self, turns: list[tuple[str, str]], choices: list[str]
-    ) -> tuple[list[str], list[str]]:
-        if self._is_hosted:
-            return [json.dumps([{"role": role, "content": text} for role, text in turns])], choices
-        text = self._written(turns, prompts=True)
-        if self._resources.study.generation:
-            return [text], choices
-        if self._prompt.adapt_to_template is False:
-            return [text] * len(choices), choices
-        context, (lead, trims) = text.rstrip(" "), self._answer_form
-        lead = text[len(context) :] + lead
-        return [context] * len(choices), [lead + (x.strip() if trims else x) for x in choices]
+    def check(self, log: AuditLog) -> None:
+        """Compare the plan's tokenization, hashes and lengths with those of the rebuilt prompts."""
+        stated, rebuilt = self.plan.tokenization, self.tokenizer.tokenization
+        log.compare(PLAN, "tokenization", stated.model_dump(), rebuilt.model_dump())
+        for condition in self.plan.conditions:
+            self._check_hash(condition, log)
+            self._check_rubric(condition, log)
 
-    def _written(self, turns: list[tuple[str, str]], *, prompts: bool) -> str:
-        """By the chat template, or nothing if it refuses."""
-        messages = [{"role": role, "content": content} for role, content in turns]
-        options = {**(self._prompt.chat_options or {}), "add_generation_prompt": prompts}
-        try:
-            return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))
-        except (TemplateError, TypeError, ValueError):
-            return ""
+    def _check_hash(self, condition: Condition, log: AuditLog) -> None:
+        plan, generation = self.plan, self.plan.study.generation
+        place, running, lengths = f"{PLAN}, condition {condition.name}", hashlib.sha256(), []
+        limit = plan.tokenization.max_tokens
+        room = limit - (generation.max_tokens if generation else 0)
+        items = plan.items[:1] if plan.search else plan.items
+        for number, item in enumerate([*items, *plan.probes]):
+            probe = self.rebuild_probe(condition, item) if number >= len(items) else None
+            rebuilt = probe or self.rebuild(condition, item)
+            if not rebuilt.has_clean_boundary:
+                problem = "a token spans the join of the prompt and a candidate"
+                log.add(f"{place}, item {item!r}", problem)
+            if limit and rebuilt.length > room:
+                problem = f"{rebuilt.length} tokens are over the limit of {room}"
+                log.add(f"{place}, item {item!r}", problem)
+            if generation:
+                running.update(bytes.fromhex(digest(rebuilt.contexts[0])))
+            for context, candidate in rebuilt.sequences:
+                size = len(context) + len(candidate)
+                running.update(b"%d,%d;" % (size, len(candidate)))
+                running.update(struct.pack(f"<{size}i", *context, *candidate))
+            if not probe:
+                lengths.append(max(map(len, rebuilt.context_tokens)))
+        log.compare(place, "prompts_sha256", condition.prompts_sha256, running.hexdigest())
+        log.compare(place, "context_tokens", condition.context_tokens, (min(lengths), max(lengths)))
 
-    @cached_property
-    def _knows_system(self) -> bool:
-        if self._prompt.adapt_to_template is False:
-            return True
-        return "@system@" in self._written([("system", "@system@"), ("user", "?")], prompts=True)
+    def _check_rubric(self, condition: Condition, log: AuditLog) -> None:
+        """The rubric comes finished, so its grades' order and numbers are read from its text."""
+        data, place = self._data[condition.name], f"{PLAN}, condition {condition.name}"
+        names = data.grade_names
+        for name, answer in zip(names, self.layout(condition).choices, strict=False):
+            line = f"\n{answer.rstrip('.')}) {name}\n"
+            if answer not in (name, f"{name}.") and line not in f"{data.rubric}\n":
+                log.add(place, "a grade's number doesn't stand before it in the rubric")
+        if names and (orders := (condition.orders or {}).get(OPTION_ORDER)):
+            listed = [re.escape(names[position]) for position in orders[str(len(names))]]
+            if not re.search(r"(?:, |\n\d+\) )".join(listed), data.rubric):
+                log.add(place, "the rubric doesn't list its grades in the condition's order")
 
-    @cached_property
-    def _answer_form(self) -> tuple[str, bool]:
-        """What the template writes between its generation prompt and an answer, and if it trims."""
-        asked = self._written([("user", "@user@")], prompts=True).split("@user@")[-1]
-        tight, padded = (
-            self._written([("user", "@user@"), ("assistant", answer)], prompts=False)
-            for answer in ("@answer@", " @answer@ ")
-        )
-        if "@answer@" not in tight:
-            return "", False
-        between = tight.split("@user@")[-1].split("@answer@")[0]
-        return between.removeprefix(asked) if between.startswith(asked) else "", tight == padded
+    def _interpreter(self, condition: Condition) -> Interpreter:
+        rubric, task = self._data[condition.name].rubric, self.resources.task
+        return Interpreter(self.layout(condition), condition.orders or {}, task, rubric)
+
+    def _asked(self, condition: Condition, item: RowId) -> AskedRow:
+        row = self.item(condition, item).row
+        return self._interpreter(condition).item(row, bool(condition.examples_of(item)))
+
+    def _examples(self, condition: Condition, item: RowId) -> list[Scope]:
+        if not self._latest or self._latest[0] != condition.name or condition.item_examples:
+            interpreter, read = self._interpreter(condition), self._data[condition.name].example
+            examples = [interpreter.example(read(item, x)) for x in condition.examples_of(item)]
+            self._latest = condition.name, examples
+        return self._latest[1]
+
+    def _rebuild(self, condition: Condition, item: RowId, asked: AskedRow) -> RebuiltPrompt:
+        interpreter, examples = self._interpreter(condition), self._examples(condition, item)
+        is_scored = not self.plan.study.generation
+        continuations = interpreter.continuations(asked) if is_scored else None
+        if interpreter.layout.messages:
+            return self.tokenizer.for_chat([*interpreter.messages(asked, examples)], continuations)
+        contexts = interpreter.contexts(asked, examples)
+        if continuations is None:
+            return self.tokenizer.for_reply(contexts[0])
+        if asked.ending is None:
+            contexts *= len(continuations)
+        if self.resources.task:
+            # lm-eval scores a context's trailing white space with the answer.
+            for n, context in enumerate(contexts):
+                contexts[n] = context.rstrip()
+                continuations[n] = context[len(contexts[n]) :] + continuations[n]
+        return self.tokenizer.for_scoring(contexts, continuations)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shotorder.audit.derivation import Derivation
 from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog, digest
+from shotorder.audit.prompts import Prompts
 from shotorder.audit.written import WrittenChecker
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
 from shotorder.store.formats import Answer, Condition, Manifest, Plan, ScoredRecord
@@ -60,7 +60,7 @@ class RecordChecker:
 
     def __init__(
         self,
-        derived: Derivation,
+        prompts: Prompts,
         manifest: Manifest,
         log: AuditLog,
         name: str,
@@ -68,19 +68,19 @@ class RecordChecker:
         written: WrittenChecker | None = None,
     ) -> None:
         self._written = written
-        self._derived, self._log, self._name, self._due = derived, log, name, due
-        self._study = derived.resources.study
+        self._prompts, self._log, self._name, self._due = prompts, log, name, due
+        self._study = prompts.plan.study
         self._tolerance = tolerance_of(manifest, self._study.model.dtype)
         # A server has no better scores to settle a near tie with.
         self._settles_ties = not manifest.server
-        self.tally = Tally({each.name: {} for each in derived.conditions})
+        self.tally = Tally({each.name: {} for each in prompts.plan.conditions})
 
     def check(self, folder: RunFolder, plan: Plan) -> Tally:
         """Log each record that is wrong, repeated, missing or out of order, and count the file."""
         # Conditions usually share one list, which then becomes a set only once.
         lists = {id(items): items for items in self._due.values()}
         planned = {key: set(items) for key, items in lists.items()}
-        reserved = set(self._derived.reserved)
+        reserved = set(self._prompts.plan.reserved)
         in_plan = ((name, item) for name, items in self._due.items() for item in items)
         is_in_order = True
         record: Any
@@ -96,13 +96,13 @@ class RecordChecker:
             elif record.item in self.tally.predictions[record.condition]:
                 self._log.add(place, "the record is repeated")
             elif self._written:
-                self._written.check(place, record, self._derived.named[record.condition])
+                self._written.check(place, record, self._prompts.conditions[record.condition])
                 first = (record.answers or [Answer()])[0]
                 self._note(record, first.answer_sha256 or first.prediction, first.correct)
                 failed = sum(bool(answer.failure) for answer in record.answers)
                 self.tally.failures[record.condition] += failed
             else:
-                self._check_record(place, record, self._derived.named[record.condition])
+                self._check_record(place, record, self._prompts.conditions[record.condition])
         for name, found in self.tally.predictions.items():
             for item in self._due[name]:
                 if item not in found:
@@ -117,19 +117,20 @@ class RecordChecker:
             self.tally.right[record.condition][record.item] = is_right
 
     def _check_record(self, place: str, record: ScoredRecord, condition: Condition) -> None:
-        derived, is_probe = self._derived, self._name == PROBES
-        rebuilt = (derived.rebuild_probe if is_probe else derived.rebuild)(condition, record.item)
-        gold = None if is_probe else derived.gold(condition, record.item)
+        prompts, is_probe = self._prompts, self._name == PROBES
+        rebuilt = (prompts.rebuild_probe if is_probe else prompts.rebuild)(condition, record.item)
+        gold = None if is_probe else prompts.item(condition, record.item).gold
         self._note(record, record.prediction, None if gold is None else gold == record.prediction)
         tails = rebuilt.candidate_tokens if rebuilt else record.candidate_tokens or []
-        choices = derived.choices(condition, None if is_probe else record.item)
-        values = derived.values(condition)
+        choices = prompts.answers(condition, None if is_probe else record.item)
+        grades = prompts.plan.grades(condition)
+        values, is_fixed = grades.values if grades else None, bool(grades or prompts.plan.choices)
         hashes = [digest(",".join(str(token) for token in tail)) for tail in tails]
         expected: dict[str, object] = {
             "examples": condition.examples_of(record.item),
             "gold": gold,
-            "candidate_tokens": tails if derived.answers or values else None,
-            "candidate_sha256": None if derived.answers or values else hashes,
+            "candidate_tokens": tails if is_fixed else None,
+            "candidate_sha256": None if is_fixed else hashes,
         }
         if rebuilt:
             expected["context_sha256"] = digest("\0".join(dict.fromkeys(rebuilt.contexts)))
@@ -155,7 +156,9 @@ class RecordChecker:
         is_bare = self._study.prompt.bare_question and not record.examples
         is_foreign = condition.levels.get("placement") in ("system-start", "system-end", "user-end")
         is_own = self._study.prompt.messages or self._study.prompt.reply
-        is_changed = self._derived.poser(condition).changes_task
+        layout = self._prompts.layout(condition)
+        changes = layout.template, layout.marks, layout.label_words, layout.lists
+        is_changed = self._study.task and any(changes)
         return record.gold is not None and not (is_bare or is_foreign or is_own or is_changed)
 
     def _check_values(

@@ -14,8 +14,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
+from shotorder.audit.prompts import Prompts
 from shotorder.audit.records import NOISE_FACTOR, SERVER_TOLERANCE, SHARED_TOLERANCE, place_of
 from shotorder.backends.interface import Candidate
 from shotorder.errors import InputError
@@ -79,21 +79,21 @@ class _Sampled:
 
 
 def rescore(
-    folder: RunFolder, derived: Derivation, manifest: Manifest, wanted: Rescoring, log: AuditLog
+    folder: RunFolder, prompts: Prompts, manifest: Manifest, wanted: Rescoring, log: AuditLog
 ) -> None:
     """Score a random sample of records again, and log those that differ."""
-    dtype = derived.resources.study.model.dtype
+    dtype = prompts.resources.study.model.dtype
     is_noisy = wanted.endpoint is not None or dtype != "float32"
     size = max(wanted.records, _FEWEST_FOR_NOISE) if is_noisy else wanted.records
-    sample = list(_sample(folder, derived, manifest, size))
+    sample = list(_sample(folder, prompts, manifest, size))
     if wanted.endpoint is None:
         names = _Names("model", "float32's", dtype, f"pass in {dtype}")
-        exact = _totals(sample, derived, "float32", wanted)
-        rounded = _totals(sample, derived, dtype, wanted) if is_noisy else exact
+        exact = _totals(sample, prompts, "float32", wanted)
+        rounded = _totals(sample, prompts, dtype, wanted) if is_noisy else exact
     else:
         names = _Names("server", "the server's", "asking twice", "second pass")
         engine = wanted.engine or manifest.settings["engine"]
-        exact, rounded = _served_totals(sample, derived, engine, wanted.endpoint)
+        exact, rounded = _served_totals(sample, prompts, engine, wanted.endpoint)
     passes = list(zip(sample, exact, rounded, strict=True))
     noise = max((x.gaps(ours, true).max() for x, true, ours in passes), default=0)
     # Another machine rounds differently, so even a `plain` run gets the wider tolerance.
@@ -113,7 +113,7 @@ def rescore(
 
 
 def _sample(
-    folder: RunFolder, derived: Derivation, manifest: Manifest, size: int
+    folder: RunFolder, prompts: Prompts, manifest: Manifest, size: int
 ) -> Iterator[_Sampled]:
     total = manifest.records + manifest.probe_records
     # Unseeded, so that nobody can know beforehand which records to leave unaltered.
@@ -121,34 +121,30 @@ def _sample(
     probes = folder.records(PROBES) if manifest.probe_records else ()
     for number, record in enumerate(chain(folder.records(), probes)):
         name = RECORDS if number < manifest.records else PROBES
-        rebuild = derived.rebuild if name == RECORDS else derived.rebuild_probe
-        condition = derived.named[record.condition]
+        rebuild = prompts.rebuild if name == RECORDS else prompts.rebuild_probe
+        condition = prompts.conditions[record.condition]
         rebuilt = rebuild(condition, record.item) if number in chosen else None
         if not rebuilt:
             continue
-        pairs = zip(rebuilt.context_tokens, rebuilt.candidate_tokens, strict=True)
-        candidates = [Candidate(np.array(a + b, np.int32), len(b)) for a, b in pairs]
+        candidates = [Candidate(np.array(a + b, np.int32), len(b)) for a, b in rebuilt.sequences]
+        answers = prompts.answers(condition, record.item if name == RECORDS else None)
         divisors = {
             "none": [1] * len(candidates),
             "tokens": [each.scored for each in candidates],
-            "characters": [
-                len(x) for x in derived.answers or derived.choices(condition, record.item)
-            ],
-        }[derived.resources.study.scoring.normalize]
+            "characters": list(map(len, answers)),
+        }[prompts.resources.study.scoring.normalize]
         stored = np.array([sum(each) for each in record.logprobs])
         place = place_of(record.condition, record.item, name)
         yield _Sampled(place, candidates, stored, np.array(divisors))
 
 
-def _totals(
-    sample: list[_Sampled], derived: Derivation, dtype: str, wanted: Rescoring
-) -> list[Array]:
+def _totals(sample: list[_Sampled], prompts: Prompts, dtype: str, wanted: Rescoring) -> list[Array]:
     """Each record's log-probabilities from the model in `dtype`, which is then let go."""
     from shotorder.backends.interface import score_all
     from shotorder.backends.local.model import choose_device, load_model
     from shotorder.backends.local.plain import Plain
 
-    resources, device = derived.resources, choose_device(wanted.device, wanted.threads)
+    resources, device = prompts.resources, choose_device(wanted.device, wanted.threads)
     try:
         plain = Plain(load_model(resources, device, dtype, "auto"))
     except InputError:
@@ -163,7 +159,7 @@ def _totals(
 
 
 def _served_totals(
-    sample: list[_Sampled], derived: Derivation, engine: str, address: str
+    sample: list[_Sampled], prompts: Prompts, engine: str, address: str
 ) -> list[list[Array]]:
     """Each record's log-probabilities from two passes through a server."""
     from shotorder.backends.interface import Connection
@@ -173,12 +169,12 @@ def _served_totals(
 
     if engine not in SERVERS:
         raise InputError(f"Say what is at --endpoint, with --engine {' or '.join(SERVERS)}")
-    connection, prompts = Connection((address,)), [each.candidates for each in sample]
-    with closing(connect(engine, derived.resources, connection)) as server:
-        check_model(server, derived.resources)
-        if prompts:
-            check_prompts(server, derived.resources, list(chain(*prompts)))
-        passes = ServerScorer(server, connection.concurrency).score_twice(prompts)
+    connection, candidates = Connection((address,)), [each.candidates for each in sample]
+    with closing(connect(engine, prompts.resources, connection)) as server:
+        check_model(server, prompts.resources)
+        if candidates:
+            check_prompts(server, prompts.resources, list(chain(*candidates)))
+        passes = ServerScorer(server, connection.concurrency).score_twice(candidates)
     return [[np.array([sum(x) for x in record]) for record in each] for each in passes]
 
 

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from shotorder.audit.derivation import Derivation
 from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog
+from shotorder.audit.prompts import Prompts
 from shotorder.audit.records import Tally, place_of
 from shotorder.errors import InputError
 from shotorder.store.documents import PrivateOwner, SavedOpinion, SavedPrompt
@@ -15,12 +15,12 @@ from shotorder.store.formats import Manifest
 
 
 def check_saved_prompts(
-    path: Path, manifest: Manifest, derived: Derivation, tally: Tally, probes: Tally, log: AuditLog
+    path: Path, manifest: Manifest, prompts: Prompts, tally: Tally, probes: Tally, log: AuditLog
 ) -> None:
     """Compare each text kept in `path` with its rebuilt prompt, and count them by the tallies."""
     if not (path / PROMPTS).is_file():
         raise InputError(f"--private {path} has no {PROMPTS}; name the folder that `run` was given")
-    folder, is_hosted = RunFolder(path), derived.resources.study.model.hosted
+    folder, is_hosted = RunFolder(path), prompts.plan.study.model.hosted
     owner = manifest.model_dump(include=set(PrivateOwner.model_fields))
     log.compare(OWNER, "", folder.read(PrivateOwner, OWNER).stored(), owner)
     scored, verified = tally.records + probes.records, tally.verified + probes.verified
@@ -34,8 +34,8 @@ def check_saved_prompts(
                 log.add(place, "this is no record of the plan")
                 continue
             seen.add((kept.condition, bool(kept.probe), item))
-            rebuild = derived.rebuild_probe if kept.probe else derived.rebuild
-            rebuilt = rebuild(derived.named[kept.condition], item)
+            rebuild = prompts.rebuild_probe if kept.probe else prompts.rebuild
+            rebuilt = rebuild(prompts.conditions[kept.condition], item)
             if not rebuilt or kept.texts != rebuilt.texts:
                 log.add(place_of(kept.condition, item, name), "the text is not the plan's prompt")
             elif name == PROMPTS and is_hosted and [json.dumps(kept.messages)] != kept.contexts:

@@ -1,7 +1,7 @@
 """Count the summary again, from the records."""
 
-from shotorder.audit.derivation import Derivation
 from shotorder.audit.log import AuditLog
+from shotorder.audit.prompts import Prompts
 from shotorder.audit.records import Tally
 from shotorder.store.documents import Summary
 from shotorder.store.folder import SUMMARY
@@ -9,24 +9,24 @@ from shotorder.study.values import RowId
 
 
 def check_summary(
-    summary: Summary, derived: Derivation, due: dict[str, list[RowId]], tally: Tally, log: AuditLog
+    summary: Summary, prompts: Prompts, due: dict[str, list[RowId]], tally: Tally, log: AuditLog
 ) -> None:
     """Compare each condition's and contrast's counts in `summary` with `tally`."""
-    study, right = derived.resources.study, tally.right
+    plan, study, right = prompts.plan, prompts.plan.study, tally.right
     due = {name: items for name, items in due.items() if items}
     # Conditions usually share one list of items.
-    lists, first = {id(items): items for items in due.values()}, derived.conditions[0]
+    lists, first = {id(items): items for items in due.values()}, plan.conditions[0]
     widest = {
-        key: 0 if study.generation else max(len(derived.choices(first, x)) for x in items)
+        key: 0 if study.generation else max(len(prompts.item(first, x).choices) for x in items)
         for key, items in lists.items()
     }
     stored_summary = summary.stored()
     conditions, contrasts = stored_summary["conditions"], stored_summary["contrasts"]
     log.compare(SUMMARY, "the list of conditions", sorted(conditions), sorted(due))
     for name, items in due.items():
-        values = derived.values(derived.named[name])
+        grades = plan.grades(prompts.conditions[name])
         choices, marks = list(tally.predictions[name].values()), list(right[name].values())
-        width = len(values) if values else widest[id(items)]
+        width = len(grades.values) if grades else widest[id(items)]
         counted = {
             "n": len(choices) - choices.count(None),
             "correct": sum(marks),
@@ -36,8 +36,8 @@ def check_summary(
         if study.judge or study.generation:
             counted |= {"labelled": len(marks), "failed": choices.count(None)}
         log.compare(f"{SUMMARY}, condition {name}", "", conditions.get(name), counted)
-    log.compare(SUMMARY, "the number of contrasts", len(contrasts), len(derived.contrasts))
-    for stored, (a, b) in zip(contrasts, derived.contrasts, strict=False):
+    log.compare(SUMMARY, "the number of contrasts", len(contrasts), len(plan.contrasts))
+    for stored, (a, b) in zip(contrasts, plan.contrasts, strict=False):
         before, after, items = tally.predictions[a], tally.predictions[b], due[a]
         answers = {item: {before.get(item), after.get(item)} - {None} for item in items}
         flipped = [item for item in items if len(answers[item]) == 2]

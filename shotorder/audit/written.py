@@ -1,34 +1,41 @@
 """Check written answers: against the data, and against the saved replies if those are here."""
 
 from collections import Counter
-from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from shotorder.audit.derivation import Derivation
 from shotorder.audit.lines import sound_lines
 from shotorder.audit.log import AuditLog, digest
-from shotorder.audit.rebuilt import Asked
-from shotorder.audit.replies import ReplyReader
+from shotorder.audit.prompts import Prompts
 from shotorder.errors import InputError
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import MANIFEST, RECORDS, REPLIES, RunFolder
 from shotorder.store.formats import Answer, Condition, LongPrompt, Manifest, Plan, WrittenRecord
-from shotorder.study.generation import Generation
+from shotorder.study.values import RowId
+
+# After one of these failures, a prompt is asked again.
+_REPAIRED = ("empty", "cut-off", "unparseable")
+
+
+class Reader(Protocol):
+    """The run's own reply reader."""
+
+    def read_reply(self, condition: Condition, item: RowId, reply: str) -> Answer: ...
+
+    def right_answers(self, condition: Condition, item: RowId) -> list[str] | None: ...
 
 
 class WrittenChecker:
     """Give `check` each record, then call `finish`. `private` has the saved replies."""
 
     def __init__(
-        self, derived: Derivation, plan: Plan, private: Path | None, log: AuditLog
+        self, prompts: Prompts, reader: Reader, plan: Plan, private: Path | None, log: AuditLog
     ) -> None:
-        self._derived, self._log = derived, log
-        self._has_positions = plan.has_positions
-        criteria = derived.rules.criteria if derived.rules else {}
-        self._reader = ReplyReader(plan.study, criteria, is_free_text=not plan.has_positions)
-        self._repeats = (derived.resources.study.generation or Generation()).repeats
+        self._prompts, self._reader, self._log = prompts, reader, log
+        self._has_positions, self._settings = plan.has_positions, plan.study.reply_settings
+        # Whether the metric's verdict on some answer can't be told from that answer's hash.
+        self._has_unchecked_marks = False
         self._usage: Counter[str] = Counter()
         self._limit_field: str | None = None
         self._long_prompts: dict[str | None, list[LongPrompt]] = {}
@@ -54,43 +61,65 @@ class WrittenChecker:
         return saved
 
     def check(self, place: str, record: WrittenRecord, condition: Condition) -> None:
-        derived, answers = self._derived, record.answers
-        if len(answers) != self._repeats:
-            self._log.compare(place, "the number of answers", len(answers), self._repeats)
+        prompts, answers, repeats = self._prompts, record.answers, self._settings.repeats
+        if len(answers) != repeats:
+            self._log.compare(place, "the number of answers", len(answers), repeats)
             return
-        rebuilt = derived.rebuild(condition, record.item)
-        asked = derived.asked(condition, record.item)
-        if not (self._has_positions or derived.resources.study.is_free_text):
-            asked = replace(asked, choices=[asked.choices[asked.gold or 0]])
+        rebuilt = prompts.rebuild(condition, record.item)
         expected = {
             "examples": condition.examples_of(record.item),
-            "gold": asked.gold if self._has_positions else None,
+            "gold": prompts.item(condition, record.item).gold if self._has_positions else None,
             "prediction": answers[0].prediction,
             "context_sha256": digest(rebuilt.contexts[0]),
             "context_tokens": rebuilt.length,
         }
-        found_fields = record.model_dump(include=set(expected))
-        self._log.compare(place, "", found_fields, expected)
-        self._log.read_differently["data"] += found_fields != expected
+        stored_fields = record.model_dump(include=set(expected))
+        self._log.compare(place, "", stored_fields, expected)
+        self._log.read_differently["data"] += stored_fields != expected
         for repeat, stored in enumerate(answers):
             self._outcomes.setdefault(condition.name, Counter())[stored.failure] += 1
-            found = stored
-            if self._saved is not None:
-                found = self._read_again(record, condition, repeat, asked)
-            marked = self._reader.mark(found, asked)
+            read = stored if self._saved is None else self._read_again(condition, record, repeat)
+            marked = self._marked(read, condition, record.item)
             self._log.compare(place, f"answers[{repeat}]", stored.model_dump(), marked.model_dump())
             self._log.read_differently["replies"] += stored != marked
 
-    def _read_again(
-        self, record: WrittenRecord, condition: Condition, repeat: int, asked: Asked
-    ) -> Answer:
-        """The unmarked answer that the saved replies give."""
-        saved, call = self._saved or {}, condition.call or condition.name
+    def _read_again(self, condition: Condition, record: WrittenRecord, repeat: int) -> Answer:
+        """The answer that the saved replies give."""
+        saved, call, hashes = self._saved or {}, condition.call or condition.name, []
         attempts = ((call, record.item, repeat, attempt) for attempt in count())
-        keys = list(takewhile(lambda key: key in saved, attempts))
-        found = self._reader.read([saved[key] for key in keys], asked)
-        self._used.update(keys[: len(found.reply_sha256)])
-        return found
+        for key in takewhile(saved.__contains__, attempts):
+            failure, reply = saved[key]
+            self._used.add(key)
+            hashes.append(digest(f"{failure or ''}\n{reply}"))
+            answer = Answer(failure=failure)
+            if not failure:
+                answer = self._reader.read_reply(condition, record.item, reply)
+            if answer.failure not in _REPAIRED or len(hashes) == self._settings.attempts:
+                return answer.model_copy(update={"reply_sha256": hashes})
+        return Answer(failure="skipped", reply_sha256=hashes)
+
+    def _marked(self, read: Answer, condition: Condition, item_id: RowId) -> Answer:
+        """The whole answer that follows from the failure, the choice or the hash in `read`."""
+        item, position = self._prompts.item(condition, item_id), read.prediction
+        whole = Answer(reply_sha256=read.reply_sha256[: self._settings.attempts])
+        if read.failure:
+            whole.failure = read.failure
+        elif not self._has_positions and read.answer_sha256:
+            whole.answer_sha256, whole.correct = read.answer_sha256, bool(read.correct)
+            if (right := self._reader.right_answers(condition, item_id)) is None:
+                self._has_unchecked_marks = True
+            else:
+                whole.correct = read.answer_sha256 in map(digest, right)
+        elif not self._has_positions or position not in range(len(item.choices)):
+            whole.failure = "unparseable"
+        else:
+            whole.prediction = position
+            whole.correct = None if item.gold is None else item.gold == position
+            if grades := self._prompts.plan.grades(condition):
+                whole.score = grades.values[position or 0]
+            else:
+                whole.answer_sha256 = digest(item.choices[position or 0])
+        return whole
 
     def finish(self, manifest: Manifest) -> None:
         """Check what only all records together show: skips, totals and unused replies."""
@@ -104,7 +133,8 @@ class WrittenChecker:
         stored = manifest.calls.model_dump(include=set(counted)) if manifest.calls else None
         self._log.compare(MANIFEST, "calls", stored, counted)
         if self._saved is None:
-            self._log.notes.append("The replies went unchecked; --private DIR has them.")
+            marks = ", and so did which of them are right" if self._has_unchecked_marks else ""
+            self._log.notes.append(f"The replies went unchecked{marks}; --private DIR has them.")
             return
         usage = manifest.calls.usage if manifest.calls else None
         stated = usage.model_dump() if usage else None

@@ -12,7 +12,7 @@ from shotorder.design.factor import ExampleSet, ItemProfile
 from shotorder.design.items import Sides
 from shotorder.design.labelling import Labelling, fixed_answers
 from shotorder.design.own_examples import OwnExamples
-from shotorder.errors import InputError, brief
+from shotorder.errors import InputError, brief, registered
 from shotorder.prompts.render import Renderer
 from shotorder.prompts.rubric import PartKey
 from shotorder.study.schema import Examples, Items, PerItem, StudyConfig
@@ -34,14 +34,18 @@ class Draw:
     sets: list[ExampleSet]
     examples: ExampleRows
     probes: list[Item]
-    # The items' rows, then the pool's if they are others.
-    splits: list[Rows]
+    labelling: Labelling
     profile: ItemProfile
     # The study's own, or with the reserve that a search added.
     wanted: Items
     # Of an lm-eval task.
     fitted: task_designs.Fitted | None = None
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
+
+    @property
+    def splits(self) -> list[Rows]:
+        """The items' rows, then the pool's if they are others."""
+        return list(dict.fromkeys([self.labelling.rows, self.labelling.pool]))
 
     def example(self, item: RowId, example: RowId, renderer: Renderer) -> ExampleRow:
         """In the renderer's template and words."""
@@ -74,12 +78,11 @@ def draw(
 ) -> dict[PartKey, Draw]:
     """`study` has its defaults. All parts get the same items, and each draws its own examples."""
     sides = parts[0].sides
-    rows, pool = sides.rows, sides.pool
+    rows = sides.rows
     parts[0].refuse_unlabelled()
     wanted, scored, reserved = sides.choose(study.items, is_search)
     if study.probes and not fixed_answers(rows.resources):
         raise InputError("probes need the same choices for every item; remove probes")
-    splits = [rows] if pool is None or pool is rows else [rows, pool]
     draws = {}
     for part in parts:
         sets, examples, fitted = _examples(study, part, scored + reserved, block_tokens)
@@ -89,7 +92,7 @@ def draw(
         refuse_oversize(study, profile, shots, len(scored) + len(unlabelled), are_own, is_search)
         items, held_back = ({rows.ids[n]: part.item(n) for n in own} for own in (scored, reserved))
         draws[part.judge, part.criterion] = Draw(
-            items, held_back, sets, examples, unlabelled, splits, profile, wanted, fitted
+            items, held_back, sets, examples, unlabelled, part, profile, wanted, fitted
         )
     return draws
 
@@ -228,10 +231,8 @@ def _selected_sets(
     wanted: Examples, part: Labelling, pool: task_designs.Pool, block_tokens: BlockTokens
 ) -> Drawn:
     count = wanted.sets if isinstance(wanted.sets, int) else DEFAULT_SETS
-    select, candidates = (
-        selection.SELECTORS[str(wanted.select)],
-        part.candidates(wanted, pool.indices),
-    )
+    select = registered(selection.SELECTORS, str(wanted.select), "examples.select")
+    candidates = part.candidates(wanted, pool.indices)
 
     def fits(index: int) -> bool:
         return not wanted.block_tokens or block_tokens(part.example(index)) == wanted.block_tokens

@@ -50,9 +50,11 @@ class Sides:
         self.rows, self.pool, self._groups = rows, pool, Groups(rows)
         # The sets that the study lists.
         self.named = _named_rows(study, pool) if pool else {}
+        self.named_rows: set[int] = set()
         self.of_items, self.of_pool = list(range(len(rows))), list(range(len(pool or ())))
         if pool is rows:
-            named = set(self._groups.whole(n for members in self.named.values() for n in members))
+            listed = (index for members in self.named.values() for index in members)
+            self.named_rows = named = set(self._groups.whole(listed))
             items = {*self._groups.whole(_stratified(rows, study.data.split, named))}
             items |= set(only_items) - named
             self.of_items, self.of_pool = sorted(items), [n for n in self.of_pool if n not in items]

@@ -1,18 +1,20 @@
 """A written reply is right, wrong or unreadable. What could mean two things is no answer."""
 
+from copy import copy
 from functools import lru_cache
 
 from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
+from shotorder.errors import registered
 from shotorder.hashing import sha256_text
 from shotorder.prompts.extraction import extracted, lines_of
-from shotorder.prompts.matching import as_number, as_text, undecorated, unit_of, without_lead_in
+from shotorder.prompts.matching import as_text, undecorated
+from shotorder.prompts.metrics import METRICS
 from shotorder.prompts.picking import Picker
 from shotorder.prompts.rubric import Choices, Rubric
-from shotorder.prompts.task_replies import read_task_reply
+from shotorder.prompts.task_replies import read_task_reply, task_answers
 from shotorder.prompts.thinking import without_thinking
 from shotorder.store.formats import Answer
-from shotorder.study import reply_forms as forms
 from shotorder.study import wording
 from shotorder.study.generation import Finder
 
@@ -21,6 +23,20 @@ class ReplyReader:
     def __init__(self, resources: Resources, rubric: Rubric | None) -> None:
         self._resources, self._study, self._rubric = resources, resources.study, rubric
         self._settings = resources.study.reply_settings
+        self._metric = registered(METRICS, self._settings.match or "text", "generation.match")
+        self._is_free_text = self._study.is_free_text
+
+    def for_free_text(self) -> "ReplyReader":
+        """A reader that compares a reply with the label's text, even if the study has choices."""
+        reader = copy(self)
+        reader._is_free_text = True
+        return reader
+
+    def right_answers(self, item: Item) -> list[str] | None:
+        """Of free text, in the form that is hashed. None if the metric can't list them."""
+        if self._study.task:
+            return task_answers(self._resources.marking(item.row), item)
+        return self._metric.right_answers(item.accepted)
 
     def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
         """The answer in a finished reply, marked against the item's label."""
@@ -33,7 +49,7 @@ class ReplyReader:
             return Answer(failure="empty")
         if self._rubric and criterion:
             answer = self._grade(text, item, self._rubric, criterion)
-        elif self._study.is_free_text:
+        elif self._is_free_text:
             answer = self._free_text(text, item)
         else:
             answer = self._choice(text, item)
@@ -102,27 +118,14 @@ class ReplyReader:
         lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
         if len(lines) != 1:
             return None
-        accepted, line = [as_text(each) for each in item.accepted], lines[0]
-        if as_text(line) not in accepted:
+        line = lines[0]
+        if as_text(line) not in map(as_text, item.accepted):
             line = _after_cue(line, item)
-        numbers = list(filter(None, map(as_number, item.accepted)))
-        if self._settings.match == "number" and numbers:
-            answer = as_number(line)
-            # 50% could be meant as 50 or as 0.5.
-            if not answer or all(answer.endswith("%") != each.endswith("%") for each in numbers):
-                return None
-            # 2 hours isn't 2 minutes, and 120 minutes may be.
-            units = {unit_of(each) for each in item.accepted if as_number(each)}
-            if unit_of(line) and not units & {"", unit_of(line)}:
-                return None
-            return Answer(answer_sha256=sha256_text(answer), correct=answer in numbers)
-        answer = as_text(line)
-        if answer in accepted:
-            return Answer(answer_sha256=sha256_text(answer), correct=True)
-        is_whole_line = not isinstance(extract, Finder)
-        if not any(map(str.isalnum, answer)) or (is_whole_line and _says_more(line, accepted)):
+        answer = self._metric.answer(line, item.accepted, isinstance(extract, Finder))
+        if answer is None:
             return None
-        return Answer(answer_sha256=sha256_text(answer), correct=False)
+        is_right = self._metric.is_right(answer, item.accepted)
+        return Answer(answer_sha256=sha256_text(answer), correct=is_right)
 
     def _before_reason(self, text: str) -> str:
         """Examples that give a reason teach the model to give one in the same way."""
@@ -130,14 +133,6 @@ class ReplyReader:
         if separator and (self._study.examples.reason or separator.strip()):
             return text.strip().partition(separator)[0]
         return text
-
-
-def _says_more(line: str, accepted: list[str]) -> bool:
-    """Whether `line` is a sentence or a structure, which no label would equal even if right."""
-    if forms.MORE_THAN_AN_ANSWER.search(without_lead_in(line)):
-        return True
-    words = as_text(line)
-    return bool(forms.SENTENCE.search(words)) and any(f" {x} " in f" {words} " for x in accepted)
 
 
 def _cue(item: Item) -> str:

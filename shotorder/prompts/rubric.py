@@ -69,7 +69,10 @@ class Rubric:
             closing = None
         parts = [self.judge.guidelines, *(each.text for each in together), closing]
         text = "\n\n".join(filter(None, parts))
-        return replace(base, rubric=text, choices=own.answers, spellings=tuple(own.said.items()))
+        spellings = tuple(own.said.items())
+        return replace(
+            base, rubric=text, choices=own.answers, grade_names=own.names, spellings=spellings
+        )
 
     def named(self, condition: Condition, part: PartKey) -> Condition:
         """`condition` for one judge and criterion, which its name shows if there are several."""

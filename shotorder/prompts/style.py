@@ -59,6 +59,8 @@ class PromptStyle:
     label_words: tuple[str, ...] = ()
     # The item's lists that aren't in the data's own order.
     lists: tuple[MovedList, ...] = ()
+    # What a judge's rubric calls each choice.
+    grade_names: tuple[str, ...] = ()
     # What a judge's reply may call each choice, and its position.
     spellings: tuple[tuple[str, int], ...] = ()
 

@@ -24,11 +24,15 @@ def read_task_reply(resources: Resources, reply: str, item: Item, is_cut_off: bo
     filtered = _filtered(marking, text, item)
     if filtered is not None:
         answer = _compared(filtered, marking.metric)
-        is_right = answer in [_compared(each, marking.metric) for each in item.accepted]
+        is_right = answer in task_answers(marking, item)
         if is_right or (filtered.strip() and filtered not in marking.fallbacks):
             return Answer(answer_sha256=sha256_text(answer), correct=is_right)
     failure = "unparseable" if text.strip() else "empty"
     return Answer(failure="cut-off" if is_cut_off else failure)
+
+
+def task_answers(marking: Marking, item: Item) -> list[str]:
+    return [_compared(label, marking.metric) for label in item.accepted]
 
 
 def _filtered(marking: Marking, text: str, item: Item) -> str | None:

@@ -5,7 +5,7 @@ from shotorder.backends.chat_request import settings_of
 from shotorder.backends.interface import Backend
 from shotorder.backends.local.backend import LocalBackend
 from shotorder.backends.servers.backend import SERVERS, ServerBackend
-from shotorder.errors import InputError, brief
+from shotorder.errors import InputError, registered
 from shotorder.running.likelihood import Likelihood
 from shotorder.running.method import Method
 from shotorder.running.written import Written
@@ -22,9 +22,7 @@ ENGINES: dict[str, Backend] = {
 
 def choose(study: StudyConfig, engine: str, place: str = "--engine") -> tuple[Backend, Method]:
     """`place` is where the user named the engine."""
-    if engine not in ENGINES:
-        raise InputError(f"{place} must be {' or '.join(map(repr, ENGINES))}, not {brief(engine)}")
-    backend = ENGINES[engine]
+    backend = registered(ENGINES, engine, place)
     if study.generation and study.model.hosted:
         backend = ChatBackend()
     method = Written(study.generation) if study.generation else Likelihood()

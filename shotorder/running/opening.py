@@ -11,7 +11,9 @@ from shotorder.design.draw import planned_shots
 from shotorder.design.experiment import Experiment
 from shotorder.design.factor import ItemProfile
 from shotorder.design.planner import plan_experiment
-from shotorder.errors import CheckError
+from shotorder.design.selection import SELECTORS
+from shotorder.errors import CheckError, registered
+from shotorder.prompts.metrics import METRICS
 from shotorder.running.choose import choose
 from shotorder.running.private_request import PrivateRequest
 from shotorder.running.search_budget import with_budget
@@ -35,7 +37,14 @@ class PinnedStudy:
     private_request: PrivateRequest = field(default_factory=PrivateRequest)
 
     def plan(self, engine: str | None = None) -> Experiment:
-        """Derive the plan, with the tokens of `engine` or else of the study's own."""
+        """Derive the plan, and refuse it if it isn't the frozen one."""
+        experiment = self.derive(engine, is_frozen=bool(self.frozen))
+        if self.frozen:
+            _refuse_other_plan(experiment.plan, self.frozen)
+        return experiment
+
+    def derive(self, engine: str | None = None, *, is_frozen: bool) -> Experiment:
+        """With the tokens of `engine`, or else of the study's own."""
         resources, study = self.resources, self.resources.study
         if study.scoring.harness_task:
             open_task(study.scoring.harness_task, resources.base, resources.access, None)
@@ -48,12 +57,10 @@ class PinnedStudy:
         encoder = method.encoder(backend.tokenizer(resources))
         with resources.access.reading():
             experiment = plan_experiment(
-                resources, encoder, self.confirmation, self.search, is_frozen=bool(self.frozen)
+                resources, encoder, self.confirmation, self.search, is_frozen=is_frozen
             )
             if search := experiment.plan.search:
                 experiment = with_budget(experiment, search)
-        if self.frozen:
-            _refuse_other_plan(experiment.plan, self.frozen)
         return experiment
 
 
@@ -90,7 +97,10 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
 
 def pinned(study: StudyConfig, file: Path | None, access: Access) -> PinnedStudy:
     """Without a file, the study's paths start at the working directory."""
-    backend, _ = choose(study, study.scoring.engine, f"{file or 'The study'}: scoring.engine")
+    origin = file or "The study"
+    backend, _ = choose(study, study.scoring.engine, f"{origin}: scoring.engine")
+    registered(SELECTORS, study.examples.select or "random", f"{origin}: examples.select")
+    registered(METRICS, study.reply_settings.match or "text", f"{origin}: generation.match")
     private_request = PrivateRequest(file, private_fields(study))
     resources = pin_study(published(study), file.parent if file else Path(), access, backend.pin)
     return PinnedStudy(resources, None, private_request=private_request)

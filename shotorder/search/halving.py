@@ -35,6 +35,7 @@ class Halving:
         self._experiment, self._search, self._save = experiment, search, save
         self._contest = contest_of(experiment, search.seed)
         self._least_items = min(_LEAST_ITEMS, len(self._contest.items))
+        self.labelled_items = len(self._contest.items)
         self.cells = full_grid(experiment.plan).cells
         self._log = SearchLog(
             choice=None,

@@ -49,7 +49,7 @@ class Generation(Section):
     repeats: int = Field(default=1, ge=1, le=limits.REPEATS)
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     extract: Extract | None = None
-    match: Annotated[Literal["text", "number"], Keyword] | None = None
+    match: Annotated[str, Keyword] | None = None
     repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
     request: Json | None = None
     # In a plan, this stands for the fields of `request` that could hold a secret.

@@ -237,7 +237,7 @@ class Examples(Section):
         | None
     ) = None
     shots: ShotCounts | None = None
-    select: Annotated[Literal["balanced", "random", "coverage", "first"], Keyword] | None = None
+    select: Annotated[str, Keyword] | None = None
     seed: int = 0
     block_tokens: int | None = Field(default=None, ge=1)
     criteria: Annotated[list[str], Listed] | None = None

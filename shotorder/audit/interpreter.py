@@ -1,0 +1,151 @@
+"""Fill a layout a second time, from the orders in the plan and with none of the renderer's code.
+
+It is never told an item's label, so a prompt that it confirms doesn't depend on one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from shotorder.data.lists import entries_of
+from shotorder.data.rows import ExampleRow
+from shotorder.data.tables import Row
+from shotorder.data.tasks import Task
+from shotorder.data.templates import compiled_column, compiled_field, compiled_template
+from shotorder.prompts.choices import read_choices
+from shotorder.store.layout import (
+    OPTION_ORDER,
+    EachExample,
+    ExampleTurns,
+    Field,
+    Join,
+    Layout,
+    Node,
+    Value,
+)
+
+# A row, and the texts that a `Value` names.
+Scope = tuple[Row, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class AskedRow:
+    row: Row
+    question: str
+    # What the model says for each of the data's answers.
+    answers: list[str]
+    # As `RowChoices.ending`.
+    ending: str | None
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """Of one condition."""
+
+    layout: Layout
+    # As `Condition.orders`.
+    orders: dict[str, dict[str, list[int]]]
+    task: Task | None
+    rubric: str
+
+    def item(self, row: Row, has_examples: bool) -> AskedRow:
+        row, layout = dict(row), self.layout
+        for spec in layout.lists:
+            if spec.columns[1:]:
+                cells = self._ordered(spec.name, [row[column] for column in spec.columns])
+                row.update(zip(spec.columns, cells, strict=True))
+            elif spec.columns:
+                row[spec.columns[0]] = self._ordered(spec.name, entries_of(row, spec.columns[0]))
+        asked = self._ask(row, as_example=False)
+        if layout.bare_question and not has_examples:
+            column = compiled_column(layout.bare_question, "prompt.bare_question")
+            asked = replace(asked, question=str(column.read(row)))
+        for spec in layout.lists:
+            if spec.mirror:
+                asked = replace(asked, answers=[asked.answers[n] for n in spec.mirror])
+        return asked
+
+    def example(self, example: ExampleRow) -> Scope:
+        layout, row, question, answer = self.layout, example.row, example.question, example.answer
+        if layout.marks or layout.label_words:
+            asked = self._ask(row, as_example=True)
+            row, question, answer = asked.row, asked.question, asked.answers[example.label or 0]
+        elif layout.template and self.task:
+            question = self._ask(row, as_example=True).question
+        elif layout.template:
+            question = compiled_template(layout.template).render(row)
+        texts = {"separator": example.separator, "reason": example.reason or ""}
+        return row, texts | {"question": question, "answer": answer}
+
+    def contexts(self, asked: AskedRow, examples: Sequence[Scope]) -> list[str]:
+        """Of a plain text: the one context, or one for each answer if the answers are contexts."""
+        questions = [asked.question] if asked.ending is None else asked.answers
+        scopes = [self._scope(replace(asked, question=question)) for question in questions]
+        return [_fill(self.layout.text or "", scope, examples) for scope in scopes]
+
+    def messages(self, asked: AskedRow, examples: Sequence[Scope]) -> Iterator[tuple[str, str]]:
+        scope = self._scope(asked)
+        for message in self.layout.messages or ():
+            if isinstance(message, ExampleTurns):
+                for example in examples:
+                    yield "user", _fill(message.user, example)
+                    yield "assistant", _fill(message.assistant, example)
+                continue
+            content = _fill(message.content, scope, examples)
+            if content or not message.is_optional:
+                yield message.role, content
+
+    def continuations(self, asked: AskedRow) -> list[str]:
+        said = asked.answers if asked.ending is None else [asked.ending] * len(asked.answers)
+        texts = [_fill(self.layout.continuation or "", ({}, {"answer": x})) for x in said]
+        if self.layout.ending and any(b.startswith(a) for a, b in permutations(texts, 2)):
+            return [text + self.layout.ending for text in texts]
+        return texts
+
+    def _scope(self, asked: AskedRow) -> Scope:
+        texts = {"question": asked.question, "rubric": self.rubric}
+        if self.task:
+            texts["description"] = self.task.description(asked.row)
+        return asked.row, texts
+
+    def _ordered(self, name: str, entries: list[object]) -> list[object]:
+        return [entries[position] for position in self.orders[name][str(len(entries))]]
+
+    def _ask(self, row: Row, *, as_example: bool) -> AskedRow:
+        choices = read_choices(self.layout, self.task, row, as_example=as_example)
+        question, answers, columns = choices.question, list(choices.texts), row
+        if choices.marks:
+            shown = list(range(len(answers)))
+            if OPTION_ORDER in self.orders and not as_example:
+                shown = self.orders[OPTION_ORDER][str(len(shown))]
+            # Each answer's mark is the one that is written before its option.
+            listed = [
+                (mark, choices.texts[n]) for mark, n in zip(choices.marks, shown, strict=False)
+            ]
+            for (mark, _), position in zip(listed, shown, strict=True):
+                answers[position] = mark
+            lines = [f"{mark}{'.' * mark[-1].isalnum()} {text}" for mark, text in listed]
+            columns = row | {"options": "\n".join(lines)}
+            if spans := choices.lettered:
+                question = spans.stem
+                for (mark, text), lead, gap in zip(listed, spans.leads, spans.gaps, strict=True):
+                    question += "".join(mark.strip("()") if x.isupper() else x for x in lead)
+                    question += text + gap
+        if self.layout.template:
+            question = compiled_template(self.layout.template).render(columns)
+        return AskedRow(row if self.task else columns, question, answers, choices.ending)
+
+
+def _fill(node: Node, scope: Scope, examples: Sequence[Scope] = ()) -> str:
+    row, texts = scope
+    if isinstance(node, Value):
+        return texts[node.value]
+    if isinstance(node, Field):
+        given = {name: _fill(text, scope, examples) for name, text in node.given.items()}
+        return compiled_field(node.jinja, node.key).fill(row, given)
+    if isinstance(node, EachExample):
+        return node.separator.join(_fill(node.each_example, example) for example in examples)
+    if isinstance(node, Join):
+        parts = (_fill(part, scope, examples) for part in node.join)
+        return node.separator.join(part for part in parts if part)
+    return node
