@@ -7,7 +7,7 @@ from expectations import FOLDER, Expectations, read
 from helpers import ROOT
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.jsonl")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("test_*.jsonl")), ids=lambda path: path.stem)
 def test_no_renamed_test_has_lost_its_expectations(path):
     defined = re.findall(r"^def (test_\w+)", (ROOT / "tests" / f"{path.stem}.py").read_text(), re.M)
     assert {test.partition("[")[0] for test in read(path.stem)} <= set(defined)

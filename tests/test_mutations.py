@@ -271,7 +271,9 @@ def test_no_alteration_changes_the_report_and_passes(kind, bench, judge, endpoin
     for mutation in all_mutations(run, private, rng):
         # Which metrics there are is up to lm-eval.
         is_key = "[]" not in mutation.field and not mutation.field.startswith("metrics.")
-        if mutation.how == "type" or (mutation.how == "removal" and is_key):
+        # A reply's `model` can be null or any text.
+        is_retyped = mutation.how == "type" and mutation.field != "model"
+        if is_retyped or (mutation.how == "removal" and is_key):
             with applied(run, mutation):
                 if passes(run, "--private"):
                     missed.append(str(mutation))

@@ -53,7 +53,8 @@ def assert_published(out):
 def test_stored_run_has_the_published_figures_and_full_verification():
     assert_published(STORED)
     assert read_json(STORED / "manifest.json")["verification"]["candidates"] == 640
-    assert read_plan(STORED / "plan.json") == read_plan(ROOT / "plan.json")
+    stored = read_plan(STORED / "plan.json")
+    assert read_plan(ROOT / "plan.json").comparable_with(stored) == stored.stored()
 
 
 def test_stored_run_passes_its_audit(reference_cache):

@@ -236,10 +236,12 @@ def test_the_audit_fails_for_an_altered_round_score_or_winner(wide):
         record["scores"] = [sum(each) for each in record["logprobs"]]
 
     assert "choice is" in audit_of("search.json", other_winner)
-    assert "round 2: the merit of A_forward" in audit_of("search.json", better_merit)
-    assert "round 3: tokens" in audit_of("search.json", cheaper_round)
+    assert "rounds[1].merits.A_forward is" in audit_of("search.json", better_merit)
+    assert "rounds[2].tokens is" in audit_of("search.json", cheaper_round)
     assert "offsets" in audit_of("search.json", other_offset)
-    assert re.search("the merit of|offsets", audit_of("records.jsonl", sound_but_other_score))
+    assert re.search(
+        "merits|offsets|call for records", audit_of("records.jsonl", sound_but_other_score)
+    )
     shutil.rmtree(run / "confirm-1")
     assert "missing or unfinished" in shotorder("audit", run, code=1).stdout
     assert "are spent" in shotorder("search", "--resume", "--out", run, code=2).stderr

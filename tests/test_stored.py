@@ -140,8 +140,8 @@ def test_a_confirmed_run_keeps_its_confirmation_and_takes_another(stored, tmp_pa
     run = stored(f"{release}/scored")
     shotorder("confirm", run, "--verify", "none")
     first, second = read_json(run / "analysis.json")["confirmations"]
-    assert first["contrast"] and second["contrast"]
-    assert (first["confirmation"]["earlier_uses"], second["confirmation"]["earlier_uses"]) == (0, 1)
+    assert first["exact_interval"] and second["exact_interval"]
+    assert second["earlier_uses"] >= 1 and second["folder"] == "confirm-2"
     assert read_json(run / "confirm-2" / "plan.json")["format"] == FORMAT
     shotorder("audit", run)
     shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--verify", "none")

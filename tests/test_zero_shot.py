@@ -3,10 +3,11 @@
 import re
 
 from helpers import HOSTED, read_json, shotorder, write_lines
-from test_extending import with_tone  # noqa: F401
+from test_extending import Tone, add_factor  # noqa: F401
 
 
-def test_the_best_of_several_zero_shot_conditions_competes(bench, endpoint, with_tone):  # noqa: F811
+def test_the_best_of_several_zero_shot_conditions_competes(bench, endpoint, add_factor):  # noqa: F811
+    add_factor(Tone)
     """Of 20, zero_polite gets 20 right and zero_plain 4; a reverse order 14 and a forward one 6."""
     write_lines(bench.folder / "pool.jsonl", [{"q": f"example {n}", "a": "yes"} for n in range(2)])
     write_lines(bench.folder / "items.jsonl", [{"q": f"item {n}", "a": "yes"} for n in range(40)])

@@ -56,7 +56,7 @@ def factor_effects(
 ) -> dict[str, FactorEffect]:
     """For each factor that varies alone somewhere, from the highest flip rate to the lowest.
 
-    `results` is of one judge and criterion, and holds no failure. `order_p` is the test over all
+    `results` holds no failure. `order_p` is the test over all
     orders if it has been made, so that a report has one p for it.
     """
     found, spreads, labelled = {}, {}, results.labelled

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from string import ascii_uppercase
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from shotorder.analysis.intervals import Array
 from shotorder.design.factor import ItemProfile
 from shotorder.design.prompt_factors import moved_answers
 from shotorder.store.results import Results
-from shotorder.study import wording
+from shotorder.store.table import NO_NUMBER
 
 # The words with which an answer opens that names the first place, or the second.
 _PLACES = [{"a", "1", "first", "left"}, {"b", "2", "second", "right"}]
@@ -42,14 +41,14 @@ def option_places(results: Results, rows: list[int]) -> Array:
 
 
 def swap_sides(results: Results) -> Sides | None:
-    """None if the swap changes no answer. `results` is of one judge and criterion."""
-    vary, answers = results.plan.study.vary, _answers(results)
-    if not (vary and vary.swap and len(moved := moved_answers(vary.swap, answers)) > 1):
+    """None if the swap changes no answer."""
+    vary, profile = results.plan.study.vary, _profile(results)
+    if not (vary and vary.swap and len(moved := moved_answers(vary.swap, profile)) > 1):
         return None
-    half, names = len(moved) // 2, np.array(answers.names)
+    half, names = len(moved) // 2, np.array(profile.names)
     sides = [moved[:half], moved[-half:]]
     named = [{_place_named(name) for name in names[side]} for side in sides]
-    if answers.is_scale:
+    if profile.is_scale:
         named = []
     elif named == [{1}, {0}]:
         sides.reverse()
@@ -65,20 +64,9 @@ def _place_named(answer: str) -> int | None:
     return next((n for word in words for n, own in enumerate(_PLACES) if word in own), None)
 
 
-def _answers(results: Results) -> ItemProfile:
-    """As the planner knew them."""
-    plan, condition = results.plan, results.plan.conditions[0]
-    grades, prompt = plan.grades(condition), plan.study.prompt
-    if not (grades and plan.study.judge):
-        names = plan.choices or prompt.answers or list(prompt.marks or ascii_uppercase)
-        count = max(plan.option_counts or [results.scores.shape[2] or len(names)])
-        return ItemProfile((count,), tuple(names[:count]))
-    # AutoRubric's criteria aren't in the study.
-    criterion = next((x for x in plan.study.judge.criteria if x.name == condition.criterion), None)
-    names = [each.strip() for each in grades.answers]
-    if criterion and criterion.options:  # Those are answered by their numbers.
-        names = [*(each.label for each in criterion.options), wording.NOT_APPLICABLE][: len(names)]
-    abstentions = tuple(n for n, value in enumerate(grades.values) if value is None)
-    return ItemProfile(
-        (len(names),), tuple(names), abstentions, bool(criterion and criterion.scale)
-    )
+def _profile(results: Results) -> ItemProfile:
+    """As the planner knew it."""
+    part, plan = results.part, results.plan
+    count = max(plan.option_counts or [results.scores.shape[2] or len(part.names)])
+    abstentions = tuple(np.flatnonzero(part.values == NO_NUMBER).tolist())
+    return ItemProfile((count,), part.names[:count], abstentions, part.is_scale)

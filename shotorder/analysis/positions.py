@@ -32,7 +32,7 @@ class PositionBias:
 
 
 def position_biases(results: Results) -> dict[str, PositionBias]:
-    """By factor. `results` is of one judge and criterion, and holds no failure."""
+    """By factor. `results` holds no failure."""
     found = {}
     if groups := matched_rows(results.plan, "option_order"):
         found["option_order"] = _of_options(results, groups)

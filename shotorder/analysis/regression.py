@@ -56,3 +56,10 @@ def slopes(outcome: Array, features: Array, controls: list[Array]) -> Estimate:
     robust = np.sum((weights * residuals / np.maximum(1 - leverage, _TINY)) ** 2, 1)
     classical = np.sum(residuals**2, 1) / freedom * np.sum(weights**2, 1)
     return tested(value, np.sqrt(np.maximum(robust, classical)), freedom)
+
+
+def mean_of(values: Array, axis: int) -> Array:
+    """Over the numbers, and NaN where there is none."""
+    is_number = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(is_number, values, 0).sum(axis) / is_number.sum(axis))

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from shotorder.errors import brief
 
 _MOST_LISTED = 1_000
+# A list up to this length is shown whole.
+_SHORT_LIST = 8
 
 
 @dataclass
@@ -48,13 +50,11 @@ class AuditLog:
                 else:
                     self.compare(place, part, stored[key], derived[key])
             return
-        if (
-            isinstance(stored, list)
-            and isinstance(derived, list)
-            and len(stored) == len(derived) > 8
-        ):
-            index = next(n for n, each in enumerate(stored) if each != derived[n])
-            what, stored, derived = f"{what}[{index}]", stored[index], derived[index]
+        if isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
+            index = next(n for n, entry in enumerate(stored) if entry != derived[n])
+            if len(stored) > _SHORT_LIST or isinstance(stored[index], dict):
+                self.compare(place, f"{what}[{index}]", stored[index], derived[index])
+                return
         self.add(place, f"{what} is {brief(stored, 80)}, but should be {brief(derived, 80)}")
 
 

@@ -1,6 +1,7 @@
 """A case is one item in one condition, ready for the backend. It becomes a record."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,6 +11,7 @@ from shotorder.data.tasks import Task
 from shotorder.design.draw import Draw
 from shotorder.errors import CheckError, InputError, brief
 from shotorder.prompts.encoders import Encoder
+from shotorder.prompts.matching import as_text
 from shotorder.prompts.prompt import Question
 from shotorder.prompts.render import Renderer
 from shotorder.prompts.request import Request
@@ -91,7 +93,7 @@ class CaseBuilder:
             row=dict(question.row),
             choices=question.choices or item.choices,
             meanings=item.choices,
-            spellings=question.spellings,
+            spellings=question.spellings or _by_option(question),
         )
 
     def fits(self, item: Item) -> bool:
@@ -104,3 +106,10 @@ def _renderer(builder: CaseBuilder, item: RowId) -> Renderer:
     bare = Renderer(builder.style, task=builder.task)
     ids = builder.condition.examples_of(item)
     return replace(bare, examples=tuple(builder.draw.example(item, x, bare) for x in ids))
+
+
+def _by_option(question: Question) -> dict[str, int]:
+    """A reply may give an option's text, unless that could be a mark or another option."""
+    options = question.options
+    uses = Counter(map(as_text, [*options, *question.choices] if options else []))
+    return {text: position for position, text in enumerate(options) if uses[as_text(text)] == 1}

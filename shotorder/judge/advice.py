@@ -6,9 +6,9 @@ from typing import get_args
 import numpy as np
 
 from shotorder.analysis.intervals import ALPHA
-from shotorder.analysis.regression import mean_test
+from shotorder.analysis.regression import mean_of, mean_test
 from shotorder.judge.schema import Assessment, Category, Priority, Recommendation, Settings
-from shotorder.judge.scores import Scores, grade_text, mean_of, tidy
+from shotorder.judge.scores import Scores, grade_text, tidy
 
 FAILING = ("UNSTABLE", "HIGHLY_UNSTABLE")
 _VOTE = "Take each item's commonest answer over several orders."

@@ -7,8 +7,9 @@ import numpy as np
 
 from shotorder.analysis import agreement
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.judge.schema import Agreement
-from shotorder.judge.scores import Scores, commonest, mean_of, tidy
+from shotorder.judge.scores import Scores, commonest, tidy
 from shotorder.store.formats import Level
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.errors import InputError, brief
 from shotorder.judge.answers import Answers
 from shotorder.judge.schema import Change, MovedItem
-from shotorder.judge.scores import Scores, mean_of, tidy
+from shotorder.judge.scores import Scores, tidy
 from shotorder.study.values import RowId
 
 _MOST_MOVED = 10

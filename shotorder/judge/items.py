@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.judge.schema import ItemAnalysis, Noise, Range, Sensitivity
-from shotorder.judge.scores import Scores, mean_of, range_of, tidy
+from shotorder.judge.scores import Scores, range_of, tidy
 
 # An item's own noise is seen in few repeats, so the pooled noise counts as this many more.
 _POOLED_FREEDOM = 4

@@ -8,6 +8,7 @@ import numpy as np
 
 from shotorder.analysis.agreement import Estimate, krippendorff_alpha, mean_gaps, mean_over_items
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.judge import next_steps, people
 from shotorder.judge.answers import Answers, as_raters
 from shotorder.judge.deciding import (
@@ -23,7 +24,7 @@ from shotorder.judge.deciding import (
     within,
 )
 from shotorder.judge.schema import Check
-from shotorder.judge.scores import grade_text, mean_of, tidy
+from shotorder.judge.scores import grade_text, tidy
 from shotorder.judge.sources import alike_but_for, source_of_disagreement
 from shotorder.study.gate import Limits
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.errors import brief
 from shotorder.store.formats import Level
 from shotorder.store.table import Table
@@ -201,13 +202,6 @@ def commonest(values: Array) -> Array:
         return np.full(values.shape[1:], np.nan)
     winners = np.take_along_axis(values, votes_of(values).argmax(0, keepdims=True), 0)[0]
     return np.where(np.isfinite(winners), winners, np.nan)
-
-
-def mean_of(values: Array, axis: int) -> Array:
-    """Over the numbers, and NaN where there is none."""
-    is_number = np.isfinite(values)
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.where(is_number, values, 0).sum(axis) / is_number.sum(axis))
 
 
 def median_of(values: Array) -> Array:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shotorder.analysis.intervals import ALPHA, Array
-from shotorder.analysis.regression import mean_test
+from shotorder.analysis.regression import mean_of, mean_test
 from shotorder.analysis.significance import holm
 from shotorder.judge.schema import Representativeness, SetAnalysis, SetDifference
-from shotorder.judge.scores import GradedExample, Scores, Texts, mean_of, tidy
+from shotorder.judge.scores import GradedExample, Scores, Texts, tidy
 
 # Of the threshold: the smallest shift that is worth naming.
 SMALLEST_SHARE = 0.2

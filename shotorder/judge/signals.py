@@ -11,12 +11,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shotorder.analysis.intervals import ALPHA, Array
-from shotorder.analysis.regression import Estimate, mean_test, slopes
+from shotorder.analysis.regression import Estimate, mean_of, mean_test, slopes
 from shotorder.analysis.significance import holm
 from shotorder.judge.features import ItemIndex, length_ranks
 from shotorder.judge.items import level
 from shotorder.judge.schema import Evidence, Signal, SignalType
-from shotorder.judge.scores import GradedExample, Scores, Texts, grade_text, mean_of
+from shotorder.judge.scores import GradedExample, Scores, Texts, grade_text
 from shotorder.judge.sets import SMALLEST_SHARE
 
 _MOST_REFERENCES, _CLEAR_CORRELATION = 4, 0.6

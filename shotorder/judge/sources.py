@@ -6,8 +6,8 @@ import numpy as np
 
 from shotorder.analysis.agreement import mean_gaps
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.judge.answers import Answers
-from shotorder.judge.scores import mean_of
 
 _SOURCES = {"swap": "position", "option_order": "position", "choices": "label words"}
 

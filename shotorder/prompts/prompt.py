@@ -19,6 +19,8 @@ class Question:
     ending: str | None = None
     # For the columns that the user's own messages show.
     row: Mapping[str, Any] = field(default_factory=dict)
+    # Where the choices are marks: the text that each one stands before.
+    options: tuple[str, ...] = ()
     # What else a reply may call each choice, and its position.
     spellings: Mapping[str, int] = field(default_factory=dict)
 

@@ -4,7 +4,6 @@ Answers stay in the data's own order, wherever their options are shown. So a sco
 and a label mean the same in every condition.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +17,6 @@ from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column, compiled_field, compiled_template
 from shotorder.errors import InputError
 from shotorder.prompts.choices import LetteredText, read_choices
-from shotorder.prompts.matching import as_text
 from shotorder.prompts.orders import Order
 from shotorder.prompts.prompt import Messages, Prompt, Question
 from shotorder.prompts.style import PromptStyle, example_reply, layout_of
@@ -76,6 +74,7 @@ class Renderer:
             question = replace(
                 question,
                 choices=tuple(question.choices[answer] for answer in mirror),
+                options=question.options and tuple(question.options[answer] for answer in mirror),
                 spellings={text: mirror[answer] for text, answer in question.spellings.items()},
             )
         return question
@@ -129,12 +128,11 @@ class Renderer:
     def _question(self, row: Row, order: Order | None, *, as_example: bool) -> Question:
         layout = self.layout
         choices = read_choices(layout, self.task, row, as_example=as_example)
-        answers, spellings = choices.texts, dict(self.style.spellings)
-        text, columns = choices.question, row
+        text, answers, columns = choices.question, choices.texts, row
         if marks := choices.marks:
             slots = order.slots(len(answers)) if order else range(len(answers))
             listed = order.arranged(answers) if order else answers
-            answers, spellings = tuple(marks[slot] for slot in slots), _by_text(answers, marks)
+            answers = tuple(marks[slot] for slot in slots)
             columns = {**row, OPTIONS: option_lines(marks, listed)}
             if choices.lettered:
                 text = _relettered(choices.lettered, marks, listed)
@@ -144,7 +142,8 @@ class Renderer:
             text = compiled_template(layout.template).render(columns)
         if self.task:
             return Question(text, answers, ending=choices.ending, row=row)
-        return Question(text, answers, row=columns, spellings=spellings)
+        options, spellings = choices.texts if choices.marks else (), dict(self.style.spellings)
+        return Question(text, answers, row=columns, options=options, spellings=spellings)
 
     def _continuations(self, answers: Sequence[str]) -> tuple[str, ...]:
         node, ending = self.layout.continuation, self.layout.ending
@@ -199,9 +198,3 @@ def _relettered(text: LetteredText, marks: Sequence[str], options: Sequence[str]
     for lead, mark, option, gap in zip(text.leads, marks, options, text.gaps, strict=False):
         parts += [lead.replace(lead.strip("().: \t"), mark.strip("()")), option, gap]
     return "".join(parts)
-
-
-def _by_text(options: Sequence[str], marks: Sequence[str]) -> dict[str, int]:
-    """A reply may give an option's text, unless that could be a mark or another option."""
-    uses = Counter(map(as_text, [*options, *marks[: len(options)]]))
-    return {text: position for position, text in enumerate(options) if uses[as_text(text)] == 1}

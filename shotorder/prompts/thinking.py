@@ -2,12 +2,20 @@
 
 import re
 
-from shotorder.study import reply_forms as forms
-
-_OPENINGS = [opening for opening, _ in forms.THINKING]
-_MARK = re.compile(
-    "(" + "|".join(re.escape(mark) for pair in forms.THINKING for mark in pair) + ")"
-)
+# What opens and closes it. The last two are channels, as gpt-oss and Gemma write them.
+_PAIRS = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("\u25c1think\u25b7", "\u25c1/think\u25b7"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+    ("<|channel>thought", "<channel|>"),
+]
+_OPENINGS = [opening for opening, _ in _PAIRS]
+_MARK = re.compile("(" + "|".join(re.escape(mark) for pair in _PAIRS for mark in pair) + ")")
 
 
 def without_thinking(reply: str) -> str | None:
@@ -31,7 +39,7 @@ def has_thinking(reply: str, prompt: str) -> bool:
     """Whether the reply has a block with text in it, of a kind that the prompt doesn't ask for."""
     return any(
         reply.split(opening, 1)[-1].partition(closing)[0].strip()
-        for opening, closing in forms.THINKING
+        for opening, closing in _PAIRS
         if (opening in reply or closing in reply) and opening not in prompt
     )
 
@@ -42,9 +50,9 @@ def opens_thinking(prompt: str) -> bool:
 
 
 def closes_thinking(reply: str) -> bool:
-    return any(closing in reply for _, closing in forms.THINKING)
+    return any(closing in reply for _, closing in _PAIRS)
 
 
 def marks_thinking(token: str) -> bool:
     """Whether a special token must stay in a reply's text, to show where its thinking is."""
-    return any(token in mark for pair in forms.THINKING for mark in pair)
+    return any(token in mark for pair in _PAIRS for mark in pair)

@@ -14,8 +14,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from shotorder.analysis.analyse import Analysis
 from shotorder.analysis.factors import main_groups, main_rows
 from shotorder.analysis.intervals import Array
+from shotorder.analysis.regression import mean_of
 from shotorder.analysis.transfer import Transfer
-from shotorder.judge.scores import Scores, commonest, mean_of
+from shotorder.judge.scores import Scores, commonest
 from shotorder.report.factor_figures import factor_pictures
 from shotorder.report.names import REMEDIES, level_names
 from shotorder.report.numbers import counted

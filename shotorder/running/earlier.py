@@ -79,7 +79,10 @@ class EarlierRun:
         return [key for key in ours if key in theirs and ours[key] != theirs[key]]
 
     def has_prompts_of(self, plan: Plan) -> bool:
-        ours, theirs = ((x.study.judge, x.items, x.conditions) for x in (plan, self.plan))
+        ours, theirs = (
+            (x.study.judge, x.items, [(y.name, y.prompts_sha256) for y in x.conditions])
+            for x in (plan, self.plan)
+        )
         return ours == theirs
 
     @cached_property

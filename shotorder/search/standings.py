@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from shotorder.analysis.differences import Difference, paired_difference
+from shotorder.analysis.regression import mean_of
 from shotorder.errors import InputError, brief, suggest
-from shotorder.judge.scores import mean_of
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Condition
 from shotorder.store.parts import units_of

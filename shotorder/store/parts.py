@@ -7,12 +7,14 @@ criterion.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from string import ascii_uppercase
 
 import numpy as np
 
 from shotorder.data.autorubric import submission_of
 from shotorder.store.formats import Condition, Grades, Plan
 from shotorder.store.table import MISSING, NO_NUMBER, Array
+from shotorder.study import wording
 from shotorder.study.values import RowId
 
 # From answers and finite targets to how good each answer is, from 0 to 1.
@@ -33,6 +35,24 @@ class Part:
     judge: str | None = None
     criterion: str | None = None
     grades: Grades | None = None
+    # What the study calls the choices: their texts if all items share those, and else their marks.
+    names: tuple[str, ...] = ()
+    is_scale: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan, condition: Condition) -> "Part":
+        grades, prompt, judge = plan.grades(condition), plan.study.prompt, plan.study.judge
+        if not (grades and judge):
+            return cls(
+                names=tuple(plan.choices or prompt.answers or prompt.marks or ascii_uppercase)
+            )
+        # AutoRubric's criteria aren't in the study.
+        criterion = next((x for x in judge.criteria if x.name == condition.criterion), None)
+        names = [answer.strip() for answer in grades.answers]
+        if criterion and criterion.options:  # Those are answered by their numbers.
+            names = [*(x.label for x in criterion.options), wording.NOT_APPLICABLE][: len(names)]
+        is_scale = bool(criterion and criterion.scale)
+        return cls(condition.judge, condition.criterion, grades, tuple(names), is_scale)
 
     @property
     def values(self) -> Array:
@@ -73,7 +93,7 @@ def parts_of(plan: Plan) -> list[tuple[Part, list[Condition]]]:
     conditions: dict[tuple[str | None, str | None], list[Condition]] = {}
     for condition in plan.conditions:
         conditions.setdefault((condition.judge, condition.criterion), []).append(condition)
-    return [(Part(*key, plan.grades(own[0])), own) for key, own in conditions.items()]
+    return [(Part.of(plan, of_part[0]), of_part) for of_part in conditions.values()]
 
 
 def units_of(plan: Plan, items: Sequence[RowId]) -> dict[RowId, list[int]]:

@@ -2,19 +2,6 @@
 
 import re
 
-# Thinking: what opens and closes it. The last two are channels, as gpt-oss and Gemma write them.
-THINKING = [
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("<thought>", "</thought>"),
-    ("\u25c1think\u25b7", "\u25c1/think\u25b7"),
-    ("<|begin_of_thought|>", "<|end_of_thought|>"),
-    ("<seed:think>", "</seed:think>"),
-    ("[THINK]", "[/THINK]"),
-    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
-    ("<|channel>thought", "<channel|>"),
-]
-
 # Extracting: how a number or a word goes on after, and starts before, the part that a regex took.
 _JOINS = r"[.,/:\u2013-]|\{,\}|\\,|\}\{|[*\]]* ?(?:/|\(?(?i:out of)) ?| ?(?:or|to) ?| of "
 NUMBER_GOES_ON = re.compile(
