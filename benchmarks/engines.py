@@ -17,7 +17,7 @@ from shotorder.backends.interface import (
     SHARED_TOLERANCE,
     Candidate,
     Connection,
-    Opinion,
+    HarnessResult,
     score_all,
 )
 from shotorder.backends.local.model import load_model
@@ -26,10 +26,9 @@ from shotorder.backends.local.private import onednn_linear
 from shotorder.backends.local.self_check import fastest_exact
 from shotorder.backends.servers.backend import connect
 from shotorder.backends.servers.scorer import ServerScorer
-from shotorder.design.cases import Case
-from shotorder.design.experiment import Experiment
 from shotorder.errors import CheckError
-from shotorder.running.batches import candidates_of, unshared_tokens
+from shotorder.plan.experiment import Case, Experiment
+from shotorder.run.records import candidates_of, unshared_tokens
 
 HARNESS_SETTINGS = [("sdpa", 1), ("sdpa", 4), ("eager", 1)]
 TRIAL_CASES, TRIAL_ROUNDS = 4, 3
@@ -74,7 +73,7 @@ def through_server(
 ) -> tuple[float, list[list[float]], int]:
     """Seconds, scores and tokens at the faster of two concurrencies, each from an empty cache."""
     tries = {}
-    with closing(connect(name, experiment.resources, Connection((address,), 64))) as server:
+    with closing(connect(name, experiment.files, Connection((address,), 64))) as server:
         for concurrency in CONCURRENCIES:
             scorer = ServerScorer(server, concurrency)
             if scorer.concurrency not in tries:
@@ -89,11 +88,15 @@ def through_server(
 def load_harnesses(
     experiment: Experiment, device: Any
 ) -> tuple[dict[str, Any], dict[Setting, Harness]]:
-    plan, resources = experiment.plan, experiment.resources
-    models = {name: load_model(resources, device, "float32", name) for name in ("sdpa", "eager")}
+    plan, dataset = experiment.plan, experiment.dataset
+    models = {
+        name: load_model(experiment.files, device, "float32", name) for name in ("sdpa", "eager")
+    }
     task = plan.study.scoring.harness_task
     return models, {
-        (name, size): Harness(models[name], resources, plan.tokenization, task, size)
+        (name, size): Harness(
+            models[name], experiment.files.load_tokenizer(), dataset, plan.tokenization, task, size
+        )
         for name, size in HARNESS_SETTINGS
     }
 
@@ -132,14 +135,14 @@ def compare(experiment: Experiment, device: Any, servers: dict[str, str]) -> Non
     plain, peak = Plain(model), matrix_peak(device)
     # A machine's speed drifts, so `shared` runs before, between and after the slow two.
     rounds = [timed(score_all, shared, candidates)]
-    harness_seconds, opinions = timed(lambda: [harness.score(group) for group in groups])
+    harness_seconds, harness_results = timed(lambda: [harness.score(group) for group in groups])
     rounds.append(timed(score_all, shared, candidates))
     served = {x: through_server(x, servers[x], experiment, candidates) for x in servers}
     plain_seconds, plain_scores = timed(score_all, plain, candidates)
     rounds.append(timed(score_all, shared, candidates))
     shared_seconds, peak = median(each[0] for each in rounds), max(peak, matrix_peak(device))
 
-    expected = [opinion for group in opinions for opinion in group]
+    expected = [harness_result for group in harness_results for harness_result in group]
     shared_gap = max(largest_gap(scores, expected) for _, scores in rounds)
     plain_gap = largest_gap(plain_scores, expected)
     server_gaps = {name: largest_gap(scores, expected) for name, (_, scores, _) in served.items()}
@@ -171,6 +174,6 @@ def compare(experiment: Experiment, device: Any, servers: dict[str, str]) -> Non
         raise CheckError("The engines disagree with lm-eval, so these timings mean nothing.")
 
 
-def largest_gap(found: list[list[float]], expected: list[Opinion]) -> float:
+def largest_gap(found: list[list[float]], expected: list[HarnessResult]) -> float:
     pairs = zip(found, [total for each in expected for total in each.sums], strict=True)
     return max(abs(math.fsum(ours) - theirs) / len(ours) for ours, theirs in pairs)

@@ -16,9 +16,9 @@ from pathlib import Path
 import yaml
 
 from shotorder.data.files import Access
-from shotorder.running.opening import open_study
-from shotorder.running.options import Observer, Options
-from shotorder.running.run import freeze_only
+from shotorder.run.opening import open_study
+from shotorder.run.options import Observer, Options
+from shotorder.run.run import freeze_only
 from shotorder.study.load import BUNDLED
 
 CLASSES, ITEMS, MOST = 77, 1_000, 3
@@ -59,7 +59,7 @@ def measure(folder: Path, model: str, access: Access) -> float:
     experiment = open_study(path, access).plan()
     (condition,) = experiment.plan.conditions
     prompts = [experiment.case(condition.name, x).request.text for x in experiment.plan.items]
-    tokenizer = experiment.resources.model.load_tokenizer()
+    tokenizer = experiment.files.load_tokenizer()
 
     def tokenise() -> None:
         for prompt in prompts:

@@ -15,12 +15,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
+from shotorder.choose.halving import Halving
+from shotorder.choose.space import TokenCounter, search_space
 from shotorder.data.files import Access
-from shotorder.running.opening import open_study
-from shotorder.running.search_budget import asked_search
-from shotorder.search.contest import contest_of
-from shotorder.search.cost import Bill
-from shotorder.search.halving import Halving
+from shotorder.run.opening import open_study
+from shotorder.run.search_budget import asked_search
 from shotorder.store.folder import RunFolder
 from shotorder.store.results import Results, read_parts
 from shotorder.store.table import Table
@@ -74,11 +73,11 @@ def search(grid, seed):
 
 def admitted(grid, seed, items, allowance):
     """Conditions in random order, as many as can answer `items`, and what that costs."""
-    bill, field, tokens = Bill(grid.experiment), [], 0
+    counter, field, tokens = TokenCounter(grid.experiment), [], 0
     for name in np.random.default_rng(seed).permutation(grid.names).tolist():
-        if bill.add((name, item) for item in items) > allowance and field:
+        if counter.add((name, item) for item in items) > allowance and field:
             break
-        field, tokens = [*field, name], bill.total
+        field, tokens = [*field, name], counter.total
     return field, tokens
 
 
@@ -90,16 +89,22 @@ def random_conditions(grid, seed):
 
 def plain_halving(grid, seed):
     """Eight items first, a third go on, and the rounds share the budget equally."""
-    items, seen = contest_of(grid.experiment, seed).items, 8
+    items, seen = search_space(grid.experiment, seed).items, 8
     field, spent = admitted(grid, seed, items[:seen], grid.budget / 3)
     while len(field) > 1:
         temperature = 0.3 if len(field) > 3 else 0
         field.sort(key=lambda name: -grid.merit(name, items[:seen], temperature))
         field = field[: max(3, math.ceil(len(field) / 3)) if len(field) > 3 else 1]
         rounds = max(1, math.ceil(math.log(len(field), 3) - 1e-9))
-        bill, allowance, tokens = Bill(grid.experiment), (grid.budget - spent) / rounds, 0
-        while field[1:] and items[seen:] and bill.add((x, items[seen]) for x in field) <= allowance:
-            seen, tokens = seen + 1, bill.total
+        counter, allowance, tokens = (
+            TokenCounter(grid.experiment),
+            (grid.budget - spent) / rounds,
+            0,
+        )
+        while (
+            field[1:] and items[seen:] and counter.add((x, items[seen]) for x in field) <= allowance
+        ):
+            seen, tokens = seen + 1, counter.total
         spent += tokens
     return field[0], spent
 

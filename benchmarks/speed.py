@@ -12,7 +12,7 @@ from workloads import write_study
 
 from shotorder.data.files import Access
 from shotorder.errors import ShotorderError
-from shotorder.running.opening import open_study
+from shotorder.run.opening import open_study
 from shotorder.store.folder import RunFolder
 
 PARTS = ["reference", "16-shot", "command", "scaling", "ray", "search"]

@@ -8,15 +8,14 @@ from typing import Any
 
 from shotorder.backends.interface import Connection
 from shotorder.data.files import Access
-from shotorder.design.cases import Case
-from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError, suggest
-from shotorder.running.opening import PinnedStudy, open_study, pinned
-from shotorder.running.options import Observer, Options
-from shotorder.running.study import run_study
+from shotorder.plan.experiment import Case, Experiment
+from shotorder.run.opening import PinnedStudy, open_study, pinned
+from shotorder.run.options import Observer, Options
+from shotorder.run.study import run_study
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Record, WrittenRecord
-from shotorder.store.records import planned_records
+from shotorder.store.results import planned_records
 from shotorder.study.load import study_of
 from shotorder.study.values import row_id
 
@@ -44,7 +43,7 @@ class Run:
         return self._folder.summary().stored()
 
     def _repr_html_(self) -> str:
-        from shotorder.report.notebook import notebook_html
+        from shotorder.report.page import notebook_html
 
         return notebook_html(self._folder)
 

@@ -27,7 +27,7 @@ from mock_endpoint import MockEndpoint
 
 from shotorder.data.files import Access
 from shotorder.errors import UnavailableError
-from shotorder.running.opening import open_study
+from shotorder.run.opening import open_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -172,10 +172,10 @@ def public_data():
 def reference_cache(tmp_path_factory):
     """A cache with SST-2 in it. Models are linked from the usual one, not fetched each time."""
     cache = tmp_path_factory.mktemp("cache")
-    usual = open_study("example", Access()).resources.model.folder(weights=True).parent.parent
+    usual = open_study("example", Access()).files.folder(weights=True).parent.parent
     (cache / usual.name).symlink_to(usual)
     try:
-        open_study(None, Access(cache, _data_folder())).resources.fetch_all()
+        open_study(None, Access(cache, _data_folder())).fetch()
     except UnavailableError:
         _lacking(
             "SST-2 is not reachable; set SHOTORDER_TEST_DATA to a folder with its Parquet files"

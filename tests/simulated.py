@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 from helpers import ROOT
 
-from shotorder.analysis.analyse import ConfirmationResult, LeftOut, analyse
-from shotorder.analysis.effects import contrasts as paired_contrasts
-from shotorder.design.conditions import contrasts, cross
-from shotorder.design.factor import ExampleSet, ItemProfile
-from shotorder.prompts.style import PromptStyle
+from shotorder.plan.conditions import contrasts, cross
+from shotorder.plan.factors import ExampleSet, ItemProfile
+from shotorder.prompt.style import PromptStyle
+from shotorder.stats.analyse import ConfirmationResult, LeftOut, analyse
+from shotorder.stats.effects import contrasts as paired_contrasts
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Confirmation, RoundingNoise
 from shotorder.store.results import Results

@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 
-from shotorder.judge.baseline import Baseline
-from shotorder.judge.gate import GateRule, check
-from shotorder.judge.schema import Settings
-from shotorder.judge.scores import Configuration, Scores
+from shotorder.gate.baseline import Baseline
+from shotorder.gate.decision import GateRule, check
+from shotorder.gate.schema import Settings
+from shotorder.gate.scores import Configuration, Scores
 from shotorder.store.table import Table
 
 SCALES = [(0, 1), (1, 5), (1, 10)]

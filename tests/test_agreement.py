@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from simulated_judges import FAULTS, SCALES, even, skewed, trial
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from shotorder.analysis import agreement
+from shotorder.stats import agreement
 
 
 def ratings(seed, raters=5, items=30, noise=0.8):

@@ -11,8 +11,8 @@ from helpers import HOSTED, ROOT, Bench, read_json, read_lines, reseal, shotorde
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shotorder.analysis import intervals, significance
-from shotorder.audit import contrasts
+from shotorder.audit import counts as contrasts
+from shotorder.stats import inference
 
 
 @pytest.fixture(scope="module")
@@ -200,7 +200,7 @@ def change_prompt_rules(monkeypatch):
 
 
 def change_reply_rules(monkeypatch):
-    monkeypatch.setattr("shotorder.prompts.replies.ReplyReader._grade", lambda *_: None)
+    monkeypatch.setattr("shotorder.score.replies.ReplyReader._grade", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_a_new_run_audits_by_the_present_rules(judge, endpoint, monkeypatch, cha
 )
 def test_a_bug_in_the_statistics_of_a_contrast_is_caught(out, monkeypatch, name, bug, figure):
     module, function = name.split(".")
-    owner = importlib.import_module(f"shotorder.analysis.{module}")
+    owner = importlib.import_module(f"shotorder.stats.{module}")
     monkeypatch.setattr(owner, function, bug(getattr(owner, function)))
     shotorder("report", out)
     assert figure in failure(out)
@@ -243,15 +243,15 @@ def test_the_audit_and_the_report_agree_on_any_contrast(items, changed, gained):
     gains = round(items * changed * gained)
     losses = round(items * changed) - gains
     figures = contrasts._figures(gains, losses, items)
-    assert figures["p"] == pytest.approx(significance.mcnemar(gains, losses), abs=1e-9)
-    assert figures["interval"] == pytest.approx(intervals.tango(gains, losses, items), abs=1e-8)
-    exact = intervals.exact_paired(gains, losses, items)
+    assert figures["p"] == pytest.approx(inference.mcnemar(gains, losses), abs=1e-9)
+    assert figures["interval"] == pytest.approx(inference.tango(gains, losses, items), abs=1e-8)
+    exact = inference.exact_paired(gains, losses, items)
     assert figures["exact_interval"] == pytest.approx(exact, abs=1e-8)
 
 
 def test_a_wrong_cut_in_the_tokens_is_caught(bench, monkeypatch):
     """The run trusts this cut, and so misses that a token spans the join."""
-    monkeypatch.setattr("shotorder.data.token_cuts.TokenCuts.ending", lambda *_: "\n")
+    monkeypatch.setattr("shotorder.prompt.pieces.TokenCuts.ending", lambda *_: "\n")
     prompt = {"template": "Ticket: {{ticket}}\nTeam: ", "answer_separator": ""}
     study, run = bench.study(prompt=prompt, scoring={"verify": "none"}), bench.new_out()
     shotorder("run", study, "--out", run)

@@ -10,7 +10,7 @@ import pytest
 from helpers import HOSTED, ROOT, open_page, read_json, read_lines, replies, shotorder, write_lines
 from mock_endpoint import error
 
-from shotorder.judge.schema import Report
+from shotorder.gate.schema import Report
 
 SCHEMA = ROOT / "docs" / "consistency.schema.json"
 

@@ -20,7 +20,7 @@ from helpers import (
 )
 from markdown_it import MarkdownIt
 
-from shotorder.analysis.comparison import pairs
+from shotorder.stats.comparison import pairs
 from shotorder.store.folder import RunFolder
 from shotorder.store.results import read_parts
 

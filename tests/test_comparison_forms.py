@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from test_comparing import ODD_NAMES, markdown_rows
 
-from shotorder.analysis.comparison import Cell, Comparison
 from shotorder.report import page
 from shotorder.report.comparison.figures import pictures
 from shotorder.report.comparison.markup import as_latex, as_markdown
 from shotorder.report.comparison.matrix import matrix
+from shotorder.stats.comparison import Cell, Comparison
 
 
 def paper_sized():

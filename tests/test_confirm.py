@@ -99,7 +99,7 @@ def test_a_judges_configuration_is_chosen_by_agreement_with_people(judge, endpoi
 
 def test_the_audit_knows_which_configuration_agrees_best(judge, endpoint, monkeypatch):
     out = graded_run(judge, endpoint)
-    monkeypatch.setattr("shotorder.running.confirm._choice", lambda *_: ("zero", "agreement"))
+    monkeypatch.setattr("shotorder.run.confirm._choice", lambda *_: ("zero", "agreement"))
     confirm(out)
     assert "not the best by agreement" in shotorder("audit", "--out", out, code=1).stdout
 

@@ -55,8 +55,8 @@ def pages(seed):
 def _fewer_draws(monkeypatch):
     """They are most of the time, and a rougher p only makes the tests likelier to disagree."""
     for module in ("effects", "factors"):
-        monkeypatch.setattr(f"shotorder.analysis.{module}.draws_for", lambda _: 499)
-    monkeypatch.setattr("shotorder.analysis.choosing.REPEATS", 2)
+        monkeypatch.setattr(f"shotorder.stats.{module}.draws_for", lambda _: 499)
+    monkeypatch.setattr("shotorder.stats.ranking.REPEATS", 2)
 
 
 @pytest.mark.slow

@@ -23,9 +23,9 @@ import shotorder as api
 from shotorder.data.files import Access
 from shotorder.errors import InputError
 from shotorder.hashing import sha256_file
-from shotorder.running.opening import open_study
-from shotorder.running.options import Observer, Options
-from shotorder.running.study import run_study
+from shotorder.run.opening import open_study
+from shotorder.run.options import Observer, Options
+from shotorder.run.study import run_study
 from shotorder.store import parsing
 from shotorder.store.folder import RunFolder
 

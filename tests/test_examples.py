@@ -9,7 +9,7 @@ from helpers import ROOT, read_json, shotorder
 
 from shotorder.data.files import Access
 from shotorder.hashing import sha256_text
-from shotorder.running.opening import open_study
+from shotorder.run.opening import open_study
 
 # For each example, the SHA-256 of its conditions' names and prompt hashes in the first release.
 RELEASED = read_json(ROOT / "tests" / "stored" / "format-1" / "example-prompts.json")

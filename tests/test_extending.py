@@ -11,17 +11,17 @@ from helpers import HOSTED, ROOT, prompts_of, read_json, read_lines, shotorder, 
 import shotorder as api
 from shotorder.backends.interface import Backend, ModelRunner, RunnerInfo
 from shotorder.data.files import Access
-from shotorder.design import factors
-from shotorder.design.factor import Factor, ItemListFactor
-from shotorder.design.schedule import Round, full_grid
-from shotorder.design.selection import SELECTORS
-from shotorder.prompts.metrics import METRICS, TextMetric
-from shotorder.prompts.render import Renderer
-from shotorder.prompts.style import PromptStyle
-from shotorder.running import choose
-from shotorder.running.opening import open_study
-from shotorder.running.options import Observer, Options
-from shotorder.running.run import answer_study
+from shotorder.plan import factors
+from shotorder.plan.factors import Factor, ItemListFactor
+from shotorder.plan.schedule import Round, full_grid
+from shotorder.plan.selection import SELECTORS
+from shotorder.prompt.render import Renderer
+from shotorder.prompt.style import PromptStyle
+from shotorder.run import engines
+from shotorder.run.opening import open_study
+from shotorder.run.options import Observer, Options
+from shotorder.run.run import answer_study
+from shotorder.score.metrics import METRICS, TextMetric
 from shotorder.store.formats import EngineInfo
 
 
@@ -40,7 +40,7 @@ class LastTokenRunner(ModelRunner):
 class ToyBackend(Backend):
     abilities = frozenset({"score"})
 
-    def check(self, resources, runtime):
+    def check(self, dataset, runtime):
         pass
 
     def load(self, config):
@@ -48,7 +48,7 @@ class ToyBackend(Backend):
 
 
 def test_a_toy_backend(bench, monkeypatch):
-    monkeypatch.setitem(choose.ENGINES, "toy", ToyBackend())
+    monkeypatch.setitem(engines.ENGINES, "toy", ToyBackend())
     out = bench.run("--engine", "toy")
     for record in read_lines(out / "records.jsonl"):
         last = [tokens[-1] for tokens in record["candidate_tokens"]]
@@ -223,4 +223,4 @@ def test_only_the_choice_of_backend_asks_what_kind_of_study_it_is():
         if isinstance(node, ast.Attribute) and node.attr in ("generation", "hosted")
     }
     exempt = re.compile("study/|audit/")
-    assert {name for name in asking if not exempt.match(name)} == {"running/choose.py"}
+    assert {name for name in asking if not exempt.match(name)} == {"run/engines.py"}

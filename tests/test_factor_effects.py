@@ -10,8 +10,8 @@ from scipy import stats
 from simulated import results_of
 from sklearn.metrics import f1_score
 
-from shotorder.analysis import effects, sources
-from shotorder.analysis.factor_effects import factor_effects
+from shotorder.stats import effects, sources
+from shotorder.stats.factor_effects import factor_effects
 from shotorder.store.table import MISSING
 
 

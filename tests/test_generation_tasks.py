@@ -19,7 +19,7 @@ from helpers import (
 )
 
 from shotorder import load_study
-from shotorder.data.task_index import shipped_index
+from shotorder.data.task_files import shipped_index
 
 TRUST = ["--allow-task-code"]
 BARE = {"prompt": None, "scoring": None, "examples": None, "zero_shot": False, "orders": "forward"}

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from shotorder.judge.assess import assess
-from shotorder.judge.schema import Settings
-from shotorder.judge.scores import Configuration, GradedExample, Scores, Texts
-from shotorder.prompts.orders import expand
+from shotorder.gate.assess import assess
+from shotorder.gate.schema import Settings
+from shotorder.gate.scores import Configuration, GradedExample, Scores, Texts
+from shotorder.prompt.orders import expand
 from shotorder.store.table import Table
 
 ITEMS, EFFECT, NOISE, TRIALS = 50, 0.5, 0.5, 300

@@ -7,7 +7,7 @@ import pytest
 from helpers import HELPFUL, POLITE, read_json, replies, reseal, shotorder, write_lines
 
 from shotorder.data.files import Access
-from shotorder.judge.from_run import run_scores
+from shotorder.gate.from_run import run_scores
 from shotorder.store.folder import RunFolder
 
 TOPIC = {"name": "topic", "requirement": "Which?", "options": {"a": 0, "b": 1, "c": 2}}

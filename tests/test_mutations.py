@@ -20,10 +20,10 @@ from shotorder.data.files import Access
 from shotorder.data.model_files import ModelFiles
 from shotorder.errors import ShotorderError
 from shotorder.report import write
-from shotorder.running import generated_probes
-from shotorder.running.opening import open_study
-from shotorder.running.options import Observer, Options
-from shotorder.running.study import run_study
+from shotorder.run import generated_probes
+from shotorder.run.opening import open_study
+from shotorder.run.options import Observer, Options
+from shotorder.run.study import run_study
 from shotorder.store import folder as store
 from shotorder.store.folder import RunFolder
 
@@ -209,10 +209,10 @@ def make_cheap(monkeypatch):
     remember(
         _Audit,
         "_check_plan",
-        lambda x: ((x.folder.path / "plan.json").read_bytes(), x.resources.base),
+        lambda x: ((x.folder.path / "plan.json").read_bytes(), x.dataset.base),
     )
     monkeypatch.setattr(AuditLog, "add", stop)
-    monkeypatch.setattr("shotorder.analysis.effects.draws_for", lambda _: 99)
+    monkeypatch.setattr("shotorder.stats.effects.draws_for", lambda _: 99)
 
 
 def passes(run, flag=None):

@@ -9,8 +9,8 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from shotorder.data.token_cuts import TokenCuts
-from shotorder.prompts import pieces
+from shotorder.prompt import pieces
+from shotorder.prompt.pieces import TokenCuts
 
 LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"

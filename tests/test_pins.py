@@ -145,12 +145,12 @@ def test_a_tokenizer_that_is_loaded_again_is_checked_again(bench, own, monkeypat
 
 
 def test_data_swapped_only_while_it_is_read(bench, monkeypatch):
-    from shotorder.data import resources
+    from shotorder.data import dataset
 
     path = bench.folder / "items.jsonl"
     around(
         monkeypatch,
-        resources,
+        dataset,
         "read_table",
         before=lambda: write_lines(path, tickets("items")[12:24]),
         after=lambda: write_lines(path, tickets("items")[:12]),

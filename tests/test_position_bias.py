@@ -3,13 +3,7 @@
 import numpy as np
 import pytest
 
-from shotorder.analysis.position_bias import (
-    Arrangements,
-    any_lean,
-    averaged,
-    by_position,
-    recall_sd,
-)
+from shotorder.stats.positions import Arrangements, any_lean, averaged, by_position, recall_sd
 
 
 def rotations(counts):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import read_json, read_lines, reseal, shotorder, tickets, write_lines
 
-from shotorder.running import generated_probes
+from shotorder.run import generated_probes
 
 
 def probe_prompts(out):

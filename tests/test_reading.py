@@ -12,12 +12,12 @@ from helpers import HELPFUL, HOSTED, POLITE, ROOT, read_lines, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
 from shotorder.data.rows import Item
-from shotorder.prompts.matching import as_number, as_text
-from shotorder.prompts.replies import ReplyReader
-from shotorder.prompts.rubric import Rubric
+from shotorder.prompt.rubric import Rubric
+from shotorder.score.metrics import as_number, as_text
+from shotorder.score.replies import ReplyReader
 from shotorder.study.load import parse_study
 
 CASES = ROOT / "tests" / "cases"
@@ -34,9 +34,9 @@ class Readers:
             base["data"]["label"] = "y"
         prompt = {"template": "{{x}}\nSentiment:"} | keys.pop("prompt", {})
         self.study = study = parse_study(base | {"prompt": prompt} | keys, "test")
-        resources = Resources(study, Path(), Access())
-        self.rubric = Rubric(resources) if study.judge else None
-        self.run = ReplyReader(resources, self.rubric)
+        dataset = Dataset(study, Path(), Access())
+        self.rubric = Rubric(dataset) if study.judge else None
+        self.run = ReplyReader(dataset, self.rubric)
 
     def read(self, reply, choices=(), gold=0, criterion=None):
         if criterion:

@@ -9,7 +9,7 @@ from llama_server import serving
 from test_adapters import save_adapter
 from test_reference import STORED, assert_published
 
-from shotorder.running.recorder import Recorder
+from shotorder.run.loop import Recorder
 
 # One is a token, one has words that no model expects, and one has tokens that split a character.
 CHOICES = dict(zip(TEAMS, ["billing", "parcel zebras", "account 🦜"], strict=True))

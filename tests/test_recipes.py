@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, shotorder
 
-from shotorder.running import checking
+from shotorder.run import check
 
 FILES = ROOT / "tests" / "cases" / "harnesses"
 PAGE = (ROOT / "docs" / "score-files.md").read_text().replace("\\\n", "")
@@ -20,13 +20,13 @@ def follow(tmp_path, monkeypatch):
     """Run a file's recipe, and give the scores that the check was handed."""
 
     def followed(name):
-        handed, with_majorities = [], checking.with_majorities
+        handed, with_majorities = [], check.with_majorities
 
         def watched(parts, settings):
             handed.extend(parts)
             return with_majorities(parts, settings)
 
-        monkeypatch.setattr(checking, "with_majorities", watched)
+        monkeypatch.setattr(check, "with_majorities", watched)
         # Six items are too few to pass.
         flags = [*shlex.split(COMMANDS[name]), "--out", tmp_path]
         shotorder("check", FILES / f"{name}.gz", *flags, code=1)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from helpers import ROOT, read_json, read_lines, shotorder
 
-from shotorder.running import opening
+from shotorder.run import opening
 from shotorder.store.folder import read_plan
 
 STORED = ROOT / "examples" / "reference-run"

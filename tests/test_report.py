@@ -21,9 +21,9 @@ from helpers import (
 )
 from simulated import results_of
 
-from shotorder.analysis.transfer import transfer
 from shotorder.errors import InputError
 from shotorder.report.write import write_report
+from shotorder.stats.ranking import transfer
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Condition
 

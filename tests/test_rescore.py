@@ -7,7 +7,7 @@ import pytest
 from helpers import read_json, read_lines, reseal, shotorder, write_lines
 
 from shotorder.audit import rescore
-from shotorder.prompts.request import Candidate
+from shotorder.prompt.prompt import Candidate
 
 
 def test_invented_noise_excuses_no_score(bench):

@@ -18,8 +18,8 @@ from helpers import (
 )
 
 from shotorder.cli import main
-from shotorder.running import executor
-from shotorder.running.recorder import Recorder
+from shotorder.run import executor
+from shotorder.run.loop import Recorder
 from shotorder.store.folder import RunFolder
 
 KILLS = 20

@@ -23,8 +23,8 @@ from mock_endpoint import Response, completion
 from shotorder import load_study
 from shotorder.backends.interface import Reply
 from shotorder.backends.local.runner import LocalRunner, ScoringRunner
-from shotorder.running.recorder import Recorder
-from shotorder.running.reply_log import ReplyLog
+from shotorder.run.loop import Recorder
+from shotorder.run.reply_log import ReplyLog
 
 PILOT = {"items": {"count": 2, "reserve": 0}, "examples": {"sets": 1}, "scoring": {"verify": 2}}
 GROWN = PILOT | {"items": {"count": 4, "reserve": 0}, "orders": "all"}

@@ -19,7 +19,7 @@ from helpers import (
 )
 
 from shotorder.backends.local.shared import Shared
-from shotorder.prompts.render import Renderer
+from shotorder.prompt.render import Renderer
 
 
 def test_engines_agree_and_share_one_plan(bench):
@@ -44,7 +44,7 @@ def test_run_folder_has_no_data_set_text(bench):
 
 def test_batches_change_no_prompt_or_prediction(bench, monkeypatch):
     whole = bench.run()
-    monkeypatch.setattr("shotorder.running.batches.BATCH_CASES", 3)
+    monkeypatch.setattr("shotorder.run.records.BATCH_CASES", 3)
     assert predictions(bench.run()) == predictions(whole)
 
 

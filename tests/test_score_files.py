@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, read_json, read_lines, shotorder, write_lines
 
-from shotorder.judge.file_options import FileOptions
-from shotorder.judge.from_file import ScoreFile
+from shotorder.gate.file_rows import FileOptions
+from shotorder.gate.from_file import ScoreFile
 
 CASES = ROOT / "tests" / "cases"
 ITEMS = range(20)

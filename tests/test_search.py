@@ -23,8 +23,8 @@ from mock_vllm import MockVllm
 from searches import CHAT, WIDE, asked, findings
 
 from shotorder import read_run
-from shotorder.design.cases import CaseBuilder
-from shotorder.running.recorder import Recorder
+from shotorder.plan.experiment import CaseBuilder
+from shotorder.run.loop import Recorder
 
 
 def refusal(bench, *flags, **changes):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from shotorder.report.search_finding import verdict
-from shotorder.search.outcome import CHOSEN, outcome_of
-from shotorder.search.standings import Standings
+from shotorder.choose.outcome import CHOSEN, outcome_of
+from shotorder.choose.standings import Standings
+from shotorder.report.search import verdict
+from shotorder.store.documents import SearchLog
 from shotorder.store.formats import Confirmation
-from shotorder.store.search_log import SearchLog
 
 TRIALS, CONDITIONS, SEARCHED_ITEMS = 1_000, 50, 30
 NAMES = ["zero", "first", *map(str, range(CONDITIONS - 2))]

@@ -11,24 +11,24 @@ from helpers import TEAMS, prompts_of, read_json, read_lines, tickets, write_lin
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
 from shotorder.data.golds import read_rows
-from shotorder.data.resources import Resources
-from shotorder.data.tables import Table
-from shotorder.design.conditions import contrasts, cross
-from shotorder.design.draw import draw, with_defaults
-from shotorder.design.factor import ExampleSet, ItemProfile
-from shotorder.design.items import Sides
-from shotorder.design.labelling import Labelling
+from shotorder.data.tables import DataTable
 from shotorder.errors import InputError
-from shotorder.prompts import orders
-from shotorder.prompts.style import PromptStyle
+from shotorder.plan.conditions import contrasts, cross
+from shotorder.plan.draw import draw, with_defaults
+from shotorder.plan.factors import ExampleSet, ItemProfile
+from shotorder.plan.items import Sides
+from shotorder.plan.labelling import Labelling
+from shotorder.prompt import orders
+from shotorder.prompt.style import PromptStyle
 from shotorder.study.schema import StudyConfig
 
 
-def drawn_sets(resources):
-    study = with_defaults(resources)
-    part = Labelling(Sides(study, *read_rows(resources)))
+def drawn_sets(dataset):
+    study = with_defaults(dataset)
+    part = Labelling(Sides(study, *read_rows(dataset)))
     return draw(study, [part], len, is_search=False)[None, None].sets
 
 
@@ -41,14 +41,14 @@ def in_memory(pool, items, classes, examples):
             "examples": examples,
         }
     )
-    resources = Resources(study, None, Access())
+    dataset = Dataset(study, None, Access())
     for name, rows in (("pool", pool), ("items", items)):
-        vars(resources)[name] = table = Table()
+        vars(dataset)[name] = table = DataTable()
         table.begin(name)
         for number, row in enumerate(rows):
             table.add(number, row)
-    vars(resources)["is_one_source"] = False
-    return resources
+    vars(dataset)["is_one_source"] = False
+    return dataset
 
 
 @given(
@@ -68,10 +68,10 @@ def test_draws_are_exact_balanced_and_free_of_leaks(random, select, width, sets,
     ]
     items = [{"text": f"text {n}", "label": "a"} for n in random.sample(range(70), 2)]
     untouched = copy.deepcopy(pool)
-    resources = in_memory(
+    dataset = in_memory(
         pool, items, classes, {"sets": sets, "shots": shots, "select": select, "seed": seed}
     )
-    drawn = drawn_sets(resources)
+    drawn = drawn_sets(dataset)
     assert [len(each.members) for each in drawn] == [shots] * sets
     numbers = [
         row["text"].split()[1] for row in [pool[n] for each in drawn for n in each.members] + items
@@ -99,8 +99,8 @@ def test_draws_are_exact_balanced_and_free_of_leaks(random, select, width, sets,
 
 def labels_drawn(classes, **examples):
     pool = [{"text": f"t{n}", "label": classes[n % len(classes)]} for n in range(60)]
-    resources = in_memory(pool, [{"text": "item", "label": classes[0]}], classes, examples)
-    return ["".join(pool[n]["label"] for n in each.members) for each in drawn_sets(resources)]
+    dataset = in_memory(pool, [{"text": "item", "label": classes[0]}], classes, examples)
+    return ["".join(pool[n]["label"] for n in each.members) for each in drawn_sets(dataset)]
 
 
 def test_remainder_rotates_through_the_sets():

@@ -5,8 +5,8 @@ import pytest
 from helpers import HOSTED, read_json, write_lines
 from test_findings import planned_run, said
 
-from shotorder.analysis.significance import mcnemar
-from shotorder.analysis.size import orders_needed, smallest_difference
+from shotorder.stats.factor_effects import orders_needed, smallest_difference
+from shotorder.stats.inference import mcnemar
 
 
 @pytest.mark.parametrize(

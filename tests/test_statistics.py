@@ -11,8 +11,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from statsmodels.stats import contingency_tables, multitest, power, proportion
 
-from shotorder.analysis import choosing, effects, intervals, remedies, significance, slots, variance
-from shotorder.analysis.differences import paired_difference
+from shotorder.stats import effects, inference, ranking, remedies, slots, sources
+from shotorder.stats.inference import paired_difference
 
 COUNTS = st.integers(0, 40)
 
@@ -30,46 +30,46 @@ def covered(found, truth):
 @given(COUNTS, COUNTS)
 def test_mcnemar_and_wilson(gains, losses):
     expected = contingency_tables.mcnemar([[5, gains], [losses, 5]], exact=True).pvalue
-    assert significance.mcnemar(gains, losses) == pytest.approx(expected)
+    assert inference.mcnemar(gains, losses) == pytest.approx(expected)
     n = gains + losses + 1
     expected = proportion.proportion_confint(gains, n, method="wilson")
-    assert intervals.wilson(gains, n) == pytest.approx(expected, abs=1e-12)
+    assert inference.wilson(gains, n) == pytest.approx(expected, abs=1e-12)
 
 
 @pytest.mark.parametrize("p", [[0.3], [0.01, 0.04, 0.03, 0.5], [0.02, 0.02, 1, 0, 0.6]])
 def test_holm(p):
-    assert significance.holm(p) == pytest.approx(multitest.multipletests(p, method="holm")[1])
+    assert inference.holm(p) == pytest.approx(multitest.multipletests(p, method="holm")[1])
 
 
 def test_cochran_q_student_and_entropies(rng):
     correct, values = rng.random((6, 50)) < 0.6, rng.normal(size=30)
     expected = contingency_tables.cochrans_q(correct.T.astype(int)).statistic
-    assert significance.cochran_q(correct) == pytest.approx(expected)
+    assert inference.cochran_q(correct) == pytest.approx(expected)
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert intervals.student(values) == pytest.approx(expected)
+    assert inference.student(values) == pytest.approx(expected)
     shares = rng.dirichlet([1, 1, 1], (1, 20))
     scores = np.log(shares) - rng.random((1, 20, 1))
-    assert choosing.local_entropy(scores) == pytest.approx(stats.entropy(shares, axis=-1).mean())
+    assert ranking.local_entropy(scores) == pytest.approx(stats.entropy(shares, axis=-1).mean())
     counts = np.bincount(shares[0].argmax(-1))
-    assert choosing.global_entropy(scores) == pytest.approx(stats.entropy(counts))
+    assert ranking.global_entropy(scores) == pytest.approx(stats.entropy(counts))
 
 
 def test_sign_flip_of_two_orders_is_mcnemar(rng):
     correct = np.array([[1] * 9 + [0] * 2 + [1] * 20, [0] * 9 + [1] * 2 + [1] * 20])
-    found = significance.sign_flip(correct - correct.mean(0), 999, rng)
+    found = inference.sign_flip(correct - correct.mean(0), 999, rng)
     assert found.p == pytest.approx(stats.binomtest(2, 11).pvalue)
 
 
 def test_items_needed_gives_the_stated_power():
     spread = np.std([1] * 12 + [-1] * 4 + [0] * 48)
     expected = power.NormalIndPower().solve_power(0.05 / spread, alpha=0.05, power=0.8, ratio=0)
-    assert significance.items_needed(12, 4, 64, 0.05) == np.ceil(expected)
+    assert inference.items_needed(12, 4, 64, 0.05) == np.ceil(expected)
 
 
 @pytest.mark.parametrize(("gains", "losses"), [(11, 0), (6, 1), (3, 9), (0, 0)])
 def test_tango_ends_are_where_the_score_test_rejects(gains, losses):
     """With the restricted estimate found numerically, and not by Tango's closed form."""
-    for delta in intervals.tango(gains, losses, 64):
+    for delta in inference.tango(gains, losses, 64):
 
         def unlikelihood(rate, delta=delta):
             cells = [rate + delta, rate, 1 - 2 * rate - delta]
@@ -85,15 +85,15 @@ def test_tango_ends_are_where_the_score_test_rejects(gains, losses):
 @pytest.mark.parametrize("rates", [(0.01, 0.01), (0.1, 0), (0.15, 0.05), (0.3, 0.3)])
 def test_paired_intervals_cover(rng, n, rates):
     gains, losses, _ = rng.multinomial(n, [*rates, 1 - sum(rates)], 4000).T
-    assert covered(intervals.tango(gains, losses, n), rates[0] - rates[1]) >= 0.93
-    assert covered(intervals.exact_paired(gains, losses, n), rates[0] - rates[1]) >= 0.95
+    assert covered(inference.tango(gains, losses, n), rates[0] - rates[1]) >= 0.93
+    assert covered(inference.exact_paired(gains, losses, n), rates[0] - rates[1]) >= 0.95
 
 
 @pytest.mark.parametrize("n", [1, 6, 30, 64, 150])
 def test_the_exact_interval_excludes_zero_just_when_mcnemar_rejects(n):
     gains, losses = np.array([(a, b) for a in range(n + 1) for b in range(n + 1 - a)]).T
-    low, high = intervals.exact_paired(gains, losses, n).T
-    assert np.array_equal((low > 0) | (high < 0), significance.mcnemar(gains, losses) < 0.05)
+    low, high = inference.exact_paired(gains, losses, n).T
+    assert np.array_equal((low > 0) | (high < 0), inference.mcnemar(gains, losses) < 0.05)
     delta = (gains - losses) / n
     assert np.all((low >= -1) & (low <= delta) & (delta <= high) & (high <= 1))
 
@@ -107,9 +107,9 @@ def test_a_difference_of_means_has_the_t_test_of_its_interval(rng):
 
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.9])
 def test_accuracy_intervals_cover(rng, share):
-    assert covered(intervals.wilson(rng.binomial(64, share, 4000), 64), share) >= 0.93
+    assert covered(inference.wilson(rng.binomial(64, share, 4000), 64), share) >= 0.93
     skewed = rng.beta(0.2 * share, 0.2 * (1 - share), (1500, 40))
-    assert covered([intervals.bounded_mean(each, 0, 1) for each in skewed], share) >= 0.93
+    assert covered([inference.bounded_mean(each, 0, 1) for each in skewed], share) >= 0.93
 
 
 def orders_of(rng, likeness, shifts=0.0):
@@ -122,13 +122,13 @@ def orders_of(rng, likeness, shifts=0.0):
 
 @pytest.mark.parametrize("likeness", [0, 0.9])
 def test_false_alarms(rng, likeness):
-    p = [significance.sign_flip(orders_of(rng, likeness), 199, rng).p for _ in range(3000)]
+    p = [inference.sign_flip(orders_of(rng, likeness), 199, rng).p for _ in range(3000)]
     assert np.mean(np.array(p) < 0.05) <= 0.06
 
 
 def test_planted_order_effect_is_found(rng):
     shifts = np.linspace(-0.6, 0.6, 24)
-    p = [significance.sign_flip(orders_of(rng, 0, shifts), 199, rng).p for _ in range(100)]
+    p = [inference.sign_flip(orders_of(rng, 0, shifts), 199, rng).p for _ in range(100)]
     assert np.mean(np.array(p) < 0.05) >= 0.95
 
 
@@ -149,7 +149,7 @@ def test_planted_variance_is_recovered_and_covered(rng, shape, by_set, by_order)
             (0.08, (sets, 1, items)),
         ]
         chance = 0.5 + sum(rng.uniform(-size, size, axes) for size, axes in planted)
-        found.append(variance.components((rng.random(shape) < chance).astype(float)))
+        found.append(sources.components((rng.random(shape) < chance).astype(float)))
     for name, value in truth.items():
         assert covered([each[name].interval for each in found], value) >= 0.93, name
         if sets > 5:
@@ -167,14 +167,14 @@ def test_planted_slot_pull_is_recovered_and_covered(rng):
     scores = np.log(np.stack([expit(-odds), expit(odds)], -1))
     pulls = np.array([slots.pull_per_item(slots.log_odds(each, 1), stands) for each in scores])
     assert pulls.mean((0, 2)) == pytest.approx(truth, abs=0.01)
-    assert covered(intervals.student(pulls), truth) >= 0.93
+    assert covered(inference.student(pulls), truth) >= 0.93
     assert [slots.separable_directions(each) for each in (stands, stands[[0, -1]])] == [3, 1]
 
 
 def test_cross_validation_removes_the_winners_luck(rng):
     trials = [rng.random((24, 64)) < 0.6 for _ in range(150)]
     assert np.mean([each.mean(1).max() for each in trials]) > 0.7
-    honest = [choosing.cross_validated_best(each, rng) for each in trials]
+    honest = [ranking.cross_validated_best(each, rng) for each in trials]
     assert np.mean(honest) == pytest.approx(0.6, abs=0.015)
 
 

@@ -126,7 +126,7 @@ def test_a_run_whose_data_is_now_refused_reports_and_the_audit_says_why(stored, 
 @BOTH
 def test_the_audit_counts_the_replies_that_are_now_read_differently(stored, monkeypatch, release):
     run = stored(f"{release}/written")
-    monkeypatch.setattr("shotorder.prompts.replies.without_thinking", lambda _: "?")
+    monkeypatch.setattr("shotorder.score.replies.without_thinking", lambda _: "?")
     answers = [x for record in read_lines(run / "records.jsonl") for x in record["answers"]]
     confirmed = [x for path in run.glob("confirm-*/records.jsonl") for x in read_lines(path)]
     said = shotorder("audit", run, *private_flag(run), code=1).stdout

@@ -4,7 +4,7 @@ import pytest
 from helpers import HOSTED, read_json, shotorder, tickets, write_lines
 
 from shotorder.data.files import Access
-from shotorder.running.opening import open_study
+from shotorder.run.opening import open_study
 
 PER_ITEM = {
     "data": {"pool": None, "label": "label"},
@@ -130,6 +130,6 @@ def test_the_limit_is_exact_where_tokens_merge_across_examples(bench, is_per_ite
 def test_a_run_that_was_planned_without_these_checks_still_exports(bench, monkeypatch):
     spoil(bench, tickets("items")[:12], {}, "reserved", {"ticket": "word " * 600})
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("shotorder.design.planner.refuse_unaskable", lambda *_: None)
+        earlier_release.setattr("shotorder.plan.planner.refuse_unaskable", lambda *_: None)
         run = bench.run("--verify", "none")
     shotorder("export", run, "--out", bench.folder / "prompt")

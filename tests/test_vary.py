@@ -20,7 +20,7 @@ import shotorder as api
 TRUST = ["--allow-task-code"]
 LISTED = "Ticket: {{ticket}}\n{{options}}\nTeam:"
 ONE_SET = {"examples": {"sets": 1, "shots": 2}, "orders": ["forward"], "zero_shot": False}
-PLACES = ["Paris", "Rome", "Oslo", "Bern"]
+PLACEHOLDER_NAMES = ["Paris", "Rome", "Oslo", "Bern"]
 
 
 def quiz(bench, label=lambda options, n: n, **prompt):
@@ -28,7 +28,7 @@ def quiz(bench, label=lambda options, n: n, **prompt):
     for name, count in (("pool", 12), ("items", 8)):
         rows = []
         for n in range(count):
-            options = PLACES[: 3 + n % 2]
+            options = PLACEHOLDER_NAMES[: 3 + n % 2]
             question = f"{name} {n}: is it {options[n % 3]}?"
             rows.append({"q": question, "options": options, "answer": label(options, n % 3)})
         write_lines(bench.folder / f"quiz-{name}.jsonl", rows)

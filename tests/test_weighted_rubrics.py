@@ -8,7 +8,7 @@ import pytest
 from helpers import HELPFUL, HOSTED, POLITE, read_json, reseal, shotorder, write_lines
 
 from shotorder.data.files import Access
-from shotorder.judge.from_run import run_scores
+from shotorder.gate.from_run import run_scores
 from shotorder.store.folder import RunFolder
 
 VERDICTS = {"M": "MET", "U": "UNMET", "C": "CANNOT_ASSESS", "?": "no idea"}

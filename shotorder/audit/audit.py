@@ -1,28 +1,26 @@
 """The steps of an audit, in order."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotorder.audit.confirmations import finished_confirmations, private_folder_of
-from shotorder.audit.contrasts import check_contrasts
+from shotorder.audit.counts import check_contrasts, check_summary
 from shotorder.audit.draws import check_draws
 from shotorder.audit.log import AuditLog
 from shotorder.audit.manifest import check_manifest
 from shotorder.audit.orders import check_orders
-from shotorder.audit.probes import generated_probes
+from shotorder.audit.private import check_saved_prompts, check_saved_requests, generated_probes
 from shotorder.audit.prompts import Prompts
 from shotorder.audit.records import RecordChecker, Tally
 from shotorder.audit.replay import Replay
 from shotorder.audit.rescore import Rescoring, rescore
 from shotorder.audit.reuse import check_reuse
-from shotorder.audit.saved_prompts import check_saved_prompts
-from shotorder.audit.saved_requests import check_saved_requests
 from shotorder.audit.search import check_rounds, check_test_of_choice, due_items, verified_records
-from shotorder.audit.totals import check_summary
 from shotorder.audit.written import WrittenChecker
+from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
+from shotorder.data.model_files import ModelFiles
 from shotorder.errors import ChangedFileError, InputError, StoredFileError, first_line
 from shotorder.store.folder import (
     HASHED,
@@ -47,8 +45,9 @@ def audit_run(
         manifest = folder.manifest()
         if _check_files(folder, manifest, log):
             plan = folder.plan()
-            resources = Resources(plan.study, folder.study_folder(), access)
-            _Audit(folder, plan, manifest, resources, private, rescoring, log).check()
+            dataset = Dataset(plan.study, folder.study_folder(), access)
+            files = ModelFiles(plan.study, dataset.base, access)
+            _Audit(folder, plan, manifest, dataset, files, private, rescoring, log).check()
             log.cause = _corrected_rules(log) if folder.is_old else None
     except ChangedFileError as error:
         log.add("A pinned file changed", str(error))
@@ -102,7 +101,8 @@ class _Audit:
     folder: RunFolder
     plan: Plan
     manifest: Manifest
-    resources: Resources
+    dataset: Dataset
+    files: ModelFiles
     private: Path | None
     rescoring: Rescoring
     log: AuditLog
@@ -130,14 +130,14 @@ class _Audit:
 
     def _check_plan(self) -> Replay | None:
         """None if the study's rules can't be applied to the data."""
-        plan, resources, log = self.plan, self.resources, self.log
+        plan, dataset, log = self.plan, self.dataset, self.log
         # Files and trust that the auditor must supply are no fault of the run.
-        resources.fetch_data()
+        dataset.fetch()
         if not plan.study.model.hosted:
-            resources.model.folder(weights=resources.model.has_weights)
-            resources.model.load_tokenizer()
+            self.files.folder(weights=self.files.has_weights)
+            self.files.load_tokenizer()
         try:
-            replay = Replay.of(plan, resources)
+            replay = Replay.of(plan, dataset)
             replay.check_plan(log)
             check_draws(replay.prompts, replay.draws(), log)
             check_orders(replay.prompts, replay.designs(), log)
@@ -217,7 +217,7 @@ class _Audit:
     def _check_scores(self, prompts: Prompts) -> None:
         if not self.rescoring.records:
             note = "No score was computed again; --rescore N does that."
-            if not self.resources.model.has_weights:
+            if not self.files.has_weights:
                 note += " The weights aren't here, and went unchecked."
             self.log.notes.append(note)
         elif not self.log.count:
@@ -229,5 +229,7 @@ class _Audit:
         if _check_files(folder, manifest, log):
             plan = folder.plan()
             private = private_folder_of(folder, self.private, log) if self.private else None
-            _Audit(folder, plan, manifest, self.resources, private, self.rescoring, log).check()
+            replace(
+                self, folder=folder, plan=plan, manifest=manifest, private=private, log=log
+            ).check()
         self.log.include(log, folder.path.name)

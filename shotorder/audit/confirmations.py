@@ -1,13 +1,125 @@
 """Check that each use of a run's reserved items is on record, and labelled for what it is."""
 
-from collections.abc import Iterator
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from statistics import fmean
 
-from shotorder.audit.choice import check_choice
 from shotorder.audit.log import AuditLog
 from shotorder.audit.records import Tally
-from shotorder.store.folder import MANIFEST, OWNER, PLAN, SUMMARY, RunFolder
-from shotorder.store.formats import Manifest, Plan
+from shotorder.errors import brief
+from shotorder.store.folder import MANIFEST, OWNER, PLAN, PROBES, RECORDS, SUMMARY, RunFolder
+from shotorder.store.formats import Confirmation, Grades, Manifest, Plan, Record
+from shotorder.store.parsing import parse
+from shotorder.study.values import RowId
+
+_BY_ENTROPY = re.compile(r"(global|local)-entropy \((generated|pool|items)\)")
+
+
+def _check_choice(
+    confirmation: Confirmation, place: str, run: RunFolder, plan: Plan, tally: Tally, log: AuditLog
+) -> None:
+    """`run`, `plan` and `tally` are of the run that was chosen from. A tie allows any winner."""
+    rule, choice = confirmation.chosen_by, confirmation.choice
+    if plan.search:
+        # The search's replay has checked it.
+        return
+    if confirmation.zero_shot:
+        log.add(place, "only a search tests its choice against zero-shot too")
+    if choice == confirmation.baseline:
+        log.add(place, "its choice is its own baseline")
+    if rule == "name":
+        return
+    if rule == "agreement" and plan.criteria:
+        merits = _agreements(run, plan, tally)
+    elif rule == "accuracy" and not plan.criteria:
+        merits = _correct_answers(plan, tally)
+        if confirmation.among_few_shot:
+            few_shot = [x.name for x in plan.conditions if x.group and x.name in merits]
+            merits = {name: merits[name] for name in few_shot} or merits
+    elif (named := _BY_ENTROPY.fullmatch(rule)) and plan.choices:
+        merits = _entropies(run, plan, named[1], named[2])
+    else:
+        log.add(place, f"chosen_by is {brief(rule)}, which is no rule for this run")
+        return
+    if choice not in merits or max(merits.values()) > merits[choice] + 1e-9:
+        log.add(place, f"its choice is {brief(choice)}, which is not the best by {rule}")
+
+
+def _correct_answers(plan: Plan, tally: Tally) -> dict[str, float]:
+    """By condition, without those in which over a tenth failed, on items that the rest answered."""
+    answers = len(plan.items) * plan.study.repeats
+    kept = [name for name in tally.predictions if 10 * tally.failures[name] <= answers]
+    items = [x for x in plan.items if all(x in tally.right[name] for name in kept)]
+    return {name: sum(tally.right[name][item] for item in items) for name in kept}
+
+
+def _agreements(run: RunFolder, plan: Plan, tally: Tally) -> dict[str, float]:
+    """By configuration: minus its summed error against people, as a share of each scale."""
+    answers, criteria = len(plan.items) * plan.study.repeats, plan.criteria or {}
+    kept = {x.name: x for x in plan.conditions if 10 * tally.failures[x.name] <= answers}
+    failed = {x for name in kept for x, said in tally.predictions[name].items() if said is None}
+    positions = {item: n for n, item in enumerate(plan.items)}
+    errors: dict[str, dict[RowId, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for place, line in run.lines():
+        record: Record = parse(plan.record_type, line, place)
+        if record.condition not in kept or record.prediction is None or record.item in failed:
+            continue
+        condition = kept[record.condition]
+        grades = criteria[str(condition.criterion)]
+        gold = None if record.gold is None else grades.values[record.gold]
+        if grades.ratings and grades.ratings[positions[record.item]] is not None:
+            gold = grades.ratings[positions[record.item]]
+        if gold is not None:
+            error = _answer_error(grades.values[record.prediction], gold, grades)
+            errors[str(condition.configuration)][record.item].append(error)
+    parts = len({(each.judge, each.criterion) for each in plan.conditions})
+    counts = Counter(each.configuration for each in kept.values())
+    has_per_item_rubrics, found = any(each.item_weights for each in criteria.values()), {}
+    for name in (each for each in errors if counts[each] == parts):
+        units = defaultdict(list)
+        for item, own in errors[name].items():
+            units[str(item).rpartition(":")[0] if has_per_item_rubrics else item].append(fmean(own))
+        partial = (
+            {str(x).rpartition(":")[0] for x in plan.dropped} if has_per_item_rubrics else set()
+        )
+        found[name] = -sum(fmean(own) for unit, own in units.items() if unit not in partial)
+    return found
+
+
+def _answer_error(given: float | None, gold: float, grades: Grades) -> float:
+    if given is None or grades.ordered is False:
+        return float(given != gold)
+    numbers = [each for each in grades.values if each is not None]
+    return min(1, abs(given - gold) / (max(numbers) - min(numbers) or 1))
+
+
+def _entropies(run: RunFolder, plan: Plan, measure: str, source: str) -> dict[str, float]:
+    """GlobalE or LocalE of each condition whose set has other orders."""
+    scores: dict[str, list[list[float]]] = defaultdict(list)
+    name = RECORDS if source == "items" else PROBES
+    for record in run.records(name) if (run.path / name).is_file() else ():
+        if source == "items" or str(record.item).startswith(f"{source}:"):
+            scores[record.condition].append(record.scores)
+    found = {}
+    for condition in (x for group in plan.groups().values() if len(group) > 1 for x in group):
+        rows = scores[condition.name]
+        if len(rows) < (1 if source == "items" else 2):
+            continue
+        if measure == "global":
+            found[condition.name] = _entropy(Counter(row.index(max(row)) for row in rows).values())
+        else:
+            weights = ([math.exp(score - max(row)) for score in row] for row in rows)
+            found[condition.name] = fmean(map(_entropy, weights))
+    return found
+
+
+def _entropy(weights: Iterable[float]) -> float:
+    positive = [each for each in weights if each > 0]
+    total = sum(positive)
+    return -sum(each / total * (math.log(each) - math.log(total)) for each in positive)
 
 
 def finished_confirmations(
@@ -35,7 +147,7 @@ def finished_confirmations(
         if frozen.earlier_uses < earlier:
             log.add(place, f"it counts {frozen.earlier_uses} earlier uses, not {earlier}")
         if not log.count:
-            check_choice(frozen, place, run, plan, tally, log)
+            _check_choice(frozen, place, run, plan, tally, log)
         # One with a summary has a result, which a changed status mustn't hide.
         if its_manifest.status == "complete" or (folder.path / SUMMARY).exists():
             yield folder

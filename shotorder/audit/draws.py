@@ -79,7 +79,7 @@ def _check_items(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
     units: dict[RowId, list[int]] = defaultdict(list)
     for index in part.item_side:
         row = rows.ids[index]
-        units[submission_of(row) if rows.resources.has_own_rubrics else row].append(index)
+        units[submission_of(row) if rows.dataset.has_per_item_rubrics else row].append(index)
     by_first = {unit[0]: [rows.ids[index] for index in unit] for unit in units.values()}
     ordered = [by_first[first] for first in _in_hash_order(rows, by_first, wanted.seed)]
     count = wanted.count or len(ordered) - wanted.reserve
@@ -180,7 +180,7 @@ class _SharedSets:
     def _has_wanted_length(self, index: int) -> bool:
         if not self._wanted.block_tokens:
             return True
-        example, resources = self._part.pool_example(index), self._prompts.resources
-        gap = (resources.task or resources.study.prompt).example_separator
+        example, dataset = self._part.pool_example(index), self._prompts.dataset
+        gap = (dataset.task or dataset.study.prompt).example_separator
         block = example.question + example.separator + example.answer + gap
         return len(self._prompts.tokenizer.encode(block)) == self._wanted.block_tokens

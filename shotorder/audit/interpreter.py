@@ -12,7 +12,7 @@ from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column, compiled_field, compiled_template
-from shotorder.prompts.choices import read_choices
+from shotorder.prompt.choices import read_choices
 from shotorder.store.layout import (
     OPTION_ORDER,
     EachExample,

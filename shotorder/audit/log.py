@@ -2,9 +2,12 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from shotorder.errors import brief
+from shotorder.errors import InputError, brief
+from shotorder.store.folder import RunFolder
+from shotorder.store.parsing import Versioned, parse
 
 _MOST_LISTED = 1_000
 # A list up to this length is shown whole.
@@ -60,3 +63,16 @@ class AuditLog:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8")).hexdigest()
+
+
+def sound_lines(
+    folder: RunFolder, kind: type[Versioned], name: str, log: AuditLog
+) -> Iterator[tuple[str, Versioned]]:
+    """Each line that parses, with its place. The others are logged. A missing file has none."""
+    for place, line in folder.lines(name) if (folder.path / name).is_file() else ():
+        try:
+            parsed = parse(kind, line, place)
+        except InputError as error:
+            log.add(name, str(error))
+            continue
+        yield place, parsed

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from shotorder.audit.interpreter import AskedRow, Interpreter, Scope
 from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.tokens import RebuiltPrompt, WholeTextTokenizer
-from shotorder.data.resources import Resources
+from shotorder.data.dataset import Dataset
+from shotorder.data.model_files import ModelFiles
 from shotorder.data.rows import ExampleRow, Item
 from shotorder.store.folder import PLAN
 from shotorder.store.formats import Condition, Plan
@@ -33,14 +34,15 @@ class Prompts:
     def __init__(
         self,
         plan: Plan,
-        resources: Resources,
+        dataset: Dataset,
+        files: ModelFiles,
         data: Mapping[str, ConditionData],
         probes: Mapping[RowId, Item],
     ) -> None:
         """`data` is by the condition's name."""
-        self.plan, self.resources, self._data, self._probes = plan, resources, data, probes
+        self.plan, self.dataset, self._data, self._probes = plan, dataset, data, probes
         self.conditions = {condition.name: condition for condition in plan.conditions}
-        self.tokenizer = WholeTextTokenizer(resources)
+        self.files, self.tokenizer = files, WholeTextTokenizer(files)
         # The questions of the probes that the model wrote, once they have been checked.
         self.generated: dict[str, str] = {}
         # The shared examples of the condition that was last rebuilt.
@@ -118,7 +120,7 @@ class Prompts:
                 log.add(place, "the rubric doesn't list its grades in the condition's order")
 
     def _interpreter(self, condition: Condition) -> Interpreter:
-        rubric, task = self._data[condition.name].rubric, self.resources.task
+        rubric, task = self._data[condition.name].rubric, self.dataset.task
         return Interpreter(self.layout(condition), condition.orders or {}, task, rubric)
 
     def _asked(self, condition: Condition, item: RowId) -> AskedRow:
@@ -143,7 +145,7 @@ class Prompts:
             return self.tokenizer.for_reply(contexts[0])
         if asked.ending is None:
             contexts *= len(continuations)
-        if self.resources.task:
+        if self.dataset.task:
             # lm-eval scores a context's trailing white space with the answer.
             for n, context in enumerate(contexts):
                 contexts[n] = context.rstrip()

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shotorder.audit.lines import sound_lines
-from shotorder.audit.log import AuditLog, digest
+from shotorder.audit.log import AuditLog, digest, sound_lines
 from shotorder.audit.prompts import Prompts
 from shotorder.audit.written import WrittenChecker
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
@@ -41,7 +40,7 @@ class Tally:
     largest_gap: float | None = None
 
 
-def place_of(condition: str, item: RowId, file: str = RECORDS) -> str:
+def location_of(condition: str, item: RowId, file: str = RECORDS) -> str:
     return f"{file}, condition {condition}, item {item!r}"
 
 
@@ -85,7 +84,7 @@ class RecordChecker:
         is_in_order = True
         record: Any
         for _, record in sound_lines(folder, plan.record_type, self._name, self._log):
-            place = place_of(record.condition, record.item, self._name)
+            place = location_of(record.condition, record.item, self._name)
             self.tally.records += 1
             is_in_order &= (record.condition, record.item) == next(in_plan, None)
             if record.item not in planned.get(id(self._due.get(record.condition)), ()):
@@ -106,7 +105,7 @@ class RecordChecker:
         for name, found in self.tally.predictions.items():
             for item in self._due[name]:
                 if item not in found:
-                    self._log.add(place_of(name, item, self._name), "the record is missing")
+                    self._log.add(location_of(name, item, self._name), "the record is missing")
         if not is_in_order:
             self._log.add(self._name, "the lines aren't the plan's records in the plan's order")
         return self.tally

@@ -14,21 +14,20 @@ from shotorder.audit.draws import DrawnSet, PartDraw
 from shotorder.audit.log import AuditLog
 from shotorder.audit.orders import Design
 from shotorder.audit.prompts import ConditionData, Prompts
-from shotorder.data.resources import Resources
+from shotorder.choose.halving import Halving
+from shotorder.choose.space import anchors_of
+from shotorder.data.dataset import Dataset
 from shotorder.data.rows import ExampleRow
-from shotorder.design.draw import Draw
-from shotorder.design.experiment import Experiment
-from shotorder.design.factor import ListFactor
-from shotorder.design.factors import FACTORS
-from shotorder.design.schedule import Cells
-from shotorder.prompts.replies import ReplyReader
-from shotorder.running.opening import PinnedStudy
-from shotorder.search.contest import anchors_of
-from shotorder.search.halving import Halving
+from shotorder.plan.draw import Draw
+from shotorder.plan.experiment import Experiment
+from shotorder.plan.factors import FACTORS, ListFactor
+from shotorder.plan.schedule import Cells
+from shotorder.run.opening import PinnedStudy
+from shotorder.score.replies import ReplyReader
+from shotorder.store.documents import SearchLog
 from shotorder.store.folder import PLAN, SEARCH, RunFolder
 from shotorder.store.formats import Answer, Condition, Plan, Search
 from shotorder.store.results import Results, read_block
-from shotorder.store.search_log import SearchLog
 from shotorder.study.values import RowId
 
 # Merits are stored with six decimals, and another machine may round them the other way.
@@ -45,8 +44,8 @@ class Replay:
     experiment: Experiment
 
     @classmethod
-    def of(cls, plan: Plan, resources: Resources) -> "Replay":
-        study = PinnedStudy(resources, None, plan.confirmation, plan.search)
+    def of(cls, plan: Plan, dataset: Dataset) -> "Replay":
+        study = PinnedStudy(dataset, None, plan.confirmation, plan.search)
         return cls(plan, study.derive(is_frozen=True))
 
     def check_plan(self, log: AuditLog) -> None:
@@ -71,7 +70,9 @@ class Replay:
             )
             for name, builder in experiment.builders.items()
         }
-        return Prompts(experiment.plan, experiment.resources, data, experiment.probes)
+        return Prompts(
+            experiment.plan, experiment.dataset, experiment.files, data, experiment.probes
+        )
 
     def draws(self) -> list[PartDraw]:
         parts = []

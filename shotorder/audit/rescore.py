@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from shotorder.audit.log import AuditLog
 from shotorder.audit.prompts import Prompts
-from shotorder.audit.records import NOISE_FACTOR, SERVER_TOLERANCE, SHARED_TOLERANCE, place_of
+from shotorder.audit.records import NOISE_FACTOR, SERVER_TOLERANCE, SHARED_TOLERANCE, location_of
 from shotorder.backends.interface import Candidate
 from shotorder.errors import InputError
 from shotorder.store.folder import PROBES, RECORDS, RunFolder
@@ -58,7 +58,7 @@ class _Names:
 class _Sampled:
     """A record. Its arrays, like the totals that its methods take, have an entry per choice."""
 
-    place: str
+    location: str
     candidates: list[Candidate]
     # Log-probabilities, summed over a choice's tokens.
     stored: Array
@@ -82,7 +82,7 @@ def rescore(
     folder: RunFolder, prompts: Prompts, manifest: Manifest, wanted: Rescoring, log: AuditLog
 ) -> None:
     """Score a random sample of records again, and log those that differ."""
-    dtype = prompts.resources.study.model.dtype
+    dtype = prompts.plan.study.model.dtype
     is_noisy = wanted.endpoint is not None or dtype != "float32"
     size = max(wanted.records, _FEWEST_FOR_NOISE) if is_noisy else wanted.records
     sample = list(_sample(folder, prompts, manifest, size))
@@ -132,9 +132,9 @@ def _sample(
             "none": [1] * len(candidates),
             "tokens": [each.scored for each in candidates],
             "characters": list(map(len, answers)),
-        }[prompts.resources.study.scoring.normalize]
+        }[prompts.plan.study.scoring.normalize]
         stored = np.array([sum(each) for each in record.logprobs])
-        place = place_of(record.condition, record.item, name)
+        place = location_of(record.condition, record.item, name)
         yield _Sampled(place, candidates, stored, np.array(divisors))
 
 
@@ -144,14 +144,14 @@ def _totals(sample: list[_Sampled], prompts: Prompts, dtype: str, wanted: Rescor
     from shotorder.backends.local.model import choose_device, load_model
     from shotorder.backends.local.plain import Plain
 
-    resources, device = prompts.resources, choose_device(wanted.device, wanted.threads)
+    files, device = prompts.files, choose_device(wanted.device, wanted.threads)
     try:
-        plain = Plain(load_model(resources, device, dtype, "auto"))
+        plain = Plain(load_model(files, device, dtype, "auto"))
     except InputError:
-        if dtype == resources.study.model.dtype:
+        if dtype == files.study.model.dtype:
             raise
         # A model that fits its device in 16 bits may not in 32.
-        plain = Plain(load_model(resources, choose_device("cpu", wanted.threads), dtype, "auto"))
+        plain = Plain(load_model(files, choose_device("cpu", wanted.threads), dtype, "auto"))
     totals = [np.array([sum(x) for x in score_all(plain, each.candidates)]) for each in sample]
     del plain
     gc.collect()
@@ -170,10 +170,10 @@ def _served_totals(
     if engine not in SERVERS:
         raise InputError(f"Say what is at --endpoint, with --engine {' or '.join(SERVERS)}")
     connection, candidates = Connection((address,)), [each.candidates for each in sample]
-    with closing(connect(engine, prompts.resources, connection)) as server:
-        check_model(server, prompts.resources)
+    with closing(connect(engine, prompts.files, connection)) as server:
+        check_model(server, prompts.files)
         if candidates:
-            check_prompts(server, prompts.resources, list(chain(*candidates)))
+            check_prompts(server, prompts.files, list(chain(*candidates)))
         passes = ServerScorer(server, connection.concurrency).score_twice(candidates)
     return [[np.array([sum(x) for x in record]) for record in each] for each in passes]
 
@@ -183,7 +183,7 @@ def _check_scores(record: _Sampled, exact: Array, tolerance: float, log: AuditLo
     gaps = record.gaps(record.stored, exact)
     for choice in np.flatnonzero(~(gaps <= tolerance)):
         log.add(
-            record.place,
+            record.location,
             f"choice {choice} has log-probability {record.stored[choice]:.5f}, "
             f"but the model gives {exact[choice]:.5f}",
         )
@@ -209,7 +209,7 @@ def _check_predictions(
         best, stored = record.prediction(true), record.prediction(record.stored)
         if not (lead := record.leads(true, best)[stored]) <= allowed:
             log.add(
-                record.place,
+                record.location,
                 f"the prediction is {stored}, but the model puts choice {best} ahead by "
                 f"{lead:.2g}, and {names.noise} moved no lead by over {moved:.2g}",
             )

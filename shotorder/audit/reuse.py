@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from shotorder.audit.lines import sound_lines
-from shotorder.audit.log import AuditLog, digest
-from shotorder.audit.records import place_of
+from shotorder.audit.log import AuditLog, digest, sound_lines
+from shotorder.audit.records import location_of
 from shotorder.errors import InputError
+from shotorder.store.documents import ReusedReply, ReusedScore, ReuseOrigin
 from shotorder.store.folder import PLAN, PROBES, RECORDS, REUSE, REUSED, RunFolder
 from shotorder.store.formats import Manifest, Plan, Record, ScoredRecord
 from shotorder.store.parsing import parse
-from shotorder.store.reuse import ReusedReply, ReusedScore, ReuseOrigin
 from shotorder.study.request import published
 
 # A score's file, condition and item, or a reply's call, item, repeat and attempt.
@@ -36,7 +35,7 @@ def check_reuse(folder: RunFolder, plan: Plan, manifest: Manifest, log: AuditLog
         return
     ours = dict(_evidence(run, set(origins)))
     for key in sorted(origins.keys() - ours.keys(), key=repr):
-        log.add(_place(key), "the run has no such score or reply")
+        log.add(_location(key), "the run has no such score or reply")
     what = f"{len(origins):,} {'replies' if plan.study.generation else 'scored records'}"
     earlier = _earlier_run(folder, origin)
     if not earlier:
@@ -50,16 +49,16 @@ def check_reuse(folder: RunFolder, plan: Plan, manifest: Manifest, log: AuditLog
     for key, own in ours.items():
         if origins[key] in theirs:
             compared += 1
-            log.compare(_place(key), "", own, theirs[origins[key]])
+            log.compare(_location(key), "", own, theirs[origins[key]])
         elif not may_lack:
-            log.add(_place(key), "the earlier run has no such score or reply")
+            log.add(_location(key), "the earlier run has no such score or reply")
     log.notes.append(f"{what} are reused; {compared:,} were compared with {earlier.folder.path}.")
 
 
-def _place(key: Key) -> str:
+def _location(key: Key) -> str:
     if len(key) == 3:
-        return place_of(key[1], key[2], f"{REUSED}, of {key[0]}")
-    return f"{place_of(key[0], key[1], REUSED)}, repeat {key[2]}, attempt {key[3]}"
+        return location_of(key[1], key[2], f"{REUSED}, of {key[0]}")
+    return f"{location_of(key[0], key[1], REUSED)}, repeat {key[2]}, attempt {key[3]}"
 
 
 def _read_origins(folder: RunFolder, plan: Plan, log: AuditLog) -> dict[Key, Key]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from shotorder.audit.log import AuditLog
 from shotorder.audit.prompts import Prompts
+from shotorder.store.documents import SearchLog
 from shotorder.store.folder import CONFIRMED, MANIFEST, PLAN, SEARCH, RunFolder
 from shotorder.store.formats import Condition, Manifest, Plan
-from shotorder.store.search_log import SearchLog
 from shotorder.study.values import RowId
 
 # The user's first prompt, and zero-shot if that is another.

@@ -8,7 +8,7 @@ from jinja2 import TemplateError
 
 from shotorder import limits
 from shotorder.audit.log import digest
-from shotorder.data.resources import Resources
+from shotorder.data.model_files import ModelFiles
 from shotorder.store.formats import Tokenization
 
 # Each message's role and content.
@@ -44,10 +44,9 @@ class RebuiltPrompt:
 class WholeTextTokenizer:
     """A hosted model has no tokens that we know, so its lists of tokens are empty."""
 
-    def __init__(self, resources: Resources) -> None:
-        self._resources, self._prompt = resources, resources.study.prompt
-        self._model = resources.study.model
-        self._tokenizer = None if self._model.hosted else resources.model.load_tokenizer()
+    def __init__(self, files: ModelFiles) -> None:
+        self._files, self._prompt, self._model = files, files.study.prompt, files.study.model
+        self._tokenizer = None if self._model.hosted else files.load_tokenizer()
 
     @cached_property
     def tokenization(self) -> Tokenization:
@@ -58,7 +57,7 @@ class WholeTextTokenizer:
         if self._model.bos == "auto" and not chat:
             with_start = tokenizer.encode("a")
             start_tokens = with_start[: with_start.index(self.encode("a")[0])]
-        config = self._resources.model.causal_config().get_text_config()
+        config = self._files.causal_config().get_text_config()
         keys = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
         lengths = [self._model.max_tokens, *(getattr(config, key, None) for key in keys)]
         return Tokenization(

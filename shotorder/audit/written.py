@@ -5,8 +5,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
-from shotorder.audit.lines import sound_lines
-from shotorder.audit.log import AuditLog, digest
+from shotorder.audit.log import AuditLog, digest, sound_lines
 from shotorder.audit.prompts import Prompts
 from shotorder.errors import InputError
 from shotorder.store.documents import SavedReply

@@ -17,8 +17,8 @@ from shotorder.backends.interface import (
     Sampling,
 )
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
-from shotorder.prompts.request import Request
+from shotorder.data.model_files import ModelFiles
+from shotorder.prompt.prompt import Request
 from shotorder.store.formats import EngineInfo
 from shotorder.study.generation import Generation
 from shotorder.study.request import restored
@@ -32,11 +32,11 @@ class ChatBackend(Backend):
     def pin(self, model: Model, base: Path, access: Access) -> Model:
         return model
 
-    def tokenizer(self, resources: Resources) -> None:
+    def tokenizer(self, files: ModelFiles) -> None:
         return None
 
-    def check(self, resources: Resources, runtime: Runtime) -> None:
-        for endpoint in _endpoints(runtime.connection, resources.study).values():
+    def check(self, files: ModelFiles, runtime: Runtime) -> None:
+        for endpoint in _endpoints(runtime.connection, files.study).values():
             endpoint.close()
 
     def load(self, config: RunnerConfig) -> ModelRunner:

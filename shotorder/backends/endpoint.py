@@ -27,7 +27,7 @@ from shotorder.backends.chat_response import lacks_credit, read_error, read_repl
 from shotorder.backends.interface import Connection, OutageError, Reply
 from shotorder.backends.truncation import TruncationCheck
 from shotorder.errors import InputError, brief, needs_extra
-from shotorder.prompts.prompt import Messages
+from shotorder.prompt.prompt import Messages
 from shotorder.store.formats import OUTAGE
 from shotorder.study.generation import Generation
 

@@ -13,12 +13,12 @@ from lm_eval.api.task import ConfigurableTask
 from lm_eval.evaluator import evaluate
 
 from shotorder.backends.harness_private import HarnessModel, LeanHarnessModel, load_yaml
-from shotorder.backends.interface import Opinion
-from shotorder.data.resources import Resources
+from shotorder.backends.interface import HarnessResult
+from shotorder.data.dataset import Dataset
 from shotorder.data.task_files import TaskFile, open_task
 from shotorder.data.templates import compiled_template
-from shotorder.design.cases import Case
 from shotorder.errors import CheckError, InputError, first_line
+from shotorder.plan.experiment import Case
 from shotorder.store.formats import Tokenization
 from shotorder.study.values import row_id
 
@@ -40,41 +40,42 @@ class Harness:
     def __init__(
         self,
         model: Any,
-        resources: Resources,
+        tokenizer: Any,
+        dataset: Dataset,
         tokenization: Tokenization,
         task: str | None,
         batch_size: int | None = None,
     ) -> None:
         """With a `batch_size`, as in the benchmark, lm-eval computes all its usual logits."""
         logging.getLogger("lm_eval").setLevel(logging.ERROR)
-        self._resources, self._study = resources, resources.study
+        self._dataset, self._study = dataset, dataset.study
         self._model = (HarnessModel if batch_size else LeanHarnessModel)(
             model,
             backend="causal",
-            tokenizer=resources.model.load_tokenizer(),
+            tokenizer=tokenizer,
             max_length=tokenization.max_tokens,
             batch_size=batch_size or 1,
             softmax_dtype="float32",
             chat_template_args=self._study.prompt.chat_options,
         )
         self._model.start_tokens = tokenization.start_tokens
-        self._model.moves_white_space = bool(resources.task) and not self._study.prompt.chat
+        self._model.moves_white_space = bool(dataset.task) and not self._study.prompt.chat
         self.task_name = self._study.task or task
         # By name: lm-eval's own reading of the task, or of each task of a group.
         self._configs: dict[str, dict[str, Any]] = {}
         if self.task_name:
-            with resources.access.reading():
-                file = _task_file(self.task_name, resources)
+            with dataset.access.reading():
+                file = _task_file(self.task_name, dataset)
                 for name, each in (file.members or {self.task_name: file}).items():
                     config = (load_yaml(each.path) if each.path else {}) | each.overrides
                     self._configs[name] = (
-                        config | {"process_docs": None} if resources.task else config
+                        config | {"process_docs": None} if dataset.task else config
                     )
-            if file.members and not resources.task:
+            if file.members and not dataset.task:
                 raise InputError(f"scoring.harness_task: {task} is a group; name one of its tasks")
 
     def _task_of(self, case: Case) -> str:
-        task = self._resources.task
+        task = self._dataset.task
         return task.member(case.item.row).name if task else self.task_name or ""
 
     def can_assemble(self, case: Case) -> bool:
@@ -89,7 +90,7 @@ class Harness:
             return False
         if own is None:
             return True
-        if self._resources.task and (style.template or style.changes_rows):
+        if self._dataset.task and (style.template or style.changes_rows):
             return False
         changes_examples = self._study.examples.reason or self._study.examples.per_item
         joins_differently = (style.instruction and own.get("description")) or (
@@ -97,33 +98,33 @@ class Harness:
         )
         return not (changes_examples or joins_differently)
 
-    def score(self, cases: Sequence[Case]) -> list[Opinion]:
+    def score(self, cases: Sequence[Case]) -> list[HarnessResult]:
         """The cases must be of one condition."""
         by_task: dict[str, list[Case]] = {}
         for case in filter(self.can_assemble, cases):
             by_task.setdefault(self._task_of(case), []).append(case)
         with redirect_stderr(io.StringIO()):  # lm-eval's progress bars have no switch.
             try:
-                opinions = {task: iter(self._evaluate(own)) for task, own in by_task.items()}
+                harness_results = {task: iter(self._evaluate(own)) for task, own in by_task.items()}
             except (KeyError, TypeError, ValueError, IndexError, AssertionError) as error:
                 raise CheckError(
                     f"lm-eval can't run its task on these rows: {first_line(error)}"
                 ) from None
             return [
-                next(opinions[self._task_of(case)])
+                next(harness_results[self._task_of(case)])
                 if self.can_assemble(case)
                 else self._finished(case)
                 for case in cases
             ]
 
-    def _finished(self, case: Case) -> Opinion:
+    def _finished(self, case: Case) -> HarnessResult:
         pairs = list(zip(case.request.contexts, case.request.continuations, strict=True))
         requests = [Instance("loglikelihood", {}, pair, n) for n, pair in enumerate(pairs)]
-        return Opinion(pairs, [total for total, _ in self._model.loglikelihood(requests)])
+        return HarnessResult(pairs, [total for total, _ in self._model.loglikelihood(requests)])
 
-    def _evaluate(self, cases: Sequence[Case]) -> list[Opinion]:
+    def _evaluate(self, cases: Sequence[Case]) -> list[HarnessResult]:
         style = cases[0].style
-        config = self._own_task(cases) if self._configs else self._study_task(cases)
+        config = self._lm_eval_task(cases) if self._configs else self._study_task(cases)
         task = ConfigurableTask(
             config=config
             | {
@@ -146,16 +147,16 @@ class Harness:
             system_instruction=instruction,
             apply_chat_template=style.chat,
             fewshot_as_multiturn=style.placement == "turns",
-            confirm_run_unsafe_code=self._resources.access.allow_task_code,
+            confirm_run_unsafe_code=self._dataset.access.allow_task_code,
         )
         samples = {sample["doc"][_KEY]: sample for sample in results["samples"]["shotorder"]}
-        return [self._opinion(task, samples[key], case) for key, case in enumerate(cases)]
+        return [self._result(task, samples[key], case) for key, case in enumerate(cases)]
 
-    def _opinion(self, task: Any, sample: Document, case: Case) -> Opinion:
-        document, column = sample["doc"], self._resources.id_column
+    def _result(self, task: Any, sample: Document, case: Case) -> HarnessResult:
+        document, column = sample["doc"], self._dataset.id_column
         gold = task.doc_to_text(document) if task.multiple_input else sample["target"]
         choices = task.doc_to_choice(document)
-        return Opinion(
+        return HarnessResult(
             pairs=[(context, continuation) for context, continuation in sample["arguments"]],
             sums=[total for total, _ in sample["filtered_resps"]],
             item=row_id(document[column]) if column in document else case.item.id,
@@ -163,7 +164,7 @@ class Harness:
             metrics={name: sample[name] for name in ("acc", "acc_norm")},
         )
 
-    def _own_task(self, cases: Sequence[Case]) -> dict[str, Any]:
+    def _lm_eval_task(self, cases: Sequence[Case]) -> dict[str, Any]:
         """The task as lm-eval defines it, on the raw rows that these cases need."""
         own = self._configs[self._task_of(cases[0])]
         examples = sorted(cases[0].examples, key=lambda example: str(example.id))
@@ -172,7 +173,7 @@ class Harness:
         pool = [{**example.row, _KEY: key} for key, example in enumerate(examples)]
         fewshot = dict(own.get("fewshot_config") or {})
         fewshot |= {"samples": None, "split": "pool", "sampler": _sampler(lambda _: keys)}
-        if self._resources.task:
+        if self._dataset.task:
             fewshot["process_docs"] = None
         return own | {
             "custom_dataset": _splits(items=items, pool=pool or items),
@@ -214,12 +215,12 @@ class Harness:
         }
 
 
-def _task_file(name: str, resources: Resources) -> TaskFile:
+def _task_file(name: str, dataset: Dataset) -> TaskFile:
     """lm-eval reads the task's files itself, so those that are pinned are checked again."""
-    pinned = resources.study.task_sha256
-    if resources.task and not pinned:
-        return resources.task.file
-    return open_task(name, resources.base, resources.access, pinned)
+    pinned = dataset.study.task_sha256
+    if dataset.task and not pinned:
+        return dataset.task.file
+    return open_task(name, dataset.base, dataset.access, pinned)
 
 
 def _sampler(keys_for: Callable[[Any], list[int]]) -> type[FixedSampler]:

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
+from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
+from shotorder.data.model_files import ModelFiles
 from shotorder.data.pins import pin_model
-from shotorder.data.resources import Resources
-from shotorder.design.cases import Case
 from shotorder.errors import InputError, brief
-from shotorder.prompts.request import Candidate as Candidate
-from shotorder.prompts.request import Request
-from shotorder.prompts.tokenizer import Tokenizer
+from shotorder.plan.experiment import Case
+from shotorder.prompt.prompt import Candidate as Candidate
+from shotorder.prompt.prompt import Request
+from shotorder.prompt.tokenizer import Tokenizer
 from shotorder.store.formats import (
     EngineInfo,
     LongPrompt,
@@ -67,7 +68,8 @@ class RunnerConfig:
 
     ability: Ability
     plan: Plan
-    resources: Resources
+    dataset: Dataset
+    files: ModelFiles
     # The manifest's: engine, attention, verify, harness_task, and float32_check if it is off.
     settings: dict[str, Any]
     runtime: Runtime
@@ -142,7 +144,7 @@ class OutageError(InputError):
 
 
 @dataclass(frozen=True)
-class Opinion:
+class HarnessResult:
     """What lm-eval made of one case. A finished prompt has no id, gold or accuracy to compare."""
 
     pairs: list[tuple[str, str]]
@@ -169,7 +171,7 @@ class ModelRunner:
         """Log-probabilities that settle a near tie, or None if `score` has no better."""
         return None
 
-    def verify(self, cases: Sequence[Case]) -> list[Opinion]:
+    def verify(self, cases: Sequence[Case]) -> list[HarnessResult]:
         """lm-eval's opinion of each case. They are all of one condition."""
         raise NotImplementedError
 
@@ -191,16 +193,16 @@ class Backend(ABC):
         """`model` with its revision and the hash of each file."""
         return pin_model(model, base, access)
 
-    def tokenizer(self, resources: Resources) -> Tokenizer | None:
+    def tokenizer(self, files: ModelFiles) -> Tokenizer | None:
         """None if the backend takes messages, and keeps its tokens to itself."""
-        return Tokenizer(resources)
+        return Tokenizer(files)
 
-    def why_not_verify(self, resources: Resources) -> str | None:
+    def why_not_verify(self, files: ModelFiles) -> str | None:
         """Why lm-eval should score a sample only if `--verify` asks for it."""
         return None
 
     @abstractmethod
-    def check(self, resources: Resources, runtime: Runtime) -> None:
+    def check(self, files: ModelFiles, runtime: Runtime) -> None:
         """Refuse what would make `load` fail, before a run folder is made."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from shotorder.backends.interface import OutageError
 from shotorder.errors import InputError
-from shotorder.prompts.prompt import Messages
+from shotorder.prompt.prompt import Messages
 from shotorder.store.formats import LONG_TOKENS, LongPrompt
 
 _BYTES_PER_TOKEN = 4

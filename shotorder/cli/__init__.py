@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from shotorder.cli import audit, check, confirm, export, init, prepare, report, run, search
-from shotorder.cli.common import friendly
-from shotorder.cli.streams import escape_unencodable, survive_closed_pipes
+from shotorder.cli.common import escape_unencodable, friendly, survive_closed_pipes
 
 app = typer.Typer(
     help="Measure how much a model's answers depend on its few-shot examples and their order.",

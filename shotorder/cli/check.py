@@ -87,11 +87,10 @@ def check(
 ) -> None:
     """Decide whether a judge, or a change to it, is sound. Only PASS exits with 0."""
     from shotorder.data.files import Access
-    from shotorder.judge.file_options import FileOptions
-    from shotorder.judge.schema import DEFAULT_RULE
+    from shotorder.gate.file_rows import FileOptions
+    from shotorder.gate.schema import DEFAULT_RULE
     from shotorder.report.consistency import all_effects
-    from shotorder.running.check_inputs import CheckOptions
-    from shotorder.running.checking import JSON, MARKDOWN, PAGE, check_judge
+    from shotorder.run.check import JSON, MARKDOWN, PAGE, CheckOptions, check_judge
 
     if not explain and (model or endpoint):
         raise InputError("--model and --endpoint are for --explain; add that, or remove them")

@@ -50,8 +50,8 @@ def confirm(
     from shotorder.data.files import Access
     from shotorder.export.choice import verdict_of
     from shotorder.report.write import write_report
-    from shotorder.running.confirm import ConfirmOptions, confirm_run
-    from shotorder.running.options import Options
+    from shotorder.run.confirm import ConfirmOptions, confirm_run
+    from shotorder.run.options import Options
     from shotorder.store.folder import RunFolder
 
     folder, access = (

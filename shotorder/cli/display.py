@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from shotorder.choose.outcome import read_outcome
 from shotorder.cli.common import printable, say, say_findings
-from shotorder.design.experiment import Experiment
-from shotorder.report.numbers import unit_of
+from shotorder.plan.experiment import Experiment
+from shotorder.report.findings import planned_size
 from shotorder.report.provenance import describe_server
-from shotorder.report.size_finding import planned_size
-from shotorder.running.smoke_replies import smoke_replies
-from shotorder.search.tested import read_outcome
+from shotorder.report.wording import unit_of
+from shotorder.run.first_replies import smoke_replies
 from shotorder.store.folder import (
     ANALYSIS,
     CONFIRMED,
@@ -96,7 +96,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
         say(f"Added before each prompt (BOS): {f'token ids {start}' if start else 'nothing'}.")
     first = next((each for each in plan.conditions if each.shots), plan.conditions[0])
     case = experiment.case(first.name, plan.items[0])
-    say(f"\nThe exact prompt of {case.place}, between the marks:")
+    say(f"\nThe exact prompt of {case.location}, between the marks:")
     if not has_tokens:
         for message in case.request.messages or []:
             say(f"{message['role']}: >>>{message['content']}<<<")
@@ -139,13 +139,13 @@ def show_run(folder: RunFolder) -> None:
     say()
     if manifest.smoke:
         for each in smoke_replies(folder):
-            say(f"{each.place}\n  reply: {each.text}\n  read:  {each.reading}\n")
+            say(f"{each.location}\n  reply: {each.text}\n  read:  {each.reading}\n")
     else:
         say_findings(read_json(folder.path / ANALYSIS)["findings"])
     _show_checks(manifest)
     if manifest.smoke and plan.generates_probes:
         say("That leaves out sampling and scoring the generated probes.")
-    _show_places(folder, manifest)
+    _show_paths(folder, manifest)
 
 
 def show_search(folder: RunFolder) -> None:
@@ -161,13 +161,13 @@ def show_search(folder: RunFolder) -> None:
     ):
         say(f"In the {part}:")
         _show_checks(its_own, failed_as="Failed")
-    _show_places(folder, manifest)
+    _show_paths(folder, manifest)
     if read_outcome(folder).ship:
         run = shlex.quote(str(folder.path))
         say(f"Next: shotorder export {run} --out prompt")
 
 
-def _show_places(folder: RunFolder, manifest: Manifest) -> None:
+def _show_paths(folder: RunFolder, manifest: Manifest) -> None:
     say(f"Run folder: {folder.path}")
     if manifest.private_folder:
         say(f"Private text: {os.path.normpath(folder.path / manifest.private_folder)}")

@@ -55,7 +55,7 @@ def export(
 
 
 def _sentences(choice: "Choice", is_judge: bool) -> Iterator[str]:
-    from shotorder.report.numbers import counted, percent
+    from shotorder.report.wording import counted, percent
 
     yield f"Exported {choice.prompt}."
     if tested := choice.held_out:

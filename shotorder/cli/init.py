@@ -44,7 +44,7 @@ def init(
     ] = False,
 ) -> None:
     """Write a commented study file for your data."""
-    from shotorder.data.starter.write import write_starter
+    from shotorder.init.study import write_starter
 
     if hosted and not judge:
         raise InputError("--hosted is for --judge; add that, or remove it")

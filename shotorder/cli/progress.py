@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
 from shotorder.cli.common import printable, warn
-from shotorder.running.options import Observer
+from shotorder.run.options import Observer
 
 _LOG_SECONDS = 15
 

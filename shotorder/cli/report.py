@@ -36,10 +36,10 @@ def report(
 ) -> None:
     """Analyse stored records, and write analysis.json and report.html. Loads no model."""
     from shotorder.data.files import Access
-    from shotorder.report.exports import EXPORTS
-    from shotorder.report.texts import item_texts
+    from shotorder.report.page import EXPORTS
+    from shotorder.report.study_page import item_texts
     from shotorder.report.write import TABLE, write_report
-    from shotorder.running.places import refuse_other_run
+    from shotorder.run.attempt import refuse_other_run
     from shotorder.store.folder import REPORT, RunFolder
 
     folders, out = [RunFolder.open(run) for run in runs], out or runs[0]

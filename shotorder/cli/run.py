@@ -9,7 +9,7 @@ from shotorder.errors import UnavailableError
 
 if TYPE_CHECKING:
     from shotorder.data.files import Access
-    from shotorder.running.opening import PinnedStudy
+    from shotorder.run.opening import PinnedStudy
 
 
 def run(
@@ -42,8 +42,8 @@ def run(
     """Freeze the plan, score it, verify it with lm-eval, and summarise."""
     from shotorder.backends.interface import Connection
     from shotorder.data.files import Access
-    from shotorder.running.opening import open_study
-    from shotorder.running.options import Options
+    from shotorder.run.opening import open_study
+    from shotorder.run.options import Options
 
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     connection = Connection(tuple(endpoint or ()), concurrency, timeout, retries, accept_outages)
@@ -68,18 +68,18 @@ def run(
 
 
 def _smoke_default(access: "Access") -> "PinnedStudy":
-    from shotorder.running.opening import open_study
+    from shotorder.run.opening import open_study
 
     reference = open_study(None, access)
-    data = reference.resources.study.data
+    data = reference.dataset.study.data
     try:
-        reference.resources.fetch_data()
+        reference.dataset.fetch()
     except UnavailableError:
         example = open_study("example", access)
         common.warn(
             f"The reference study's data ({data.hub}, {data.config}) is neither cached nor "
             "reachable. To get it, run `shotorder prepare` online, or with --from DIR.\n"
-            f"Smoking the bundled example, {example.resources.study.name}, instead."
+            f"Smoking the bundled example, {example.dataset.study.name}, instead."
         )
         return example
     return reference

@@ -10,8 +10,8 @@ from shotorder.cli import common
 from shotorder.errors import InputError
 
 if TYPE_CHECKING:
-    from shotorder.running.opening import PinnedStudy
-    from shotorder.running.options import Options
+    from shotorder.run.opening import PinnedStudy
+    from shotorder.run.options import Options
     from shotorder.store.formats import Search
 
 Out = Annotated[
@@ -74,8 +74,8 @@ def run_and_show(study: "PinnedStudy", options: "Options", plan_only: bool) -> N
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
     from shotorder.report.provenance import describe_reuse
-    from shotorder.running.run import freeze_only
-    from shotorder.running.study import run_study
+    from shotorder.run.run import freeze_only
+    from shotorder.run.study import run_study
 
     if plan_only:
         with ProgressBars() as progress:

@@ -51,9 +51,9 @@ def search(
     from shotorder.backends.interface import Connection
     from shotorder.data.files import Access
     from shotorder.errors import InputError
-    from shotorder.running.opening import open_study
-    from shotorder.running.options import Options
-    from shotorder.running.search_budget import asked_search
+    from shotorder.run.opening import open_study
+    from shotorder.run.options import Options
+    from shotorder.run.search_budget import asked_search
 
     options = Options(
         out=out,

@@ -5,7 +5,7 @@ from typing import Any
 
 from shotorder import limits
 from shotorder.data import labels
-from shotorder.data.tables import Row, Table
+from shotorder.data.tables import DataTable, Row
 from shotorder.errors import InputError
 from shotorder.study import wording
 from shotorder.study.judge import Judge
@@ -18,7 +18,7 @@ _OPENING = (
     "Submission: {{submission}}\n"
 )
 TEMPLATE = _OPENING + "Grade:"
-OWN_TEMPLATE = (
+PER_ITEM_TEMPLATE = (
     _OPENING + "{% if guidelines %}Guidelines: {{guidelines}}\n{% endif %}"
     "Requirement: {{requirement}}\nGrade:"
 )
@@ -49,7 +49,7 @@ def _items(name: str, document: Any) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, item | {key: item.get(key) or document.get(key) for key in _INHERITED}
 
 
-def has_own_rubrics(files: Mapping[str, Any]) -> bool:
+def has_per_item_rubrics(files: Mapping[str, Any]) -> bool:
     """`files` has each file's JSON by its name, here and below."""
     return any(
         item.get("rubric") not in (None, document.get("rubric"))
@@ -99,19 +99,19 @@ def read_rubric(files: Mapping[str, Any], reasons: bool) -> Judge:
     return first
 
 
-def _own_rubric(name: str, document: Any, number: int, reasons: bool = False) -> Judge:
+def _item_rubric(name: str, document: Any, number: int, reasons: bool = False) -> Judge:
     rubric = document["items"][number - 1].get("rubric")
     rubric = document.get("rubric") if rubric is None else rubric
     return _rubric(f"{name}, item {number}", rubric, reasons)
 
 
-def read_own_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:
+def read_per_item_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:
     """The one criterion that stands for every requirement, which each row then shows."""
     criteria = [
         (f"{name}, item {number}", each)
         for name, document in files.items()
         for number, _ in _items(name, document)
-        for each in _own_rubric(name, document, number, reasons).criteria
+        for each in _item_rubric(name, document, number, reasons).criteria
     ]
     first = criteria[0][1]
     for place, each in criteria:
@@ -122,7 +122,7 @@ def read_own_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:
                 f"{place}: a criterion's options differ from the first one's. Where items have "
                 "their own rubrics, all criteria need the same options, or none"
             )
-    common = {"name": "rubric", "requirement": wording.OWN_REQUIREMENT, "weight": None}
+    common = {"name": "rubric", "requirement": wording.PER_ITEM_REQUIREMENT, "weight": None}
     return Judge(criteria=[first.model_copy(update=common)])
 
 
@@ -148,8 +148,8 @@ def _cells(graded: list[tuple[Any, Any]]) -> Row:
     return row
 
 
-def read_items(files: Mapping[str, Any], rubric: Judge) -> Table:
-    table = Table()
+def read_items(files: Mapping[str, Any], rubric: Judge) -> DataTable:
+    table = DataTable()
     for name, document in files.items():
         table.begin(f"{name}, item")
         for number, item in _items(name, document):
@@ -157,13 +157,13 @@ def read_items(files: Mapping[str, Any], rubric: Judge) -> Table:
     return _not_empty(table, files)
 
 
-def read_requirements(files: Mapping[str, Any], id_key: str | None) -> Table:
+def read_requirements(files: Mapping[str, Any], id_key: str | None) -> DataTable:
     """A row for each requirement of each item. Its id is the item's, a colon and its number."""
-    table, position = Table(), 0
+    table, position = DataTable(), 0
     for name, document in files.items():
         table.begin(f"{name}, item")
         for number, item in _items(name, document):
-            place, rubric = f"{name}, item {number}", _own_rubric(name, document, number)
+            place, rubric = f"{name}, item {number}", _item_rubric(name, document, number)
             own_id = item.get(id_key) if id_key else position
             if labels.label_text(own_id) is None:
                 raise InputError(f"{place}: no id under {id_key!r}")
@@ -176,7 +176,7 @@ def read_requirements(files: Mapping[str, Any], id_key: str | None) -> Table:
     return _not_empty(table, files)
 
 
-def _not_empty(table: Table, files: Mapping[str, Any]) -> Table:
+def _not_empty(table: DataTable, files: Mapping[str, Any]) -> DataTable:
     if not table.rows:
         raise InputError(f"{', '.join(files)} has no items")
     return table

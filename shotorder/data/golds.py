@@ -7,10 +7,9 @@ from string import ascii_uppercase
 
 from shotorder.data import labels
 from shotorder.data.autorubric import REQUIREMENT
-from shotorder.data.options import OPTIONS
-from shotorder.data.own_prompt import compiled_reply
-from shotorder.data.resources import Resources
+from shotorder.data.dataset import Dataset
 from shotorder.data.rows import NO_LABEL, SKIP, Rows
+from shotorder.data.templates import OPTIONS, compiled_reply
 from shotorder.errors import InputError, brief, suggest
 from shotorder.study.schema import Vary
 
@@ -18,61 +17,61 @@ _MAP = "map labels to answers in prompt.choices: {label: answer, ...}"
 Way = Callable[[str, tuple[str, ...]], int | None]
 
 
-def read_rows(resources: Resources) -> tuple[Rows, Rows | None]:
+def read_rows(dataset: Dataset) -> tuple[Rows, Rows | None]:
     """The items split and the pool, which are one object if they are one file.
 
     A judge's rows get no golds here, since each criterion has its own.
     """
-    if not resources.task:
-        _check_template(resources)
-    _check_moved(resources)
-    items = Rows(resources.items, resources)
+    if not dataset.task:
+        _check_template(dataset)
+    _check_moved(dataset)
+    items = Rows(dataset.items, dataset)
     pool = None
-    if resources.pool is not None:
-        pool = items if resources.is_one_source else Rows(resources.pool, resources)
+    if dataset.pool is not None:
+        pool = items if dataset.is_one_source else Rows(dataset.pool, dataset)
     splits = [items] if pool is None or pool is items else [items, pool]
-    if resources.judge:
+    if dataset.judge:
         return items, pool
     for rows in splits:
         _first_reading(rows, as_examples=rows is not items)
-    if not (resources.task or resources.study.is_free_text):
-        _match_labels(splits, resources)
+    if not (dataset.task or dataset.study.is_free_text):
+        _match_labels(splits, dataset)
     return items, pool
 
 
-def _check_template(resources: Resources) -> None:
-    for template in resources.templates:
+def _check_template(dataset: Dataset) -> None:
+    for template in dataset.templates:
         if not template.fields:
             raise InputError(f"{template.key} shows no column; add one as {{{{column}}}}")
-        if resources.has_own_rubrics and REQUIREMENT not in template.fields:
+        if dataset.has_per_item_rubrics and REQUIREMENT not in template.fields:
             raise InputError(
                 f"Items have rubrics of their own, so {template.key} must show {{{{requirement}}}}"
             )
-    given = [str(resources.study.data.label)]
-    if resources.judge:
-        given = [each.label or each.name for each in resources.judge.criteria]
-    shown = {"template": resources.template_fields, "messages": resources.message_fields}
+    given = [str(dataset.study.data.label)]
+    if dataset.judge:
+        given = [each.label or each.name for each in dataset.judge.criteria]
+    shown = {"template": dataset.template_fields, "messages": dataset.message_fields}
     for key, name in ((key, name) for key, names in shown.items() for name in names):
         if name.casefold() in map(str.casefold, given):
             raise InputError(
                 f"prompt.{key} shows the label {brief(name)}, which gives each item's "
                 "answer away.\nEnd it before the answer; examples get theirs added."
             )
-    if source := resources.study.prompt.reply:
+    if source := dataset.study.prompt.reply:
         reply = compiled_reply(source)
         if not (reply.fields or reply.shows_answer):
             raise InputError("prompt.reply is the same for every example; put {{answer}} in it")
 
 
-def _check_moved(resources: Resources) -> None:
+def _check_moved(dataset: Dataset) -> None:
     """If the prompt didn't show what a factor moves, only the answers would move."""
-    study, vary = resources.study, resources.study.vary or Vary()
+    study, vary = dataset.study, dataset.study.vary or Vary()
     lists_options = study.prompt.options or (study.task and vary.option_order)
-    for template in resources.templates:
+    for template in dataset.templates:
         if lists_options and OPTIONS not in template.fields:
             raise InputError(f"{template.key} must list the options; put {{{{options}}}} in it")
     listed = study.prompt.answers if study.prompt.options else None
-    if listed and all(name in resources.items.rows[0] for name in listed):
+    if listed and all(name in dataset.items.rows[0] for name in listed):
         cells = ", ".join(f"row[{name!r}]" for name in listed)
         raise InputError(
             "A list gives the options' own texts, but these are names of columns. For their "
@@ -80,9 +79,9 @@ def _check_moved(resources: Resources) -> None:
         )
     if not vary.swap:
         return
-    shown = [[*each.fields, *resources.message_fields] for each in resources.templates]
-    for fields in shown or [list(resources.items.rows[0])]:
-        fields += resources.choices.fields if resources.choices else []
+    shown = [[*each.fields, *dataset.message_fields] for each in dataset.templates]
+    for fields in shown or [list(dataset.items.rows[0])]:
+        fields += dataset.choices.fields if dataset.choices else []
         for column in vary.swap.columns:
             if column not in fields:
                 hint = suggest(column, fields)
@@ -94,15 +93,15 @@ def _first_reading(rows: Rows, *, as_examples: bool) -> None:
 
     A label that is yet to be matched with the choices gets 0.
     """
-    resources, problems = rows.resources, {}
+    dataset, problems = rows.dataset, {}
     rows.golds = [None] * len(rows)
     for index, row in enumerate(rows.table.rows):
         try:
-            if resources.task:
-                rows.golds[index] = resources.task.read(row, as_example=as_examples).gold
-            elif rows.choices_in(row) and labels.label_text(resources.label.read(row)):
+            if dataset.task:
+                rows.golds[index] = dataset.task.read(row, as_example=as_examples).gold
+            elif rows.choices_in(row) and labels.label_text(dataset.label.read(row)):
                 rows.golds[index] = 0
-            elif resources.study.data.skip_unusable:
+            elif dataset.study.data.skip_unusable:
                 problems[index] = NO_LABEL
         except InputError as error:
             problems[index] = str(error)
@@ -124,7 +123,7 @@ def _matching(splits: list[Rows], way: Way) -> _Matching:
     for rows in splits:
         for index in range(len(rows)):
             with rows.at(index) as row:
-                label = labels.label_text(rows.resources.label.read(row))
+                label = labels.label_text(rows.dataset.label.read(row))
                 gold = None if label is None else way(label, rows.choices_in(row))
             found.golds[rows].append(gold)
             if label is not None and gold is None:
@@ -137,29 +136,29 @@ def _by_mark(marks: Sequence[str], label: str, choices: tuple[str, ...]) -> int 
     return labels.match(label.strip().strip("()."), in_use)
 
 
-def _ways(resources: Resources) -> list[Way]:
-    given, answers = resources.study.prompt.choices, resources.study.prompt.answers or []
+def _ways(dataset: Dataset) -> list[Way]:
+    given, answers = dataset.study.prompt.choices, dataset.study.prompt.answers or []
     if not isinstance(given, dict):
-        marks = resources.study.prompt.marks
+        marks = dataset.study.prompt.marks
         lettered = [partial(_by_mark, each) for each in (marks, ascii_uppercase) if marks]
         return [labels.match, *lettered, labels.position]
     names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
     return [lambda label, _: None if (n := labels.match(label, names)) is None else positions[n]]
 
 
-def _match_labels(splits: list[Rows], resources: Resources) -> None:
+def _match_labels(splits: list[Rows], dataset: Dataset) -> None:
     """Labels are read one way for the whole study, never row by row."""
     tried = []
-    for way in _ways(resources):
+    for way in _ways(dataset):
         tried.append(_matching(splits, way))
         if not tried[-1].unknown:
             break
     best = min(tried, key=lambda each: len(each.unknown))
     if best.unknown:
         _refuse_counting_from_one(best)
-        if not resources.study.data.skip_unusable:
-            raise _unknown_label(best, resources)
-        if resources.study.prompt.answers:
+        if not dataset.study.data.skip_unusable:
+            raise _unknown_label(best, dataset)
+        if dataset.study.prompt.answers:
             _refuse_two_readings(best, tried)
     for rows in splits:
         rows.golds = best.golds[rows]
@@ -167,9 +166,9 @@ def _match_labels(splits: list[Rows], resources: Resources) -> None:
         rows.leave_out({index: f"unknown label {brief(label)}" for index, label in own.items()})
 
 
-def _unknown_label(matching: _Matching, resources: Resources) -> InputError:
+def _unknown_label(matching: _Matching, dataset: Dataset) -> InputError:
     (rows, index), label = next(iter(matching.unknown.items()))
-    given = resources.study.prompt.choices
+    given = dataset.study.prompt.choices
     valid = list(given if isinstance(given, dict) else rows.choices(index))
     hint = suggest(label, valid)
     if matching.way is labels.position:

@@ -1,5 +1,6 @@
 """Match the labels in a data file to positions among the choices."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -7,12 +8,12 @@ from decimal import Decimal
 from functools import lru_cache
 
 from shotorder.errors import InputError, brief
+from shotorder.study.judge import Scale
 
 # A comma before exactly three digits could be a thousands separator, so it isn't a decimal comma.
 _NUMBER = re.compile(
     r"[+-]?([0-9]{1,30}(\.[0-9]{0,30}|,[0-9]{1,2})?|\.[0-9]{1,30})(e[+-]?[0-9]{1,2})?"
 )
-
 # As pandas, R, SQL and spreadsheets write a missing value.
 _NO_VALUE = re.compile(r"nan|<?na>?|#?n/a|null|#[a-z/0]+[!?]", re.IGNORECASE)
 
@@ -63,3 +64,20 @@ def position(label: str, choices: Sequence[str]) -> int | None:
 
 # How a label can pick from a list of choices, in order of preference.
 WAYS: list[Callable[[str, tuple[str, ...]], int | None]] = [match, position]
+
+
+def rating_of(label: str, scale: Scale | None) -> float | None:
+    """None unless `label` is a number within the scale."""
+    number = folded(label)
+    if scale and isinstance(number, Decimal) and scale.min <= float(number) <= scale.max:
+        return float(number)
+    return None
+
+
+def rounded(rating: float, scale: Scale, how: str) -> int:
+    """The position of its grade. Halfway goes up."""
+    # So that a mean saved as 2.9999999999999996 is a 3.
+    steps = round((rating - scale.min) / scale.step, 9)
+    if how == "up":
+        return math.ceil(steps)
+    return math.floor(steps if how == "down" else steps + 0.5)

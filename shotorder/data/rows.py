@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shotorder.data import labels
+from shotorder.data.dataset import Dataset
 from shotorder.data.lists import is_list_of_texts, parse_list
-from shotorder.data.options import listed_choices
-from shotorder.data.resources import Resources
-from shotorder.data.tables import Row, Table
+from shotorder.data.tables import DataTable, Row
+from shotorder.data.templates import listed_choices
 from shotorder.errors import InputError, brief
 from shotorder.study.values import RowId, row_id
 
@@ -57,8 +57,8 @@ def reason_in(row: Row, column: str | None) -> str | None:
 class Rows:
     """One split. Rows are addressed by index, and only those in use are ever rendered."""
 
-    def __init__(self, table: Table, resources: Resources) -> None:
-        self.table, self.resources = table, resources
+    def __init__(self, table: DataTable, dataset: Dataset) -> None:
+        self.table, self.dataset = table, dataset
         self.golds: list[int | None] = []
         self.ids = self._ids()
         # The place and the problem of each row that was left out.
@@ -76,7 +76,7 @@ class Rows:
             raise InputError(f"{self.table.where(index)}: {error}") from None
 
     def _ids(self) -> list[RowId]:
-        column = self.resources.id_column
+        column = self.dataset.id_column
         if column is None:
             return list(range(len(self)))
         first: dict[RowId, int] = {}
@@ -99,7 +99,7 @@ class Rows:
         problem = f"{self.table.where(first)}: {problems[first]}"
         if len(problems) == len(self):
             raise InputError(f"{problem}\nNo row of this file is usable.")
-        if not self.resources.study.data.skip_unusable:
+        if not self.dataset.study.data.skip_unusable:
             raise InputError(
                 f"{problem}\nCorrect the row ({len(problems):,} of {len(self):,} are unusable), "
                 f"or {SKIP}."
@@ -121,11 +121,11 @@ class Rows:
 
     def choices_in(self, row: Row) -> tuple[str, ...]:
         """A row's choices. For free text, its accepted answers; an example shows the first."""
-        resources = self.resources
-        if resources.task:
-            return resources.task.read(row, as_example=False).choices
-        if resources.study.is_free_text:
-            cell = resources.label.read(row)
+        dataset = self.dataset
+        if dataset.task:
+            return dataset.task.read(row, as_example=False).choices
+        if dataset.study.is_free_text:
+            cell = dataset.label.read(row)
             if isinstance(cell, dict):
                 raise InputError(
                     f"data.label gives {brief(cell)}, not an answer or a list of answers"
@@ -133,9 +133,9 @@ class Rows:
             is_list = isinstance(cell, list) or is_list_of_texts(cell)
             answers = self._entries(cell, "data.label") if is_list else [cell]
             return tuple(filter(None, map(labels.label_text, answers)))
-        if resources.choices is None:
-            return tuple(resources.study.prompt.answers or ())
-        return listed_choices(self._entries(resources.choices.read(row), "prompt.choices"))
+        if dataset.choices is None:
+            return tuple(dataset.study.prompt.answers or ())
+        return listed_choices(self._entries(dataset.choices.read(row), "prompt.choices"))
 
     def _entries(self, cell: Any, key: str) -> Any:
         """The list in `cell`, none of whose entries would be shown as Python prints an object."""
@@ -149,12 +149,12 @@ class Rows:
 
     def item(self, index: int) -> Item:
         choices, gold = self.choices(index), self.gold(index)
-        accepted = choices if self.resources.study.is_free_text else (choices[gold],)
+        accepted = choices if self.dataset.study.is_free_text else (choices[gold],)
         row, question = self.table.rows[index], self.question(index)
         return Item(self.ids[index], row, question, choices, gold, accepted)
 
     def example(self, index: int) -> ExampleRow:
-        study, task = self.resources.study, self.resources.task
+        study, task = self.dataset.study, self.dataset.task
         answer = "" if task else self.choices(index)[self.gold(index)]
         with self.at(index) as row:
             if task:
@@ -162,7 +162,7 @@ class Rows:
                 parts = reading.question, reading.separator, reading.answer
             else:
                 parts = (
-                    self.resources.template.render(row),
+                    self.dataset.template.render(row),
                     study.prompt.answer_separator,
                     answer,
                 )
@@ -171,20 +171,20 @@ class Rows:
 
     def question(self, index: int) -> str:
         with self.at(index) as row:
-            if task := self.resources.task:
+            if task := self.dataset.task:
                 return task.read(row, as_example=False).question
-            return self.resources.template.render(row)
+            return self.dataset.template.render(row)
 
     def screen_text(self, index: int) -> str:
         """What the leak screen compares. It never includes the label."""
         with self.at(index) as row:
-            if task := self.resources.task:
+            if task := self.dataset.task:
                 reading = task.read(row, as_example=False)
                 return normalised(reading.question) or normalised(" ".join(sorted(reading.choices)))
-            return normalised(self.resources.template.render_trimmed(row))
+            return normalised(self.dataset.template.render_trimmed(row))
 
     def question_text(self, index: int) -> str:
         """The text that an MD5 names: the template's first field."""
-        if self.resources.task:
+        if self.dataset.task:
             return self.example(index).question
-        return str(self.table.rows[index].get(self.resources.template.fields[0]))
+        return str(self.table.rows[index].get(self.dataset.template.fields[0]))

@@ -1,20 +1,21 @@
 """Read data files into rows, with every cell as it was typed."""
 
+import json
 from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from shotorder import limits
 from shotorder.data.delimited import NO_HEADER, DelimitedFile, Dialect, fold_name
 from shotorder.data.json_rows import json_lines, json_rows
-from shotorder.data.parquet import class_names, parquet_rows
 from shotorder.data.text_files import GZIP, count_lines, kind_of, lines_of, open_text, size_limit
-from shotorder.errors import InputError, suggest
+from shotorder.errors import InputError, brief, first_line, suggest
 
 Row = dict[str, Any]
 DELIMITED = (".csv", ".tsv", ".txt")
@@ -26,8 +27,46 @@ _USUAL = Dialect()
 _ROWS_FOR_HINTS = 20
 
 
+@contextmanager
+def _opened(name: str, path: Path) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            yield file
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{name} is not readable Parquet: {first_line(error)}") from None
+
+
+def _parquet_rows(name: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    with _opened(name, path) as file:
+        if file.metadata.num_rows > limits.ROWS:
+            raise InputError(f"{name}: over {limits.ROWS:,} rows; use a sample")
+        columns = file.schema_arrow.names
+        for column in columns:
+            if columns.count(column) > 1:
+                raise InputError(f"{name}: two columns are named {brief(column)}")
+        batches = (batch.to_pylist() for batch in file.iter_batches(8192))
+        yield from enumerate(chain.from_iterable(batches), 1)
+
+
+def class_names(name: str, path: Path) -> dict[str, list[str]]:
+    """By column, the name of each class from 0. Empty if the file has no such metadata."""
+    with _opened(name, path) as file:
+        metadata = file.schema_arrow.metadata or {}
+    try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        return {
+            column: [str(each) for each in feature["names"]]
+            for column, feature in features.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return {}
+
+
 @dataclass
-class Table:
+class DataTable:
     """The rows of one split, and the place that each came from."""
 
     rows: list[Row] = field(default_factory=list)
@@ -54,9 +93,9 @@ class Table:
     def where(self, index: int) -> str:
         return f"{self.sources[bisect_right(self.starts, index) - 1]} {self.numbers[index]}"
 
-    def without(self, indices: Collection[int]) -> "Table":
+    def without(self, indices: Collection[int]) -> "DataTable":
         """The other rows, each still with its place."""
-        kept = Table(warnings=self.warnings, class_names=self.class_names, columns=self.columns)
+        kept = DataTable(warnings=self.warnings, class_names=self.class_names, columns=self.columns)
         ends = [*self.starts[1:], len(self.rows)]
         for source, start, end in zip(self.sources, self.starts, ends, strict=True):
             kept.begin(source)
@@ -78,13 +117,13 @@ def read_table(
     spare: Sequence[str] = (),
     dialect: Dialect = _USUAL,
     keep_all: bool = False,
-) -> Table:
+) -> DataTable:
     """Read `files` (name to path). Rows hold the wanted columns, spelt as they were asked for.
 
     Every column must be in some row, and those not `optional` in all of them. Those that are
     `spare` may be absent altogether.
     """
-    table = Table()
+    table = DataTable()
     wanted = list(dict.fromkeys([*columns, *optional, *spare]))
     unseen = {*columns, *optional}
     nested: dict[str, None] = {}
@@ -179,7 +218,7 @@ def _rows(
         raise InputError(f"{name}: save it as CSV, TSV, JSON, JSON Lines or Parquet")
     kind = kind_of(name)
     if kind == ".parquet":
-        yield from parquet_rows(name, path)
+        yield from _parquet_rows(name, path)
         return
     with open_text(name, path) as file:
         if kind in DELIMITED:

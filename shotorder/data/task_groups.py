@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from shotorder.data.files import Access
 from shotorder.data.pins import pin_parts
-from shotorder.data.tables import SUFFIXES, Row, Table
+from shotorder.data.tables import SUFFIXES, DataTable, Row
 from shotorder.data.task_files import TaskFile
 from shotorder.data.tasks import Reading, Task
 from shotorder.errors import InputError
@@ -105,9 +105,9 @@ class TaskGroup(Task):
 
     def joined_table(
         self, data: Data, fetch: Callable[[str], Mapping[str, Path]], *, is_pool: bool
-    ) -> Table:
+    ) -> DataTable:
         """Every member's rows, with ids such as `mmlu_anatomy:7`. `fetch` gives a split's files."""
-        joined = Table()
+        joined = DataTable()
         for key, task in self.members.items():
             split = f"{key}:{'pool' if is_pool else 'items'}"
             has_samples = is_pool and task.has_samples and split not in (data.files or {})

@@ -2,20 +2,22 @@
 
 import ast
 import json
+import random
 import re
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from shotorder.data.seeding import seeded, uncached
-from shotorder.data.tables import SUFFIXES, Row, Table
+from shotorder.data.tables import SUFFIXES, DataTable, Row
 from shotorder.data.task_files import TaskFile
 from shotorder.data.text_files import GZIP, count_lines, kind_of, open_text, size_limit
 from shotorder.errors import InputError, brief, first_line
@@ -31,6 +33,34 @@ _UNSUPPORTED = {
     "doc_to_image": "needs images",
     "doc_to_audio": "needs audio",
 }
+
+
+@contextmanager
+def seeded(key: object) -> Iterator[None]:
+    """Seed Python's and numpy's global generators from `key`'s repr, and restore them after."""
+    seed = zlib.crc32(repr(key).encode())
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+@contextmanager
+def _uncached() -> Iterator[None]:
+    """`datasets` would otherwise reuse the result of a `map` that another process drew."""
+    import datasets
+
+    was_enabled = datasets.is_caching_enabled()
+    datasets.disable_caching()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            datasets.enable_caching()
 
 
 @dataclass(frozen=True)
@@ -129,7 +159,7 @@ class Task:
             update={key: value for key, value in found.items() if getattr(given, key) is None}
         )
 
-    def table(self, files: Mapping[str, Path], *, is_pool: bool) -> Table:
+    def table(self, files: Mapping[str, Path], *, is_pool: bool) -> DataTable:
         """Rows as lm-eval sees them: typed by `datasets`, then passed through `process_docs`."""
         if files:
             rows = _dataset(files, (self.config.get("dataset_kwargs") or {}).get("field"))
@@ -138,7 +168,7 @@ class Task:
         else:
             samples = self._fewshot["samples"]
             rows = self._make_rows(samples) if callable(samples) else samples
-        table = Table()
+        table = DataTable()
         table.begin(f"{', '.join(files) or self.name}, row")
         for number, row in enumerate(rows, 1):
             table.add(number, dict(row))
@@ -170,7 +200,7 @@ class Task:
             raise InputError(f"the task {self.name} failed: {first_line(error)}") from None
 
     def _make_rows(self, make: Callable[[], Any]) -> Any:
-        with seeded("rows"), uncached():
+        with seeded("rows"), _uncached():
             # A generator draws only as it is read.
             return self._attempt(lambda: list(make()))
 

@@ -1,10 +1,12 @@
-"""Jinja in its sandbox, because people run plans that strangers sent them."""
+"""The study's Jinja templates. They run in a sandbox, because people run strangers' plans."""
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
+from string import ascii_uppercase
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
@@ -13,11 +15,16 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from shotorder import limits
+from shotorder.data import labels
 from shotorder.data.lists import parse_list
-from shotorder.errors import InputError, first_line
+from shotorder.errors import InputError, brief, first_line
+from shotorder.study.schema import PLACEHOLDER, PLACEHOLDER_NAMES
 
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])([^"'\n]*)\1\s*\)""")
 _BRACED = re.compile(r"\s*\{\{(.*)\}\}\s*", re.DOTALL)
+_ANSWER = re.compile(r"\{\{-?\s*answer\b.*?\}\}", re.DOTALL)
+_NEXT_JINJA = re.compile(r"\{[{%#]")
+OPTIONS = "options"
 
 
 def with_fixed_date(chat_template: str) -> str:
@@ -147,7 +154,7 @@ class Template:
             raise InputError(f"{self.key} failed: {first_line(error)}") from None
 
 
-class OwnTemplate(Template):
+class CustomTemplate(Template):
     """A reply, or a place in a message. `row.NAME` is a column that one of `given` would hide."""
 
     _environment = _PLAIN_JSON
@@ -191,5 +198,88 @@ def compiled_column(source: str, key: str) -> Column:
 
 
 @lru_cache(maxsize=256)
-def compiled_field(source: str, key: str) -> OwnTemplate:
-    return OwnTemplate(source, key, given=())
+def compiled_field(source: str, key: str) -> CustomTemplate:
+    return CustomTemplate(source, key, given=())
+
+
+def message_fields(content: str) -> list[str]:
+    """The columns that a message shows."""
+    placeholders = (
+        CustomTemplate(x, "prompt.messages", PLACEHOLDER_NAMES)
+        for x in PLACEHOLDER.findall(content)
+    )
+    return [name for placeholder in placeholders for name in placeholder.fields]
+
+
+class ReplyTemplate:
+    """How an example is answered."""
+
+    def __init__(self, source: str) -> None:
+        self.fields = CustomTemplate(source, "prompt.reply", ["answer"]).fields
+        self.shows_answer = bool(re.search(r"\{[{%][^}]*\banswer\b", source))
+        # The part that ends with the answer, if an item can be scored by it: it shows no column.
+        self.up_to_answer: str | None = None
+        self.after_answer = ""
+        if (answer := _ANSWER.search(source)) and "{%" not in source[: answer.end()]:
+            head = CustomTemplate(source[: answer.end()], "prompt.reply", ["answer"])
+            self.up_to_answer = None if head.fields else head.source
+            self.after_answer = _NEXT_JINJA.split(source[answer.end() :])[0].rstrip()
+
+
+def one_starts_another(texts: Sequence[str]) -> bool:
+    return any(later.startswith(earlier) for earlier, later in pairwise(sorted(texts)))
+
+
+compiled_reply = lru_cache(maxsize=256)(ReplyTemplate)
+
+
+def listed_choices(cell: Any) -> tuple[str, ...]:
+    """A row's own choices, from the cell that lists them."""
+    found = parse_list(cell)
+    texts = [labels.label_text(each) for each in found] if isinstance(found, list) else []
+    if not 2 <= len(texts) <= limits.CHOICES or None in texts:
+        raise InputError(
+            f"prompt.choices gives {brief(found)}, not 2 to {limits.CHOICES} listed texts"
+        )
+    return tuple(map(str, texts))
+
+
+def option_lines(marks: Sequence[str], texts: Sequence[str]) -> str:
+    if len(texts) > len(marks):
+        raise InputError(f"{len(texts)} options need as many marks, and there are {len(marks)}")
+    leads = [f"{mark}." if mark[-1].isalnum() else mark for mark in marks]
+    return "\n".join(f"{lead} {text}" for lead, text in zip(leads, texts, strict=False))
+
+
+def unlettered(texts: Sequence[str]) -> tuple[str, ...]:
+    """Without their letters, if each opens with its own. Those would move with the text."""
+    leads = [
+        re.match(rf"\s*(\({letter}\)\s*|{letter}[.):]\s+)(?=\S)", text)
+        for letter, text in zip(ascii_uppercase, texts, strict=False)
+    ]
+    bare = tuple(text[lead.end() :] for text, lead in zip(texts, leads, strict=False) if lead)
+    return bare if len(bare) == len(texts) else tuple(texts)
+
+
+class OptionTemplate(Template):
+    """A template that fills `{{options}}` itself, in the data's own order.
+
+    `texts_of` gives a row's options, which it reads from `columns`.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        marks: Sequence[str],
+        texts_of: Callable[[Mapping[str, Any]], Sequence[str]],
+        columns: Sequence[str],
+    ) -> None:
+        super().__init__(source, "prompt.template")
+        self._marks, self._texts_of = marks, texts_of
+        own = [name for name in self.fields if name != OPTIONS]
+        self.fields = list(dict.fromkeys([*own, *columns]))
+        self.listed |= set(columns)
+
+    def _context(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        lines = option_lines(self._marks, unlettered(self._texts_of(row)))
+        return super()._context({**row, OPTIONS: lines})

@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass, field
 
-from shotorder.errors import InputError, brief
-from shotorder.export.document import HeldOut
-from shotorder.report.cautions import truncation_caution
-from shotorder.report.recommendation import HeldOutTest, do_examples_help, recommend
-from shotorder.report.search_finding import cautions, verdict
-from shotorder.report.write import run_analysis
-from shotorder.search.merits import batch_offsets
-from shotorder.search.outcome import Candidate
-from shotorder.search.standings import (
+from shotorder.choose.halving import batch_offsets
+from shotorder.choose.outcome import Candidate, is_tested, read_outcome
+from shotorder.choose.standings import (
     Standings,
     confirmations,
     known,
     rule_of,
     standings_for_choosing,
 )
-from shotorder.search.tested import is_tested, read_outcome
+from shotorder.errors import InputError, brief
+from shotorder.export.document import HeldOut
+from shotorder.report.cautions import truncation_caution
+from shotorder.report.recommendation import HeldOutTest, do_examples_help, recommend
+from shotorder.report.search import cautions, verdict
+from shotorder.report.write import run_analysis
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Plan
 from shotorder.store.results import read_block, read_parts, without_failures

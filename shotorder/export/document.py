@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from shotorder.data.rows import ExampleRow
-from shotorder.prompts.prompt import Messages
-from shotorder.prompts.style import PromptStyle
+from shotorder.prompt.prompt import Messages
+from shotorder.prompt.style import PromptStyle
 from shotorder.store.formats import Stored
 from shotorder.study.schema import StudyConfig
 from shotorder.study.values import RowId

@@ -5,23 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
+from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
 from shotorder.data.rows import ExampleRow, Rows
-from shotorder.data.tables import Table
+from shotorder.data.tables import DataTable
 from shotorder.data.task_groups import MEMBER
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column
-from shotorder.design.factor import ItemProfile
-from shotorder.design.factors import OrderFactor
-from shotorder.design.own_examples import OwnExamples
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.export.document import PROMPT, Exported
-from shotorder.prompts.choices import read_choices
-from shotorder.prompts.encoding import with_system_in_user
-from shotorder.prompts.prompt import Messages, Question
-from shotorder.prompts.prompt import Prompt as Assembled
-from shotorder.prompts.render import Renderer
+from shotorder.plan.factors import ItemProfile, OrderFactor
+from shotorder.plan.per_item_examples import PerItemExamples
+from shotorder.prompt.choices import read_choices
+from shotorder.prompt.encoding import with_system_in_user
+from shotorder.prompt.prompt import Messages, Question
+from shotorder.prompt.prompt import Prompt as Assembled
+from shotorder.prompt.render import Renderer
 from shotorder.store.folder import read_json
 from shotorder.store.layout import Layout
 from shotorder.store.upgrade import upgraded
@@ -35,8 +34,8 @@ class Prompt:
     def __init__(self, exported: Exported, folder: Path, access: Access) -> None:
         self._exported, self._recipe = exported, exported.recipe
         study, base = self._recipe.study, (folder / (self._recipe.study_folder or "")).resolve()
-        self._resources = Resources(study, base, access) if study else None
-        self._task = self._resources.task if self._resources else None
+        self._dataset = Dataset(study, base, access) if study else None
+        self._task = self._dataset.task if self._dataset else None
 
     @property
     def answers(self) -> list[str] | None:
@@ -79,7 +78,7 @@ class Prompt:
         answers, said = self.answers, self._exported.continuations
         if row is not None:
             said = self.continuations(row)
-            answers = answers or self._own_answers(dict(row))
+            answers = answers or self._row_answers(dict(row))
         if not (answers and said):
             raise InputError("This prompt's answers depend on the row, so pass that too")
         if isinstance(scores, str):
@@ -141,17 +140,20 @@ class Prompt:
             return self._task.without_target()
         return self._task
 
-    def _own_answers(self, row: dict[str, Any]) -> list[str]:
+    def _row_answers(self, row: dict[str, Any]) -> list[str]:
         plain = Layout(choices=self._recipe.style.choices)
         return list(read_choices(plain, self._task_for(row), row, as_example=False).texts)
 
     def _examples(self, row: dict[str, Any]) -> tuple[ExampleRow, ...]:
-        recipe, resources = self._recipe, self._resources
-        if resources and recipe.order:
+        recipe, dataset = self._recipe, self._dataset
+        if dataset and recipe.order:
             return tuple(
-                map(Renderer(recipe.style).render_example, _own(resources, row, *recipe.order))
+                map(
+                    Renderer(recipe.style).render_example,
+                    _per_item_examples(dataset, row, *recipe.order),
+                )
             )
-        task = str(row.get(MEMBER)) if resources and resources.group else ""
+        task = str(row.get(MEMBER)) if dataset and dataset.group else ""
         if task not in recipe.examples:
             raise InputError(f"The row needs {MEMBER!r}, one of: {', '.join(recipe.examples)}")
         return tuple(recipe.examples[task])
@@ -170,15 +172,17 @@ def _in_order(scores: Any, said: list[str]) -> Iterable[Any]:
     raise InputError(f"`scores` needs exactly the keys {said}")
 
 
-def _own(resources: Resources, row: dict[str, Any], order: str, shots: int) -> list[ExampleRow]:
+def _per_item_examples(
+    dataset: Dataset, row: dict[str, Any], order: str, shots: int
+) -> list[ExampleRow]:
     """The examples that `row` carries, chosen and ordered as the run's items' were."""
-    study, table = resources.study, Table()
+    study, table = dataset.study, DataTable()
     table.begin("the row")
-    table.add(1, {resources.id_column or "": "new", **row})
+    table.add(1, {dataset.id_column or "": "new", **row})
     settings = study.examples.per_item or PerItem()
     if settings.source != "global" and settings.column not in row:
         raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
-    own = OwnExamples(Rows(table, resources), settings, are_all_items=False).of(0)
+    own = PerItemExamples(Rows(table, dataset), settings, are_all_items=False).of(0)
     return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(own)
 
 

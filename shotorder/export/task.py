@@ -11,13 +11,10 @@ from typing import Any
 import yaml
 
 from shotorder.atomic import write_atomically
-from shotorder.data.adapters import of_adapter
-from shotorder.data.model_files import ModelFiles
-from shotorder.data.token_cuts import TokenCuts
-from shotorder.design.cases import Case
-from shotorder.design.experiment import Experiment
+from shotorder.data.model_files import ModelFiles, of_adapter
 from shotorder.errors import InputError, first_line
-from shotorder.prompts.pieces import PieceEncoder
+from shotorder.plan.experiment import Case, Experiment
+from shotorder.prompt.pieces import PieceEncoder, TokenCuts
 from shotorder.store.formats import Manifest, Plan
 
 TASK, ITEMS = "task.yaml", "items.jsonl"
@@ -32,7 +29,7 @@ def write_task(
     folder: Path, cases: Sequence[Case], experiment: Experiment, manifest: Manifest
 ) -> str:
     """Returns the command that runs it. Prompts are data, so that none is read as Jinja."""
-    plan, files = experiment.plan, experiment.resources.model
+    plan, files = experiment.plan, experiment.files
     cases = [case for case in cases if case.item.gold is not None]
     _refuse_other_scoring(plan, manifest, cases)
     space = cases[0].style.answer_separator
@@ -48,7 +45,7 @@ def write_task(
     # A column has one type.
     as_id = int if all(isinstance(case.item.id, int) for case in cases) else str
     rows = [
-        dict.fromkeys([experiment.resources.id_column or "id", "id"], as_id(case.item.id))
+        dict.fromkeys([experiment.dataset.id_column or "id", "id"], as_id(case.item.id))
         | {"prompt": case.request.contexts[0], "choices": texts, "gold": case.item.gold}
         for case, texts in zip(cases, choices, strict=True)
     ]
@@ -125,7 +122,7 @@ def _model_arguments(plan: Plan, files: ModelFiles) -> dict[str, Any]:
     # Transformers' default attention skips soft-capping.
     if getattr(files.causal_config().get_text_config(), "attn_logit_softcapping", None):
         arguments["attn_implementation"] = "eager"
-    if files.access.allow_remote_code and files.has_own_code:
+    if files.access.allow_remote_code and files.has_custom_code:
         arguments["trust_remote_code"] = True
     return arguments | {
         "backend": "causal",
@@ -166,7 +163,7 @@ def _refuse_other_tokens(
             is_same = added is not None and added.tolist() == candidate.targets
             if not (context and is_same and stem == candidate.tokens[: -candidate.scored].tolist()):
                 raise NoTaskError(
-                    f"lm-eval would give the model other tokens than the run did, at {case.place}."
+                    f"lm-eval would give the model other tokens than the run did, at {case.location}."
                 )
 
 

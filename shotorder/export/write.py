@@ -10,27 +10,26 @@ from typing import Any
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
 from shotorder.data.templates import compiled_template
-from shotorder.design.cases import Case, CaseBuilder
-from shotorder.design.experiment import Experiment
 from shotorder.errors import InputError
 from shotorder.export.choice import Choice, choice_of
 from shotorder.export.document import PROMPT, Exported, Recipe, Source
 from shotorder.export.prompt import Prompt
 from shotorder.export.task import NoTaskError, write_task
-from shotorder.prompts.encoding import with_system_in_user
-from shotorder.prompts.prompt import Messages
-from shotorder.prompts.rubric import Rubric
-from shotorder.running.opening import open_study
-from shotorder.running.places import is_run
+from shotorder.plan.experiment import Case, CaseBuilder, Experiment
+from shotorder.prompt.encoding import with_system_in_user
+from shotorder.prompt.prompt import Messages
+from shotorder.prompt.rubric import Rubric
+from shotorder.run.attempt import is_run
+from shotorder.run.opening import open_study
 from shotorder.store.folder import CONFIRMED, PLAN, RunFolder, refuse_used
 from shotorder.store.json_text import json_text
 from shotorder.store.layout import OPTION_ORDER
-from shotorder.store.records import planned_records
+from shotorder.store.results import planned_records
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS
 from shotorder.study.values import RowId
 
-_PLACE = re.compile(r"\{\{(.+?)\}\}")
+_PLACEHOLDER = re.compile(r"\{\{(.+?)\}\}")
 _MOVES = {"swap": "swaps two columns", OPTION_ORDER: "reorders the options"}
 
 
@@ -109,7 +108,7 @@ def _scored_cases(run: RunFolder, experiment: Experiment, builder: CaseBuilder) 
     if plan.search and (run.path / CONFIRMED / PLAN).is_file():
         tested = RunFolder(run.path / CONFIRMED)
         if reserved := answered(tested):
-            its_own = open_study(tested.path / PLAN, experiment.resources.access).plan()
+            its_own = open_study(tested.path / PLAN, experiment.dataset.access).plan()
             yield from (its_own.case(name, item) for item in reserved)
 
 
@@ -125,7 +124,7 @@ def _checked(
     document["recipe"] = exported.recipe.model_dump(
         mode="json", exclude=left_out["recipe"], exclude_none=True
     )
-    prompt = Prompt(Exported.model_validate(document), folder, experiment.resources.access)
+    prompt = Prompt(Exported.model_validate(document), folder, experiment.dataset.access)
     tokenizer, rendered = experiment.encoder.tokenizer, []
     for case in cases:
         row = _row(experiment, case)
@@ -138,10 +137,10 @@ def _checked(
             is_same &= case.request.continuations == tuple(prompt.continuations(row))
         if not is_same:
             raise InputError(
-                f"An export wouldn't give the prompt of {case.place}, as that depends on more "
+                f"An export wouldn't give the prompt of {case.location}, as that depends on more "
                 "than the row. If examples are drawn for each item, set data.id."
             )
-    return document | _with_places(experiment, exported, cases, rendered)
+    return document | _with_placeholders(experiment, exported, cases, rendered)
 
 
 def _row(experiment: Experiment, case: Case) -> dict[str, Any]:
@@ -158,9 +157,9 @@ def _document(
     plan, condition = experiment.plan, cases[0].condition
     study, grades, is_scored = plan.study, plan.grades(condition), plan.record_kind == "scored"
     said = {case.request.continuations if is_scored else case.item.choices for case in cases}
-    answers = (experiment.resources.task or study.prompt).answers
+    answers = (experiment.dataset.task or study.prompt).answers
     if condition.criterion:
-        rubric = Rubric(experiment.resources, experiment.encoder.rubric_wording)
+        rubric = Rubric(experiment.dataset, experiment.encoder.rubric_wording)
         answers = list(rubric.criteria[condition.criterion].names)
     normalize = study.scoring.normalize
     divisors = {tuple(case.divisors(normalize)) for case in cases if normalize != "none"}
@@ -192,8 +191,8 @@ def _document(
 
 
 def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Recipe:
-    resources, study, condition = experiment.resources, experiment.plan.study, cases[0].condition
-    tokenizer, group = experiment.encoder.tokenizer, resources.group
+    dataset, study, condition = experiment.dataset, experiment.plan.study, cases[0].condition
+    tokenizer, group = experiment.encoder.tokenizer, dataset.group
     builder = experiment.builders[condition.name]
     is_scored = experiment.plan.record_kind == "scored"
     recipe = Recipe(is_scored=is_scored, style=builder.style, examples={})
@@ -205,7 +204,7 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
             recipe.answer_lead = form.split(opening)[1] + form.lead
             recipe.trims_answers = form.trims_answers
     if study.task or study.examples.per_item:
-        recipe.study, recipe.study_folder = study, RunFolder(folder).way_to(resources.base)
+        recipe.study, recipe.study_folder = study, RunFolder(folder).way_to(dataset.base)
     if study.examples.per_item and condition.shots:
         recipe.order = str(condition.levels["order"]), condition.shots
         return recipe
@@ -213,13 +212,13 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
         task = group.member(builder.draw.items[item].row).name if group else ""
         # Of an example's row, only what `prompt.reply` shows is needed.
         recipe.examples[task] = [
-            replace(each, row={name: each.row.get(name) for name in resources.reply_fields})
+            replace(each, row={name: each.row.get(name) for name in dataset.reply_fields})
             for each in builder.renderer(item).examples
         ]
     return recipe
 
 
-def _with_places(
+def _with_placeholders(
     experiment: Experiment,
     exported: Exported,
     cases: Sequence[Case],
@@ -232,7 +231,7 @@ def _with_places(
         [_row(experiment, x) for x in cases],
     )
     questions = [renderer.render_item(row).text for row in rows]
-    columns = {name: f"{{{{{name}}}}}" for name in experiment.resources.message_fields}
+    columns = {name: f"{{{{{name}}}}}" for name in experiment.dataset.message_fields}
     try:
         placed = renderer.assemble(
             replace(renderer.render_item(rows[0]), text="{{item}}", row=columns)
@@ -254,7 +253,7 @@ def _with_places(
 
 def _filled(form: str | Messages, values: dict[str, Any]) -> str | Messages:
     def fill(text: str) -> str:
-        return _PLACE.sub(lambda place: str(values.get(place[1], place[0])), text)
+        return _PLACEHOLDER.sub(lambda place: str(values.get(place[1], place[0])), text)
 
     if isinstance(form, str):
         return fill(form)

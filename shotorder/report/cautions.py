@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shotorder.analysis.analyse import Analysis
-from shotorder.report.numbers import counted, percent
-from shotorder.report.statement import Rank, Statement
+from shotorder.report.wording import Rank, Statement, counted, percent
+from shotorder.stats.analyse import Analysis
 from shotorder.store.formats import Manifest, RepeatNoise
 from shotorder.store.results import Results
 

@@ -1,28 +1,29 @@
 """A judge's consistency report as sentences, tables and a page."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 from pathlib import Path
 
-from shotorder.analysis.document import as_document
+import numpy as np
+
 from shotorder.atomic import write_atomically
+from shotorder.choose.standings import Standings, confirmations
 from shotorder.data.files import Access
-from shotorder.judge.advice import baseline_of
-from shotorder.judge.assess import subject, with_majorities
-from shotorder.judge.classes import headline
-from shotorder.judge.from_run import run_scores
-from shotorder.judge.gate import GateRule, check
-from shotorder.judge.schema import Assessment, Report, Rule, Settings
-from shotorder.judge.scores import Scores
+from shotorder.gate.advice import baseline_of
+from shotorder.gate.assess import subject, with_majorities
+from shotorder.gate.classes import headline
+from shotorder.gate.decision import GateRule, check
+from shotorder.gate.from_run import run_scores
+from shotorder.gate.limits import GivenLimits
+from shotorder.gate.schema import Assessment, Report, Rule, Settings
+from shotorder.gate.scores import Scores
 from shotorder.report import figures, page
-from shotorder.report.exports import write_exports
-from shotorder.report.factor_figures import factor_pictures
-from shotorder.report.factor_tables import factor_tables
+from shotorder.report.factor_findings import position_sentences, ranking_sentences
+from shotorder.report.figures import factor_pictures
 from shotorder.report.gate import gate_tables
-from shotorder.report.judge_confirmation import judge_confirmations
-from shotorder.report.judge_factors import NO_FACTORS, JudgeFactors, judge_factors
-from shotorder.report.numbers import count, decimal, p_clause, p_value, percent
+from shotorder.report.page import write_exports
+from shotorder.report.plotting import Picture
 from shotorder.report.provenance import provenance
 from shotorder.report.sections import (
     Block,
@@ -35,20 +36,110 @@ from shotorder.report.sections import (
     prompt_section,
 )
 from shotorder.report.table import Columns, ReportTable
+from shotorder.report.tables import factor_tables
+from shotorder.report.wording import count, counted, decimal, p_clause, p_value, percent
+from shotorder.stats.analyse import SEED
+from shotorder.stats.document import INLINE, as_document
+from shotorder.stats.factor_effects import FactorEffect, factor_effects
+from shotorder.stats.inference import ALPHA, Difference
+from shotorder.stats.positions import PositionBias, position_biases
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
+from shotorder.store.formats import Confirmation
 from shotorder.store.json_text import json_text
-from shotorder.store.results import read_parts
-from shotorder.study.gate import GivenLimits
+from shotorder.store.results import Results, read_parts, without_failures
 from shotorder.study.schema import Gate, StudyConfig
 
 _MOST_DRAWN = 24
 
 
 @dataclass(frozen=True)
+class JudgeConfirmation:
+    """An entry of `confirmations` in a judge's `analysis.json`."""
+
+    folder: str
+    confirmation: Confirmation | None = field(default=None, metadata=INLINE)
+    # Those that have people's scores, and an answer under both configurations.
+    items: int = 0
+    # From the baseline to the choice, as a share of the scale.
+    error_growth: Difference | None = None
+    scale_range: float | None = None
+
+    @property
+    def sentence(self) -> str:
+        use, growth = self.confirmation, self.error_growth
+        if not use:
+            return f"The confirmation {self.folder} has no result, but used the reserved items."
+        if not growth:
+            return (
+                f"{use.choice} couldn't be tested against {use.baseline}: no reserved item has "
+                "people's score and an answer under both."
+            )
+        lead = f"On {counted(self.items, 'held-out item')}"
+        if use.earlier_uses:
+            lead = f"On reserved items that are no longer held out (use {use.earlier_uses + 1})"
+        form = "+z.2f" if self.scale_range else "+z.1%"
+        delta, low, high = (
+            format(each * (self.scale_range or 1), form)
+            for each in (growth.delta, *growth.interval)
+        )
+        verdict = "that could be chance, so don't count on a gain"
+        if growth.p < ALPHA:
+            verdict = f"{use.choice if growth.delta < 0 else use.baseline} is closer to people"
+        return (
+            f"{lead}, the error of {use.choice} against people's scores differs from that of "
+            f"{use.baseline} by {delta} (95% interval {low} to {high}, {p_clause(growth.p)}): "
+            f"{verdict}."
+        )
+
+
+def _judge_confirmations(run: RunFolder) -> Iterator[JudgeConfirmation]:
+    """Of a run's uses of its reserved items, or of a confirmation's own folder."""
+    if run.plan().confirmation:
+        yield _tested(run, ".")
+    for name, folder in confirmations(run):
+        yield _tested(folder, name) if folder else JudgeConfirmation(name)
+
+
+def _tested(folder: RunFolder, name: str) -> JudgeConfirmation:
+    use, parts = folder.plan().confirmation, without_failures(read_parts(folder))
+    standings = Standings.of(parts)
+    if not (use and standings.items and standings.metric.keys() >= {use.baseline, use.choice}):
+        return JudgeConfirmation(name, use)
+    widths = {results.part.width for results in parts}
+    growth = standings.gain(use.baseline, over=use.choice)
+    return JudgeConfirmation(
+        name, use, standings.items, growth, None if len(widths) > 1 else widths.pop()
+    )
+
+
+@dataclass(frozen=True)
+class JudgeFactors:
+    """Of one judge on one criterion. The fields are keys of its part in `analysis.json`."""
+
+    factor_effects: dict[str, FactorEffect]
+    position_bias: dict[str, PositionBias]
+
+    @property
+    def sentences(self) -> list[str]:
+        return [*ranking_sentences(self.factor_effects), *position_sentences(self.position_bias)]
+
+
+NO_FACTORS = JudgeFactors({}, {})
+
+
+def _judge_factors(results: Results) -> JudgeFactors:
+    (results,) = without_failures([results])
+    if results.is_empty:
+        return NO_FACTORS
+    rng = np.random.default_rng(SEED)
+    return JudgeFactors(factor_effects(results, rng), position_biases(results))
+
+
+@dataclass(frozen=True)
 class _PartSection:
     name: str
     effects: list[str]
-    pictures: dict[str, figures.Picture]
+    pictures: dict[str, Picture]
     tables: dict[str, ReportTable]
     unavailable: dict[str, str]
     factors: list[str]
@@ -244,10 +335,10 @@ def write_judge_report(
         "review": report.review,
     }
     document = report.model_dump()
-    if confirmations := list(judge_confirmations(folder)):
+    if confirmations := list(_judge_confirmations(folder)):
         document["confirmations"] = as_document(confirmations)
         findings = {"confirmed": [each.sentence for each in confirmations], **findings}
-    by_part = list(map(judge_factors, read_parts(folder))) if plan.study.vary else []
+    by_part = list(map(_judge_factors, read_parts(folder))) if plan.study.vary else []
     for part, entry, found in zip(
         report.parts or [report], document["parts"] or [document], by_part, strict=False
     ):

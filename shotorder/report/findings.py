@@ -2,24 +2,171 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil, factorial
 
-from shotorder.analysis.analyse import Analysis
-from shotorder.analysis.intervals import ALPHA
-from shotorder.analysis.transfer import Transfer
 from shotorder.report.cautions import cautions, collapse_statements, truncation_statements
-from shotorder.report.confirmation_finding import in_own_report, in_runs_report
-from shotorder.report.factor_finding import factor_statements, ranking_sentences
-from shotorder.report.left_out_finding import left_out_conditions, left_out_statements
-from shotorder.report.names import REMEDIES
-from shotorder.report.numbers import counted, interval_clause, percent, points
-from shotorder.report.order_finding import order_statements
-from shotorder.report.position_finding import position_sentences, position_statements
-from shotorder.report.size_finding import size_sentences
-from shotorder.report.source_finding import source_sentences
-from shotorder.report.statement import opening
-from shotorder.report.zero_shot_finding import best_zero_shot, zero_shot_statements
-from shotorder.store.formats import Manifest, Plan
+from shotorder.report.factor_findings import (
+    factor_statements,
+    position_sentences,
+    position_statements,
+    ranking_sentences,
+)
+from shotorder.report.order_findings import order_statements, source_sentences
+from shotorder.report.recommendation import (
+    HeldOutTest,
+    best_zero_shot,
+    for_study,
+    zero_shot_statements,
+)
+from shotorder.report.wording import (
+    REMEDIES,
+    Rank,
+    Statement,
+    counted,
+    factor_name,
+    interval_clause,
+    listed,
+    opening,
+    p_clause,
+    percent,
+    points,
+    size_in_points,
+)
+from shotorder.stats.analyse import Analysis
+from shotorder.stats.effects import Contrast
+from shotorder.stats.factor_effects import CHANGING, StudySize, smallest_difference
+from shotorder.stats.inference import ALPHA
+from shotorder.stats.ranking import Transfer
+from shotorder.store.formats import Confirmation, Manifest, Plan
 from shotorder.store.results import Results
+from shotorder.store.table import MOST_FAILED
+
+_MOST_NAMED = 6
+
+
+def _left_out_conditions(analysis: Analysis) -> str:
+    names = analysis.left_out.conditions
+    if len(names) <= _MOST_NAMED:
+        return listed(names)
+    return listed([*names[:_MOST_NAMED], counted(len(names) - _MOST_NAMED, "other")])
+
+
+def _left_out_statements(analysis: Analysis) -> Iterator[Statement]:
+    conditions, items = len(analysis.left_out.conditions), len(analysis.left_out.items)
+    facts, remaining, planned = [], [], items + analysis.items
+    if conditions:
+        verb, whose = ("is", "its") if conditions == 1 else ("are", "their")
+        facts.append(
+            f"Of {conditions + len(analysis.conditions):,} conditions, "
+            f"{_left_out_conditions(analysis)} {verb} left out because over {MOST_FAILED:.0%} of "
+            f"{whose} answers failed"
+        )
+        remaining.append(counted(len(analysis.conditions), "condition"))
+    if items:
+        facts.append(
+            f"{items:,} of {planned:,} items {'is' if items == 1 else 'are'} left out everywhere "
+            "because an answer failed"
+        )
+        remaining.append(counted(analysis.items, "item"))
+    if not facts:
+        return
+    is_much = conditions or items > MOST_FAILED * planned
+    yield Statement(
+        Rank.MUCH_LEFT_OUT if is_much else Rank.LITTLE_LEFT_OUT,
+        ", and ".join(facts),
+        "find out why before you rely on this run",
+        [f"All else is about the remaining {listed(remaining)}, and may not hold beyond that."],
+    )
+
+
+def _in_own_report(plan: Plan, use: Confirmation, analysis: Analysis) -> Statement:
+    """For the confirmation's folder, which holds its two conditions and nothing of the run."""
+    contrast, items = analysis.contrasts[0], counted(analysis.items, "item")
+    details = [f"The prediction changed on {contrast.flips:,} of {items}."]
+    if plan.study.zero_shot and not best_zero_shot(plan, analysis):
+        details.append("Zero-shot took no part in this test, and could be better than both.")
+    advice = _advice(HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p))
+    return Statement(Rank.CONFIRMED, _fact(use, contrast), advice, details)
+
+
+def _in_runs_report(
+    plan: Plan, use: Confirmation, contrast: Contrast, analysis: Analysis
+) -> Statement:
+    """For the run that was confirmed, whose own items may speak against the winner."""
+    test = HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p)
+    winner, recommended = test.winner, for_study(plan, analysis)
+    outcome, zero_shot = analysis.conditions.get(winner), best_zero_shot(plan, analysis)
+    caveats = []
+    is_untested = zero_shot and zero_shot.condition not in (use.choice, use.baseline)
+    if is_untested and outcome and zero_shot and zero_shot.outcome.correct > outcome.correct:
+        caveats.append(
+            f"But on the run's own items {zero_shot.label} beat {winner}, with "
+            f"{percent(zero_shot.outcome.accuracy)} against {percent(outcome.accuracy)}."
+        )
+    if outcome and outcome.collapsed and contrast.p < ALPHA:
+        caveats.append(f"On the run's own items, {winner} predicts nearly one class.")
+    is_doubtful = (caveats or use.earlier_uses) and not recommended.overturns_advice
+    rank, advice = Rank.CONFIRMED_WITH_CAVEAT if is_doubtful else Rank.CONFIRMED, _advice(test)
+    if winner != recommended.condition:
+        advice = f"all results together favour {recommended.condition}"
+    if winner != recommended.condition or not test.is_significant:
+        caveats.append(recommended.sentence)
+    return Statement(rank, _fact(use, contrast), advice, caveats)
+
+
+def _fact(use: Confirmation, contrast: Contrast) -> str:
+    lead, delta = "On the held-out items", contrast.delta or 0
+    if use.earlier_uses:
+        lead = f"On reserved items that are no longer held out (use {use.earlier_uses + 1})"
+    verdict = "that could be chance"
+    if contrast.p < ALPHA:
+        verdict = f"the choice did {'better' if delta > 0 else 'worse'} than that baseline"
+    return (
+        f"{lead}, {use.choice} differs from {use.baseline} by {points(delta)} points "
+        f"({interval_clause(contrast.exact_interval)}, {p_clause(contrast.p)}): {verdict}"
+    )
+
+
+def _advice(test: HeldOutTest) -> str:
+    if not test.is_significant:
+        return "don't count on a gain"
+    if test.use.earlier_uses:
+        return f"test {test.winner} on fresh items before you rely on it"
+    return f"of the two, use {test.winner}"
+
+
+def planned_size(plan: Plan) -> str:
+    items, difference = counted(len(plan.items), "item"), smallest_difference(len(plan.items))
+    premise = "If a fifth of the items change between right and wrong from one condition to another"
+    if difference <= CHANGING:
+        return (
+            f"{premise}, the smallest difference that {items} could show is "
+            f"{size_in_points(difference)} points of accuracy (80% power)."
+        )
+    enough = ceil((smallest_difference(1) / CHANGING) ** 2)
+    return (
+        f"{premise}, the difference is {100 * CHANGING:.0f} points at most, which {items} can't "
+        f"reliably show. That takes {enough} (80% power)."
+    )
+
+
+def _size_sentences(plan: Plan, size: StudySize | None) -> Iterator[str]:
+    if not size:
+        return
+    items = f"Going by this run, about {size.items:,} items would show a 5-point difference between"
+    if size.orders is None:
+        yield f"{items} two prompts that differ only in {factor_name(size.factor)}."
+        return
+    possible = factorial(max(each.shots for each in plan.conditions))
+    pinned = "pin their spread to within a quarter"
+    if possible <= size.orders:
+        every = "both orders" if possible == 2 else f"all {possible:,} orders"
+        orders = f"it takes {every} of a set to {pinned}"
+    elif size.shows_spread:
+        orders = f"about {size.orders:,} orders would {pinned}"
+    else:
+        orders = f"it takes at least {size.orders:,} orders to {pinned}"
+    yield f"{items} two orders of the examples, and {orders}."
 
 
 @dataclass(frozen=True)
@@ -43,11 +190,11 @@ def findings(
     carried = list(map(_transfer, transfers))
     flaws = [
         *truncation_statements(manifest),
-        *left_out_statements(analysis),
+        *_left_out_statements(analysis),
         *collapse_statements(analysis),
     ]
     if plan.confirmation and analysis.contrasts:
-        confirmed = in_own_report(plan, plan.confirmation, analysis)
+        confirmed = _in_own_report(plan, plan.confirmation, analysis)
         return StudyFindings(
             [*opening([confirmed, *flaws]), *limits], [], [], [], [], [], [], carried
         )
@@ -65,7 +212,7 @@ def findings(
                 f"The reserved items were used in {use.folder}, which is unfinished or not here."
             )
             continue
-        confirmed = in_runs_report(plan, use.confirmation, use.contrast, analysis)
+        confirmed = _in_runs_report(plan, use.confirmation, use.contrast, analysis)
         if use.contrast.p < ALPHA:
             statements.append(confirmed)
         else:
@@ -78,7 +225,7 @@ def findings(
         source=source_sentences(results, analysis),
         remedies=list(_remedies(analysis)),
         choice=choice,
-        size=list(size_sentences(plan, analysis.size)),
+        size=list(_size_sentences(plan, analysis.size)),
         transfer=carried,
     )
 
@@ -116,7 +263,7 @@ def _choice(plan: Plan, analysis: Analysis) -> Iterator[str]:
         return
     outcome, zero_shot = analysis.conditions[best.best], best_zero_shot(plan, analysis)
     tied = sum(each.correct == outcome.correct for each in analysis.conditions.values()) - 1
-    missing = left_out_conditions(analysis)
+    missing = _left_out_conditions(analysis)
     if tied + 1 == best.candidates:
         every = "Every remaining condition" if missing else "Every condition"
         yield f"{every} gets {percent(best.accuracy)}, so accuracy can't choose among them."

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from shotorder.judge.assess import subject
-from shotorder.judge.schema import Agreement, Assessment, Report, ZeroShot
-from shotorder.judge.verdict import FIGURES, finding
-from shotorder.report.numbers import count, decimal
+from shotorder.gate.assess import subject
+from shotorder.gate.decision import FIGURES, finding
+from shotorder.gate.schema import Agreement, Assessment, Report, ZeroShot
 from shotorder.report.table import Columns, Format, ReportTable, markdown_text
+from shotorder.report.wording import count, decimal
 
 _MOST_PARTS = 20
 

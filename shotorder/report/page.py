@@ -1,10 +1,10 @@
-"""One self-contained HTML page, and its figures as files."""
+"""Show a report as one self-contained HTML page, as separate files, or in a notebook."""
 
 import base64
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,8 +15,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
-from shotorder.atomic import write_atomically
+from shotorder.atomic import replacing, write_atomically
+from shotorder.report.plotting import Picture
 from shotorder.report.sections import Definitions, Section
+from shotorder.report.table import Columns, ReportTable
+from shotorder.report.wording import count, counted, percent
+from shotorder.store.folder import ANALYSIS, REPORT, RunFolder, read_json
 
 _STYLE: Any = {
     "font.size": 9,
@@ -29,6 +33,8 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "shotorder",
 }
+EXPORTS = "export"
+_MOST_ROWS = 30
 
 
 @contextmanager
@@ -42,7 +48,7 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def figure_bytes(figure: Figure, kind: str) -> bytes:
+def _figure_bytes(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
     undated = {"Date" if kind == "svg" else "CreationDate": None}
     figure.savefig(buffer, format=kind, metadata=undated, dpi=150)
@@ -50,7 +56,7 @@ def figure_bytes(figure: Figure, kind: str) -> bytes:
 
 
 def _as_image(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(figure_bytes(figure, "svg")).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(_figure_bytes(figure, "svg")).decode()
 
 
 def _with_code(sentence: str) -> Markup:
@@ -85,3 +91,52 @@ def write_page(
     """Call this while `drawing`. `origin` becomes the last section."""
     sections = [*sections, Section("Provenance", [Definitions(origin)])]
     write_atomically(path, render("report.html", title=title, subtitle=subtitle, sections=sections))
+
+
+def write_exports(
+    out: Path, pictures: Mapping[str, Picture], tables: Mapping[str, ReportTable], within: str = ""
+) -> list[Path]:
+    """Into the report's folder of exports, or a folder `within` it. Returns the files."""
+    folder, written = out / EXPORTS / within, []
+    for name, picture in pictures.items():
+        for kind in ("svg", "pdf"):
+            written.append(folder / f"{name}.{kind}")
+            with replacing(written[-1]) as file:
+                file.write(_figure_bytes(picture.figure, kind))
+    for name, table in tables.items():
+        written.append(folder / f"{name}.csv")
+        write_atomically(written[-1], table.as_csv())
+    return written
+
+
+def left_over(out: Path, written: Collection[Path]) -> list[str]:
+    """A sentence on files that may pass for this export's, but could be about other runs."""
+    folder = out / EXPORTS
+    found = {x for x in folder.rglob("*") if x.suffix in (".csv", ".svg", ".pdf")} - set(written)
+    if not found:
+        return []
+    example = min(found).relative_to(folder).as_posix()
+    return [
+        f"{folder} also holds {counted(len(found), 'file')} that this report didn't write, such "
+        f"as {example}. Take care not to mix them with this report's."
+    ]
+
+
+def notebook_html(folder: RunFolder) -> str:
+    plan, counts = folder.plan(), folder.summary().conditions
+    has_analysis = (folder.path / ANALYSIS).is_file()
+    findings = read_json(folder.path / ANALYSIS).get("findings", {}) if has_analysis else {}
+    columns: Columns = {
+        "condition": (str, list(counts)),
+        "answered": (count, [each.n for each in counts.values()]),
+        "accuracy": (percent, [each.accuracy for each in counts.values()]),
+    }
+    return render(
+        "notebook.html",
+        title=f"{plan.study.name}: {plan.study.model.title}",
+        findings=[each for each in findings.values() if each],
+        # A search picked its cells by their scores, so their accuracies would mislead.
+        table=None if plan.search else ReportTable("Conditions", columns),
+        most=_MOST_ROWS,
+        report=folder.path / REPORT,
+    )

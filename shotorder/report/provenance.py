@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from shotorder.report.numbers import counted
+from shotorder.report.wording import counted
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Manifest
 

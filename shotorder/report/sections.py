@@ -1,13 +1,74 @@
 """What a page is made of. Every report is a list of sections, and one template shows them all."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from shotorder.data import autorubric
 from shotorder.report.comparison.matrix import Matrix
-from shotorder.report.figures import Picture
-from shotorder.report.prompt_text import prompt_parts
+from shotorder.report.plotting import Picture
 from shotorder.report.table import ReportTable
-from shotorder.study.schema import StudyConfig
+from shotorder.study.judge import Criterion, Judge
+from shotorder.study.schema import DEFAULT_TEMPLATE, StudyConfig
+
+
+def _prompt_parts(study: StudyConfig) -> list[tuple[str, str]]:
+    """The name and the text of each part that the study has."""
+    return [(name, text) for name, text in _parts(study) if text]
+
+
+def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
+    prompt = study.prompt
+    yield "lm-eval task", study.task
+    for number, turn in enumerate(prompt.messages or [], 1):
+        if turn == "examples":
+            yield f"Message {number}", "The examples, as user and assistant turns."
+        else:
+            yield f"Message {number}, {turn.role}", turn.content or _quoted("")
+    yield "Instruction", prompt.instruction
+    if study.judge:
+        yield from _rubric(study.judge)
+    if not study.task:
+        default = autorubric.TEMPLATE if study.judge else DEFAULT_TEMPLATE
+        yield "Template", prompt.template or default
+    yield "An example's reply", prompt.reply
+    yield "Bare question", prompt.bare_question
+    if isinstance(prompt.choices, str):
+        yield "Each row's choices", prompt.choices
+    elif prompt.answers:
+        yield "Choices", ", ".join(map(_quoted, prompt.answers))
+    # A task brings separators of its own, and the user's own turns have none.
+    if not study.task and "examples" not in (prompt.messages or []):
+        yield "Before an answer", _quoted(prompt.answer_separator)
+        yield "Between examples", _quoted(prompt.example_separator)
+    criteria = study.judge.criteria if study.judge else []
+    has_reasons = any(each.reason for each in criteria) or (study.judge and study.judge.reasons)
+    if study.examples.reason or has_reasons:
+        yield "Before a reason", _quoted(prompt.reason_separator)
+    if prompt.chat and not prompt.messages:
+        yield "Chat, with examples at", ", ".join(study.placements or ["user-start"])
+
+
+def _rubric(judge: Judge) -> Iterator[tuple[str, str | None]]:
+    yield "Guidelines", judge.guidelines
+    if judge.autorubric:
+        yield "Criteria", "Those of the AutoRubric data set."
+    for each in judge.criteria:
+        asked = f"{each.requirement}\n" if each.requirement else ""
+        yield f"Criterion {each.name}", f"{asked}Grades: {_grades(each)}"
+
+
+def _grades(criterion: Criterion) -> str:
+    if scale := criterion.scale:
+        return f"{scale.min:g} to {scale.max:g}, in steps of {scale.step:g}"
+    if criterion.options:
+        return ", ".join(_quoted(each.label) for each in criterion.options)
+    return "met or unmet"
+
+
+def _quoted(text: str) -> str:
+    """So that white space shows."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -74,5 +135,5 @@ def finding(*blocks: Block) -> Section:
 
 
 def prompt_section(study: StudyConfig) -> Section:
-    parts = list(prompt_parts(study))
+    parts = list(_prompt_parts(study))
     return Section("The prompt" if parts else None, [Definitions(parts, is_verbatim=True)])

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from shotorder.analysis.analyse import Analysis
-from shotorder.analysis.transfer import Transfer
+from shotorder.data.files import Access
+from shotorder.data.rows import Rows
 from shotorder.report import figures
-from shotorder.report.comparison.joint import JointReport
-from shotorder.report.figures import Picture
+from shotorder.report.comparison.findings import JointReport
 from shotorder.report.findings import StudyFindings, findings
-from shotorder.report.flips import flipping_items
-from shotorder.report.numbers import counted
+from shotorder.report.plotting import Picture
 from shotorder.report.sections import (
     Block,
     Details,
@@ -23,7 +21,11 @@ from shotorder.report.sections import (
     prompt_section,
 )
 from shotorder.report.table import ReportTable
-from shotorder.report.tables import tables
+from shotorder.report.tables import flipping_items, tables
+from shotorder.report.wording import counted
+from shotorder.stats.analyse import Analysis
+from shotorder.stats.ranking import Transfer
+from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
 from shotorder.study.values import RowId
@@ -127,3 +129,10 @@ def joint_sections(
     note = aside(f"{first.subtitle} The rest of this page is about this run alone.")
     yield Section(f"The first run in full: {joint.names[0]}", [note], "part")
     yield from first.sections()
+
+
+def item_texts(folder: RunFolder, access: Access) -> dict[RowId, str]:
+    plan = folder.plan()
+    dataset = folder.dataset(access)
+    rows, wanted = Rows(dataset.items, dataset), set(plan.items)
+    return {item: rows.question(index) for index, item in enumerate(rows.ids) if item in wanted}

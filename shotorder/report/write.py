@@ -5,25 +5,24 @@ from dataclasses import asdict
 from pathlib import Path
 
 from shotorder import limits
-from shotorder.analysis.analyse import Analysis, ConfirmationResult, LeftOut, analyse
-from shotorder.analysis.document import as_document
-from shotorder.analysis.effects import contrasts
 from shotorder.atomic import write_atomically
+from shotorder.choose.standings import confirmations
 from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
 from shotorder.report import page
 from shotorder.report.comparison import figures as joint_figures
-from shotorder.report.comparison.findings import carried
-from shotorder.report.comparison.joint import JointReport
+from shotorder.report.comparison.findings import JointReport, carried
 from shotorder.report.comparison.markup import markdown_lines
 from shotorder.report.consistency import write_judge_report
-from shotorder.report.exports import EXPORTS, left_over, write_exports
 from shotorder.report.findings import findings
+from shotorder.report.page import EXPORTS, left_over, write_exports
 from shotorder.report.provenance import provenance
 from shotorder.report.search import write_search_report
 from shotorder.report.sections import Definitions, Details, Paragraph
 from shotorder.report.study_page import StudyPage, joint_sections
-from shotorder.search.standings import confirmations
+from shotorder.stats.analyse import Analysis, ConfirmationResult, LeftOut, analyse
+from shotorder.stats.document import as_document
+from shotorder.stats.effects import contrasts
 from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls
 from shotorder.store.json_text import json_text

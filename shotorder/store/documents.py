@@ -1,10 +1,11 @@
-"""What a run's other files hold: the summary, generated probes, and the private folder."""
+"""What a run's other files hold: the summary, a search's log, reuse, and the private folder."""
 
+from collections import defaultdict
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
-from shotorder.store.formats import LongPrompt, Stored, Usage
+from shotorder.store.formats import LongPrompt, Plan, Stored, Usage
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.values import RowId
 
@@ -115,7 +116,7 @@ class SavedPrompt(Document):
         return [a + b for a, b in zip(self.contexts, self.continuations, strict=False)]
 
 
-class SavedOpinion(Document):
+class SavedHarnessResult(Document):
     """What lm-eval made of an item or of a `probe`."""
 
     pairs: list[tuple[str, str]]
@@ -129,3 +130,99 @@ class SavedOpinion(Document):
     @property
     def texts(self) -> list[str]:
         return [a + b for a, b in self.pairs]
+
+
+class ReuseOrigin(Document):
+    """`reuse.json`: the earlier run, and how much came from it."""
+
+    # As seen from this run's folder.
+    folder: str
+    plan_sha256: str
+    started: str
+    # The settings in which the runs differ. With any, nothing can be taken.
+    differences: list[str]
+    count: NonNegativeInt
+
+
+class ReusedScore(Document):
+    """A line of `reused.jsonl`, in a run that scores."""
+
+    probe: bool
+    condition: str
+    item: RowId
+    from_condition: str
+    from_item: RowId
+
+
+class CallLine(Document):
+    call: str
+    item: RowId
+    repeat: NonNegativeInt
+    attempt: NonNegativeInt
+
+    @property
+    def key(self) -> tuple[str, RowId, int, int]:
+        return self.call, self.item, self.repeat, self.attempt
+
+
+class ReusedReply(CallLine):
+    """A line of `reused.jsonl`, in a run that writes."""
+
+    from_call: str
+    from_item: RowId
+
+    @property
+    def from_key(self) -> tuple[str, RowId, int, int]:
+        return self.from_call, self.from_item, self.repeat, self.attempt
+
+
+class SavedRequest(CallLine):
+    """A line of the private `requests.jsonl`: what a saved reply was the reply to."""
+
+    request_sha256: str
+    reply_sha256: str
+
+
+class LoggedRound(Stored):
+    # By its end, each candidate had answered this many of the log's `items`.
+    items: int
+    tokens: int
+    # By candidate, in the order in which they entered.
+    merits: dict[str, float]
+
+    @property
+    def leader(self) -> str:
+        return max(self.merits, key=self.merits.__getitem__)
+
+
+class SearchLog(Document):
+    """It is written after each round. `choice` and `calibration` are null until the last."""
+
+    choice: str | None
+    calibration: Literal["none", "batch"] | None
+    # What to add to each choice's score, with batch calibration.
+    offsets: list[float] | None
+    tokens: int
+    grid_tokens: int
+    items: list[RowId]
+    rounds: list[LoggedRound]
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    def items_seen(self) -> dict[str, int]:
+        """How many of `items` each candidate that took part answered."""
+        seen: dict[str, int] = defaultdict(int)
+        for each in self.rounds:
+            for name in each.merits:
+                seen[name] = max(seen[name], each.items)
+        return dict(seen)
+
+    def blocks(self, plan: Plan) -> list[dict[str, list[RowId]]]:
+        """The scored cells, in blocks whose conditions all have the same items."""
+        seen = self.items_seen()
+        firsts = {count: self.items[:count] for count in set(seen.values())}
+        return [
+            {x.name: items for x in plan.conditions if seen.get(x.candidate) == count}
+            for count, items in firsts.items()
+        ]

@@ -1,5 +1,6 @@
 """Create, write and read a run folder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,20 +14,16 @@ from filelock import FileLock, Timeout
 
 from shotorder import limits
 from shotorder.atomic import PARTIAL, write_atomically
+from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
-from shotorder.data.resources import Resources
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.hashing import sha256_file
 from shotorder.limits import check_size
 from shotorder.paths import relative_path
-from shotorder.store.documents import GeneratedProbes, Summary
+from shotorder.store.documents import GeneratedProbes, ReuseOrigin, SearchLog, Summary
 from shotorder.store.formats import Manifest, Plan, ScoredRecord
 from shotorder.store.json_text import json_text
-from shotorder.store.parsing import Versioned, parse
-from shotorder.store.reuse import ReuseOrigin
-from shotorder.store.search_log import SearchLog
-from shotorder.store.strict import decode
-from shotorder.store.unplanned import unplanned_claims
+from shotorder.store.parsing import Versioned, decode, parse
 from shotorder.store.upgrade import is_old
 from shotorder.study.load import BUNDLED
 
@@ -43,6 +40,35 @@ PROMPTS, HARNESS, GENERATED_TEXT = "prompts.jsonl", "harness.jsonl", "generated-
 REPLIES, REQUESTS, OWNER = "replies.jsonl", "requests.jsonl", "run.json"
 RUNS = Path("runs")
 _LOCK = ".lock"
+
+
+def _unplanned_claims(plan: Plan, manifest: Manifest) -> Iterator[str]:
+    """What a complete manifest has that no run of `plan` writes, or lacks that every run does."""
+    is_scored = plan.record_kind == "scored"
+    is_served = is_scored and manifest.settings["engine"] in ("vllm", "llama.cpp")
+    is_rounded = is_scored and plan.study.model.dtype != "float32"
+    for key, is_due in (
+        ("failure", False),
+        ("engine", True),
+        ("calls", not is_scored),
+        ("verification", is_scored),
+        ("server", is_served),
+        ("noise", is_rounded and manifest.noise is not None),
+        ("projection", manifest.smoke),
+    ):
+        is_there = getattr(manifest, key) is not None
+        if is_there and not is_due:
+            yield f"it has `{key}`, which no such run has"
+        elif is_due and not is_there:
+            yield f"it lacks `{key}`"
+    folders = [use.folder for use in manifest.reserved_uses]
+    if folders and not plan.reserved:
+        yield "it has `reserved_uses`, but the plan reserves no item"
+    if len(set(folders)) < len(folders):
+        yield "`reserved_uses` names a folder twice"
+    for folder in folders:
+        if not re.fullmatch("confirm-[1-9][0-9]*", folder):
+            yield f"`reserved_uses` names {brief(folder)}, which is no confirmation's folder"
 
 
 def _content(path: Path) -> bytes:
@@ -157,7 +183,7 @@ class RunFolder:
             yield name, "the file is missing"
         for name in sorted(manifest.sha256.keys() - due):
             yield MANIFEST, f"it has a hash of {brief(name)}, which the plan doesn't ask for"
-        for problem in unplanned_claims(plan, manifest):
+        for problem in _unplanned_claims(plan, manifest):
             yield MANIFEST, problem
 
     def refuse_unfinished(self) -> None:
@@ -190,8 +216,8 @@ class RunFolder:
     def records(self, name: str = RECORDS) -> Iterator[ScoredRecord]:
         return (parse(ScoredRecord, line, place) for place, line in self.lines(name))
 
-    def resources(self, access: Access) -> Resources:
-        return Resources(self.plan().study, self.study_folder(), access)
+    def dataset(self, access: Access) -> Dataset:
+        return Dataset(self.plan().study, self.study_folder(), access)
 
     def refer_to(self, study_folder: Path) -> str | None:
         if study_folder.resolve() == BUNDLED.resolve():

@@ -1,6 +1,6 @@
 """A layout is a prompt with no data in it. A plan stores one for each way of asking.
 
-`prompts/render.py` fills a layout for a run, and `audit/interpreter.py` fills it a second time.
+`prompt/render.py` fills a layout for a run, and `audit/interpreter.py` fills it a second time.
 """
 
 from dataclasses import dataclass

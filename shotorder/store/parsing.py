@@ -1,11 +1,15 @@
 """The one parse of each stored file."""
 
+import json
+import math
 import re
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
-from shotorder.errors import StoredFileError
+from shotorder.errors import StoredFileError, brief, first_line
 from shotorder.store.documents import Document, RunSettings
 from shotorder.store.formats import (
     JUDGED_KEYS,
@@ -16,7 +20,6 @@ from shotorder.store.formats import (
     ScoredRecord,
     WrittenRecord,
 )
-from shotorder.store.strict import decode, refuse_inexact
 from shotorder.store.upgrade import FORMAT, is_old, upgraded, upgraded_record
 from shotorder.study.conflicts import conflicts
 from shotorder.study.load import parse_section
@@ -25,6 +28,65 @@ Versioned = TypeVar("Versioned", bound=Plan | Manifest | Record | Document)
 _JUDGED_KEYS, _WRITTEN_KEYS = set(ScoredRecord.model_fields), set(WrittenRecord.model_fields)
 _SCORED_KEYS, _ANSWER_KEYS = _JUDGED_KEYS - JUDGED_KEYS, set(Answer.model_fields)
 _END_OF_KEY = re.compile(rb'"\s*:')
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {brief(repeated)} appears twice")
+    return found
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{brief(text)} is no finite number")
+    return number
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+)
+
+
+def decode(content: bytes, place: str) -> dict[str, Any]:
+    """A UTF-8 JSON object with finite numbers and no repeated key."""
+    try:
+        document = _DECODER.decode(content.decode())
+    except (ValueError, RecursionError) as error:
+        raise StoredFileError(f"{place} is not JSON: {first_line(error)}") from None
+    if not isinstance(document, dict):
+        raise StoredFileError(f"{place} is no JSON object, so shotorder didn't write it")
+    return document
+
+
+def _refuse_inexact(found: dict[str, Any], written: dict[str, Any], place: str) -> None:
+    """`written` is what `found` gives once parsed and written again. Only the layout may differ."""
+    # Python's own equality takes 1, 1.0 and True for the same.
+    if json.dumps(found) == json.dumps(written):
+        return
+    if problem := next(_differences(found, written, ""), None):
+        raise StoredFileError(f"{place}: {problem.removeprefix('.')}")
+
+
+def _differences(found: Any, written: Any, path: str) -> Iterator[str]:
+    if isinstance(found, dict) and isinstance(written, dict):
+        for key in written | found:
+            if key not in found:
+                yield f"{path}.{key}: this key is required"
+            elif key not in written:
+                yield f"{path}.{key}: shotorder writes no such key here"
+            else:
+                yield from _differences(found[key], written[key], f"{path}.{key}")
+    elif isinstance(found, list) and isinstance(written, list | tuple):
+        for index, (one, other) in enumerate(zip(found, written, strict=True)):
+            yield from _differences(one, other, f"{path}[{index}]")
+    else:
+        # JSON has one kind of number, and some tools write 2.0 as 2.
+        is_whole_float = type(found) is int and type(written) is float
+        if found != written or not (type(found) is type(written) or is_whole_float):
+            yield f"{path} is {brief(found)}, where shotorder writes {brief(written)}"
 
 
 def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
@@ -38,7 +100,7 @@ def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
     stored = decode(content, place)
     document = upgraded(kind.__name__, stored, place)
     parsed = parse_section(kind, document, place, StoredFileError)
-    refuse_inexact(document, parsed.stored(), place)
+    _refuse_inexact(document, parsed.stored(), place)
     # A rule that came later mustn't keep an earlier release's run from opening.
     is_new_plan = isinstance(parsed, Plan) and not is_old(stored)
     if is_new_plan and (conflict := next(conflicts(cast(Plan, parsed).study), None)):
@@ -48,7 +110,7 @@ def parse(kind: type[Versioned], content: bytes, place: str) -> Versioned:
     if isinstance(parsed, Manifest):
         place = f"{place}, settings"
         settings = parse_section(RunSettings, parsed.settings, place, StoredFileError)
-        refuse_inexact(parsed.settings, settings.model_dump(exclude_defaults=True), place)
+        _refuse_inexact(parsed.settings, settings.model_dump(exclude_defaults=True), place)
     return parsed
 
 
@@ -67,3 +129,15 @@ def _sound_record(kind: type[Any], line: bytes) -> Record | None:
     # Pydantic passes over a repeated key, so those in the text are counted.
     is_sound = found == due and len(_END_OF_KEY.findall(line)) == sum(map(len, found))
     return record if is_sound and record.format == FORMAT else None
+
+
+def difference(ours: Any, theirs: Any, place: str) -> str:
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in {**ours, **theirs}:
+            if ours.get(key) != theirs.get(key):
+                return difference(ours.get(key), theirs.get(key), f"{place}.{key}")
+    if isinstance(ours, list) and isinstance(theirs, list):
+        for index, (one, other) in enumerate(zip(ours, theirs, strict=False)):
+            if one != other:
+                return difference(one, other, f"{place}[{index}]")
+    return f"{place}: {brief(ours, 30)} against {brief(theirs, 30)}"

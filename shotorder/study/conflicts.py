@@ -1,17 +1,202 @@
-"""Rules that span several keys of a study: no key is accepted and then ignored."""
+"""Rules that span several keys of a study. No key is accepted and then ignored."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from shotorder.errors import brief, suggest
-from shotorder.study.own_conflicts import own_conflicts
-from shotorder.study.schema import StudyConfig, Vary
-from shotorder.study.vary_rules import vary_conflicts
+from shotorder.study.judge import Judge
+from shotorder.study.schema import Message, StudyConfig, Vary
 
+_STATEMENT = re.compile(r"\{%-?\s*(if|for|set)\b")
+# Arguments of Transformers' own, which a chat template never sees.
+_NOT_CHAT_OPTIONS = re.compile(
+    "messages|conversation|chat_template|add_generation_prompt|continue_final_message|tokenize"
+    r"|tokenizer_kwargs|padding|truncation|max_length|return_\w+"
+)
+# Fields of a request that the study decides, and the key that does.
+_OWN_FIELDS = {
+    "model": "model.id",
+    "messages": "prompt.messages",
+    "n": "generation.repeats",
+    "best_of": "generation.repeats",
+    "temperature": "generation.temperature",
+    "max_tokens": "generation.max_tokens",
+    "max_completion_tokens": "generation.max_tokens with generation.limit_field",
+}
 _JINJA = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 # Not the start of a TeX command such as \neq.
 _UNREAD_BREAK = re.compile(r"\\n(?![a-z])")
+
+
+def _custom_prompt_conflicts(study: StudyConfig) -> Iterator[str]:
+    prompt = study.prompt
+    if study.task and (prompt.messages or prompt.reply):
+        yield "`task` supplies the prompt's text, so remove prompt.messages and prompt.reply"
+    if prompt.messages:
+        yield from _messages(study)
+    reasons = [each.reason for each in study.judge.criteria] if study.judge else []
+    if prompt.reply and any([study.examples.reason, *reasons]):
+        yield "prompt.reply is an example's whole answer; show the `reason` column there instead"
+    if prompt.chat_options and not prompt.chat:
+        yield "prompt.chat_options is for a chat template; set prompt.chat: true"
+    for name in filter(_NOT_CHAT_OPTIONS.fullmatch, prompt.chat_options or {}):
+        yield f"prompt.chat_options can't set {name}, which is no variable of the template's own"
+    if study.judge:
+        yield from _judge_replies(study, study.judge)
+    yield from _reply_settings(study)
+
+
+def _messages(study: StudyConfig) -> Iterator[str]:
+    prompt, turns = study.prompt, study.prompt.messages or []
+    places, last = prompt.placeholders, turns[-1]
+    if not prompt.chat:
+        yield "prompt.messages needs a chat model; remove prompt.chat: false"
+    if study.placements:
+        yield "prompt.messages says where the examples go, so remove placements"
+    if turns.count("examples") + places.count("examples") != 1:
+        yield (
+            "prompt.messages needs exactly one place for the examples: the entry `examples`, for "
+            "turns, or {{examples}} in a content"
+        )
+    columns = set(places) - {"examples", "item", "instruction", "rubric"}
+    if "item" not in places and not columns:
+        yield "prompt.messages never shows the item; put {{item}} in a content"
+    if columns and study.probes:
+        yield "probes have no columns, so prompt.messages can show them only as {{item}}"
+    has_instruction = prompt.instruction or (study.vary and study.vary.instruction)
+    if bool(has_instruction) != ("instruction" in places):
+        yield "with prompt.messages, prompt.instruction and {{instruction}} need each other"
+    if "rubric" in places and not study.judge:
+        yield "prompt.messages has {{rubric}}, which needs a `judge`"
+    if any(isinstance(turn, Message) and _STATEMENT.search(turn.content) for turn in turns):
+        yield "prompt.messages is sent as written; {% ... %} belongs in prompt.template"
+    if last == "examples" or (last.role != "user" and not study.model.hosted):
+        yield "prompt.messages must end with a user's message"
+
+
+def _judge_replies(study: StudyConfig, judge: Judge) -> Iterator[str]:
+    is_shown = study.prompt.shows_rubric
+    extracts = [each.extract for each in judge.criteria]
+    if any(extracts) and not study.generation:
+        yield "a criterion's `extract` reads written replies; add `generation: {}`"
+    for criterion in judge.criteria:
+        if is_shown and not criterion.requirement:
+            yield f"the criterion {criterion.name!r} needs a requirement, which the judge is shown"
+        if not (is_shown or study.generation or criterion.scale or criterion.options):
+            yield (
+                f"the criterion {criterion.name!r} needs the words to score, as in "
+                "options: {PASS: 1, FAIL: 0}"
+            )
+    if not is_shown and (judge.guidelines or judge.autorubric or judge.shuffle_options):
+        yield "judge.guidelines, autorubric and shuffle_options need {{rubric}} in prompt.messages"
+    if len(extracts) < 2:
+        return
+    shared = study.generation.extract if study.generation else None
+    has_one_prompt = judge.calls == "all-in-one" or not is_shown
+    is_read_by_name = judge.calls == "all-in-one" and not shared and not any(extracts)
+    used = [repr(each or shared) for each in extracts]
+    if has_one_prompt and not is_read_by_name and (None in extracts or len(set(used)) < len(used)):
+        yield "these criteria are asked for in the same words, so each needs its own `extract`"
+
+
+def _reply_settings(study: StudyConfig) -> Iterator[str]:
+    generation = study.generation
+    if not generation:
+        return
+    if generation.match == "number" and not study.is_free_text:
+        yield "generation.match: number is for question answering, with no choices or judge"
+    if not study.model.hosted and (generation.request or generation.temperature is None):
+        yield "generation.request and a null temperature are for a model with hosted: true"
+    for field in generation.request or {}:
+        if field in _OWN_FIELDS:
+            yield f"generation.request can't set {field}; use {_OWN_FIELDS[field]}"
+        if field == "stream":
+            yield "generation.request can't set stream, since replies are read whole"
+        if field == "chat_template_kwargs" and study.prompt.chat_options:
+            yield "prompt.chat_options is sent as chat_template_kwargs; keep one of them"
+
+
+def with_first_levels(study: StudyConfig) -> StudyConfig:
+    """`prompt` as the first level of each factor has it. Rows and labels are read by that."""
+    prompt, vary = study.prompt, study.vary or Vary()
+    filled: dict[str, Any] = {}
+    if vary.instruction:
+        filled["instruction"] = next(iter(vary.instruction.values())) or None
+    if vary.template and not study.task:
+        filled["template"] = next(iter(vary.template.values()))
+    if not (prompt.choices or study.task or study.judge):
+        if prompt.options and prompt.options.source:
+            filled["choices"] = prompt.options.source
+        elif vary.choices:
+            filled["choices"] = next(iter(vary.choices.values()))
+    return study.model_copy(update={"prompt": prompt.model_copy(update=filled)})
+
+
+def _vary_conflicts(study: StudyConfig) -> Iterator[str]:
+    vary, prompt = study.vary or Vary(), study.prompt
+    given = {"prompt.options": prompt.options}
+    given |= {f"vary.{key}": getattr(vary, key) for key in ("option_order", "swap", "choices")}
+    needs_choices = [key for key, value in given.items() if value]
+    if needs_choices and study.is_free_text:
+        yield f"{needs_choices[0]} needs choices to pick from, and these answers are free text"
+    changes_rows = [*needs_choices, *(["vary.template"] if vary.template else [])]
+    for key, is_given in (
+        ("prompt.bare_question", prompt.bare_question),
+        ("scoring.harness_task", study.scoring.harness_task),
+        ("generated probes", "generated" in study.probes),
+    ):
+        if changes_rows and is_given:
+            yield f"{key} can't follow {changes_rows[0]}; remove one of them"
+    if study.examples.per_item and (prompt.options or vary.choices):
+        yield "examples.per_item brings finished answers, so remove prompt.options and vary.choices"
+    if not study.task and "" in (vary.template or {}).values():
+        yield "vary.template has an empty level, which only a `task` can fill"
+    if prompt.options:
+        yield from _options(study)
+    if vary.option_order and not (prompt.options or study.task or study.judge):
+        yield "vary.option_order needs prompt.options, and {{options}} in the template"
+    if vary.choices:
+        yield from _label_words(study, vary.choices)
+    if study.judge and (vary.option_order or vary.choices):
+        yield from _varied_judge(study, vary)
+
+
+def _options(study: StudyConfig) -> Iterator[str]:
+    prompt = study.prompt
+    source = prompt.options.source if prompt.options else None
+    if study.judge:
+        yield "a judge's options are its criteria's; remove prompt.options, or use vary.swap"
+    if source and not study.task and source not in (prompt.choices, prompt.answers):
+        yield "prompt.options.from and prompt.choices both name the options; keep one of them"
+    if study.task and isinstance(source, list):
+        yield "with a `task`, prompt.options.from names a column"
+    marks = prompt.marks
+    if len(prompt.answers or ()) > len(marks):
+        yield f"prompt.options.marks needs a mark for each of {len(prompt.answers or ())} options"
+    if not study.generation and any(a != b and b.startswith(a) for a in marks for b in marks):
+        yield "one of prompt.options.marks starts another, so the longer could never win"
+
+
+def _label_words(study: StudyConfig, levels: dict[str, list[str]]) -> Iterator[str]:
+    if study.task or study.judge or study.varies_marks:
+        return
+    answers = study.prompt.answers
+    if answers is None:
+        yield "vary.choices needs the same choices in every row, or prompt.options for marks"
+    for name, words in levels.items():
+        if answers and len(words) != len(answers):
+            yield f"vary.choices.{name} needs a word for each of {len(answers)} choices, in order"
+
+
+def _varied_judge(study: StudyConfig, vary: Vary) -> Iterator[str]:
+    judge = study.judge
+    if judge and judge.calls == "all-in-one":
+        yield "vary.option_order and vary.choices need judge.calls: per-criterion"
+    if judge and vary.option_order and judge.shuffle_options:
+        yield "vary.option_order orders the options, so remove judge.shuffle_options"
+    if vary.option_order and not study.prompt.shows_rubric:
+        yield "vary.option_order moves the rubric's options; put {{rubric}} in prompt.messages"
 
 
 def _given(section: Any, *keys: str) -> list[str]:
@@ -20,13 +205,13 @@ def _given(section: Any, *keys: str) -> list[str]:
 
 
 def conflicts(study: StudyConfig) -> Iterator[str]:
-    yield from vary_conflicts(study)
+    yield from _vary_conflicts(study)
     yield from _judge(study)
     yield from _generation(study)
     yield from _sources(study)
     yield from _examples(study)
     yield from _probes(study)
-    yield from own_conflicts(study)
+    yield from _custom_prompt_conflicts(study)
     keys = "template", "instruction", "reply", "example_separator", "answer_separator"
     typed = {f"prompt.{key}": getattr(study.prompt, key) for key in keys}
     for key in ("template", "instruction"):

@@ -12,14 +12,7 @@ from pydantic import (
 from shotorder import limits
 from shotorder.errors import brief
 from shotorder.study.generation import Extract
-from shotorder.study.values import (
-    Keyword,
-    Listed,
-    Section,
-    SetName,
-    id_alone,
-    keyword,
-)
+from shotorder.study.values import Keyword, Listed, Section, SetName, id_alone, keyword
 
 
 class Option(Section):

@@ -13,11 +13,10 @@ from pydantic import BaseModel, ValidationError
 from shotorder import limits
 from shotorder.errors import InputError, brief, first_line
 from shotorder.limits import check_size
-from shotorder.study.conflicts import conflicts
+from shotorder.study.conflicts import conflicts, with_first_levels
 from shotorder.study.generation import Generation
 from shotorder.study.schema import StudyConfig
 from shotorder.study.values import Unquoted, Unset
-from shotorder.study.vary_rules import with_first_levels
 
 BUNDLED = Path(__file__).parent / "bundled"
 REFERENCE_STUDY = BUNDLED / "reference.yaml"

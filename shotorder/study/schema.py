@@ -35,9 +35,9 @@ DESIGNS = ("forward", "reverse", "all", "latin", "swap-middle", "move-last")
 
 DEFAULT_TEMPLATE = "Question: {{question}}\nAnswer:"
 # In a message, a place starts with a name, so that the braces of a JSON example stay text.
-PLACE = re.compile(r"(\{\{\s*[^\W\d][^{}]*\}\})")
+PLACEHOLDER = re.compile(r"(\{\{\s*[^\W\d][^{}]*\}\})")
 # What a place can name besides a column.
-PLACES = ("item", "examples", "instruction", "rubric")
+PLACEHOLDER_NAMES = ("item", "examples", "instruction", "rubric")
 
 
 def _order(value: Any) -> Any:
@@ -144,12 +144,12 @@ def _usable_answers(answers: list[str]) -> list[str]:
     return answers
 
 
-Answers = Annotated[list[str], AfterValidator(_usable_answers)]
+AnswerList = Annotated[list[str], AfterValidator(_usable_answers)]
 
 
 class OptionList(Section):
-    source: Answers | str | None = Field(default=None, alias="from")
-    marks: Answers | None = None
+    source: AnswerList | str | None = Field(default=None, alias="from")
+    marks: AnswerList | None = None
 
 
 class PromptSettings(Section):
@@ -174,14 +174,14 @@ class PromptSettings(Section):
         return tuple(self.options.marks or ascii_uppercase) if self.options else ()
 
     @property
-    def places(self) -> list[str]:
+    def placeholders(self) -> list[str]:
         """The name that each place in `messages` starts with."""
         contents = [turn.content for turn in self.messages or [] if isinstance(turn, Message)]
-        return [re.findall(r"\w+", place)[0] for x in contents for place in PLACE.findall(x)]
+        return [re.findall(r"\w+", place)[0] for x in contents for place in PLACEHOLDER.findall(x)]
 
     @property
     def shows_rubric(self) -> bool:
-        return not self.messages or "rubric" in self.places
+        return not self.messages or "rubric" in self.placeholders
 
     @property
     def answers(self) -> list[str] | None:
@@ -297,7 +297,7 @@ def _columns_alone(value: Any) -> Any:
 class Vary(Section):
     option_order: Annotated[str | int, BeforeValidator(_option_order)] | None = None
     swap: Annotated[Swap, BeforeValidator(_columns_alone)] | None = None
-    choices: Annotated[dict[SetName, Answers], BeforeValidator(_levels)] | None = None
+    choices: Annotated[dict[SetName, AnswerList], BeforeValidator(_levels)] | None = None
     template: Annotated[dict[SetName, str], BeforeValidator(_levels)] | None = None
     instruction: Annotated[dict[SetName, str], BeforeValidator(_levels)] | None = None
     cross: Annotated[Literal["full", "one-at-a-time"], Keyword] = "full"
@@ -372,7 +372,7 @@ class StudyConfig(Section):
         return self.generation.repeats if self.generation else 1
 
     @property
-    def has_own_reply_form(self) -> bool:
+    def has_custom_reply_form(self) -> bool:
         """Whether the study says how a reply looks, so that we mustn't ask for another form."""
         extracts = [each.extract for each in self.judge.criteria] if self.judge else []
         extracts.append(self.generation.extract if self.generation else None)

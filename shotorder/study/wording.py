@@ -14,7 +14,7 @@ SPELLINGS = (
 TIES = frozenset({"tie", "tied", "draw", "equal", "equally", "same", "both", "neither"})
 
 CRITERION = "Criterion ({name}): {requirement}"
-OWN_REQUIREMENT = "The submission meets the requirement that is shown with it."
+PER_ITEM_REQUIREMENT = "The submission meets the requirement that is shown with it."
 CHOOSE = "Grade it with one of: {answers}"
 CHOOSE_OPTION = "Grade it with the number of one option:"
 OPTION = "{number}) {label}"

@@ -2,19 +2,19 @@
 
 from shotorder.backends.interface import Backend, ModelRunner, RunnerConfig, Runtime
 from shotorder.backends.local.adapter import import_peft
-from shotorder.data.resources import Resources
+from shotorder.data.model_files import ModelFiles
 
 
 class LocalBackend(Backend):
     abilities = frozenset({"score", "verify", "generate"})
 
-    def check(self, resources: Resources, runtime: Runtime) -> None:
+    def check(self, files: ModelFiles, runtime: Runtime) -> None:
         from shotorder.backends.local.model import choose_device
 
         choose_device(runtime.device, runtime.threads)
-        if resources.study.model.adapter:
+        if files.study.model.adapter:
             import_peft()
-        resources.model.folder(weights=True)
+        files.folder(weights=True)
 
     def load(self, config: RunnerConfig) -> ModelRunner:
         from shotorder.backends.local.runner import LocalRunner, ScoringRunner

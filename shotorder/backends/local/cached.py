@@ -15,7 +15,7 @@ import torch
 from shotorder.backends.interface import Scored
 from shotorder.backends.local.tree import common_length
 from shotorder.backends.logits import last_rows
-from shotorder.prompts.request import Candidate, Tokens
+from shotorder.prompt.prompt import Candidate, Tokens
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 # A shorter stretch costs less to compute again than a forward pass of its own.

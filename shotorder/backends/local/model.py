@@ -11,7 +11,7 @@ import transformers
 from shotorder.backends.local import private
 from shotorder.backends.local.adapter import with_adapter
 from shotorder.backends.local.precision import use_full_precision
-from shotorder.data.resources import Resources
+from shotorder.data.model_files import ModelFiles
 from shotorder.errors import InputError, first_line
 
 
@@ -63,14 +63,14 @@ def needing_memory(step: str, advice: str) -> Iterator[None]:
         raise InputError(f"{step} ran out of memory. {advice}") from None
 
 
-def load_model(resources: Resources, device: Any, dtype: str, attention: str) -> Any:
-    config = resources.model.load(transformers.AutoConfig).get_text_config()
+def load_model(files: ModelFiles, device: Any, dtype: str, attention: str) -> Any:
+    config = files.load(transformers.AutoConfig).get_text_config()
     if getattr(config, "attn_logit_softcapping", None):
         if attention == "sdpa":
             raise InputError("SDPA would skip this model's soft-capping; remove model.attention")
         attention = "eager"
     with private.without_memory_maps():
-        model, report = resources.model.load(
+        model, report = files.load(
             transformers.AutoModelForCausalLM,
             weights=True,
             dtype=getattr(torch, dtype),
@@ -79,11 +79,11 @@ def load_model(resources: Resources, device: Any, dtype: str, attention: str) ->
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(
-            f"The files of {resources.study.model.id} lack {len(missing)} weights, such as "
+            f"The files of {files.study.model.id} lack {len(missing)} weights, such as "
             f"{missing[0]}, which would be random. Use a complete causal model."
         )
-    if resources.study.model.adapter:
-        model = with_adapter(model, resources.model)
+    if files.study.model.adapter:
+        model = with_adapter(model, files)
     # After loading, because a model's own code can switch TF32 on when it is imported.
     use_full_precision(device)
     with needing_memory(f"Moving the model to {device} in {dtype}", "Use --device cpu."):

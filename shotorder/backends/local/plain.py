@@ -7,7 +7,7 @@ import torch
 
 from shotorder.backends.interface import Scored
 from shotorder.backends.logits import last_rows
-from shotorder.prompts.request import Candidate
+from shotorder.prompt.prompt import Candidate
 
 
 class Plain:

@@ -14,7 +14,7 @@ from shotorder.backends.local.self_check import refuse_length_dependence
 from shotorder.backends.local.tree import common_length
 from shotorder.backends.logits import last_rows
 from shotorder.errors import first_line
-from shotorder.prompts.request import Tokens
+from shotorder.prompt.prompt import Tokens
 
 BLOCK = 64
 # Enough for an instruction, the examples after it, and a prompt that is repeated.

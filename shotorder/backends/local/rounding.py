@@ -34,13 +34,13 @@ def score_in_float32(config: RunnerConfig) -> Logprobs:
 
 
 def _score(config: RunnerConfig, device: Any) -> Logprobs:
-    plain = Plain(load_model(config.resources, device, "float32", config.settings["attention"]))
+    plain = Plain(load_model(config.files, device, "float32", config.settings["attention"]))
     return [score_all(plain, case.request.candidates) for case in config.sample]
 
 
 def _roomy_device(config: RunnerConfig) -> Any:
     """The run's device or else the processor, if it has room. Weights pass through the latter."""
-    needed = _ROOM * config.resources.model.float32_bytes()
+    needed = _ROOM * config.files.float32_bytes()
     device, cpu = (
         choose_device(config.runtime.device, config.runtime.threads),
         choose_device("cpu", None),

@@ -10,8 +10,8 @@ from shotorder.backends.interface import (
     SHARED_TOLERANCE,
     TYPE_TOLERANCES,
     Candidate,
+    HarnessResult,
     ModelRunner,
-    Opinion,
     Reply,
     RunnerConfig,
     RunnerInfo,
@@ -34,8 +34,8 @@ from shotorder.backends.local.prefill import checked_prefill
 from shotorder.backends.local.sampling import write_replies
 from shotorder.backends.local.self_check import fastest_exact
 from shotorder.backends.local.shared import working_bytes
-from shotorder.design.cases import Case
-from shotorder.prompts.request import Request
+from shotorder.plan.experiment import Case
+from shotorder.prompt.prompt import Request
 from shotorder.store.formats import EngineInfo
 
 _LESS = "Free some, or use fewer shots or model.dtype: bfloat16."
@@ -45,10 +45,10 @@ class LocalRunner(ModelRunner):
     """Writes replies."""
 
     def __init__(self, config: RunnerConfig) -> None:
-        self._resources = config.resources
+        self._files = config.files
         self._device = choose_device(config.runtime.device, config.runtime.threads)
         dtype, attention = config.plan.study.model.dtype, config.settings["attention"]
-        self._model = load_model(config.resources, self._device, dtype, attention)
+        self._model = load_model(config.files, self._device, dtype, attention)
         self._prefill, details = None, {}
         if config.ability == "generate":
             longest = config.longest.request.candidates[0].tokens
@@ -70,7 +70,7 @@ class LocalRunner(ModelRunner):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return self._resources.model.load_tokenizer()
+        return self._files.load_tokenizer()
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         prompts = [each.candidates[0].tokens.tolist() for each in requests]
@@ -107,7 +107,9 @@ class ScoringRunner(LocalRunner):
             from shotorder.backends.harness import Harness
 
             tokenization, wanted = config.plan.tokenization, settings["harness_task"]
-            self._harness = Harness(self._model, config.resources, tokenization, wanted)
+            self._harness = Harness(
+                self._model, config.files.load_tokenizer(), config.dataset, tokenization, wanted
+            )
             task = self._harness.task_name
         path = self._scorer.path
         self.info = RunnerInfo(
@@ -130,6 +132,6 @@ class ScoringRunner(LocalRunner):
         with needing_memory("Settling a near tie", _LESS):
             return None if self._scorer.path == "plain" else score_all(self._plain, candidates)
 
-    def verify(self, cases: Sequence[Case]) -> list[Opinion]:
+    def verify(self, cases: Sequence[Case]) -> list[HarnessResult]:
         with needing_memory("lm-eval", "To go on without it, resume with --verify none."):
             return self._harness.score(cases)

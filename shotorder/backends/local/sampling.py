@@ -9,7 +9,7 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 
 from shotorder.backends.interface import Reply, Sampling
 from shotorder.backends.local.prefill import starting_from
-from shotorder.prompts.thinking import closes_thinking, marks_thinking, opens_thinking
+from shotorder.prompt.thinking import closes_thinking, marks_thinking, opens_thinking
 
 _BLOCKED_NGRAM = 3
 # More than any mark that opens thinking has.

@@ -10,7 +10,7 @@ from shotorder.backends.local.cached import Cached
 from shotorder.backends.local.plain import Plain
 from shotorder.backends.local.shared import Shared
 from shotorder.errors import first_line
-from shotorder.prompts.request import Candidate
+from shotorder.prompt.prompt import Candidate
 
 _CHECKED_TOKENS = 4
 

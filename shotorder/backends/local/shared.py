@@ -13,7 +13,7 @@ from shotorder.backends.local import attention, kernels, private
 from shotorder.backends.local.model import free_bytes, is_out_of_memory
 from shotorder.backends.local.tree import Tree, block_of, build_tree
 from shotorder.errors import InputError
-from shotorder.prompts.request import Candidate
+from shotorder.prompt.prompt import Candidate
 
 # (chunk, block) in tokens. A processor wants both in its cache; a GPU wants few, large kernels.
 _CPU_SIZES, _GPU_SIZES = (1_152, 64), (16_384, 1_024)

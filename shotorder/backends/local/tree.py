@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shotorder.prompts.request import Candidate, Tokens
+from shotorder.prompt.prompt import Candidate, Tokens
 
 Indices = NDArray[np.int64]
 
@@ -48,14 +48,14 @@ def in_prefix_order(candidates: Sequence[Candidate]) -> list[int]:
     """Their indices, so that neighbours share as much as they can."""
     stems = {id(each.stem): each.stem for each in candidates}
     texts = {key: stem.tobytes() for key, stem in stems.items()}
-    keys = [(texts[id(each.stem)], each.own[:-1].tobytes()) for each in candidates]
+    keys = [(texts[id(each.stem)], each.suffix[:-1].tobytes()) for each in candidates]
     return sorted(range(len(candidates)), key=keys.__getitem__)
 
 
 def build_tree(candidates: Sequence[Candidate]) -> Tree:
     path = np.zeros(max(each.length for each in candidates), np.int64)
     tokens, depths, nodes, targets, owners = [], [], [], [], []
-    previous, size = candidates[0].own[:0], 0
+    previous, size = candidates[0].suffix[:0], 0
     for owner in in_prefix_order(candidates):
         sequence, scored = candidates[owner].tokens[:-1], candidates[owner].scored
         shared, length = common_length(previous, sequence), len(sequence)
@@ -63,7 +63,7 @@ def build_tree(candidates: Sequence[Candidate]) -> Tree:
         depths.append(np.arange(shared, length))
         path[shared:length] = np.arange(size, size + length - shared)
         nodes.append(path[length - scored : length].copy())
-        targets.append(candidates[owner].own[-scored:].astype(np.int64))
+        targets.append(candidates[owner].suffix[-scored:].astype(np.int64))
         owners.append(np.full(scored, owner))
         previous, size = sequence, size + length - shared
     by_node = np.argsort(np.concatenate(nodes), kind="stable")

@@ -12,18 +12,18 @@ from shotorder.backends.servers.llama_cpp import LlamaCpp
 from shotorder.backends.servers.runner import ServerRunner
 from shotorder.backends.servers.server import Server
 from shotorder.backends.servers.vllm import Vllm
-from shotorder.data.resources import Resources
+from shotorder.data.model_files import ModelFiles
 
 SERVERS: dict[str, type[Server]] = {each.name: each for each in (Vllm, LlamaCpp)}
 # Of the weights' size, with a forward pass and a server that may still grow.
 _ROOM = 1.5
 
 
-def connect(name: str, resources: Resources, connection: Connection) -> Server:
-    endpoint = Endpoint(connection, addresses(connection, resources.study)[None])
+def connect(name: str, files: ModelFiles, connection: Connection) -> Server:
+    endpoint = Endpoint(connection, addresses(connection, files.study)[None])
     with ExitStack() as on_failure:
         on_failure.callback(endpoint.close)
-        server = SERVERS[name](endpoint, resources.study.model)
+        server = SERVERS[name](endpoint, files.study.model)
         on_failure.pop_all()
     return server
 
@@ -35,19 +35,19 @@ class ServerBackend(Backend):
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def why_not_verify(self, resources: Resources) -> str | None:
-        if not resources.model.has_weights:
+    def why_not_verify(self, files: ModelFiles) -> str | None:
+        if not files.has_weights:
             return "the model's weights aren't here"
-        if resources.model.float32_bytes() * _ROOM > psutil.virtual_memory().available:
+        if files.float32_bytes() * _ROOM > psutil.virtual_memory().available:
             return "the model's weights may not fit in memory"
         return None
 
-    def check(self, resources: Resources, runtime: Runtime) -> None:
-        with closing(connect(self._name, resources, runtime.connection)) as server:
-            check_model(server, resources)
+    def check(self, files: ModelFiles, runtime: Runtime) -> None:
+        with closing(connect(self._name, files, runtime.connection)) as server:
+            check_model(server, files)
 
     def load(self, config: RunnerConfig) -> ModelRunner:
-        server = connect(self._name, config.resources, config.runtime.connection)
+        server = connect(self._name, config.files, config.runtime.connection)
         with ExitStack() as on_failure:
             on_failure.callback(server.close)
             runner = ServerRunner(server, config)

@@ -5,31 +5,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from shotorder.backends.servers.server import Server
-from shotorder.data.resources import Resources
+from shotorder.data.model_files import ModelFiles
 from shotorder.errors import InputError
-from shotorder.prompts.request import Candidate
+from shotorder.prompt.prompt import Candidate
 
 # So many tokens from all over the vocabulary aren't among the likeliest by chance.
 _UNLIKELY_TOKENS = 3
 
 
-def check_model(server: Server, resources: Resources) -> None:
+def check_model(server: Server, files: ModelFiles) -> None:
     """Refuse a model of another width, or one to which a token id means other text."""
-    served, name = server.served, resources.study.model.id
-    config = resources.model.causal_config().get_text_config()
+    served, name = server.served, files.study.model.id
+    config = files.causal_config().get_text_config()
     ours = getattr(config, "hidden_size", None)
     if served.hidden_size and ours and served.hidden_size != ours:
         raise InputError(
             f"The server has another model: {served.model} has a hidden size of "
             f"{served.hidden_size:,}, and {name} of {ours:,}. Correct model.id or --endpoint."
         )
-    tokenizer = resources.model.load_tokenizer()
+    tokenizer = files.load_tokenizer()
     # A converted model may spell an unused added token differently, which harms nothing.
     ordinary = set(tokenizer.get_vocab().values()) - tokenizer.added_tokens_decoder.keys()
     _check_tokens(server, tokenizer, sorted(ordinary), name)
 
 
-def check_prompts(server: Server, resources: Resources, candidates: Sequence[Candidate]) -> None:
+def check_prompts(server: Server, files: ModelFiles, candidates: Sequence[Candidate]) -> None:
     """Refuse a server that can't hold these candidates, or doesn't score what it is asked."""
     longest = max(len(each.tokens) for each in candidates)
     if longest > server.served.context:
@@ -37,9 +37,9 @@ def check_prompts(server: Server, resources: Resources, candidates: Sequence[Can
             f"The longest prompt and answer have {longest:,} tokens, and the server's context is "
             f"{server.served.context:,}. Start it with a longer one."
         )
-    tokenizer = resources.model.load_tokenizer()
+    tokenizer = files.load_tokenizer()
     used = sorted({token for each in candidates for token in each.tokens.tolist()})
-    _check_tokens(server, tokenizer, used, resources.study.model.id)
+    _check_tokens(server, tokenizer, used, files.study.model.id)
     shortest = min(candidates, key=lambda each: len(each.tokens)).tokens.tolist()
     step = tokenizer.vocab_size // (_UNLIKELY_TOKENS + 1)
     targets = [step * (n + 1) for n in range(_UNLIKELY_TOKENS)]

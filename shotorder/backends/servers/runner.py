@@ -8,8 +8,8 @@ from shotorder.backends.interface import (
     SERVER_TOLERANCE,
     TYPE_TOLERANCES,
     Candidate,
+    HarnessResult,
     ModelRunner,
-    Opinion,
     RunnerConfig,
     RunnerInfo,
     Scored,
@@ -19,8 +19,8 @@ from shotorder.backends.interface import (
 from shotorder.backends.servers.checks import check_prompts
 from shotorder.backends.servers.scorer import Logprobs, ServerScorer
 from shotorder.backends.servers.server import Server
-from shotorder.design.cases import Case
 from shotorder.errors import InputError
+from shotorder.plan.experiment import Case
 from shotorder.store.formats import EngineInfo, RepeatNoise, ServerInfo
 
 # Enough to tell another model at once. lm-eval's own sample follows during the run.
@@ -32,7 +32,7 @@ class ServerRunner(ModelRunner):
         self._server, served = server, server.served
         prompts = [case.request.candidates for case in config.sample]
         candidates = [each for own in (config.longest.request.candidates, *prompts) for each in own]
-        check_prompts(server, config.resources, candidates)
+        check_prompts(server, config.files, candidates)
         self._scorer = ServerScorer(server, config.runtime.connection.concurrency)
         alone, together = self._scorer.score_twice(prompts)
         self._landmark = prompts[0], alone[0]
@@ -106,7 +106,7 @@ class ServerRunner(ModelRunner):
                 f"{advice}"
             )
 
-    def verify(self, cases: Sequence[Case]) -> list[Opinion]:
+    def verify(self, cases: Sequence[Case]) -> list[HarnessResult]:
         return self._local.verify(cases)
 
     def close(self) -> None:

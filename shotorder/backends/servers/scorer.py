@@ -8,7 +8,7 @@ from itertools import pairwise
 from shotorder.backends.interface import Scored, score_all
 from shotorder.backends.local.tree import common_length
 from shotorder.backends.servers.server import Server
-from shotorder.prompts.request import Candidate, Tokens
+from shotorder.prompt.prompt import Candidate, Tokens
 
 # A prefix shorter than a block of the cache isn't worth waiting for.
 _WORTH_WAITING = 16

@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from shotorder.analysis.comparison import Cell, Comparison
 from shotorder.report.comparison import matrix
-from shotorder.report.names import factor_name
-from shotorder.report.numbers import counted
 from shotorder.report.plotting import COLOURS, GOOD, GREY, Picture, add_legend
+from shotorder.report.wording import counted, factor_name
+from shotorder.stats.comparison import Cell, Comparison
 
 _WIDTH, _MOST_COLUMNS, _MOST_TICKS = 6.5, 4, 50
 # Shapes as well as colours, for a paper that is printed in grey.

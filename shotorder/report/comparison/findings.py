@@ -1,17 +1,25 @@
-"""What the pairs of runs show, in sentences and in tables."""
+"""What a report says about its runs together, in sentences and in tables."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import comb
+from pathlib import Path
+from typing import Self
 
-from shotorder.analysis.comparison import Cell, Comparison, Pair
-from shotorder.analysis.intervals import ALPHA
-from shotorder.analysis.likeness import Settings
-from shotorder.report import numbers
-from shotorder.report.comparison.matrix import design, factors_of, failures
-from shotorder.report.names import factor_name
-from shotorder.report.numbers import count, counted, interval_clause, p_clause, percent
+from shotorder.atomic import write_atomically
+from shotorder.report import wording
+from shotorder.report.comparison.markup import as_latex, as_markdown
+from shotorder.report.comparison.matrix import Matrix, design, factors_of, failures, matrix, places
 from shotorder.report.table import INTERVAL, Columns, ReportTable
+from shotorder.report.wording import count, counted, factor_name, interval_clause, p_clause, percent
+from shotorder.stats.analyse import Analysis
+from shotorder.stats.comparison import Cell, Comparison, Pair, Settings, cell, pairs, settings_of
+from shotorder.stats.inference import ALPHA
+from shotorder.stats.ranking import Transfer, transfers
+from shotorder.store.folder import RunFolder
+from shotorder.store.results import Results
 
 MOST_SENTENCES = 6
 
@@ -67,7 +75,7 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
     if a.task == b.task:
         claim = f"On {a.task}, {b.model} {verdict} {a.model}"
     return (
-        f"{claim}: {numbers.points(pair.delta)} points of mean accuracy on "
+        f"{claim}: {wording.points(pair.delta)} points of mean accuracy on "
         f"{counted(pair.items, 'item')} ({evidence}){doubt}. They differ in {kinds}."
     )
 
@@ -112,10 +120,10 @@ def _pairs(comparison: Comparison) -> ReportTable:
         "to": (str, [x.b for x in rows]),
         "differ in": (str, [", ".join(x.differences) or "nothing recorded" for x in rows]),
         "items": (count, [x.items for x in rows]),
-        "change": (numbers.points, [x.delta for x in rows]),
-        INTERVAL: (numbers.end_in_points, [x.interval for x in rows]),
-        "p": (numbers.p_value, [x.p for x in rows]),
-        "Holm p": (numbers.p_value, [x.p_holm for x in rows]),
+        "change": (wording.points, [x.delta for x in rows]),
+        INTERVAL: (wording.end_in_points, [x.interval for x in rows]),
+        "p": (wording.p_value, [x.p for x in rows]),
+        "Holm p": (wording.p_value, [x.p_holm for x in rows]),
     }
     note = (
         "Changes are in points of mean accuracy. They hold for these runs' own conditions; other "
@@ -149,3 +157,55 @@ def _differences(comparison: Comparison, settings: Mapping[str, Settings]) -> Re
 
 def _value(value: object) -> str:
     return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class JointReport:
+    title: str
+    subtitle: str
+    comparison: Comparison
+    transfers: list[Transfer]
+    matrix: Matrix
+    tables: dict[str, ReportTable]
+    sentences: list[str]
+
+    @classmethod
+    def of(
+        cls, folders: Sequence[RunFolder], runs: Sequence[Results], analyses: Sequence[Analysis]
+    ) -> Self:
+        plans = [run.plan for run in runs]
+        settings = list(map(settings_of, runs, (folder.manifest() for folder in folders)))
+        placed = places(plans, settings, [folder.path.resolve().name for folder in folders])
+        names = [each.name for each in placed]
+        found = Comparison(list(map(cell, placed, runs, analyses)), pairs(names, runs, settings))
+        tasks, models = [x.task for x in placed], [x.model for x in placed]
+        credits = "; ".join(dict.fromkeys(filter(None, (x.study.data.credit for x in plans))))
+        return cls(
+            title=f"{_listed(tasks, 'task')} on {_listed(models, 'model')}",
+            subtitle=f"{len(runs)} runs. The item is the unit of every test and interval."
+            + (f" Data: {credits}." if credits else ""),
+            comparison=found,
+            transfers=transfers(names, runs),
+            matrix=matrix(found),
+            tables=tables(found, dict(zip(names, settings, strict=True))),
+            sentences=list(sentences(found)),
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.comparison.runs]
+
+    def export_folders(self) -> Iterator[str]:
+        """One for each run, whatever characters its name has."""
+        for n, name in enumerate(self.names, 1):
+            yield "-".join([f"runs/{n}", *re.findall("[A-Za-z0-9]+", name)])
+
+    def write_table(self, exports: Path) -> None:
+        write_atomically(exports / "comparison.md", as_markdown(self.matrix))
+        write_atomically(exports / "comparison.tex", as_latex(self.matrix))
+
+
+def _listed(names: Sequence[str], noun: str) -> str:
+    distinct = list(dict.fromkeys(names))
+    is_short = len(distinct) <= 2 and sum(map(len, distinct)) <= 30
+    return " and ".join(distinct) if is_short else counted(len(distinct), noun)

@@ -1,0 +1,119 @@
+"""Check what a run kept in its private folder: prompts, requests and generated probes."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from shotorder.audit.log import AuditLog, digest, sound_lines
+from shotorder.audit.prompts import Prompts
+from shotorder.audit.records import Tally, location_of
+from shotorder.errors import InputError
+from shotorder.store.documents import (
+    GeneratedProbe,
+    GeneratedProbes,
+    GeneratedText,
+    PrivateOwner,
+    SavedHarnessResult,
+    SavedPrompt,
+    SavedReply,
+    SavedRequest,
+)
+from shotorder.store.folder import (
+    GENERATED,
+    GENERATED_TEXT,
+    HARNESS,
+    OWNER,
+    PROMPTS,
+    REPLIES,
+    REQUESTS,
+    RunFolder,
+)
+from shotorder.store.formats import Manifest, Plan
+
+
+def check_saved_prompts(
+    path: Path, manifest: Manifest, prompts: Prompts, tally: Tally, probes: Tally, log: AuditLog
+) -> None:
+    """Compare each text kept in `path` with its rebuilt prompt, and count them by the tallies."""
+    if not (path / PROMPTS).is_file():
+        raise InputError(f"--private {path} has no {PROMPTS}; name the folder that `run` was given")
+    folder, is_hosted = RunFolder(path), prompts.plan.study.model.hosted
+    owner = manifest.model_dump(include=set(PrivateOwner.model_fields))
+    log.compare(OWNER, "", folder.read(PrivateOwner, OWNER).stored(), owner)
+    scored, verified = tally.records + probes.records, tally.verified + probes.verified
+    for name, kind, due in (
+        (PROMPTS, SavedPrompt, scored),
+        (HARNESS, SavedHarnessResult, verified),
+    ):
+        seen = set()
+        kept: Any
+        for place, kept in sound_lines(folder, kind, name, log):
+            item = kept.probe or kept.item
+            recorded = probes if kept.probe else tally
+            if item is None or item not in recorded.predictions.get(kept.condition, ()):
+                log.add(place, "this is no record of the plan")
+                continue
+            seen.add((kept.condition, bool(kept.probe), item))
+            rebuild = prompts.rebuild_probe if kept.probe else prompts.rebuild
+            rebuilt = rebuild(prompts.conditions[kept.condition], item)
+            if not rebuilt or kept.texts != rebuilt.texts:
+                log.add(
+                    location_of(kept.condition, item, name), "the text is not the plan's prompt"
+                )
+            elif name == PROMPTS and is_hosted and [json.dumps(kept.messages)] != kept.contexts:
+                log.add(location_of(kept.condition, item, name), "the messages are not the prompt")
+        log.compare(name, "the number of records", len(seen), due)
+
+
+def check_saved_requests(private: Path, log: AuditLog) -> None:
+    folder = RunFolder(private)
+    unlisted = {
+        (x.call, x.item, x.repeat, x.attempt): digest(f"{x.failure or ''}\n{x.text}")
+        # What is wrong with that file is logged where the replies are read.
+        for _, x in sound_lines(folder, SavedReply, REPLIES, AuditLog())
+    }
+    for place, request in sound_lines(folder, SavedRequest, REQUESTS, log):
+        if unlisted.pop(request.key, None) != request.reply_sha256:
+            log.add(place, f"{REPLIES} has no such reply, or the line is repeated")
+    if unlisted:
+        log.add(REQUESTS, f"it lacks {len(unlisted):,} of the saved replies")
+
+
+def generated_probes(
+    folder: RunFolder, private: Path | None, plan: Plan, log: AuditLog
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The frozen probes' ids by group, and their questions if the private folder is here."""
+    frozen, groups = folder.read(GeneratedProbes, GENERATED), plan.groups()
+    ids = {group: [each.id for each in own] for group, own in frozen.probes.items()}
+    every_id = [each for group in groups for each in ids.get(group, [])]
+    sampled = sorted(each.name for conditions in groups.values() for each in conditions)
+    log.compare(GENERATED, "the groups", sorted(ids), sorted(groups))
+    log.compare(GENERATED, "the sampled conditions", sorted(frozen.samples), sampled)
+    log.compare(GENERATED, "the ids", every_id, [f"generated:{n}" for n in range(len(every_id))])
+    for group, own in frozen.probes.items():
+        orders = {each.name for each in groups.get(group, [])}
+        for probe in own:
+            if probe.condition not in orders:
+                log.add(_location(probe), "its condition is no order of its set")
+    return ids, _checked_text(private, frozen, log) if private else {}
+
+
+def _location(probe: GeneratedProbe) -> str:
+    return f"{GENERATED}, probe {json.dumps(probe.id)}"
+
+
+def _checked_text(private: Path, frozen: GeneratedProbes, log: AuditLog) -> dict[str, str]:
+    """Each probe's question by its id, compared with the hashes in `frozen`."""
+    if not (private / GENERATED_TEXT).is_file():
+        raise InputError(f"--private {private} has no {GENERATED_TEXT}; name the run's own folder")
+    kept = RunFolder(private).read(GeneratedText, GENERATED_TEXT)
+    probes = [each for own in frozen.probes.values() for each in own]
+    hashes = {name: digest(text) for name, text in kept.samples.items()}
+    log.compare(GENERATED, "samples", frozen.samples, hashes)
+    log.compare(GENERATED, "the probes", sorted(each.id for each in probes), sorted(kept.probes))
+    for probe in probes:
+        question = kept.probes.get(probe.id, "")
+        log.compare(_location(probe), "sha256", probe.sha256, digest(question))
+        if question not in kept.samples.get(probe.condition, ""):
+            log.add(_location(probe), "the model didn't write this after an order of its set")
+    return kept.probes

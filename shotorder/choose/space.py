@@ -1,0 +1,172 @@
+"""The candidates and items of a search, and what scoring them costs. None depends on a score."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from shotorder.backends.local.tree import common_length
+from shotorder.errors import InputError
+from shotorder.hashing import hash_rank
+from shotorder.plan.experiment import CaseBuilder, Experiment
+from shotorder.plan.freezing import refuse_overlong
+from shotorder.plan.schedule import Cells, count_cells, full_grid
+from shotorder.prompt.prompt import Tokens
+from shotorder.store.formats import Condition, Plan
+from shotorder.store.parts import Part, parts_of
+from shotorder.store.table import MISSING, Array
+from shotorder.study.values import RowId
+
+# Where all conditions have prompts of one kind, and where they don't.
+_FEW_BATCHES, _MANY_BATCHES = 6, 16
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    # Each candidate's conditions: one, or for a judge one for each panellist and criterion.
+    conditions: dict[str, list[Condition]]
+    first: str
+    zero_shot: str | None
+    # The other candidates, in seeded order.
+    others: list[str]
+    # The labelled items, in the order in which every candidate answers them.
+    items: list[RowId]
+    # For each of a candidate's conditions: (item, choice), what that answer is worth, from 0 to 1.
+    # NaN where there is no label.
+    worth: list[Array]
+
+    @property
+    def anchors(self) -> list[str]:
+        """They reach the last round. Zero-shot comes first, as the cheapest wins a tie."""
+        return [name for name in (self.zero_shot, self.first) if name]
+
+    def group(self, candidate: str) -> str:
+        return self.conditions[candidate][0].group or candidate
+
+    def cells(self, candidates: Iterable[str], items: int) -> Cells:
+        wanted = self.items[:items]
+        return {each.name: wanted for name in candidates for each in self.conditions[name]}
+
+
+def search_space(experiment: Experiment, seed: int) -> SearchSpace:
+    plan, conditions = experiment.plan, _candidates(experiment.plan)
+    if len(conditions) < 2:
+        raise InputError(
+            "The study has one condition, so there is nothing to search. Add sets or orders."
+        )
+    first, zero_shot = anchors_of(plan)
+    others = sorted(conditions.keys() - {first, zero_shot}, key=partial(hash_rank, seed))
+    builders = [experiment.builders[each.name] for each in conditions[first]]
+    worth = [_worth(plan, part, x) for (part, _), x in zip(parts_of(plan), builders, strict=True)]
+    is_labelled = np.any([np.isfinite(each[:, 0]) for each in worth], 0)
+    if not is_labelled.any():
+        raise InputError(
+            "A judge is chosen by its agreement with people, and no item has their score"
+        )
+    golds = [builders[0].draw.items[item].gold for item in plan.items]
+    columns = _in_proportion(np.flatnonzero(is_labelled).tolist(), plan.items, golds, seed)
+    items = [plan.items[column] for column in columns]
+    return SearchSpace(conditions, first, zero_shot, others, items, [x[columns] for x in worth])
+
+
+def anchors_of(plan: Plan) -> tuple[str, str | None]:
+    """The user's first prompt, with all its examples, and zero-shot if that is another."""
+    shots = {name: own[0].shots for name, own in _candidates(plan).items()}
+    first, fewest = max(shots, key=shots.__getitem__), min(shots, key=shots.__getitem__)
+    return first, fewest if shots[first] and not shots[fewest] else None
+
+
+def _candidates(plan: Plan) -> dict[str, list[Condition]]:
+    """A judge's configuration counts only if every panellist and criterion has it."""
+    found = defaultdict(list)
+    for condition in plan.conditions:
+        found[condition.candidate].append(condition)
+    parts = len(parts_of(plan))
+    return {name: own for name, own in found.items() if len(own) == parts}
+
+
+def _worth(plan: Plan, part: Part, builder: CaseBuilder) -> Array:
+    items = [builder.draw.items[item] for item in plan.items]
+    labels = np.array([MISSING if item.gold is None else item.gold for item in items])
+    choices = max(1, *(len(item.choices) for item in items))
+    return part.worth(part.targets(plan, plan.items, labels), choices)
+
+
+def _in_proportion(
+    columns: list[int], items: Sequence[RowId], golds: Sequence[int | None], seed: int
+) -> list[int]:
+    """A seeded order, of which every beginning has the classes in their overall proportions."""
+    shuffled = sorted(columns, key=lambda column: hash_rank(seed, items[column]))
+    classes = defaultdict(list)
+    for column in shuffled:
+        classes[golds[column]].append(column)
+    places = {x: (n + 0.5) / len(own) for own in classes.values() for n, x in enumerate(own)}
+    return sorted(shuffled, key=places.__getitem__)
+
+
+class TokenCounter:
+    """Of cells that are answered together, so that they share their prefixes."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        # A radix tree. By its first token, each branch has its tokens and the branches after it.
+        self._branches: dict[int, Any] = {}
+        self.total = 0
+
+    def add(self, cells: Iterable[tuple[str, RowId]]) -> int:
+        """Returns the new total."""
+        experiment, plan = self._experiment, self._experiment.plan
+        for name, item in cells:
+            case = experiment.case(name, item)
+            refuse_overlong(case, experiment.encoder)
+            if plan.record_kind == "written":
+                self.total += plan.study.repeats * case.condition.is_called
+                continue
+            # The last token is read and not computed, so choices of one token have one input.
+            inputs = {(id(x.stem), x.suffix[:-1].tobytes()): x for x in case.request.candidates}
+            self.total += sum(self._insert(each.tokens[:-1]) for each in inputs.values())
+        return self.total
+
+    def _insert(self, tokens: Tokens) -> int:
+        """Returns how many of `tokens` were new."""
+        branches = self._branches
+        while len(tokens):
+            first = int(tokens[0])
+            if first not in branches:
+                branches[first] = tokens.copy(), {}
+                break
+            own, after = branches[first]
+            shared = common_length(own, tokens)
+            if shared < len(own):
+                after = {int(own[shared]): (own[shared:], after)}
+                branches[first] = own[:shared], after
+            branches, tokens = after, tokens[shared:]
+        return len(tokens)
+
+
+def grid_cost(experiment: Experiment, batch_size: int) -> int:
+    """What `run` would spend on the whole grid, from a sample of its batches."""
+    plan, grid = experiment.plan, full_grid(experiment.plan).cells
+    if plan.record_kind == "written":
+        return sum(x.is_called for x in plan.conditions) * len(plan.items) * plan.study.repeats
+
+    def kind(start: int) -> list[str]:
+        levels = plan.conditions[start // len(plan.items)].levels
+        return [f"{level:>9}" for name, level in levels.items() if name not in ("set", "order")]
+
+    # Sorted by what can change a prompt's cost, so that the sample has its share of each.
+    starts = sorted(range(0, count_cells(grid), batch_size), key=kind)
+    is_alike = len({tuple(kind(start)) for start in starts if start}) == 1
+    step = max(1, len(starts) / (_FEW_BATCHES if is_alike else _MANY_BATCHES))
+    sampled = {starts[math.floor((n + 0.5) * step)] for n in range(round(len(starts) / step))}
+    cells, passed, tokens, counted = experiment.in_prefix_order(grid), 0, 0, 0
+    for start in sorted(sampled):
+        batch = list(islice(cells, start - passed, start - passed + batch_size))
+        tokens, counted = tokens + TokenCounter(experiment).add(batch), counted + len(batch)
+        passed = start + len(batch)
+    return round(tokens / counted * count_cells(grid))

@@ -1,0 +1,114 @@
+"""Rank a run's prompts and test one against another, for `confirm`, `search` and `export`.
+
+A candidate is a condition, or a judge's configuration, which has a condition in every part.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shotorder.errors import InputError, brief, suggest
+from shotorder.stats.inference import Difference, mean_of, paired_difference
+from shotorder.store.folder import RunFolder
+from shotorder.store.formats import Condition
+from shotorder.store.parts import units_of
+from shotorder.store.results import Results
+from shotorder.store.table import Array
+
+
+@dataclass(frozen=True)
+class Standings:
+    # By candidate, in the plan's order: (unit,), its metric averaged over the parts.
+    metric: dict[str, Array]
+
+    @classmethod
+    def of(cls, parts: Sequence[Results], repeats: int = 1) -> "Standings":
+        """Of the candidates that all parts have, by the mean of their first `repeats`."""
+        rows = [{x.candidate: row for row, x in enumerate(own.plan.conditions)} for own in parts]
+        names = [name for name in rows[0] if all(name in own for own in rows)]
+        metrics = [
+            results.table.metric[[own[name] for name in names], :, :repeats].mean(2)
+            for results, own in zip(parts, rows, strict=True)
+        ]
+        return cls(dict(zip(names, _by_unit(parts[0], metrics), strict=True)))
+
+    @property
+    def items(self) -> int:
+        return len(next(iter(self.metric.values()), ()))
+
+    @property
+    def merits(self) -> dict[str, float]:
+        """Rounded, so that the order of a sum can't break a tie."""
+        return {name: round(float(own.mean()), 12) for name, own in self.metric.items()}
+
+    def gain(self, candidate: str, over: str) -> Difference:
+        """Tested in units of the largest change seen, so that single steps get the exact test."""
+        changes = (self.metric[candidate] - self.metric[over]).round(12)
+        step = float(np.abs(changes).max()) or 1
+        tested = paired_difference((changes / step).round(9))
+        return Difference(float(changes.mean()), [end * step for end in tested.interval], tested.p)
+
+
+def _by_unit(results: Results, metrics: Sequence[Array]) -> Array:
+    """From each part's (candidate, item) to (candidate, unit), less the units that any lacks."""
+    by_item = mean_of(np.array(metrics), 0)
+    units = list(units_of(results.plan, results.items).values())
+    if len(units) < len(results.items):
+        means = [mean_of(by_item[:, columns], 1) for columns in units]
+        by_item = np.reshape(means, (len(units), len(by_item))).T
+    return np.asarray(by_item[:, np.isfinite(by_item).all(0)])
+
+
+def best_constant(parts: Sequence[Results]) -> float | None:
+    """The merit of giving every item each part's best single answer. None for free text."""
+    if not parts[0].choice_count:
+        return None
+    worth = [own.part.worth(own.table.target, own.choice_count) for own in parts]
+    best = [own[None, :, np.nansum(own, 0).argmax()] for own in worth]
+    return round(float(_by_unit(parts[0], best).mean()), 12)
+
+
+def rule_of(results: Results) -> str:
+    """What `--by` calls choosing by the metric."""
+    return "agreement" if results.part.grades else "accuracy"
+
+
+def standings_for_choosing(run: RunFolder, parts: Sequence[Results]) -> Standings:
+    """`parts` are without failures."""
+    if all(results.is_empty for results in parts):
+        raise InputError(f"Too many answers failed in {run.path} to choose from it")
+    standings = Standings.of(parts)
+    if not standings.items:
+        raise InputError(
+            f"A judge is chosen by its agreement with people, and no item of {run.path} has both "
+            "their score and the judge's"
+        )
+    return standings
+
+
+def candidates(parts: Sequence[Results], standings: Standings) -> dict[str, Condition]:
+    """One condition for each candidate that has a standing."""
+    conditions = parts[0].plan.conditions
+    return {x.candidate: x for x in conditions if x.candidate in standings.metric}
+
+
+def confirmations(run: RunFolder) -> Iterator[tuple[str, RunFolder | None]]:
+    """Each use of the reserved items by its folder's name, with the folder if that has results."""
+    for use in run.manifest().reserved_uses:
+        # A stranger's manifest could name any path.
+        folder = RunFolder(run.path / Path(use.folder).name)
+        try:
+            folder.refuse_unfinished()
+        except InputError:
+            yield use.folder, None
+        else:
+            yield use.folder, folder if folder.manifest().plan_sha256 == use.plan_sha256 else None
+
+
+def known(names: Collection[str], name: str, flag: str) -> str:
+    if name not in names:
+        hint = suggest(name, list(dict.fromkeys(names)))
+        raise InputError(f"{flag}: the run has no condition {brief(name)}. {hint}")
+    return name

@@ -1,0 +1,250 @@
+"""A pinned study's data: its items, its pool, any lm-eval task, and the columns that it reads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from shotorder.data import autorubric
+from shotorder.data.delimited import Dialect
+from shotorder.data.files import Access, Folder, Repository
+from shotorder.data.json_rows import read_document
+from shotorder.data.pins import pin_data
+from shotorder.data.tables import DataTable, Row, read_table
+from shotorder.data.task_files import open_task
+from shotorder.data.task_groups import ID, TaskGroup
+from shotorder.data.task_marking import Marking, read_marking, with_generation
+from shotorder.data.tasks import Task, seeded
+from shotorder.data.templates import (
+    OPTIONS,
+    Column,
+    OptionTemplate,
+    Template,
+    compiled_reply,
+    listed_choices,
+    message_fields,
+)
+from shotorder.errors import InputError
+from shotorder.study.judge import Judge
+from shotorder.study.schema import DEFAULT_TEMPLATE, Message, Model, StudyConfig, Vary
+
+
+def pin_study(
+    study: StudyConfig,
+    base: Path,
+    access: Access,
+    pin_model: Callable[[Model, Path, Access], Model],
+) -> "Dataset":
+    """Fill in every revision and file hash. `pin_model` is the backend's."""
+    task, hashes = Dataset(study, base, access).task, None
+    if task:
+        study, hashes = with_generation(study, task), task.file.sha256 or None
+    if isinstance(task, TaskGroup):
+        data = task.pinned_data(study, base, access)
+    else:
+        data = pin_data(task.data(study) if task else study.data, base, access)
+    pins = {"data": data, "model": pin_model(study.model, base, access)}
+    return Dataset(study.model_copy(update=pins | {"task_sha256": hashes}), base, access)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    study: StudyConfig
+    base: Path
+    access: Access
+
+    @cached_property
+    def task(self) -> Task | None:
+        name = self.study.task
+        if name is None:
+            return None
+        with seeded("import"):
+            file = open_task(name, self.base, self.access, self.study.task_sha256)
+        return TaskGroup(name, file) if file.members else Task(name, file)
+
+    @property
+    def group(self) -> TaskGroup | None:
+        return self.task if isinstance(self.task, TaskGroup) else None
+
+    @property
+    def id_column(self) -> str | None:
+        if self.has_per_item_rubrics:
+            return autorubric.ID
+        return ID if self.group else self.study.data.id
+
+    @cached_property
+    def markings(self) -> dict[str, Marking]:
+        """By the name of each task that writes its answers."""
+        tasks, settings = self.task.singles if self.task else [], self.study.reply_settings
+        return {x.name: read_marking(x.name, x.config, settings.filter) for x in tasks if x.writes}
+
+    def marking(self, row: Row) -> Marking:
+        """How a reply to a generation task's `row` is marked."""
+        return self.markings[self.task.member(row).name if self.task else ""]
+
+    @cached_property
+    def template(self) -> Template:
+        default = autorubric.TEMPLATE if self.study.judge else DEFAULT_TEMPLATE
+        default = autorubric.PER_ITEM_TEMPLATE if self.has_per_item_rubrics else default
+        source, marks = self.study.prompt.template or default, self.study.prompt.marks
+        if not marks or self.task:
+            return Template(source, "prompt.template")
+        return OptionTemplate(
+            source, marks, self._options, self.choices.fields if self.choices else []
+        )
+
+    def _options(self, row: Mapping[str, Any]) -> Sequence[str]:
+        if self.choices:
+            return listed_choices(self.choices.read(row))
+        return self.study.prompt.answers or ()
+
+    @cached_property
+    def templates(self) -> list[Template]:
+        """As they were typed: each level of `vary.template`, or else the one template."""
+        if levels := (self.study.vary or Vary()).template:
+            return [Template(x, f"vary.template.{name}") for name, x in levels.items() if x]
+        return [] if self.task else [Template(self.template.source, "prompt.template")]
+
+    @cached_property
+    def template_fields(self) -> list[str]:
+        """The columns that any condition's template shows."""
+        filled = OPTIONS if self.study.prompt.options else None
+        shown = [name for each in self.templates for name in each.fields if name != filled]
+        return list(dict.fromkeys([*self.template.fields, *shown]))
+
+    @cached_property
+    def judge(self) -> Judge | None:
+        """With its criteria, which an AutoRubric data set holds itself."""
+        judge = self.study.judge
+        if not (judge and judge.autorubric):
+            return judge
+        if self.has_per_item_rubrics:
+            read = autorubric.read_per_item_rubrics(self._data_sets(), judge.reasons)
+        else:
+            read = autorubric.read_rubric(self._data_sets(), judge.reasons)
+        return judge.model_copy(update={"criteria": read.criteria, "guidelines": read.guidelines})
+
+    @cached_property
+    def has_per_item_rubrics(self) -> bool:
+        """Whether each row is one requirement of a submission's own rubric."""
+        judge = self.study.judge
+        return bool(judge and judge.autorubric) and autorubric.has_per_item_rubrics(
+            self._data_sets()
+        )
+
+    def _data_sets(self) -> dict[str, Any]:
+        data = self.study.data
+        return self._documents(self.data_files(data.items) | self.data_files(data.pool))
+
+    @cached_property
+    def grades(self) -> list[Column]:
+        """Where a row has its label for each criterion."""
+        criteria = self.judge.criteria if self.judge else []
+        return [Column(each.label or each.name, f"the label of {each.name}") for each in criteria]
+
+    @cached_property
+    def label(self) -> Column:
+        return Column(str(self.study.data.label), "data.label")
+
+    @cached_property
+    def choices(self) -> Column | None:
+        """Where each row's own choices are, if they differ from row to row."""
+        choices = self.study.prompt.choices
+        return Column(choices, "prompt.choices") if isinstance(choices, str) else None
+
+    @cached_property
+    def bare_question(self) -> Column | None:
+        source = self.study.prompt.bare_question
+        return Column(source, "prompt.bare_question") if source else None
+
+    @cached_property
+    def message_fields(self) -> list[str]:
+        """The columns of an item that `prompt.messages` shows."""
+        turns = [turn for turn in self.study.prompt.messages or [] if isinstance(turn, Message)]
+        return [name for turn in turns for name in message_fields(turn.content)]
+
+    @cached_property
+    def reply_fields(self) -> list[str]:
+        """The columns of an example that `prompt.reply` shows."""
+        reply = self.study.prompt.reply
+        return compiled_reply(reply).fields if reply else []
+
+    def _documents(self, files: dict[str, Path]) -> dict[str, Any]:
+        return {name: read_document(name, path) for name, path in files.items()}
+
+    def data_files(self, split: str | None) -> dict[str, Path]:
+        data = self.study.data
+        place: Folder | Repository = Folder(self.base, self.access)
+        if data.hub:
+            place = Repository("dataset", data.hub, str(data.revision), self.access)
+        names = (data.files or {}).get(split or "", [])
+        if split and not (names and set(names) <= set(data.sha256 or {})):
+            raise InputError(f"the plan pins no files for {split!r}; plan the study again")
+        return {name: place.fetch(name, (data.sha256 or {})[name]) for name in names}
+
+    @cached_property
+    def is_one_source(self) -> bool:
+        """Whether pool and items are the same rows, which must then be split."""
+        data = self.study.data
+        return data.digests(data.pool) == data.digests(data.items)
+
+    @cached_property
+    def items(self) -> DataTable:
+        return self._read(self.study.data.items, is_items=True, is_pool=self.is_one_source)
+
+    @cached_property
+    def pool(self) -> DataTable | None:
+        if self.study.examples.per_item:
+            return None
+        # The items come first in every process, since a task's code can keep state between splits.
+        items = self.items
+        if self.is_one_source:
+            return items
+        return self._read(self.study.data.pool, is_items=False, is_pool=True)
+
+    def _read(self, split: str | None, *, is_items: bool, is_pool: bool) -> DataTable:
+        with self.access.reading():
+            if self.group:
+                return self.group.joined_table(
+                    self.study.data, self.data_files, is_pool=not is_items
+                )
+            if self.task:
+                return self.task.table(self.data_files(split), is_pool=not is_items)
+            return self._file_table(self.data_files(split), is_items=is_items, is_pool=is_pool)
+
+    def _file_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> DataTable:
+        study = self.study
+        dialect = Dialect(study.data.quotes, header=study.data.header is not False)
+        read = partial(read_table, dialect=dialect)
+        columns = [study.data.id] if study.data.id else []
+        shown = [*self.template_fields]
+        shown += self.message_fields if is_items else []
+        shown += self.reply_fields if is_pool else []
+        if judge := self.judge:
+            if self.has_per_item_rubrics:
+                return autorubric.read_requirements(self._documents(files), study.data.id)
+            if judge.autorubric:
+                return autorubric.read_items(self._documents(files), judge)
+            graded = [name for each in self.grades for name in each.fields]
+            reasons = [each.reason for each in judge.criteria if each.reason]
+            needed = [*shown, *(graded + reasons if is_pool else [])]
+            return read(files, columns, needed, spare=graded)
+        optional = [*shown, *self.label.fields]
+        optional += self.choices.fields if self.choices else []
+        if is_items and self.bare_question:
+            optional += self.bare_question.fields
+        if is_pool:
+            optional += [*(study.examples.criteria or []), *filter(None, [study.examples.reason])]
+        elif (own := study.examples.per_item) and own.source in ("both", "item"):
+            optional.append(own.column)
+        # lm-eval's own task may read columns that the study doesn't.
+        keep_all = study.scoring.harness_task is not None
+        # Options that turn out to be columns' names are refused.
+        listed = (study.prompt.answers or []) if study.prompt.options else []
+        return read(files, columns, optional, spare=listed, keep_all=keep_all)
+
+    def fetch(self) -> None:
+        _ = self.task
+        self.data_files(self.study.data.items)
+        self.data_files(self.study.data.pool)

@@ -1,0 +1,186 @@
+"""Line a judge's scores up with a baseline's, and say how they moved."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from shotorder.errors import InputError, brief
+from shotorder.gate.rules import JudgeAnswers
+from shotorder.gate.schema import Change, MovedItem
+from shotorder.gate.scores import Scores, tidy
+from shotorder.stats.comparison import model_key
+from shotorder.stats.inference import mean_of
+from shotorder.store.formats import Plan
+from shotorder.store.table import Array
+from shotorder.study.values import RowId
+
+_MOST_MOVED = 10
+_PROMPT = ("prompt", "judge", "vary", "placements")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    parts: Sequence[Scores]
+    # Sentences on what differs from it.
+    changes: list[str] = field(default_factory=list)
+
+    def partner(self, part: Scores, parts: Sequence[Scores]) -> Scores | None:
+        """The baseline's part for `part` of `parts`. An only judge may have another name."""
+        theirs = [each for each in self.parts if each.criterion == part.criterion]
+        ours = [each for each in parts if each.criterion == part.criterion]
+        if len(theirs) == len(ours) == 1:
+            return theirs[0]
+        return next((each for each in theirs if each.judge == part.judge), None)
+
+
+def _on_items(scores: Scores, items: list[RowId]) -> Scores:
+    position = {item: n for n, item in enumerate(scores.items)}
+    columns = [position[item] for item in items]
+    gold = None if scores.gold is None else scores.gold[columns]
+    return replace(scores, table=scores.table.with_items(columns), gold=gold, texts=None)
+
+
+def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, Scores, list[str]]:
+    """Both on the same items, with the baseline's scale and labels, and what that changed."""
+    if after.classes != before.classes:
+        old, new = (
+            f"the classes {brief(list(x.classes))}" if x.classes else "ordered grades"
+            for x in (before, after)
+        )
+        raise InputError(
+            f"{brief(after.criterion or 'score')} had {old}, and now has {new}, so its scores "
+            "can't be compared. Check the new run alone."
+        )
+    ours = set(after.items)
+    items = [item for item in before.items if item in ours]
+    notes, lost = [], len(before.items) - len(items)
+    if lost > most_lost * len(before.items):
+        missing = next(item for item in before.items if item not in ours)
+        raise InputError(
+            f"{lost:,} of the baseline's {len(before.items):,} items, such as {brief(missing)}, "
+            "weren't scored again.\nScore the same items, under the same ids, before and after."
+        )
+    if len(items) < max(len(ours), len(before.items)):
+        notes.append(f"Only the {len(items):,} items that both have are compared.")
+    after, before = _on_items(after, items), _on_items(before, items)
+    gold = _labels(after.gold, before.gold)
+    if gold is not None and after.gold is not None:
+        relabelled = int(np.sum(tidy(np.abs(gold - after.gold)) > 0))
+        if relabelled:
+            notes.append(f"People's scores differ on {relabelled:,} items; the baseline's count.")
+    after = replace(after, gold=gold, scale=before.scale)
+    return after, replace(before, gold=gold), notes
+
+
+def _labels(after: Array | None, before: Array | None) -> Array | None:
+    if after is None or before is None:
+        return before if after is None else after
+    return np.where(np.isnan(before), after, before)
+
+
+def change(after: JudgeAnswers, before: JudgeAnswers) -> Change:
+    gold, moved = after.scores.gold, tidy(after.distance(before.usual, after.usual))
+    columns = [n for n in np.argsort(-moved, kind="stable")[:_MOST_MOVED] if moved[n] > 0]
+    is_paired, shown = np.isfinite(moved), after.scores.shown
+    has_means = is_paired.any() and not after.scores.is_nominal
+    old, new = (
+        float(mean_of(x.usual[is_paired], 0)) if has_means else None for x in (before, after)
+    )
+    return Change(
+        mean_before=old,
+        mean_after=new,
+        agreement_before=before.agreement(gold),
+        moved_most=[
+            MovedItem(
+                item_id=after.scores.items[n],
+                before=shown(before.usual[n]),
+                after=shown(after.usual[n]),
+                gold=None if gold is None or np.isnan(gold[n]) else shown(gold[n]),
+            )
+            for n in columns
+        ],
+    )
+
+
+def between_runs(after: Plan, before: Plan) -> list[str]:
+    """Refuses runs whose scores can't be compared."""
+    _refuse_other_grades(after, before)
+    ours, theirs = after.study, before.study
+    notes, changed = list(_of_items(after, before)), []
+    if _pool(after) != _pool(before):
+        changed.append("the examples' file")
+    if _examples(after, sort=True) != _examples(before, sort=True):
+        changed.append("examples")
+    elif _examples(after, sort=False) != _examples(before, sort=False):
+        changed.append("order")
+    if keys := [key for section in _PROMPT for key in _keys(after, before, section)]:
+        changed.append(f"prompt ({', '.join(keys)})")
+    if model_key(after) != model_key(before):
+        changed.append(f"model ({theirs.model.title} to {ours.model.title})")
+    changed += [*_keys(after, before, "generation"), *_keys(after, before, "scoring")]
+    if ours.gate != theirs.gate:
+        notes.append("The study's `gate` changed too. The baseline's limits count.")
+    if not changed:
+        return ["Nothing changed in the examples, their order, the prompt or the model.", *notes]
+    return [f"Changed: {'; '.join(changed)}.", *notes]
+
+
+def _refuse_other_grades(after: Plan, before: Plan) -> None:
+    for name, theirs in (before.criteria or {}).items():
+        ours = (after.criteria or {}).get(name, theirs)
+        old, new = ([x for x in each.values if x is not None] for each in (theirs, ours))
+        is_ordered = False not in (theirs.ordered, ours.ordered)
+        if is_ordered and (min(old), max(old)) != (min(new), max(new)):
+            raise InputError(
+                f"{brief(name)} ran from {min(old):g} to {max(old):g}, and now from {min(new):g} "
+                f"to {max(new):g}, so its scores can't be compared. Check the new run alone."
+            )
+
+
+def _of_items(after: Plan, before: Plan) -> Iterator[str]:
+    ours, theirs = after.study.data, before.study.data
+    if ours.digests(ours.items) == theirs.digests(theirs.items):
+        return
+    if not (ours.id and ours.id == theirs.id):
+        raise InputError(
+            "The two runs read their items from different files, in which a row's number needn't "
+            "mean the same item.\nUse one file, or name a column of ids in data.id."
+        )
+    yield (
+        f"The items' file changed, so items are matched by {brief(ours.id)}. If an id now stands "
+        "for another text, this comparison doesn't hold."
+    )
+
+
+def _pool(plan: Plan) -> list[str | None]:
+    return plan.study.data.digests(plan.study.data.pool)
+
+
+def _examples(plan: Plan, *, sort: bool) -> set[tuple[str, ...]]:
+    shown = (list(map(str, each.examples)) for each in plan.conditions if each.examples)
+    return {tuple(sorted(each) if sort else each) for each in shown}
+
+
+def _keys(after: Plan, before: Plan, section: str) -> list[str]:
+    ours, theirs = (plan.stored()["study"].get(section) or {} for plan in (after, before))
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return [f"{section}.{key}" for key in theirs | ours if ours.get(key) != theirs.get(key)]
+    return [] if ours == theirs else [section]
+
+
+def between_files(after: Sequence[Scores], before: Sequence[Scores]) -> list[str]:
+    """As far as the configurations' names and `example_scores` show it."""
+    ours, theirs = ([x for part in parts for x in part.configurations] for parts in (after, before))
+    new, old = ({tuple(map(str, x.example_scores or ())) for x in own} for own in (ours, theirs))
+    changed = []
+    if {x.set for x in ours} != {x.set for x in theirs}:
+        changed.append("the sets' names")
+    if {tuple(sorted(each)) for each in new} != {tuple(sorted(each)) for each in old}:
+        changed.append("examples")
+    elif new != old or {x.ordering for x in ours} != {x.ordering for x in theirs}:
+        changed.append("order")
+    if {each.judge for each in after} != {each.judge for each in before}:
+        changed.append("the judges")
+    unseen = "Score files don't show whether the prompt or the model changed."
+    return [f"Changed: {'; '.join(changed)}. {unseen}" if changed else unseen]

@@ -1,0 +1,416 @@
+"""The factors that a study varies. A condition has one level of each."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import factorial
+from typing import Any, ClassVar
+
+from shotorder.data import labels
+from shotorder.data.lists import entries_of
+from shotorder.data.tables import Row
+from shotorder.errors import InputError, brief, suggest
+from shotorder.prompt.orders import Design, Order, Permutation, distinct_orders, size
+from shotorder.prompt.style import MovedList, PromptStyle
+from shotorder.store.formats import Level
+from shotorder.store.layout import OPTION_ORDER, ListSpec
+from shotorder.study import wording
+from shotorder.study.schema import Placement, StudyConfig, Swap, Vary
+from shotorder.study.values import RowId
+
+_BOTH_WAYS = ["forward", "reverse"]
+
+
+@dataclass(frozen=True)
+class ExampleSet:
+    """One set at one shot count: the same `members` for all items, or each item's own."""
+
+    name: str
+    members: Sequence[RowId] = ()
+    by_item: Mapping[RowId, Sequence[RowId]] = field(default_factory=dict)
+
+    @property
+    def shots(self) -> int:
+        return max(map(len, self.by_item.values())) if self.by_item else len(self.members)
+
+
+@dataclass(frozen=True)
+class ItemProfile:
+    """What the factors know of the items."""
+
+    # Each number of choices that an item has, from the smallest.
+    counts: tuple[int, ...] = (2,)
+    # What the study calls them: by their texts if all items share those, and else by their marks.
+    names: tuple[str, ...] = ()
+    # The positions of those with which a judge gives no grade.
+    abstentions: tuple[int, ...] = ()
+    is_scale: bool = False
+    # The scored items' rows and the reserved ones'.
+    rows: Sequence[Row] = ()
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A condition in the making: the levels chosen so far, and the prompt that they give."""
+
+    style: PromptStyle
+    examples: ExampleSet = ExampleSet("")
+    permutation: Permutation = ()
+    levels: dict[str, Level] = field(default_factory=dict)
+    # Each factor's part of the condition's name.
+    tags: dict[str, str] = field(default_factory=dict)
+    # As `Condition.orders` and `Condition.places`.
+    orders: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    places: dict[str, list[int]] | None = None
+    # Whether a factor has left its usual level, after which `one-at-a-time` varies no other.
+    departs: bool = False
+
+    def at(self, factor: str, level: Level, tag: str | None, **changes: Any) -> "Variant":
+        """With one more level. A `tag` of None keeps it out of the name."""
+        tags = self.tags | {factor: tag} if tag else self.tags
+        return replace(self, levels=self.levels | {factor: level}, tags=tags, **changes)
+
+
+class Factor(ABC):
+    name: ClassVar[str]
+    # Zero-shot has no examples, so it isn't crossed with a factor that arranges them.
+    arranges_examples: ClassVar[bool] = False
+    # Where its contrasts stand in the plan's list, lowest first.
+    contrast_rank: ClassVar[int] = 100
+    # The level that the others are compared with, where it is there. Otherwise the first is.
+    baseline: ClassVar[Level | None] = None
+
+    def __init__(
+        self, study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
+    ) -> None:
+        self.study, self.items, self.sets = study, items, sets
+
+    @abstractmethod
+    def count(self, shots: int) -> int:
+        """How many levels one set of `shots` examples has, without listing them."""
+
+    @abstractmethod
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        """Yield `variant` at each level."""
+
+    def usual(self, variant: Variant) -> Variant:
+        """`variant` at the level that `one-at-a-time` holds while another factor varies."""
+        return next(self.vary(variant))
+
+    @staticmethod
+    def can_contrast(levels: Mapping[str, Level]) -> bool:
+        """Whether a condition with these levels has equals at this factor's other levels."""
+        return True
+
+
+class ListFactor(Factor):
+    """The order of one list. Every list takes the designs in `prompt/orders.py`."""
+
+    @property
+    @abstractmethod
+    def designs(self) -> Sequence[Design]:
+        """Empty if the study doesn't vary this list."""
+
+    @property
+    def seed(self) -> int | str:
+        return self.study.examples.seed
+
+    @abstractmethod
+    def lengths(self, shots: int) -> Collection[int]:
+        """Each length that the list has in some item."""
+
+    @abstractmethod
+    def arrange(self, variant: Variant, order: Order) -> Variant: ...
+
+    def level(self, order: Order, length: int) -> str:
+        forward = tuple(range(length))
+        plain = {forward[::-1]: "reverse", forward: "forward"}
+        if name := plain.get(order.permutation(length)):
+            return name
+        if isinstance(order.design, tuple):
+            return f"list-{list(self.designs).index(list(order.design)) + 1}"
+        if order.design == "swap-middle":
+            return "swap-middle"
+        return f"{'random' if isinstance(order.design, int) else order.design}-{order.number + 1}"
+
+    def count(self, shots: int) -> int:
+        return sum(size(design, self._longest(shots)) for design in self.designs) or 1
+
+    def orders(self, shots: int) -> dict[str, Order]:
+        """By level."""
+        length = self._longest(shots)
+        distinct = distinct_orders(self.designs, length, self.seed)
+        return {self.level(order, length): order for order in distinct}
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        if not self.designs:
+            yield variant
+        for level, order in self.orders(variant.examples.shots).items():
+            yield self.arrange(variant.at(self.name, level, level), order)
+
+    def _longest(self, shots: int) -> int:
+        return max(self.lengths(shots), default=1)
+
+
+class ItemListFactor(ListFactor):
+    """The order of a list in the item. The renderer and the audit follow its `ListSpec`."""
+
+    # As `ListSpec.columns`.
+    columns: tuple[str, ...] = ()
+
+    def spec(self) -> ListSpec:
+        return ListSpec(self.name, self.columns)
+
+    def lengths(self, shots: int) -> Collection[int]:
+        return self._lengths
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        if len(self.columns) == 1:
+            return sorted({len(entries_of(row, self.columns[0])) for row in self.items.rows})
+        return [len(self.columns)] if self.columns else list(self.items.counts)
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        style, permutations = variant.style, {n: list(order.permutation(n)) for n in self._lengths}
+        if any(positions != sorted(positions) for positions in permutations.values()):
+            style = replace(style, lists=(*style.lists, MovedList(self.spec(), order)))
+        stored = {str(length): positions for length, positions in permutations.items()}
+        return replace(variant, style=style, orders=variant.orders | {self.name: stored})
+
+
+class _NamedLevels(Factor):
+    """Its levels are listed under its own name in `vary`."""
+
+    def count(self, shots: int) -> int:
+        return len(self._levels()) or 1
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        if not self._levels():
+            yield variant
+        for name, value in self._levels().items():
+            style = replace(variant.style, **self._changes(name, value))
+            yield variant.at(self.name, name, name, style=style)
+
+    def _levels(self) -> dict[str, Any]:
+        return getattr(self.study.vary or Vary(), self.name) or {}
+
+    def _changes(self, level: str, value: Any) -> dict[str, Any]:
+        """New values for fields of the style."""
+        return {self.name: value or None}
+
+
+class TemplateFactor(_NamedLevels):
+    name = "template"
+
+
+class InstructionFactor(_NamedLevels):
+    name = "instruction"
+
+
+class ChoicesFactor(_NamedLevels):
+    name = "choices"
+
+    def _changes(self, level: str, value: Any) -> dict[str, Any]:
+        if self.study.varies_marks:
+            return {"marks": tuple(value)}
+        wanted = [count - len(self.items.abstentions) for count in self.items.counts]
+        if wanted != [len(value)]:
+            raise InputError(
+                f"vary.choices.{level} has {len(value)} words, and needs one for each answer. "
+                f"The items have {' or '.join(map(str, wanted))}."
+            )
+        return {"label_words": tuple(value)}
+
+
+class OptionOrderFactor(ItemListFactor):
+    """The list of an item's options, or of a rubric's grades."""
+
+    name = OPTION_ORDER
+
+    @property
+    def designs(self) -> Sequence[Design]:
+        design = (self.study.vary or Vary()).option_order
+        return _BOTH_WAYS if design == "reverse" else [design] if design else []
+
+    @property
+    def seed(self) -> str:
+        return f"{self.study.examples.seed}:options"
+
+    def level(self, order: Order, length: int) -> str:
+        if order.design == "reverse":
+            return "reversed"
+        if not order.number:
+            return "as-given"
+        return f"{'shift' if order.design == 'cyclic' else 'shuffle'}-{order.number}"
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        places = {str(length): order.slots(length) for length in self.items.counts}
+        return replace(super().arrange(variant, order), places=places)
+
+
+class SwapFactor(ItemListFactor):
+    """The list of two columns. The answers that name them move too."""
+
+    name = "swap"
+
+    def __init__(
+        self, study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
+    ) -> None:
+        super().__init__(study, items, sets)
+        self._swap = (study.vary or Vary()).swap
+        self.columns = tuple(self._swap.columns) if self._swap else ()
+
+    @property
+    def designs(self) -> Sequence[Design]:
+        return _BOTH_WAYS if self._swap else []
+
+    def level(self, order: Order, length: int) -> str:
+        return "swapped" if order.design == "reverse" else "unswapped"
+
+    def spec(self) -> ListSpec:
+        mirror = list(range(max(self.items.counts)))
+        moved = moved_answers(self._swap, self.items) if self._swap else []
+        for answer, opposite in zip(moved, reversed(moved), strict=True):
+            mirror[answer] = opposite
+        return ListSpec(self.name, self.columns, tuple(mirror))
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        if variant.places and order.design == "reverse":
+            # The data's answer now stands where the answer that says it does.
+            mirror = self.spec().mirror or ()
+            places = {count: [slots[n] for n in mirror] for count, slots in variant.places.items()}
+            variant = replace(variant, places=places)
+        return super().arrange(variant, order)
+
+
+def moved_answers(swap: Swap, items: ItemProfile) -> list[int]:
+    """The positions of the answers that change places: the first with the last, and so on."""
+    names = items.names
+    if len(items.counts) > 1:
+        raise InputError("vary.swap needs the same number of choices in every row")
+    if swap.answers is not None:
+        return [_position(each, names) for each in swap.answers]
+    sides = [
+        position
+        for position, name in enumerate(names)
+        if position not in items.abstentions
+        and wording.TIES.isdisjoint(re.findall(r"\w+", name.lower()))
+    ]
+    if len(sides) != 2 and not items.is_scale:
+        raise InputError(
+            f"vary.swap can't tell which of {brief(list(names))} change places. Name them:\n"
+            "swap: {columns: [FIRST, SECOND], answers: [FIRST WINS, SECOND WINS]}"
+        )
+    return sides
+
+
+def _position(answer: str, names: tuple[str, ...]) -> int:
+    position = labels.match(answer, names)
+    if position is None:
+        raise InputError(f"vary.swap: {brief(answer)} is no answer. {suggest(answer, names)}")
+    return position
+
+
+class SetFactor(Factor):
+    name, arranges_examples, contrast_rank = "set", True, 2
+
+    def count(self, shots: int) -> int:
+        return 1
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        for name in dict.fromkeys(each.name for each in self.sets):
+            yield variant.at(self.name, name, name)
+
+
+class ShotsFactor(Factor):
+    name, arranges_examples, contrast_rank = "shots", True, 4
+
+    def count(self, shots: int) -> int:
+        return 1
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        sizes = [each for each in self.sets if each.name == variant.levels["set"]]
+        for each in sizes:
+            tag = f"{each.shots}shot" if len(sizes) > 1 else None
+            yield variant.at(self.name, each.shots, tag, examples=each)
+
+    def usual(self, variant: Variant) -> Variant:
+        return max(self.vary(variant), key=lambda each: each.examples.shots)
+
+    @staticmethod
+    def can_contrast(levels: Mapping[str, Level]) -> bool:
+        # Other order names mean different things at different shot counts.
+        return levels["order"] in ("forward", "reverse")
+
+
+class OrderFactor(ListFactor):
+    """The list of examples."""
+
+    name, arranges_examples, contrast_rank, baseline = "order", True, 1, "forward"
+
+    def __init__(
+        self, study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
+    ) -> None:
+        super().__init__(study, items, sets)
+        if sets:
+            _refuse_unfit(study.orders, max(each.shots for each in sets))
+
+    @property
+    def designs(self) -> Sequence[Design]:
+        return self.study.orders
+
+    def lengths(self, shots: int) -> list[int]:
+        return [shots]
+
+    def arrange(self, variant: Variant, order: Order) -> Variant:
+        given = variant.examples
+        by_item = {item: order.arranged(own) for item, own in given.by_item.items()}
+        examples = ExampleSet(given.name, order.arranged(given.members), by_item)
+        return replace(variant, examples=examples, permutation=order.permutation(given.shots))
+
+
+def _refuse_unfit(designs: Sequence[Design], shots: int) -> None:
+    """Designs must fit the largest shot count. Smaller counts take what exists of them."""
+    for design in designs:
+        if isinstance(design, list) and len(design) != shots:
+            raise InputError(f"orders: {design} has {len(design)} slots, but sets have {shots}")
+        if isinstance(design, int) and design > factorial(shots):
+            raise InputError(
+                f"orders asks for {design:,}, but {shots} examples have only "
+                f"{factorial(shots):,} orders; use orders: all"
+            )
+        if design == "swap-middle" and shots < 4:
+            raise InputError("orders: swap-middle keeps both ends, so it needs 4 or more shots")
+
+
+class PlacementFactor(Factor):
+    name, arranges_examples, contrast_rank = "placement", True, 3
+
+    def count(self, shots: int) -> int:
+        return len(self.study.placements or ["user-start"])
+
+    def vary(self, variant: Variant) -> Iterator[Variant]:
+        if not variant.style.chat or variant.style.messages:
+            yield variant
+            return
+        placements: list[Placement] = self.study.placements or ["user-start"]
+        for placement in placements:
+            tag = placement if len(placements) > 1 else None
+            style = replace(variant.style, placement=placement)
+            yield variant.at(self.name, placement, tag, style=style)
+
+
+# In the order in which a condition's name shows them.
+FACTORS: list[type[Factor]] = [
+    SetFactor,
+    ShotsFactor,
+    OrderFactor,
+    PlacementFactor,
+    TemplateFactor,
+    InstructionFactor,
+    ChoicesFactor,
+    OptionOrderFactor,
+    SwapFactor,
+]

@@ -1,0 +1,294 @@
+"""Derive a plan from a study: draw, cross, drop what is too long, and freeze."""
+
+from dataclasses import replace
+from itertools import groupby
+
+from shotorder.data.dataset import Dataset
+from shotorder.data.golds import read_rows
+from shotorder.data.model_files import ModelFiles
+from shotorder.data.rows import ExampleRow, Item
+from shotorder.errors import InputError, brief
+from shotorder.plan.conditions import contrasts, cross
+from shotorder.plan.draw import Draw, draw, with_defaults
+from shotorder.plan.experiment import Case, CaseBuilder, Experiment
+from shotorder.plan.factors import FACTORS
+from shotorder.plan.freezing import (
+    freeze,
+    longest_of,
+    overlong_items,
+    refuse_special_tokens,
+    refuse_unaskable,
+)
+from shotorder.plan.items import Sides
+from shotorder.plan.labelling import Grading, Labelling, fixed_answers
+from shotorder.plan.warnings import (
+    data_warnings,
+    reading_warnings,
+    refuse_worked_labels,
+    vary_warnings,
+)
+from shotorder.prompt.encoding import Encoder
+from shotorder.prompt.rubric import PartKey, Rubric
+from shotorder.prompt.style import PromptStyle, layout_of, style_of
+from shotorder.score.replies import ReplyReader
+from shotorder.store.formats import Condition, Confirmation, Plan, Search
+from shotorder.store.layout import Layout
+from shotorder.study.values import RowId
+
+
+def plan_experiment(
+    dataset: Dataset,
+    files: ModelFiles,
+    encoder: Encoder,
+    confirmation: Confirmation | None = None,
+    search: Search | None = None,
+    *,
+    is_frozen: bool = False,
+) -> Experiment:
+    """Every prompt is checked and hashed here, before any weights are loaded.
+
+    With a `confirmation`, the plan has only its conditions, on the reserved items. A `search` has
+    no contrasts or probes, and each of its conditions is hashed on the first item alone.
+    The unscored items of a plan that `is_frozen` aren't tried, so a stored run always opens.
+    """
+    encoder.refuse_unfit(dataset)
+    return _Planner(dataset, encoder, confirmation, search).experiment(files, is_frozen)
+
+
+class _Planner:
+    def __init__(
+        self,
+        dataset: Dataset,
+        encoder: Encoder,
+        confirmation: Confirmation | None,
+        search: Search | None,
+    ) -> None:
+        self._search = search
+        self._dataset, self._encoder, self._confirmation = dataset, encoder, confirmation
+        self._study, self._style = with_defaults(dataset), style_of(dataset)
+        self._choices = encoder.scored_choices(fixed_answers(dataset))
+        self._rubric = Rubric(dataset, encoder.rubric_wording) if self._study.judge else None
+        self._grading = Grading(dataset, self._rubric) if self._rubric else None
+
+    def experiment(self, files: ModelFiles, is_frozen: bool) -> Experiment:
+        draws = self._draws()
+        first = next(iter(draws.values()))
+        items, probes, dropped = list(first.items), first.probes, []
+        warnings = data_warnings(self._dataset, first.splits, list(first.items.values()))
+        warnings += vary_warnings(self._dataset, first)
+        if self._search and first.wanted != self._study.items:
+            self._study = self._study.model_copy(update={"items": first.wanted})
+            self._search = self._search.model_copy(update={"held_back": True})
+        if first.fitted:
+            self._study = self._study.model_copy(update={"examples": first.fitted.examples})
+            warnings += first.fitted.warnings()
+        builders = self._builders(draws, items)
+        if self._study.items.overlong == "drop":
+            fits = {x: all(each.fits(each.draw.items[x]) for each in builders) for x in items}
+            items, dropped = [x for x in fits if fits[x]], [x for x in fits if not fits[x]]
+            if not items:
+                raise InputError("Every item is too long in some condition; lower examples.shots")
+            # An item's own examples can set the shot count, so the conditions may change.
+            builders = self._builders(draws, items)
+            probes = [probe for probe in probes if all(each.fits(probe) for each in builders)]
+        longest = self._freeze(builders, items, probes)
+        if not is_frozen:
+            self._refuse_unscored(draws, builders, items)
+        reader = ReplyReader(self._dataset, self._rubric)
+        if self._encoder.record_kind == "written":
+            warnings += reading_warnings(self._dataset, reader, builders)
+        return Experiment(
+            self._plan(builders, items, first, dropped, probes),
+            self._dataset,
+            files,
+            self._encoder,
+            reader,
+            {builder.condition.name: builder for builder in builders},
+            longest,
+            {probe.id: probe for probe in probes},
+            warnings,
+        )
+
+    def _freeze(self, builders: list[CaseBuilder], items: list[RowId], probes: list[Item]) -> Case:
+        """Returns the longest case."""
+        hashed = items[:1] if self._search else items
+        cases = ((freeze(builder, hashed, probes), builder) for builder in builders)
+        longest, builder = max(cases, key=lambda each: each[0].request.length)
+        if not self._search:
+            return longest
+        return longest_of(builder, map(builder.draw.items.__getitem__, items))
+
+    def _refuse_unscored(
+        self, draws: dict[PartKey, Draw], builders: list[CaseBuilder], items: list[RowId]
+    ) -> None:
+        """Try the cells that freezing didn't, before any score or call has been paid for."""
+        tokens = {x.condition.name: x.condition.context_tokens[1] for x in builders}
+        if self._search and self._study.items.overlong != "drop":
+            refuse_unaskable(builders, items, tokens)
+        if not (reserved := list(builders[0].draw.reserved)):
+            return
+        try:
+            self._refuse_special_tokens(
+                {part: replace(drawn, items=drawn.reserved) for part, drawn in draws.items()}
+            )
+            builders = self._for_reserved(draws, builders, reserved)
+            if self._study.items.overlong != "drop":
+                refuse_unaskable(builders, reserved, tokens)
+                return
+            overlong = overlong_items(builders, reserved, tokens)
+            if not (kept := [item for item in reserved if item not in overlong]):
+                raise InputError("Every one is too long in some condition; lower examples.shots")
+            self._for_reserved(draws, builders, kept)
+        except InputError as error:
+            raise InputError(f"No choice could be tested on the reserved items. {error}") from None
+
+    def _for_reserved(
+        self, draws: dict[PartKey, Draw], builders: list[CaseBuilder], reserved: list[RowId]
+    ) -> list[CaseBuilder]:
+        """The same conditions. Where items have examples of their own, those decide which exist."""
+        if not any(builder.condition.item_examples for builder in builders):
+            return builders
+        named = {builder.condition.name: builder for builder in self._builders(draws, reserved)}
+        names = [builder.condition.name for builder in builders]
+        if missing := [name for name in names if name not in named]:
+            raise InputError(
+                f"They have no condition {brief(missing[0])}, as their examples differ in number "
+                "from the other items'.\nRaise items.reserve, or give every item as many examples."
+            )
+        return [named[name] for name in names]
+
+    def _draws(self) -> dict[PartKey, Draw]:
+        """By judge and criterion. All have the same items, and an ordinary study has just one."""
+        # A search's test draws the search's grid, which may be over the limit for a full run.
+        is_search = bool(self._search or (self._confirmation and self._confirmation.is_of_search))
+        study = self._study
+        if self._grading:
+            study, parts = (
+                study.model_copy(update={"judge": self._grading.rubric.judge}),
+                self._grading.parts(),
+            )
+        else:
+            parts = [Labelling(Sides(study, *read_rows(self._dataset)))]
+        draws = draw(study, parts, self._block_tokens, is_search)
+        if self._study.is_free_text and not self._study.task:
+            refuse_worked_labels(self._dataset, draws[None, None])
+        if self._confirmation:
+            draws = {
+                part: replace(each, items=each.reserved, reserved={}, probes=[])
+                for part, each in draws.items()
+            }
+        if self._search:
+            draws = {part: replace(each, probes=[]) for part, each in draws.items()}
+        self._refuse_special_tokens(draws)
+        return draws
+
+    def _refuse_special_tokens(self, draws: dict[PartKey, Draw]) -> None:
+        if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
+            for (_, criterion), each in draws.items():
+                style = self._style_for(criterion, self._style)
+                refuse_special_tokens(self._dataset, self._encoder.tokenizer, each, style.rubric)
+
+    def _style_for(self, criterion: str | None, style: PromptStyle) -> PromptStyle:
+        return self._rubric.style(style, criterion) if self._rubric and criterion else style
+
+    def _block_tokens(self, example: ExampleRow) -> int:
+        """What `examples.block_tokens` measures. A reason is no part of it."""
+        block = example.question + example.separator + example.answer
+        tokenizer = self._encoder.tokenizer
+        return len(tokenizer.encode([block + self._style.example_separator])[0]) if tokenizer else 0
+
+    def _builders(self, draws: dict[PartKey, Draw], items: list[RowId]) -> list[CaseBuilder]:
+        by_part = (self._of_part(part, draws[part], items) for part in draws)
+        return [builder for own in by_part for builder in self._confirmed(own)]
+
+    def _confirmed(self, builders: list[CaseBuilder]) -> list[CaseBuilder]:
+        """A judge's confirmation names configurations, which each judge and criterion has."""
+        if not self._confirmation:
+            return builders
+        named, use = {each.condition.candidate: each for each in builders}, self._confirmation
+        wanted = dict.fromkeys(filter(None, [use.baseline, use.choice, use.zero_shot]))
+        for name in wanted:
+            if name not in named:
+                raise InputError(f"The reserved items have no condition {brief(name)}")
+        return [named[name] for name in wanted]
+
+    def _of_part(self, part: PartKey, drawn: Draw, items: list[RowId]) -> list[CaseBuilder]:
+        study, rubric, dataset = self._study, self._rubric, self._dataset
+        sets = [
+            replace(each, by_item={item: each.by_item[item] for item in items})
+            if each.by_item
+            else each
+            for each in drawn.sets
+        ]
+        builders = []
+        for condition, varied in cross(study, drawn.profile, sets, self._style):
+            style = self._style_for(part[1], varied)
+            if (rubric or self._choices) and not (study.examples.per_item or dataset.group):
+                condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
+            named = rubric.named(condition, part) if rubric else condition
+            builders.append(CaseBuilder(named, style, drawn, dataset.task, self._encoder))
+        return builders
+
+    def _option_counts(self, drawn: Draw, items: list[RowId]) -> list[int] | None:
+        study = self._study
+        if study.judge or not (study.prompt.options or (study.vary and study.vary.option_order)):
+            return None
+        return [len(drawn.items[item].choices) for item in items]
+
+    def _skipped(self, drawn: Draw) -> dict[str, int] | None:
+        """Where items and pool are one file, its rows count once, as items."""
+        if not self._study.data.skip_unusable:
+            return None
+        items, *pool = (len(rows.skipped) for rows in drawn.splits)
+        return {"items": items, "pool": sum(pool)}
+
+    def _contrasts(self, conditions: list[Condition]) -> list[tuple[str, str]]:
+        if use := self._confirmation:
+            choice = next(each for each in conditions if each.candidate == use.choice)
+            return [(each.name, choice.name) for each in conditions if each is not choice]
+        return [] if self._search else contrasts(conditions)
+
+    def _plan(
+        self,
+        builders: list[CaseBuilder],
+        items: list[RowId],
+        drawn: Draw,
+        dropped: list[RowId],
+        probes: list[Item],
+    ) -> Plan:
+        conditions = [builder.condition for builder in builders]
+        by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
+        pairs = [pair for _, own in by_part for pair in self._contrasts(list(own))]
+        return Plan(
+            study=self._study,
+            tokenization=self._encoder.tokenization,
+            record_kind=self._encoder.record_kind,
+            choices=self._choices,
+            criteria=self._grading.stored(items) if self._grading else None,
+            items=items,
+            reserved=list(drawn.reserved),
+            dropped=dropped,
+            skipped=self._skipped(drawn),
+            probes=[str(probe.id) for probe in probes],
+            confirmation=self._confirmation,
+            search=self._search,
+            option_counts=self._option_counts(drawn, items),
+            factors=[
+                x.name for x in FACTORS if x.arranges_examples or x.name in conditions[0].levels
+            ],
+            layouts=_number_layouts(builders),
+            conditions=conditions,
+            contrasts=pairs,
+        )
+
+
+def _number_layouts(builders: list[CaseBuilder]) -> list[Layout]:
+    """The distinct layouts. Each condition gets the position of its own among them."""
+    positions: dict[str, int] = {}
+    layouts: list[Layout] = []
+    for builder in builders:
+        layout = layout_of(builder.style, bool(builder.task))
+        builder.condition.layout = positions.setdefault(repr(layout), len(layouts))
+        if len(positions) > len(layouts):
+            layouts.append(layout)
+    return layouts

@@ -1,0 +1,205 @@
+"""Fill a layout with a row and its examples. This is the one place that assembles a prompt.
+
+Answers stay in the data's own order, wherever their options are shown. So a score, a prediction
+and a label mean the same in every condition.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from shotorder.data.lists import entries_of
+from shotorder.data.rows import ExampleRow
+from shotorder.data.tables import Row
+from shotorder.data.tasks import Task
+from shotorder.data.templates import (
+    OPTIONS,
+    compiled_column,
+    compiled_field,
+    compiled_template,
+    one_starts_another,
+    option_lines,
+)
+from shotorder.errors import InputError
+from shotorder.prompt.choices import LetteredText, read_choices
+from shotorder.prompt.orders import Order
+from shotorder.prompt.prompt import Messages, Prompt, Question
+from shotorder.prompt.style import PromptStyle, example_reply, layout_of
+from shotorder.store.layout import (
+    OPTION_ORDER,
+    EachExample,
+    ExampleTurns,
+    Field,
+    Join,
+    Layout,
+    Node,
+    Value,
+)
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """What a node is filled from: an item, an example or an answer."""
+
+    row: Mapping[str, object]
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Renderer:
+    """It renders any row, with no study and no tokenizer."""
+
+    style: PromptStyle
+    # As `render_example` gives them.
+    examples: tuple[ExampleRow, ...] = ()
+    task: Task | None = None
+    # The examples' text is the same for every item. This keeps it by its node's id.
+    _blocks: dict[int, str] = field(default_factory=dict, init=False, compare=False)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.style, bool(self.task))
+
+    def render(self, row: Row) -> Prompt:
+        """The prompt that asks about `row`, which needs no label."""
+        return self.assemble(self.render_item(row))
+
+    def render_probe(self, text: str, like: Row) -> Prompt:
+        """The prompt that asks `text`, with the choices and description of the row `like`."""
+        return self.assemble(replace(self.render_item(like), text=text, ending=None))
+
+    def render_item(self, row: Row) -> Question:
+        layout, orders = self.layout, self.style.orders
+        for spec in layout.lists:
+            row = _arranged(row, spec.columns, orders[spec.name])
+        question = self._question(row, orders.get(OPTION_ORDER), as_example=False)
+        if self.task:
+            question = replace(question, description=self.task.description(row))
+        for mirror in filter(None, (spec.mirror for spec in layout.lists)):
+            question = replace(
+                question,
+                choices=tuple(question.choices[answer] for answer in mirror),
+                options=question.options and tuple(question.options[answer] for answer in mirror),
+                spellings={text: mirror[answer] for text, answer in question.spellings.items()},
+            )
+        return question
+
+    def render_example(self, example: ExampleRow) -> ExampleRow:
+        """In the style's template and words. Its lists don't move, as that is a second change."""
+        layout = self.layout
+        if layout.label_words or layout.marks:
+            question = self._question(example.row, None, as_example=True)
+            answer = question.choices[example.label or 0]
+            return replace(example, row=dict(question.row), question=question.text, answer=answer)
+        if not self.task:
+            template = compiled_template(layout.template or "")
+            return replace(example, question=template.render(example.row))
+        if not layout.template:
+            return example
+        return replace(example, question=self._question(example.row, None, as_example=True).text)
+
+    def reply_of(self, example: ExampleRow) -> str:
+        return self._text(example_reply(self.style), _scope_of(example))
+
+    def assemble(self, question: Question) -> Prompt:
+        layout = self.layout
+        values = {"description": question.description, "rubric": self.style.rubric or ""}
+
+        def item(text: str) -> _Scope:
+            return _Scope(question.row, values | {"question": text})
+
+        if layout.text is None:
+            if question.ending is not None:
+                raise InputError("This task's choices are contexts; set prompt.chat: false")
+            return Prompt(
+                messages=self._messages(item(question.text)),
+                continuations=self._continuations(question.choices),
+                system_may_move=layout.system_may_move,
+            )
+        text = self._text(layout.text, item(question.text))
+        if question.ending is None:
+            continuations = self._continuations(question.choices)
+            contexts = (text,) * len(continuations)
+        else:
+            contexts = tuple(self._text(layout.text, item(choice)) for choice in question.choices)
+            continuations = self._continuations([question.ending]) * len(contexts)
+        if self.task:
+            # An lm-eval task scores a context's trailing white space with the answer.
+            pairs = zip(contexts, continuations, strict=True)
+            continuations = tuple(x[len(x.rstrip()) :] + continuation for x, continuation in pairs)
+            contexts = tuple(context.rstrip() for context in contexts)
+        return Prompt(text, contexts=contexts, continuations=continuations)
+
+    def _question(self, row: Row, order: Order | None, *, as_example: bool) -> Question:
+        layout = self.layout
+        choices = read_choices(layout, self.task, row, as_example=as_example)
+        text, answers, columns = choices.question, choices.texts, row
+        if marks := choices.marks:
+            slots = order.slots(len(answers)) if order else range(len(answers))
+            listed = order.arranged(answers) if order else answers
+            answers = tuple(marks[slot] for slot in slots)
+            columns = {**row, OPTIONS: option_lines(marks, listed)}
+            if choices.lettered:
+                text = _relettered(choices.lettered, marks, listed)
+        if layout.bare_question and not (as_example or self.examples):
+            text = str(compiled_column(layout.bare_question, "prompt.bare_question").read(row))
+        elif layout.template is not None:
+            text = compiled_template(layout.template).render(columns)
+        if self.task:
+            return Question(text, answers, ending=choices.ending, row=row)
+        options, spellings = choices.texts if choices.marks else (), dict(self.style.spellings)
+        return Question(text, answers, row=columns, options=options, spellings=spellings)
+
+    def _continuations(self, answers: Sequence[str]) -> tuple[str, ...]:
+        node, ending = self.layout.continuation, self.layout.ending
+        if node is None:
+            return ()
+        texts = tuple(self._text(node, _Scope({}, {"answer": answer})) for answer in answers)
+        return tuple(x + ending for x in texts) if ending and one_starts_another(texts) else texts
+
+    def _messages(self, item: _Scope) -> Messages:
+        messages = []
+        for node in self.layout.messages or ():
+            if isinstance(node, ExampleTurns):
+                for example in map(_scope_of, self.examples):
+                    messages += [
+                        {"role": "user", "content": self._text(node.user, example)},
+                        {"role": "assistant", "content": self._text(node.assistant, example)},
+                    ]
+            elif (content := self._text(node.content, item)) or not node.is_optional:
+                messages.append({"role": node.role, "content": content})
+        return messages
+
+    def _text(self, node: Node, scope: _Scope) -> str:
+        match node:
+            case Value():
+                return scope.values[node.value]
+            case Join():
+                return node.separator.join(filter(None, [self._text(x, scope) for x in node.join]))
+            case EachExample():
+                if id(node) not in self._blocks:
+                    texts = [self._text(node.each_example, _scope_of(x)) for x in self.examples]
+                    self._blocks[id(node)] = node.separator.join(texts)
+                return self._blocks[id(node)]
+            case Field():
+                given = {name: self._text(text, scope) for name, text in node.given.items()}
+                return compiled_field(node.jinja, node.key).fill(scope.row, given)
+        return node
+
+
+def _scope_of(example: ExampleRow) -> _Scope:
+    values = {"question": example.question, "separator": example.separator}
+    return _Scope(example.row, values | {"answer": example.answer, "reason": example.reason or ""})
+
+
+def _arranged(row: Row, columns: Sequence[str], order: Order) -> Row:
+    if len(columns) == 1:
+        return row | {columns[0]: order.arranged(entries_of(row, columns[0]))}
+    return row | dict(zip(columns, order.arranged([row[x] for x in columns]), strict=True))
+
+
+def _relettered(text: LetteredText, marks: Sequence[str], options: Sequence[str]) -> str:
+    parts = [text.stem]
+    for lead, mark, option, gap in zip(text.leads, marks, options, text.gaps, strict=False):
+        parts += [lead.replace(lead.strip("().: \t"), mark.strip("()")), option, gap]
+    return "".join(parts)

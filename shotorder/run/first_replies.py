@@ -1,0 +1,244 @@
+"""Tell from a run's first replies whether the rest are worth asking for, and what would help."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from shotorder import limits
+from shotorder.backends.chat_request import THINKING_TOKENS
+from shotorder.backends.interface import Reply
+from shotorder.errors import brief
+from shotorder.hashing import sha256_text
+from shotorder.plan.experiment import Case, Experiment
+from shotorder.plan.schedule import Cells
+from shotorder.prompt.rubric import Rubric
+from shotorder.prompt.thinking import without_thinking
+from shotorder.run.reply_log import CallKey, ReplyLog
+from shotorder.score.extraction import extracted, json_objects, lines_of
+from shotorder.score.metrics import as_number, as_text
+from shotorder.score.replies import ReplyReader
+from shotorder.store.folder import REPLIES, RunFolder
+from shotorder.store.formats import Answer, Condition, Plan, WrittenRecord
+from shotorder.store.results import planned_records
+from shotorder.study.generation import Generation
+from shotorder.study.judge import Criterion
+from shotorder.study.values import RowId
+
+# As a study file has it.
+Candidate = str | dict[str, str]
+_CUES = "final answer|answer|score|grade|rating|verdict|label|result|category|class"
+_MARKS = [r"#### (.+)", r"\\boxed\{(.+)\}", r"\[\[(.+?)\]\]", r"\[RESULT\] *(.+)"]
+_MOST_CANDIDATES, _DEEPEST = 60, 4
+# Fewer replies than the least say too little to stop a run.
+LEAST_REPLIES, _MOST_REPLIES = 5, 10
+_SHOWN_CHARACTERS = 300
+_MOST_SHOWN = 6
+
+
+def _suggest_extracts(experiment: Experiment, replies: Sequence[tuple[Case, str]]) -> list[str]:
+    """A sentence for the study, or for each criterion, whose replies a candidate mostly reads."""
+    judge, sentences = experiment.dataset.judge, []
+    criteria: Sequence[Criterion | None] = judge.criteria if judge else [None]
+    for criterion in criteria:
+        name = criterion.name if criterion else None
+        own = [x for x in replies if x[0].condition.call or x[0].condition.criterion == name]
+        if found := _best(experiment, own, name):
+            candidate, count, example = found
+            is_own = criterion and (criterion.extract or len(criteria) > 1)
+            place = f"In the criterion {brief(name)}" if is_own else "Under `generation`"
+            sentences.append(
+                f"{place}, this reads {count} of {len(own)}, taking {brief(example)} from the "
+                f"first:\n  extract: {_as_yaml(candidate)}"
+            )
+    return sentences
+
+
+def _best(
+    experiment: Experiment, replies: Sequence[tuple[Case, str]], criterion: str | None
+) -> tuple[Candidate, int, str | None] | None:
+    """The candidate, how many replies it reads, and what it takes from the first of them."""
+    texts = [without_thinking(text) or "" for _, text in replies]
+    cues = "|".join([re.escape(criterion), _CUES]) if criterion else _CUES
+    found = []
+    for candidate in _candidates(texts, cues):
+        settings = Generation.model_validate({"extract": candidate})
+        reader = _reader(experiment, settings, criterion)
+        answers = [reader.read(text, case.item, criterion) for case, text in replies]
+        read = [text for text, each in zip(texts, answers, strict=True) if not each.failure]
+        right = sum(bool(each.correct) for each in answers)
+        path = candidate.get("json") if isinstance(candidate, dict) else candidate
+        is_named = path is None or bool(re.search(cues, path, re.IGNORECASE))
+        # Any line is a free-text answer, so there a line or a key must also be right sometimes.
+        is_credible = is_named or right or not experiment.plan.study.is_free_text
+        if 2 * len(read) > len(replies) and is_credible and settings.extract:
+            is_about = bool(criterion and criterion.casefold() in str(candidate).casefold())
+            result = candidate, len(read), extracted(read[0], settings.extract)
+            found.append(((is_about, is_named, right, len(read)), result))
+    return max(found, key=lambda each: each[0])[1] if found else None
+
+
+def _candidates(texts: list[str], cues: str) -> list[Candidate]:
+    """The most exact come first, and win a tie."""
+    paths = [path for text in texts for each in json_objects(text)[0] for path in _paths(each, [])]
+    patterns = list(_MARKS)
+    for text in texts:
+        patterns += [f"<{x}>\\s*(.+?)\\s*</{x}>" for x in re.findall(f"(?i)<({cues})>", text)]
+        for cue, link in re.findall(rf"(?i)\b({cues})(\**:| is\b)", text):
+            lead = re.escape(cue + link).replace("\\ ", " ")
+            patterns += [rf"{lead}[:*\s]*(.+)", rf"{lead}[:*\s]*([^\s,;]+)"]
+    return [
+        *({"json": path} for path in list(dict.fromkeys(filter(None, paths)))[:_MOST_CANDIDATES]),
+        *({"regex": pattern} for pattern in list(dict.fromkeys(patterns))[:_MOST_CANDIDATES]),
+        "last-line",
+        "first-line",
+    ]
+
+
+def _paths(value: Any, steps: list[str]) -> Iterator[str]:
+    if not isinstance(value, dict):
+        yield ".".join(steps)
+    elif len(steps) < _DEEPEST:
+        for key, each in value.items():
+            yield from _paths(each, [*steps, key])
+
+
+def _reader(experiment: Experiment, tried: Generation, criterion: str | None) -> ReplyReader:
+    """The study's reader with the `extract` of `tried`, for one criterion alone."""
+    dataset, encoder = experiment.dataset, experiment.encoder
+    settings = dataset.study.reply_settings.model_copy(update={"extract": tried.extract})
+    changes: dict[str, Any] = {"generation": settings}
+    if judge := dataset.judge:
+        own = [
+            x.model_copy(update={"extract": None}) for x in judge.criteria if x.name == criterion
+        ]
+        changes["judge"] = judge.model_copy(update={"criteria": own, "autorubric": False})
+    changed = replace(dataset, study=dataset.study.model_copy(update=changes))
+    return ReplyReader(changed, Rubric(changed, encoder.rubric_wording) if judge else None)
+
+
+def _as_yaml(candidate: Candidate) -> str:
+    if isinstance(candidate, str):
+        return candidate
+    [(kind, text)] = candidate.items()
+    if kind == "regex":
+        return "{regex: '" + text.replace("'", "''") + "'}"
+    return f"{{json: {text if re.fullmatch(r'[A-Za-z_][A-Za-z_.]*', text) else json.dumps(text)}}}"
+
+
+def sample_cells(plan: Plan, cells: Cells) -> list[tuple[str, RowId]]:
+    """Cells spread over conditions and items. Not zero-shot's, which show no form to copy."""
+    calling = [x for x in plan.conditions if cells.get(x.name) and x.is_called]
+    names = [each.name for each in calling if each.shots] or [each.name for each in calling]
+    picked = [names[n * len(names) // _MOST_REPLIES] for n in range(_MOST_REPLIES) if names]
+    return list(dict.fromkeys((x, cells[x][n % len(cells[x])]) for n, x in enumerate(picked)))
+
+
+def read(experiment: Experiment, case: Case, reply: Reply) -> Answer:
+    if reply.failure:
+        return Answer(failure=reply.failure)
+    return experiment.reader.read(reply.text, case.item, case.condition.criterion)
+
+
+def excerpt(text: str) -> str:
+    """Quoted on one line, with both ends, since an answer stands at one of them."""
+    if len(text) <= _SHOWN_CHARACTERS:
+        return repr(text)
+    half = _SHOWN_CHARACTERS // 2
+    return f"{text[:half]!r} ... {text[-half:]!r}"
+
+
+def diagnosis(experiment: Experiment, sample: Sequence[tuple[Case, Reply]], run: str) -> str | None:
+    """What is wrong and what to change, if most of `sample` gave no answer. It quotes a reply."""
+    failures = [read(experiment, case, reply).failure for case, reply in sample]
+    counts = Counter(filter(None, failures))
+    if 2 * counts.total() <= len(sample):
+        return None
+    [(commonest, _)] = counts.most_common(1)
+    alike = [pair for pair, why in zip(sample, failures, strict=True) if why == commonest]
+    if commonest == "unparseable":
+        finished = [(case, reply.text) for case, reply in sample if not reply.failure]
+        remedy = _extract_remedy(_suggest_extracts(experiment, finished), run)
+    elif commonest == "cut-off":
+        remedy = _limit_remedy(experiment, [reply for _, reply in alike])
+    else:
+        remedy = "Check the prompt and the model, and run the study into a new folder."
+    kinds = ", ".join(f"{n} {why}" for why, n in counts.most_common())
+    case, reply = alike[0]
+    return (
+        f"{counts.total()} of the first {len(sample)} replies gave no answer ({kinds}). "
+        f"That of {case.location} was:\n  {excerpt(reply.text)}\n{remedy}"
+    )
+
+
+def _extract_remedy(suggestions: list[str], run: str) -> str:
+    lines = suggestions or [
+        "No `extract` that was tried reads them. Write one, or ask for another form of reply."
+    ]
+    again = f"Then `shotorder run STUDY --reuse {run}` reads the saved replies again, with no new"
+    return "\n".join([*lines, f"{again} call for them."])
+
+
+def _limit_remedy(experiment: Experiment, cut_off: list[Reply]) -> str:
+    now = experiment.plan.study.reply_settings.max_tokens
+    is_thinking = any(not (without_thinking(each.text) or "").strip() for each in cut_off)
+    wanted = min(max(4 * now, THINKING_TOKENS if is_thinking else 256), limits.GENERATED_TOKENS)
+    if context := experiment.encoder.tokenization.max_tokens:
+        wanted = min(wanted, context - experiment.longest.request.length)
+    if wanted <= now:
+        return "There is no room for longer replies. Ask for shorter ones, or use fewer examples."
+    cause = "The model seems to spend its tokens on thinking. " if is_thinking else ""
+    return f"{cause}Raise generation.max_tokens from {now} to {wanted}, and run into a new folder."
+
+
+@dataclass(frozen=True)
+class ShownReply:
+    location: str
+    text: str
+    reading: str
+
+
+def smoke_replies(folder: RunFolder) -> Iterator[ShownReply]:
+    """The first reply of the first few records, and the last if there were repairs."""
+    plan, private = folder.plan(), folder.manifest().private_folder
+    if not private or plan.record_kind != "written":
+        return
+    saved = ReplyLog(folder.path / private / REPLIES).saved
+    asked = (
+        (plan.conditions[row], record)
+        for (row, _), record in planned_records(folder, plan)
+        if isinstance(record, WrittenRecord) and record.answers[0].reply_sha256
+    )
+    for condition, record in islice(asked, _MOST_SHOWN):
+        answer, call = record.answers[0], condition.call or condition.name
+        last = len(answer.reply_sha256) - 1
+        for attempt in sorted({0, last}):
+            if reply := saved.get(CallKey(call, record.item, 0, attempt)):
+                reading = "no answer, so it was asked again"
+                if attempt == last:
+                    reading = _reading(plan, condition, answer, reply.text)
+                repair = f", repair {attempt}" if attempt else ""
+                place = f"{condition.name}, item {record.item}{repair}"
+                yield ShownReply(place, excerpt(reply.text), reading)
+
+
+def _reading(plan: Plan, condition: Condition, answer: Answer, reply: str) -> str:
+    if answer.failure:
+        return f"no answer ({answer.failure})"
+    mark = {None: "", True: " (right)", False: " (wrong)"}[answer.correct]
+    if grades := plan.grades(condition):
+        return grades.answers[answer.prediction or 0] + mark
+    # A record has only the hash of its answer, which is one of these.
+    text, settings = without_thinking(reply) or "", plan.study.reply_settings
+    if settings.extract:
+        text = extracted(text, settings.extract) or ""
+    texts = [form(line) or "" for line in lines_of(text) for form in (as_number, as_text)]
+    if isinstance(plan.study.prompt.choices, list):
+        texts += plan.study.prompt.choices
+    for each in texts:
+        if sha256_text(each) == answer.answer_sha256:
+            return excerpt(each) + mark
+    return ("an answer" if answer.prediction is None else f"choice {answer.prediction + 1}") + mark

@@ -1,0 +1,312 @@
+"""Answer each cell with a written reply: ask, repair, and stop a condition that keeps failing."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
+
+from shotorder.backends.chat_request import other_limit_field
+from shotorder.backends.interface import OutageError, Reply, RunnerInfo
+from shotorder.errors import InputError
+from shotorder.hashing import hash_rank, sha256_text
+from shotorder.plan.experiment import Case, Experiment
+from shotorder.plan.schedule import Cells, full_grid
+from shotorder.prompt.encoding import Encoder, ReplyEncoder
+from shotorder.prompt.tokenizer import Tokenizer
+from shotorder.run import first_replies
+from shotorder.run.first_replies import excerpt
+from shotorder.run.method import Job, Method
+from shotorder.run.options import Observer
+from shotorder.run.records import BatchResult, make_written_record
+from shotorder.run.reply_log import CallKey
+from shotorder.run.reply_source import Repairs, ReplySource
+from shotorder.store.formats import Answer, Calls, Manifest, Plan
+from shotorder.store.table import MOST_FAILED
+from shotorder.study.generation import Generation
+from shotorder.study.values import RowId
+
+# So many prompts in a row, with no reply between them, mean that the endpoint is down.
+_TOTAL_OUTAGE = 5
+# Servers differ on whether the tokens that close a turn count towards the limit.
+_SPARE_TOKENS = 8
+SKIPPED = "skipped"
+# Of an answer that an outage took. No record has it.
+_LOST = "lost"
+
+
+class Outages:
+    def __init__(self) -> None:
+        self._errors: dict[CallKey, OutageError] = {}
+        self._streak: set[tuple[str, RowId]] = set()
+        self._lock = threading.Lock()
+
+    def __contains__(self, key: CallKey) -> bool:
+        return key in self._errors
+
+    def add(self, key: CallKey, error: OutageError) -> None:
+        with self._lock:
+            self._errors[key] = error
+            self._streak.add((key.call, key.item))
+
+    def end_streak(self) -> None:
+        with self._lock:
+            self._streak.clear()
+
+    def refuse_total(self, concurrency: int) -> None:
+        if len(self._streak) >= max(_TOTAL_OUTAGE, concurrency):
+            if all(error.reply.failure == "http-429" for error in [*self._errors.values()]):
+                raise self._error(
+                    "The endpoint's rate limit doesn't lift, so the run stopped. Resume later, or "
+                    "with a lower --concurrency"
+                )
+            raise self._error("The endpoint seems to be down, so the run stopped")
+
+    def refuse_any(self) -> None:
+        if self._errors:
+            raise self._error("The run is incomplete, though all else is done")
+
+    def _error(self, lead: str) -> InputError:
+        with self._lock:
+            errors = list(self._errors.values())
+        counts = Counter(each.reply.failure for each in errors)
+        kinds = ", ".join(f"{n:,} {why}" for why, n in counts.most_common())
+        slow = " A slow model needs a longer --timeout." if "time-out" in counts else ""
+        return InputError(
+            f"{lead}. Calls that outlasted their retries: {kinds}. The last was {errors[-1]}.\n"
+            "Resuming asks for them again. With --accept-outages, those that fail again count as "
+            f"failed answers.{slow}"
+        )
+
+
+class ReplyNotes:
+    def __init__(self, observer: Observer, settings: Generation) -> None:
+        self._observer, self._settings = observer, settings
+        self._told: set[str] = set()
+        self._lock = threading.Lock()
+
+    def hear(self, case: Case, reply: Reply) -> None:
+        if reply.failure not in (None, "cut-off") and reply.text:
+            said = f"{case.location} failed with {reply.failure}: {excerpt(reply.text)}"
+            self._tell(str(reply.failure), said)
+        limit, field = self._settings.max_tokens, self._settings.limit_field
+        other = other_limit_field(self._settings)
+        if reply.limit_field:
+            self._tell("switch", f"The endpoint rejects {field}, so the limit is sent as {other}.")
+        elif reply.usage and reply.usage.completion_tokens > limit + _SPARE_TOKENS:
+            self._tell(
+                "limit",
+                f"The endpoint wrote {reply.usage.completion_tokens:,} tokens despite {field}: "
+                f"{limit:,}. Such replies are read, and cost more. It may heed "
+                f"generation.limit_field: {other}.",
+            )
+
+    def _tell(self, kind: str, text: str) -> None:
+        with self._lock:
+            if kind not in self._told:
+                self._told.add(kind)
+                self._observer.note(f"Warning: {text}")
+
+
+@dataclass(frozen=True)
+class Written(Method):
+    settings: Generation
+    needs = "generate"
+
+    def encoder(self, tokenizer: Tokenizer | None) -> Encoder:
+        return ReplyEncoder(tokenizer, self.settings.max_tokens)
+
+    def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
+        calls = _count_calls(experiment.plan, full_grid(experiment.plan).cells)
+        return f"Calls to make: {calls:,}, without repairs."
+
+    def begin(self, manifest: Manifest, info: RunnerInfo, verify: str | int) -> None:
+        manifest.engine, manifest.calls = info.engine, Calls()
+
+    def answer(self, job: Job, cells: Cells, missing: Cells) -> Generator[BatchResult, None, None]:
+        calls = _count_calls(job.experiment.plan, missing)
+        repairs = self.settings.attempts - 1
+        more = f", and up to {repairs} more to repair each bad reply" if repairs else ""
+        job.observer.note(f"Calls to make: {calls:,}{more}.")
+        yield from _Caller(job, self.settings, cells, missing).answer()
+
+    def project(
+        self, experiment: Experiment, smoke: Manifest, info: RunnerInfo, verified_tokens: int
+    ) -> dict[str, float]:
+        records = len(experiment.plan.items) * len(experiment.plan.conditions)
+        return {
+            "scoring_seconds": smoke.scoring_seconds * records / smoke.records,
+            "verifying_seconds": 0.0,
+            "memory_gib": smoke.peak_memory_gib,
+        }
+
+
+def _count_calls(plan: Plan, cells: Cells) -> int:
+    calling = [each.name for each in plan.conditions if each.is_called]
+    return sum(len(cells.get(name, ())) for name in calling) * plan.study.repeats
+
+
+@dataclass
+class _Pending:
+    """One prompt, until each of its repeats is answered."""
+
+    # The condition that makes the call, then any others that read its reply.
+    cases: list[Case]
+    # By repeat: an answer for each case.
+    answers: dict[int, list[Answer]] = field(default_factory=dict)
+
+
+class _Caller:
+    def __init__(self, job: Job, settings: Generation, cells: Cells, missing: Cells) -> None:
+        self._job, self._experiment, self._settings = job, job.experiment, settings
+        self._cells = cells
+        self._missing = {name: set(missing.get(name, ())) for name in cells}
+        self._failures: Counter[str] = Counter()
+        self._replies, self._outages = ReplySource(job, settings), Outages()
+        self._concurrency, self._is_over = job.executor.info.concurrency, False
+        self._pool = ThreadPoolExecutor(self._concurrency)
+        self._running: dict[Future[list[Answer]], tuple[_Pending, int]] = {}
+        self._notes = ReplyNotes(job.observer, settings)
+        self._sample = first_replies.sample_cells(job.experiment.plan, cells)
+        # Skip the early check on resume: the user has seen its result and chose to continue.
+        is_seen = all(CallKey(*cell, 0, 0) in self._replies.log.saved for cell in self._sample)
+        manifest = job.attempt.manifest
+        self._is_judged = manifest.resumes > 0 and is_seen
+
+    def answer(self) -> Iterator[BatchResult]:
+        plan, started = self._experiment.plan, time.perf_counter()
+        try:
+            for done in self._answered():
+                result = BatchResult(scoring_seconds=time.perf_counter() - started)
+                started += result.scoring_seconds
+                for position, case in enumerate(done.cases):
+                    answers = [done.answers[repeat][position] for repeat in sorted(done.answers)]
+                    is_lost = any(answer.failure == _LOST for answer in answers)
+                    if self._is_missing(case) and not is_lost:
+                        result.add(case, make_written_record(plan, case, answers))
+                yield result
+        finally:
+            self._is_over = True
+            # This waits for calls in flight, so that their replies are saved too.
+            self._pool.shutdown()
+            if calls := self._job.attempt.manifest.calls:
+                self._replies.log.write_totals(calls)
+        self._outages.refuse_any()
+
+    def _is_missing(self, case: Case) -> bool:
+        return case.item.id in self._missing[case.condition.name]
+
+    def _turns(self) -> Iterator[tuple[_Pending, int]]:
+        """Each prompt and repeat in the order of asking: item by item, and shuffled within one.
+
+        A model that drifts over time then affects all conditions alike.
+        """
+        readers: dict[str, list[str]] = {}
+        for condition in self._experiment.plan.conditions:
+            if condition.name in self._cells:
+                readers.setdefault(condition.call or condition.name, []).append(condition.name)
+        calls_of: dict[RowId, list[str]] = {}
+        for call, names in readers.items():
+            # Earlier failures decide whether a condition stops, so saved cells are read again.
+            for item in self._cells[call] if any(map(self._missing.get, names)) else ():
+                calls_of.setdefault(item, []).append(call)
+        for item, calls in calls_of.items():
+            turns = product(calls, range(self._settings.repeats))
+            prompts: dict[str, _Pending] = {}
+            for call, repeat in sorted(turns, key=partial(hash_rank, item)):
+                if call not in prompts:
+                    prompts[call] = _Pending(
+                        [self._experiment.case(x, item) for x in readers[call]]
+                    )
+                yield prompts[call], repeat
+
+    def _answered(self) -> Iterator[_Pending]:
+        """Yield each prompt once its repeats are answered or skipped."""
+        for pending, repeat in self._turns():
+            while len(self._running) >= self._concurrency:
+                yield from self._finished()
+            self._outages.refuse_total(self._concurrency)
+            is_due = any(map(self._is_missing, pending.cases))
+            may_call = is_due and not self._has_stopped(pending.cases[0].condition.name)
+            future = self._pool.submit(self._settle_all, pending.cases, repeat, may_call)
+            self._running[future] = pending, repeat
+        while self._running:
+            yield from self._finished()
+
+    def _finished(self) -> Iterator[_Pending]:
+        for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+            pending, repeat = self._running.pop(future)
+            pending.answers[repeat] = answers = future.result()
+            self._failures[pending.cases[0].condition.name] += self._has_failed(answers[0])
+            if len(pending.answers) == self._settings.repeats:
+                yield pending
+
+    def _has_stopped(self, call: str) -> bool:
+        # A search counts a failure as wrong, and which calls a stop would skip depends on timing.
+        if self._experiment.plan.is_of_search:
+            return False
+        return self._failures[call] > MOST_FAILED * len(self._cells[call]) * self._settings.repeats
+
+    def _settle_all(self, cases: list[Case], repeat: int, may_call: bool) -> list[Answer]:
+        return [self._settle(case, repeat, may_call) for case in cases]
+
+    def _has_failed(self, answer: Answer) -> bool:
+        """The first answer that failed or needed a repair also has the first replies judged."""
+        has_failed = answer.failure not in (None, SKIPPED, _LOST)
+        needed_repair = len(answer.reply_sha256) > (0 if answer.failure else 1)
+        if (has_failed or needed_repair) and not self._is_judged:
+            self._is_judged = True
+            self._judge_first_replies()
+        return has_failed
+
+    def _judge_first_replies(self) -> None:
+        def first_reply(case: Case) -> Reply | None:
+            key = CallKey(case.condition.name, case.item.id, 0, 0)
+            return self._get(case, key, [], self._is_missing(case))
+
+        # A call in flight could be one of these.
+        wait(self._running)
+        cases = [self._experiment.case(*cell) for cell in self._sample]
+        replies = zip(cases, self._pool.map(first_reply, cases), strict=True)
+        sample, attempt = [(case, reply) for case, reply in replies if reply], self._job.attempt
+        problem = first_replies.diagnosis(self._experiment, sample, str(attempt.folder.path))
+        if problem and (attempt.manifest.smoke or len(sample) < first_replies.LEAST_REPLIES):
+            self._job.observer.note(f"Warning: {problem}")
+        elif problem:
+            raise InputError(f"{problem}\nOr resume, which goes on with the study as it is.")
+
+    def _settle(self, case: Case, repeat: int, may_call: bool) -> Answer:
+        """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
+        condition, reader = case.condition, self._experiment.reader
+        hashes: list[str] = []
+        repairs: Repairs = []
+        for attempt in range(self._settings.attempts):
+            key = CallKey(condition.call or condition.name, case.item.id, repeat, attempt)
+            reply = self._get(case, key, repairs, may_call)
+            if reply is None:
+                return Answer(
+                    failure=_LOST if key in self._outages else SKIPPED, reply_sha256=hashes
+                )
+            hashes.append(sha256_text(f"{reply.failure or ''}\n{reply.text}"))
+            answer = first_replies.read(self._experiment, case, reply)
+            repair = answer.failure and reader.repair_prompt(answer.failure, condition.criterion)
+            if not repair:
+                break
+            repairs.append((reply.text, repair))
+        answer.reply_sha256 = hashes
+        return answer
+
+    def _get(self, case: Case, key: CallKey, repairs: Repairs, may_call: bool) -> Reply | None:
+        may_call = may_call and not self._is_over and key not in self._outages
+        try:
+            reply = self._replies.get(case, key, repairs, may_call)
+        except OutageError as outage:
+            self._outages.add(key, outage)
+            return None
+        if reply and may_call:
+            self._outages.end_streak()
+            self._notes.hear(case, reply)
+        return reply

@@ -1,0 +1,1 @@
+"""Read a written reply, and say whether its answer is right."""

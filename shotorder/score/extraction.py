@@ -1,0 +1,126 @@
+"""`extract`: take the answer's text out of a longer reply. Each gives None if it finds none."""
+
+import json
+import re
+from typing import Any
+
+from shotorder.score import forms as forms
+from shotorder.study.generation import Extract, Finder, last_match
+
+
+def extracted(reply: str, extract: Extract) -> str | None:
+    if isinstance(extract, Finder):
+        if extract.regex is not None:
+            return _by_regex(reply, extract.regex)
+        return _by_json(reply, str(extract.path))
+    lines = lines_of(reply)
+    if not lines:
+        return None
+    return lines[0] if extract == "first-line" else lines[-1]
+
+
+def lines_of(reply: str) -> list[str]:
+    """Without blank lines, and the fences around code."""
+    lines = [line.strip() for line in reply.splitlines()]
+    return [x for x in lines if x and (not x.startswith(forms.FENCE) or x.count(forms.FENCE) > 1)]
+
+
+def _by_regex(reply: str, pattern: str) -> str | None:
+    """The first group of the last match, made whole: `(\\d)` on 4.5 gives 4.5, as 4 wasn't said."""
+    found = last_match(pattern, reply)
+    group = 1 if found and found.re.groups else 0
+    if not found or not found[group]:
+        return None
+    start, end = found.span(group)
+
+    def is_spelt_out(left: int, right: int) -> bool:
+        """Whether the pattern itself asks for this text, as `(\\d)/5` does and `.*` doesn't."""
+        blanked = forms.JOINING.sub(forms.BLANK, reply[left:right])
+        other = last_match(pattern, reply[:left] + blanked + reply[right:])
+        return not other or other.span(group) != (start, end)
+
+    left, right = _whole(reply, start, end)
+    may_cut_start = found.start() < start and not forms.INSIDE_NUMBER.match(reply, start)
+    may_cut_end = end < found.end() and not forms.INSIDE_NUMBER.match(reply, end)
+    if left < start and may_cut_start and is_spelt_out(left, start):
+        left = start
+    if end < right and may_cut_end and is_spelt_out(end, right):
+        right = end
+    return reply[left:right]
+
+
+def _whole(reply: str, start: int, end: int) -> tuple[int, int]:
+    """The span, with the rest of any number or word that its ends cut."""
+
+    def is_letter(position: int) -> bool:
+        return bool(forms.LETTER.match(reply, position))
+
+    if reply[start].isdigit() or is_letter(start):
+        starts = forms.WORD_STARTS if is_letter(start) else forms.NUMBER_STARTS
+        before = starts.search(reply[max(0, start - forms.REACH) : start])
+        start -= len(before[0]) if before else 0
+    if reply[end - 1].isdigit() or is_letter(end - 1):
+        goes_on = forms.WORD_GOES_ON if is_letter(end - 1) else forms.NUMBER_GOES_ON
+        after = goes_on.match(reply, end)
+        end += len(after[0]) if after else 0
+    return start, end
+
+
+def _by_json(reply: str, path: str) -> str | None:
+    """The value at `path`, if all the reply's objects that have one agree, and the rest of it."""
+    documents, rest = json_objects(reply)
+    given = [value for each in documents if (value := _at(each, path)) is not None]
+    if not given or any(value != given[0] for value in given):
+        return None
+    value = str(given[0]).lower() if isinstance(given[0], bool) else given[0]
+    if not isinstance(value, str):
+        return None
+    strays = re.findall(forms.STRAY_VALUE.format(re.escape(path.rpartition(".")[2])), rest)
+    return value if all(value.startswith("".join(each)) for each in strays) else None
+
+
+def json_objects(reply: str) -> tuple[list[Any], str]:
+    """The outermost JSON objects, with each number as the text that spells it, and what is left."""
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=str, strict=False, object_pairs_hook=_without_conflicts
+    )
+    documents, rest, position, last_end = [], [], 0, 0
+    while start := forms.OBJECT_START.search(reply, position):
+        try:
+            document, position = decoder.raw_decode(reply, start.start())
+        except (ValueError, RecursionError):
+            # What lies inside a broken object could be a sub-score.
+            position = _past_braces(reply, start.start())
+        else:
+            documents.append(document)
+            rest.append(reply[last_end : start.start()])
+            last_end = position
+    return documents, "{}".join([*rest, reply[last_end:]])
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key with two values gets both as a list, which is no answer."""
+    document: dict[str, Any] = {}
+    for key, value in pairs:
+        document[key] = value if document.get(key, value) == value else [document[key], value]
+    return document
+
+
+def _past_braces(text: str, start: int) -> int:
+    depth = 0
+    for position in range(start, len(text)):
+        depth += {"{": 1, "}": -1}.get(text[position], 0)
+        if depth == 0:
+            return position + 1
+    return len(text)
+
+
+def _at(value: Any, path: str) -> Any:
+    """`path` is keys and list positions, joined by dots."""
+    for step in path.split("."):
+        if isinstance(value, list):
+            value = {str(position): entry for position, entry in enumerate(value)}
+        if not isinstance(value, dict):
+            return None
+        value = value.get(step)
+    return value

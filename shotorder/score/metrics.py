@@ -1,0 +1,127 @@
+"""The metrics for free text. Each turns a reply's line into an answer, and says if it is right."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from fractions import Fraction
+
+from shotorder.score import forms as forms
+
+
+def undecorated(text: str) -> str:
+    """On one line, without Markdown, quotation marks or TeX around it, or a closing full stop."""
+    text = unicodedata.normalize("NFC", text).translate(forms.SAME_MARKS)
+    text = forms.TEX_THOUSANDS.sub(",", forms.BOLD.sub(r"\2", " ".join(text.split())))
+    for _ in range(forms.MOST_WRAPPERS):
+        text = _unwrapped(forms.FULL_STOP.sub("", text))
+    return text
+
+
+def _unwrapped(text: str) -> str:
+    for opening, closing in forms.WRAPPERS:
+        inside = text[len(opening) : -len(closing)]
+        if text == opening + inside + closing and inside.strip() and opening not in inside:
+            return inside.strip()
+    return text
+
+
+def _without_lead_in(text: str) -> str:
+    """Undecorated, and without an opening "The answer is"."""
+    return undecorated(forms.LEAD_IN.sub("", undecorated(text)))
+
+
+def as_text(text: str) -> str:
+    """Without case, decoration, a leading article, or the commas and full stops among words."""
+    text = forms.ARTICLE.sub("", _without_lead_in(text).casefold())
+    if forms.ONE_GROUPED_NUMBER.fullmatch(text):
+        text = text.replace(",", "")
+    return forms.ABBREVIATION.sub("", forms.WORD_BREAK.sub(" ", text))
+
+
+def as_number(text: str) -> str | None:
+    """One spelling of the value, if `text` is a number with at most a currency and a unit.
+
+    A percentage keeps its sign, since 50% is neither 50 nor, to every reader, 0.5.
+    """
+    text = _without_lead_in(text).casefold()
+    found = forms.AMOUNT.fullmatch(text) if len(text) <= forms.LONGEST_AMOUNT else None
+    if (
+        not found
+        or forms.CHANGES_VALUE.search(found["unit"])
+        or (found["sign"] and found["late_sign"])
+    ):
+        return None
+    if found["grouped"]:
+        value = Fraction(found["grouped"].replace(",", ""))
+    else:
+        value = Fraction(found["plain"] or found["comma"].replace(",", "."))
+    if "-" in (found["sign"], found["late_sign"]):
+        value = -value
+    return f"{value}%" if found["percent"] else str(value)
+
+
+def _unit_of(amount: str) -> str:
+    """The words after the number, with no plural s. Empty if there are none."""
+    found = forms.AMOUNT.fullmatch(_without_lead_in(amount).casefold())
+    return found["unit"].removesuffix("s") if found else ""
+
+
+class TextMetric(ABC):
+    """`labels` are the item's accepted answers, as the data has them."""
+
+    @abstractmethod
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        """The form in which answers are compared and hashed. None if the line can't be read."""
+
+    def right_answers(self, labels: Sequence[str]) -> list[str] | None:
+        """All answers that are right, if they can be listed. An audit then needs no reply."""
+        return None
+
+    def is_right(self, answer: str, labels: Sequence[str]) -> bool:
+        return answer in (self.right_answers(labels) or ())
+
+
+class SameText(TextMetric):
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        answer, right = as_text(line), self.right_answers(labels)
+        if answer in right:
+            return answer
+        says_more = not is_extracted and _says_more(line, right)
+        return None if says_more or not any(map(str.isalnum, answer)) else answer
+
+    def right_answers(self, labels: Sequence[str]) -> list[str]:
+        return list(map(as_text, labels))
+
+
+class SameNumber(SameText):
+    """An item whose labels are no numbers is matched as text."""
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        numbers, answer = _numbers(labels), as_number(line)
+        if not numbers:
+            return super().answer(line, labels, is_extracted)
+        # 50% could be meant as 50 or as 0.5.
+        if not answer or all(answer.endswith("%") != number.endswith("%") for number in numbers):
+            return None
+        # 2 hours isn't 2 minutes, and 120 minutes may be.
+        units = {_unit_of(label) for label in labels if as_number(label)}
+        return None if _unit_of(line) and not units & {"", _unit_of(line)} else answer
+
+    def right_answers(self, labels: Sequence[str]) -> list[str]:
+        return _numbers(labels) or super().right_answers(labels)
+
+
+def _numbers(labels: Sequence[str]) -> list[str]:
+    return list(filter(None, map(as_number, labels)))
+
+
+def _says_more(line: str, right: list[str]) -> bool:
+    """Whether `line` is a sentence or a structure, which no label would equal even if right."""
+    if forms.MORE_THAN_AN_ANSWER.search(_without_lead_in(line)):
+        return True
+    words = as_text(line)
+    return bool(forms.SENTENCE.search(words)) and any(f" {x} " in f" {words} " for x in right)
+
+
+# By `generation.match`.
+METRICS: dict[str, TextMetric] = {"text": SameText(), "number": SameNumber()}

@@ -1,0 +1,208 @@
+"""A written reply is right, wrong or unreadable. What could mean two things is no answer."""
+
+import re
+import string
+from copy import copy
+from functools import lru_cache
+from typing import Any
+
+from shotorder.data.dataset import Dataset
+from shotorder.data.rows import Item
+from shotorder.data.task_marking import ExactMatch, Marking
+from shotorder.errors import InputError, first_line, registered
+from shotorder.hashing import sha256_text
+from shotorder.prompt.rubric import Choices, Rubric
+from shotorder.prompt.thinking import without_thinking
+from shotorder.score.extraction import extracted, lines_of
+from shotorder.score.metrics import METRICS, as_text, undecorated
+from shotorder.score.picking import Picker
+from shotorder.store.formats import Answer
+from shotorder.study import wording
+from shotorder.study.generation import Finder
+
+
+def _read_task_reply(dataset: Dataset, reply: str, item: Item, is_cut_off: bool) -> Answer:
+    marking, text = dataset.marking(item.row), without_thinking(reply)
+    if text is None:
+        return Answer(failure="cut-off")
+    text = text if text == reply else text.lstrip()
+    for stop in marking.until:
+        text, found, _ = text.partition(stop)
+        is_cut_off = is_cut_off and not found
+    filtered = _filtered(marking, text, item)
+    if filtered is not None:
+        answer = _compared(filtered, marking.metric)
+        is_right = answer in _task_answers(marking, item)
+        if is_right or (filtered.strip() and filtered not in marking.fallbacks):
+            return Answer(answer_sha256=sha256_text(answer), correct=is_right)
+    failure = "unparseable" if text.strip() else "empty"
+    return Answer(failure="cut-off" if is_cut_off else failure)
+
+
+def _task_answers(marking: Marking, item: Item) -> list[str]:
+    return [_compared(label, marking.metric) for label in item.accepted]
+
+
+def _filtered(marking: Marking, text: str, item: Item) -> str | None:
+    replies: Any = [[text]]
+    try:
+        for step in marking.filters:
+            replies = list(step.apply(replies, [dict(item.row)]))
+    except Exception as error:  # A filter can be the task's own code.
+        raise InputError(f"The filter {marking.filter_name} failed: {first_line(error)}") from None
+    (result,) = replies
+    # Without `take_first`, it is still a list of one.
+    if isinstance(result, list) and len(result) == 1:
+        (result,) = result
+    if not isinstance(result, str | None):
+        raise InputError(
+            f"The filter {marking.filter_name} gives a {type(result).__name__}, and only a text "
+            "can be compared. Name another in generation.filter."
+        )
+    return result
+
+
+def _compared(text: str, metric: ExactMatch) -> str:
+    for pattern in metric.regexes_to_ignore or []:
+        text = re.sub(pattern, "", text)
+    if metric.ignore_case:
+        text = text.lower()
+    if metric.ignore_punctuation:
+        text = text.translate(str.maketrans("", "", string.punctuation))
+    if metric.ignore_numbers:
+        text = text.translate(str.maketrans("", "", string.digits))
+    return text
+
+
+class ReplyReader:
+    def __init__(self, dataset: Dataset, rubric: Rubric | None) -> None:
+        self._dataset, self._study, self._rubric = dataset, dataset.study, rubric
+        self._settings = dataset.study.reply_settings
+        self._metric = registered(METRICS, self._settings.match or "text", "generation.match")
+        self._is_free_text = self._study.is_free_text
+
+    def for_free_text(self) -> "ReplyReader":
+        """A reader that compares a reply with the label's text, even if the study has choices."""
+        reader = copy(self)
+        reader._is_free_text = True
+        return reader
+
+    def right_answers(self, item: Item) -> list[str] | None:
+        """Of free text, in the form that is hashed. None if the metric can't list them."""
+        if self._study.task:
+            return _task_answers(self._dataset.marking(item.row), item)
+        return self._metric.right_answers(item.accepted)
+
+    def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
+        """The answer in a finished reply, marked against the item's label."""
+        if self._study.task:
+            return _read_task_reply(self._dataset, reply, item, is_cut_off=False)
+        text = without_thinking(reply)
+        if text is None:
+            return Answer(failure="cut-off")
+        if not text.strip():
+            return Answer(failure="empty")
+        if self._rubric and criterion:
+            answer = self._grade(text, item, self._rubric, criterion)
+        elif self._is_free_text:
+            answer = self._free_text(text, item)
+        else:
+            answer = self._choice(text, item)
+        return answer or Answer(failure="unparseable")
+
+    def repair_prompt(self, failure: str, criterion: str | None) -> str | None:
+        """What to say after a reply that failed in this way, or None if asking again is no use."""
+        rubric = self._rubric
+        if failure not in ("empty", "cut-off", "unparseable"):
+            return None
+        if self._study.has_custom_reply_form:
+            return "That reply can't be read. Reply again, in the form that was asked for."
+        if not rubric:
+            return "Reply again, with the answer alone on one short line."
+        if rubric.is_one_call:
+            return f"That reply can't be read. {wording.ALL_GRADES}"
+        answers = ", ".join(rubric.criteria[criterion or ""].answers)
+        return (
+            "That reply can't be read. "
+            f"Reply with exactly one of these, and nothing else: {answers}"
+        )
+
+    def _grade(self, text: str, item: Item, rubric: Rubric, criterion: str) -> Answer | None:
+        """Where one reply grades all criteria, it must grade each."""
+        grades = {
+            each.criterion.name: self._position(text, item, each, rubric.is_one_call)
+            for each in rubric.as_asked(criterion, item.spellings)
+        }
+        grade = grades[criterion]
+        if grade is None or None in grades.values():
+            return None
+        is_right = None if item.gold is None else grade == item.gold
+        value = rubric.criteria[criterion].values[grade]
+        return Answer(prediction=grade, score=value, correct=is_right)
+
+    def _position(self, text: str, item: Item, choices: Choices, is_one_call: bool) -> int | None:
+        criterion = choices.criterion
+        top = criterion.scale.max if criterion.scale else None
+        picker = _picker(tuple(choices.said.items()), (criterion.name, _cue(item)), top)
+        if extract := criterion.extract or self._settings.extract:
+            return picker.in_extract(extracted(text, extract) or "", text)
+        if not is_one_call:
+            return picker.in_reply(text)
+        lead = undecorated(criterion.name).casefold() + ":"
+        lines = [undecorated(line.lstrip("#-")).removeprefix("* ") for line in lines_of(text)]
+        own = [line for line in lines if line.casefold().startswith(lead)]
+        return picker.in_reply(own[0].split(":", lead.count(":"))[-1]) if len(own) == 1 else None
+
+    def _choice(self, text: str, item: Item) -> Answer | None:
+        # A text that is listed twice counts where it is right.
+        spellings = {choice: position for position, choice in enumerate(item.choices)}
+        spellings[item.choices[item.gold or 0]] = item.gold or 0
+        spellings |= item.spellings
+        picker = _picker(tuple(spellings.items()), (_cue(item),), None)
+        if extract := self._settings.extract:
+            position = picker.in_extract(extracted(text, extract) or "", text)
+        else:
+            position = picker.in_reply(self._before_reason(text))
+        if position is None:
+            return None
+        digest = sha256_text((item.meanings or item.choices)[position])
+        return Answer(prediction=position, answer_sha256=digest, correct=position == item.gold)
+
+    def _free_text(self, text: str, item: Item) -> Answer | None:
+        extract = self._settings.extract
+        lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
+        if len(lines) != 1:
+            return None
+        line = lines[0]
+        if as_text(line) not in map(as_text, item.accepted):
+            line = _after_cue(line, item)
+        answer = self._metric.answer(line, item.accepted, isinstance(extract, Finder))
+        if answer is None:
+            return None
+        is_right = self._metric.is_right(answer, item.accepted)
+        return Answer(answer_sha256=sha256_text(answer), correct=is_right)
+
+    def _before_reason(self, text: str) -> str:
+        """Examples that give a reason teach the model to give one in the same way."""
+        separator = self._study.prompt.reason_separator
+        if separator and (self._study.examples.reason or separator.strip()):
+            return text.strip().partition(separator)[0]
+        return text
+
+
+def _cue(item: Item) -> str:
+    """The word that the template ends with, such as Sentiment, which a model often repeats."""
+    last = item.question.rstrip().rpartition("\n")[2]
+    return last[:-1] if last.endswith(":") else ""
+
+
+def _after_cue(line: str, item: Item) -> str:
+    label, colon, rest = undecorated(line).partition(": ")
+    return rest if label and colon and label.casefold() == _cue(item).casefold() else line
+
+
+@lru_cache(maxsize=1024)
+def _picker(
+    spellings: tuple[tuple[str, int], ...], labels: tuple[str, ...], top: float | None
+) -> Picker:
+    return Picker(dict(spellings), labels, top)

@@ -1,0 +1,131 @@
+"""How far raters agree with each other, and with people. NaN is a missing answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from shotorder.store.table import Array
+
+# The gate's intervals are 90%, so that each of its one-sided claims holds at 95%.
+_UPPER_END = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    items: int
+
+
+def mean_over_items(values: Array) -> Estimate | None:
+    """With Student's interval. None with under two items."""
+    known = values[np.isfinite(values)]
+    if (n := len(known)) < 2:
+        return None
+    mean, half = known.mean(), stdtrit(n - 1, _UPPER_END) * known.std(ddof=1) / np.sqrt(n)
+    # Rounded, so that a shift of just the limit doesn't pass or fail by its last bit.
+    value, low, high = (round(float(x), 9) + 0.0 for x in (mean, mean - half, mean + half))
+    return Estimate(value, low, high, n)
+
+
+def _counts(answers: Array) -> Array:
+    """From (rater, item) to (item, distinct answer)."""
+    raters, items = np.nonzero(np.isfinite(answers))
+    kinds, kind_of = np.unique(answers[raters, items], return_inverse=True)
+    counts = np.zeros((answers.shape[1], len(kinds)))
+    np.add.at(counts, (items, kind_of), 1)
+    return counts
+
+
+def krippendorff_alpha(answers: Array, is_nominal: bool = False) -> Estimate | None:
+    """Of (rater, item). None where the answers that can be paired are all the same.
+
+    The interval is the jackknife's over items, on the logarithm of 1 - alpha.
+    """
+    answers = answers[:, np.isfinite(answers).sum(0) > 1]
+    if answers.shape[1] < 2 or np.nanmin(answers) == np.nanmax(answers):
+        return None
+    sizes = np.isfinite(answers).sum(0)
+    # A name is a vector with a single 1, so both distances are squared differences.
+    if is_nominal:
+        sums, squares = _counts(answers), sizes
+    else:
+        centred = np.nan_to_num(answers - np.nanmean(answers))
+        sums, squares = centred.sum(0)[:, None], np.sum(centred**2, 0)
+    within = np.maximum(squares - np.sum(sums**2, 1) / sizes, 0) * sizes / (sizes - 1)
+
+    def disagreement(within: Array, sums: Array, squares: Array, n: Array) -> Array:
+        return np.asarray(within / n * (n - 1) / (squares - np.sum(sums**2, -1) / n))
+
+    parts = within, sums, squares, sizes
+    whole, items = float(disagreement(*(each.sum(0) for each in parts))), len(sizes)
+    if round(whole, 12) == 0:
+        return Estimate(1, 1, 1, items)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        left_out = disagreement(*(each.sum(0) - each for each in parts))
+        spread = stdtrit(items - 1, _UPPER_END) * np.std(left_out) * np.sqrt(items - 1) / whole
+    # Where one item holds all the variety, nothing is known.
+    if not spread < np.log(1e6):
+        return Estimate(1 - whole, -1, 1, items)
+    low, high = 1 - whole * np.exp([spread, -spread])
+    return Estimate(1 - whole, max(-1, float(low)), float(high), items)
+
+
+def mean_gaps(answers: Array, is_nominal: bool = False) -> Array:
+    """For each item of (rater, item): the mean distance between two of its answers."""
+    sizes = np.isfinite(answers).sum(0)
+    if is_nominal:
+        total = (sizes**2 - np.sum(_counts(answers) ** 2, 1)) / 2
+    else:
+        weights = 2 * np.arange(len(answers))[:, None] - sizes + 1
+        total = np.nansum(weights * np.sort(answers, 0), 0)
+    return np.where(sizes > 1, total / np.maximum(sizes * (sizes - 1) / 2, 1), np.nan)
+
+
+def kappa(answers: Array, gold: Array, is_nominal: bool = False) -> float | None:
+    """Cohen's, of paired answers: quadratically weighted, or unweighted for names."""
+    if is_nominal:
+        own, theirs = _counts(np.stack([answers, gold], 1)) / len(gold)
+        seen, by_chance = np.mean(answers != gold), 1 - own @ theirs
+    else:
+        seen = np.mean((answers - gold) ** 2)
+        by_chance = answers.var() + gold.var() + (answers.mean() - gold.mean()) ** 2
+    return float(1 - seen / by_chance) if round(by_chance, 12) else None
+
+
+def kappa_by_item(answers: Array, gold: Array, is_nominal: bool = False) -> Array:
+    """Of (rater, item): values whose mean is kappa, and whose spread gives its interval.
+
+    NaN for an item with no answer or label, and for all where the labels are all the same.
+    """
+    found, is_paired = np.full(len(gold), np.nan), np.isfinite(answers - gold).any(0)
+    answers, gold = answers[:, is_paired], gold[is_paired]
+    if len(np.unique(gold)) < 2:
+        return found
+    # Each item's mean answer and its label as vectors, and their mean squares.
+    if is_nominal:
+        own = _counts(np.vstack([answers, gold]))
+        theirs = np.unique(np.r_[answers[np.isfinite(answers)], gold]) == gold[:, None]
+        own = (own - theirs) / np.isfinite(answers).sum(0)[:, None]
+        own_squares = their_squares = np.ones(len(gold))
+    else:
+        own, theirs = np.nanmean(answers, 0)[:, None], gold[:, None]
+        own_squares, their_squares = np.nanmean(answers**2, 0), gold**2
+    seen = own_squares + their_squares - 2 * np.sum(own * theirs, 1)
+    to_any_label = own_squares + their_squares.mean() - 2 * own @ theirs.mean(0)
+    to_any_answer = own_squares.mean() + their_squares - 2 * theirs @ own.mean(0)
+    by_chance = to_any_label.mean()
+    ratio = seen.mean() / by_chance
+    influence = seen - ratio * (to_any_label + to_any_answer - by_chance)
+    found[is_paired] = 1 - ratio - influence / by_chance
+    return found
+
+
+def spearman(answers: Array, gold: Array) -> float | None:
+    if not (np.ptp(answers) and np.ptp(gold)):
+        return None
+    from scipy.stats import spearmanr  # Slow to import, and many runs never get here.
+
+    return float(spearmanr(answers, gold).statistic)

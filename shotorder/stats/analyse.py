@@ -1,0 +1,151 @@
+"""The analysis of one run, which the report's sentences, tables and figures all read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shotorder.stats import effects, ranking, remedies, sources
+from shotorder.stats.document import INLINE
+from shotorder.stats.factor_effects import FactorEffect, StudySize, factor_effects, study_size
+from shotorder.stats.factors import LevelMean, fixed_factors, level_means
+from shotorder.stats.positions import PositionBias, position_biases
+from shotorder.stats.ranking import BestByAccuracy, BestCondition, Ranking
+from shotorder.stats.remedies import RemedyResult
+from shotorder.stats.zero_shot import ExamplesEffect, examples_effect
+from shotorder.store.formats import Confirmation
+from shotorder.store.results import Results
+from shotorder.store.upgrade import FORMAT
+from shotorder.study.values import RowId
+
+SEED = 0
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Because of failed answers."""
+
+    conditions: list[str]
+    items: list[RowId]
+
+
+@dataclass(frozen=True)
+class ConfirmationResult:
+    """One use of the reserved items. An unfinished or missing one has only its folder."""
+
+    folder: str
+    confirmation: Confirmation | None = field(default=None, metadata=INLINE)
+    contrast: effects.Contrast | None = field(default=None, metadata=INLINE)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The fields are the keys of `analysis.json`, which docs/run-format.md describes."""
+
+    format: int
+    items: int
+    choices: list[str] | None
+    gold: list[int]
+    conditions: dict[str, effects.Outcome]
+    contrasts: list[effects.Contrast]
+    examples_effect: ExamplesEffect | None
+    order_effect: effects.OrderTest | None
+    sets: dict[str, effects.SetSpread]
+    variance: list[sources.Stratum]
+    slots: sources.SlotEffects = field(metadata=INLINE)
+    label_bias: list[sources.LabelPattern]
+    factors: dict[str, list[LevelMean]]
+    calibration: dict[str, dict[str, effects.Outcome]]
+    ensemble: dict[str, effects.Outcome]
+    remedies: dict[str, RemedyResult]
+    repeats: effects.Disagreement | None
+    repaired: int
+    ranking: dict[str, dict[str, Ranking]]
+    selection: BestByAccuracy | None
+    best_condition: BestCondition | None
+    factor_effects: dict[str, FactorEffect]
+    position_bias: dict[str, PositionBias]
+    size: StudySize | None
+    unavailable: dict[str, str]
+    plan_sha256: str
+    left_out: LeftOut
+    confirmations: list[ConfirmationResult]
+
+
+def analyse(
+    results: Results, plan_sha256: str, left_out: LeftOut, confirmations: list[ConfirmationResult]
+) -> Analysis:
+    """`results` must hold no failure. The other arguments are carried into the analysis."""
+    # The statistics share one generator, so a new one that draws from it must come last.
+    plan, rng = results.plan, np.random.default_rng(SEED)
+    order_effect, sets = effects.order_effects(results, rng)
+    order_p = order_effect.p if order_effect else None
+    calibration, ensemble, overall = remedies.evaluate(results)
+    return Analysis(
+        format=FORMAT,
+        items=len(results.items),
+        choices=effects.class_names(results),
+        gold=np.bincount(results.gold, minlength=results.choice_count).tolist(),
+        conditions=effects.outcomes(results),
+        contrasts=effects.contrasts(results),
+        examples_effect=examples_effect(results),
+        order_effect=order_effect,
+        sets=sets,
+        variance=sources.variance(results),
+        slots=sources.slot_pull(results),
+        label_bias=sources.label_bias(results),
+        factors={x: level_means(results, x, rng) for x in fixed_factors(plan)},
+        calibration=calibration,
+        ensemble=ensemble,
+        remedies=overall,
+        repeats=effects.repeats(results),
+        repaired=results.table.repaired + results.repairs_left_out,
+        ranking=ranking.without_labels(results),
+        selection=(selection := ranking.with_labels(results, rng)),
+        best_condition=ranking.best_of_all(results, selection, rng),
+        factor_effects=(by_factor := factor_effects(results, rng, order_p)),
+        position_bias=position_biases(results),
+        size=study_size(results, by_factor),
+        unavailable=dict(_unavailable(results, left_out)),
+        plan_sha256=plan_sha256,
+        left_out=left_out,
+        confirmations=confirmations,
+    )
+
+
+def _why_one_order(results: Results, left_out: LeftOut) -> str:
+    if results.plan.confirmation:
+        return "This confirmation doesn't compare two orders of one set."
+    if left_out.conditions:
+        return "No set has two orders left in which enough answers succeeded."
+    if all(each.shots < 2 for each in results.plan.conditions):
+        return "It takes two examples to have an order. Raise `examples.shots`."
+    return "Each set has one order. Add another to `orders`."
+
+
+def _unavailable(results: Results, left_out: LeftOut) -> Iterator[tuple[str, str]]:
+    plan = results.plan
+    if not results.reordered:
+        yield "order_effect", _why_one_order(results, left_out)
+    if not plan.choices:
+        reason = "need choices that mean the same for every item, and these differ."
+        if not results.has_scores:
+            reason = "need likelihoods, and these answers were written."
+        yield "slot_pull", f"Slot pull and label bias {reason}"
+        yield "calibration", f"Calibration methods {reason}"
+        yield "ranking", f"GlobalE and LocalE {reason}"
+        return
+    if plan.study.examples.per_item:
+        yield "slot_pull", "Slot pull and label bias need examples that all items share."
+    if "content-free" not in results.probes and not plan.confirmation:
+        yield "calibration", "For contextual calibration, run with `probes: [content-free]`."
+    if plan.generates_probes:
+        found = results.probes.get("generated", {})
+        short = sum(len(found.get(group[0].name, ())) < 2 for group in plan.groups().values())
+        if short:
+            instead = "" if "pool" in plan.study.probes else ", or use `probes: [pool]`"
+            yield (
+                "ranking",
+                f"The model wrote under two usable probes for {short} of the sets. "
+                f"Lower `probing.temperature`{instead}.",
+            )

@@ -1,0 +1,241 @@
+"""Several runs side by side: each one's cell of a table, and pairs on the same items."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from shotorder.data.model_files import ADAPTER, PREFIX, is_weights
+from shotorder.hashing import sha256_text
+from shotorder.stats import inference
+from shotorder.stats.analyse import Analysis
+from shotorder.stats.factors import main_levels, main_rows
+from shotorder.stats.inference import paired_difference
+from shotorder.store.formats import Manifest, Plan
+from shotorder.store.results import Results
+from shotorder.study.schema import RUN_SETTINGS
+
+# A run's settings by their dotted keys, such as "prompt.template".
+Settings = dict[str, Any]
+# What a difference is called, by the first part of its key. Any other is one of "settings".
+_KINDS = {
+    "model": "model",
+    "prompt": "prompt",
+    "placements": "prompt",
+    "vary": "prompt",
+    "examples": "examples",
+    "orders": "examples",
+    "engine": "engine",
+}
+# These change no compared answer, or are compared by what they led to: the items and the pins.
+_IGNORED: dict[str, Any] = RUN_SETTINGS | {
+    "model": {"id", "revision", "sha256", "attention", "max_tokens"},
+    **dict.fromkeys(["name", "task", "task_sha256", "data", "items"], True),
+    **dict.fromkeys(["zero_shot", "probes", "probing"], True),
+}
+
+
+def task_key(plan: Plan) -> str:
+    """Equal for runs in which an id means the same row, with the same label."""
+    study, data = plan.study, plan.study.data
+    # Two lm-eval tasks can number different rows of one file.
+    task = sorted((study.task_sha256 or {}).values()) or study.task
+    reading = data.quotes, data.header is not False
+    return repr((data.digests(data.items), reading, data.id, data.label, task))
+
+
+def model_key(plan: Plan) -> str:
+    """Equal for the same weights in the same type, wherever they lie. A hosted model has its id."""
+    model = plan.study.model
+    settings = "config.json", PREFIX + ADAPTER
+    pins = [x for name, x in (model.sha256 or {}).items() if is_weights(name) or name in settings]
+    return repr((sorted(pins), model.dtype) if pins else model.id)
+
+
+def _common_items(first: Results, second: Results) -> tuple[list[int], list[int]] | None:
+    """Each run's columns of the items that both answered, or None if they drew different items.
+
+    An item that was drawn for both can be too long for one model, or fail in one run.
+    """
+    drawn = [{*each.plan.items, *each.plan.dropped} for each in (first, second)]
+    if task_key(first.plan) != task_key(second.plan) or drawn[0] != drawn[1]:
+        return None
+    columns = {item: column for column, item in enumerate(second.items)}
+    ours = [column for column, item in enumerate(first.items) if item in columns]
+    theirs = [columns[first.items[column]] for column in ours]
+    if first.has_scores and second.has_scores:
+        # Choices may be listed in another order, but must sort the items into the same classes.
+        labels = first.gold[ours].tolist(), second.gold[theirs].tolist()
+        if not len(set(labels[0])) == len(set(labels[1])) == len(set(zip(*labels, strict=True))):
+            return None
+    return (ours, theirs) if ours else None
+
+
+def settings_of(results: Results, manifest: Manifest) -> Settings:
+    """All that could make two runs on the same items answer differently."""
+    plan, study = results.plan, results.plan.study
+    conditions = [plan.conditions[row] for row in main_rows(results)]
+    shown = sorted({repr((each.examples, each.item_examples)) for each in conditions})
+    found = {
+        "model.id": None if study.model.sha256 else study.model.id,
+        "model.files": study.model.sha256 and _digest(sorted(study.model.sha256.values())),
+        "examples.pool": study.data.pool and _digest(study.data.digests(study.data.pool)),
+        "examples.shown": _digest(shown),
+        # Zero-shot pairs count toward the flip rates of `vary`'s factors.
+        "zero_shot": study.vary and any(each.group is None for each in plan.conditions),
+        "engine": manifest.engine and manifest.engine.used,
+    }
+    document = study.model_dump(exclude=_IGNORED, exclude_none=True)
+    for section, value in document.items():
+        if isinstance(value, dict):
+            found |= {f"{section}.{key}": each for key, each in value.items()}
+        else:
+            found[section] = value
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _digest(value: Any) -> str:
+    return f"SHA-256 {sha256_text(json.dumps(value))[:12]}"
+
+
+def differences(first: Settings, second: Settings) -> dict[str, list[str]]:
+    """The keys whose values differ, by kind: model, prompt, examples, settings or engine."""
+    found: dict[str, list[str]] = {}
+    for kind, key in _by_kind(first | second):
+        if first.get(key) != second.get(key):
+            found.setdefault(kind, []).append(key)
+    return found
+
+
+def study_key(settings: Settings) -> str:
+    """Equal for runs that differ in nothing but the model and the engine."""
+    kept = {
+        key: settings[key] for kind, key in _by_kind(settings) if kind not in ("model", "engine")
+    }
+    return json.dumps(kept, sort_keys=True)
+
+
+def _by_kind(settings: Settings) -> Iterator[tuple[str, str]]:
+    for key in sorted(settings):
+        yield _KINDS.get(key.partition(".")[0], "settings"), key
+
+
+@dataclass(frozen=True)
+class Place:
+    """What a run is called, and its row and column. No two runs share a name or a cell."""
+
+    name: str
+    task: str
+    model: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Over a run's few-shot conditions, or over all of them if it has no examples."""
+
+    name: str
+    task: str
+    model: str
+    plan_sha256: str
+    items: int
+    conditions: int
+    few_shot: bool
+    # How many levels each factor has, for those that have several.
+    levels: dict[str, int]
+    mean: float
+    interval: list[float]
+    worst: float
+    best: float
+    accuracies: list[float]
+    collapsed_conditions: int
+    flip_rates: dict[str, float]
+    flip_rate_intervals: dict[str, list[float]]
+    # Left out of every figure, for too many answers that couldn't be read.
+    failed_conditions: int = 0
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The change in mean accuracy from run `a` to run `b`, on the items that both answered."""
+
+    a: str
+    b: str
+    differences: dict[str, list[str]]
+    items: int
+    delta: float
+    interval: list[float]
+    p: float
+    p_holm: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`comparison` in `analysis.json`."""
+
+    runs: list[Cell]
+    pairs: list[Pair]
+
+
+def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
+    rows = main_rows(results)
+    outcomes = [analysis.conditions[results.plan.conditions[row].name] for row in rows]
+    accuracies = [each.accuracy for each in outcomes]
+    levels = {x: len(main_levels(results, x) - {None}) for x in results.plan.factors}
+    varied = {factor: count for factor, count in levels.items() if count > 1}
+    effects = {x: each for x, each in analysis.factor_effects.items() if x in varied}
+    per_item = results.correct[rows].mean(0)
+    return Cell(
+        name=place.name,
+        task=place.task,
+        model=place.model,
+        plan_sha256=analysis.plan_sha256,
+        items=len(results.items),
+        conditions=len(rows),
+        few_shot=bool(results.groups),
+        levels=varied,
+        mean=float(per_item.mean()),
+        interval=outcomes[0].interval if len(rows) == 1 else inference.bounded_mean(per_item, 0, 1),
+        worst=min(accuracies),
+        best=max(accuracies),
+        accuracies=accuracies,
+        collapsed_conditions=sum(each.collapsed for each in outcomes),
+        flip_rates={x: effects[x].flip_rate for x in varied if x in effects},
+        flip_rate_intervals={x: effects[x].flip_rate_interval for x in varied if x in effects},
+        failed_conditions=len(results.failed_conditions),
+    )
+
+
+def _rows_without(results: Results, names: frozenset[str]) -> list[int]:
+    return [row for row in main_rows(results) if results.plan.conditions[row].name not in names]
+
+
+def pairs(
+    names: Sequence[str], runs: Sequence[Results], settings: Sequence[Settings]
+) -> list[Pair]:
+    """Every two runs on the same items, by each item's mean over each run's own conditions.
+
+    Holm's correction is over all the pairs that are returned.
+    """
+    found = []
+    for a, b in combinations(range(len(runs)), 2):
+        # Otherwise a run that fails on the hard conditions would look the better one.
+        failed = runs[a].failed_conditions | runs[b].failed_conditions
+        first, second = (runs[n].correct[_rows_without(runs[n], failed)] for n in (a, b))
+        if len(first) and len(second) and (columns := _common_items(runs[a], runs[b])):
+            changes = second.mean(0)[columns[1]] - first.mean(0)[columns[0]]
+            found.append((a, b, len(changes), paired_difference(changes)))
+    adjusted = inference.holm([change.p for *_, change in found])
+    return [
+        Pair(
+            a=names[a],
+            b=names[b],
+            differences=differences(settings[a], settings[b]),
+            items=items,
+            delta=change.delta,
+            interval=change.interval,
+            p=change.p,
+            p_holm=float(p_holm),
+        )
+        for (a, b, items, change), p_holm in zip(found, adjusted, strict=True)
+    ]

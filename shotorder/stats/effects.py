@@ -1,0 +1,253 @@
+"""Each condition's accuracy, the paired contrasts, and the spread across each set's orders."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import log_softmax
+
+from shotorder.stats import inference
+from shotorder.stats.inference import Difference, mean_difference
+from shotorder.stats.summary import paired_counts
+from shotorder.store.formats import Condition, Plan
+from shotorder.store.results import Results
+from shotorder.store.table import MISSING, Array
+from shotorder.study.values import RowId
+
+SMALL_DIFFERENCE = 0.05
+COLLAPSE_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Outcome:
+    correct: int
+    accuracy: float
+    interval: list[float]
+    # How often each choice was predicted.
+    predicted: list[int]
+    collapsed: bool
+    # Only where all items have the same choices.
+    macro_f1: float | None = None
+    # The mean for the right answer, of raw likelihoods.
+    log_probability: float | None = None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The change from condition `a` to condition `b`."""
+
+    a: str
+    b: str
+    gains: int
+    losses: int
+    flips: int
+    delta: float | None
+    factor: str
+    # Tango's, and the one that belongs to `p`. A report shows the second.
+    interval: list[float]
+    exact_interval: list[float]
+    p: float
+    p_holm: float
+    items_needed: int | None
+    items_for_5_points: int | None
+    # The change in the right answer's mean log-probability.
+    log_probability: Difference | None = None
+    log_probability_p_holm: float | None = None
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """Shares of answers that differ between identical prompts, and between two orders."""
+
+    repeats: int
+    identical_prompts: float | None
+    orders: float | None
+
+
+@dataclass(frozen=True)
+class OrderTest:
+    p: float
+    draws: int
+    flipping_items: int
+
+
+@dataclass(frozen=True)
+class SetSpread:
+    """Of accuracy across one set's orders. `lowest` and `highest` name conditions."""
+
+    orders: int
+    mean: float
+    sd: float
+    lowest: str
+    highest: str
+    range: float
+    range_limit: float
+    chance_range: float
+    cochran_q: float
+    p: float
+    flipping_items: list[RowId]
+    p_holm: float
+
+
+def is_collapsed(predicted: Array, gold: Array) -> bool:
+    """From counts per choice: nearly one class, where the labels themselves are not."""
+    top, n = int(predicted.argmax()), predicted.sum()
+    others, others_due = n - predicted[top], n - gold[top]
+    return bool(predicted[top] >= COLLAPSE_SHARE * n and others < others_due / 2)
+
+
+def macro_f1(predictions: Array, gold: Array, choices: int) -> float:
+    """The mean F1 of the classes that are right, or predicted, at least once."""
+    hits, predicted, due = (
+        np.bincount(each, minlength=choices)[:choices]
+        for each in (gold[predictions == gold], predictions, gold)
+    )
+    is_seen = predicted + due > 0
+    return float(np.mean(2 * hits[is_seen] / (predicted + due)[is_seen]))
+
+
+def class_names(results: Results) -> list[str] | None:
+    """The choices that all items share, whether they were scored or written."""
+    is_written = results.choice_count and not results.has_scores
+    return results.plan.study.prompt.answers if is_written else results.plan.choices
+
+
+def log_probabilities(results: Results) -> Array | None:
+    """(condition, labelled item): the right answer's, among the choices. None if written."""
+    if not results.has_scores:
+        return None
+    items = np.flatnonzero(results.labelled)
+    return np.asarray(log_softmax(results.scores, axis=-1)[:, items, results.gold[items]])
+
+
+def outcomes(results: Results) -> dict[str, Outcome]:
+    """Each condition's, by name."""
+    found, logs = {}, log_probabilities(results)
+    for row, condition in enumerate(results.plan.conditions):
+        raw = outcome(results, results.predictions[row], results.correct[row])
+        mean = None if logs is None else float(logs[row].mean())
+        found[condition.name] = replace(raw, log_probability=mean)
+    return found
+
+
+def outcome(results: Results, predictions: Array, correct: Array | None = None) -> Outcome:
+    """How one row of predictions did. Free text has no choices, and needs `correct`."""
+    choices, n = results.choice_count, len(results.items)
+    predicted, gold = (np.bincount(x, minlength=choices) for x in (predictions, results.gold))
+    correct = predictions == results.gold if correct is None else correct
+    classes = class_names(results)
+    return Outcome(
+        correct=int(correct.sum()),
+        accuracy=float(correct.mean()),
+        interval=inference.wilson(correct.sum(), n).tolist(),
+        predicted=predicted.tolist() if choices else [],
+        collapsed=bool(choices) and is_collapsed(predicted, gold),
+        macro_f1=macro_f1(predictions, results.gold, len(classes)) if classes else None,
+    )
+
+
+def _differing_factor(plan: Plan, a: Condition, b: Condition) -> str:
+    """A confirmation's pair can differ in several. It is about order only if in nothing else."""
+    if (a.group is None) != (b.group is None):
+        return "examples"
+    differing = [name for name in plan.factors if a.levels.get(name) != b.levels.get(name)]
+    return next((name for name in differing if name != "order"), "order")
+
+
+def _log_probability_changes(results: Results) -> list[Difference]:
+    """For each contrast, or none without likelihoods on two items."""
+    logs = log_probabilities(results)
+    if logs is None or logs.shape[1] < 2:
+        return []
+    named = dict(zip((each.name for each in results.plan.conditions), logs, strict=True))
+    return [mean_difference(named[b] - named[a]) for a, b in results.plan.contrasts]
+
+
+def contrasts(results: Results) -> list[Contrast]:
+    plan, counted, n = results.plan, list(paired_counts(results)), len(results.items)
+    named = {each.name: each for each in plan.conditions}
+    gains, losses = [each.gains for each in counted], [each.losses for each in counted]
+    p = inference.mcnemar(gains, losses)
+    ends, adjusted = inference.tango(gains, losses, n), inference.holm(p)
+    exact = inference.exact_paired(gains, losses, n)
+    in_logs = _log_probability_changes(results)
+    adjusted_logs = inference.holm([each.p for each in in_logs]).tolist()
+    return [
+        Contrast(
+            a=a,
+            b=b,
+            gains=each.gains,
+            losses=each.losses,
+            flips=len(each.flipped),
+            delta=each.delta,
+            factor=_differing_factor(plan, named[a], named[b]),
+            interval=ends[row].tolist(),
+            exact_interval=exact[row].tolist(),
+            p=float(p[row]),
+            p_holm=float(adjusted[row]),
+            items_needed=inference.items_needed(each.gains, each.losses, n, each.delta or 0),
+            items_for_5_points=inference.items_needed(each.gains, each.losses, n, SMALL_DIFFERENCE),
+            log_probability=in_logs[row] if in_logs else None,
+            log_probability_p_holm=adjusted_logs[row] if in_logs else None,
+        )
+        for row, ((a, b), each) in enumerate(zip(plan.contrasts, counted, strict=True))
+    ]
+
+
+def repeats(results: Results) -> Disagreement | None:
+    """None if each prompt was asked once."""
+    answers = results.table.answer
+    if answers.shape[2] < 2:
+        return None
+
+    def differing(first: Array, others: Array) -> float | None:
+        both = (first != MISSING) & (others != MISSING)
+        return float(np.mean((first != others)[both])) if both.any() else None
+
+    pairs = np.array([(own[0], row) for own in results.reordered.values() for row in own[1:]], int)
+    return Disagreement(
+        repeats=answers.shape[2],
+        identical_prompts=differing(answers[:, :, :1], answers[:, :, 1:]),
+        orders=differing(*answers[pairs.reshape(-1, 2).T]),
+    )
+
+
+def draws_for(results: Results) -> int:
+    return 9_999 if results.predictions.size <= 200_000 else 1_999
+
+
+def order_effects(
+    results: Results, rng: Generator
+) -> tuple[OrderTest | None, dict[str, SetSpread]]:
+    """One test over all sets together, and each set's own figures."""
+    if not results.reordered:
+        return None, {}
+    sets, draws, flips = {}, draws_for(results), np.zeros(len(results.items), bool)
+    centred = [results.correct[x] - results.correct[x].mean(0) for x in results.reordered.values()]
+    tests = [inference.sign_flip(each, draws, rng) for each in centred]
+    adjusted = inference.holm([each.p for each in tests])
+    for (name, rows), test, p_holm in zip(results.reordered.items(), tests, adjusted, strict=True):
+        correct = results.correct[rows]
+        accuracy, names = correct.mean(1), [results.plan.conditions[row].name for row in rows]
+        flipping = np.ptp(results.predictions[rows], axis=0) > 0
+        flips |= flipping
+        worst, best = correct[accuracy.argmin()], correct[accuracy.argmax()]
+        counts = np.sum(best & ~worst), np.sum(worst & ~best)
+        sets[name] = SetSpread(
+            orders=len(rows),
+            mean=float(accuracy.mean()),
+            sd=float(accuracy.std(ddof=1)),
+            lowest=names[accuracy.argmin()],
+            highest=names[accuracy.argmax()],
+            range=float(np.ptp(accuracy)),
+            range_limit=float(inference.tango(*counts, len(best))[1]),
+            chance_range=test.chance_range,
+            cochran_q=inference.cochran_q(correct),
+            p=test.p,
+            flipping_items=[results.items[n] for n in np.flatnonzero(flipping).tolist()],
+            p_holm=float(p_holm),
+        )
+    overall = tests[0]
+    if len(sets) > 1:
+        overall = inference.sign_flip(np.concatenate(centred), draws, rng)
+    return OrderTest(overall.p, draws, int(flips.sum())), sets

@@ -1,0 +1,187 @@
+"""Group a plan's conditions by their factors, and compare the levels of one factor."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import comb
+
+import numpy as np
+from numpy.random import Generator
+
+from shotorder.plan.factors import FACTORS
+from shotorder.stats import inference
+from shotorder.stats.effects import draws_for
+from shotorder.stats.inference import paired_difference
+from shotorder.store.formats import Condition, Level, Plan
+from shotorder.store.results import Results
+from shotorder.store.table import MISSING, Array
+
+
+def is_one_at_a_time(plan: Plan) -> bool:
+    """Then a mean over all of a level's conditions would mix in the other factors' effects."""
+    return plan.study.vary is not None and plan.study.vary.cross == "one-at-a-time"
+
+
+def other_levels(plan: Plan, condition: Condition, *factors: str) -> tuple[object, ...]:
+    return tuple(condition.levels.get(name) for name in plan.factors if name not in factors)
+
+
+def matched_rows(plan: Plan, factor: str) -> list[list[int]]:
+    """Groups of two or more conditions, as rows, within which only `factor` varies.
+
+    Zero-shot has no set and no order, so it is never in a group with a few-shot condition.
+    """
+    kind = next((each for each in FACTORS if each.name == factor), None)
+    groups = defaultdict(list)
+    for row, condition in enumerate(plan.conditions):
+        is_comparable = not (kind and condition.shots) or kind.can_contrast(condition.levels)
+        if factor in condition.levels and is_comparable:
+            groups[other_levels(plan, condition, factor)].append(row)
+    return [rows for rows in groups.values() if len(rows) > 1]
+
+
+def like_for_like(plan: Plan) -> tuple[list[int], list[int]]:
+    """The zero-shot rows and the few-shot rows that ask in a way that the other kind has too."""
+    arranging = [each.name for each in FACTORS if each.arranges_examples]
+    by_prompt: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for row, condition in enumerate(plan.conditions):
+        by_prompt[other_levels(plan, condition, *arranging)][condition.group is not None].append(
+            row
+        )
+    pairs = [each for each in by_prompt.values() if all(each)]
+    return [x for zero, _ in pairs for x in zero], [x for _, few in pairs for x in few]
+
+
+@dataclass(frozen=True)
+class LevelMean:
+    level: Level
+    conditions: int
+    accuracy: float
+    interval: list[float]
+    # Against the first level, which itself has none of these.
+    delta: float | None = None
+    delta_interval: list[float] | None = None
+    p: float | None = None
+    p_holm: float | None = None
+    # `delta_interval` and `p` come from two procedures. A report shows these, which come from one.
+    paired_interval: list[float] | None = None
+    paired_p: float | None = None
+    paired_p_holm: float | None = None
+
+
+@dataclass(frozen=True)
+class LevelGap:
+    """The most and the least accurate level. `p` allows for their being picked from all pairs."""
+
+    highest: Level
+    highest_accuracy: float
+    lowest: Level
+    lowest_accuracy: float
+    p: float
+
+
+def fixed_factors(plan: Plan) -> list[str]:
+    """Those whose levels are never pooled: all but set and order, which are samples."""
+    return [name for name in plan.factors if name not in ("set", "order")]
+
+
+def prompt_factors(plan: Plan) -> list[str]:
+    """Those whose level can't be told from the list of examples that a condition shows."""
+    return [name for name in fixed_factors(plan) if name != "shots"]
+
+
+def main_groups(results: Results) -> dict[str, list[int]]:
+    """The rows of each set. In a study with no examples, each condition is its own group."""
+    return results.groups or {x.name: [row] for row, x in enumerate(results.plan.conditions)}
+
+
+def main_rows(results: Results) -> list[int]:
+    """The few-shot conditions, or all of them in a study with no examples."""
+    return [row for rows in main_groups(results).values() for row in rows]
+
+
+def main_levels(results: Results, factor: str) -> set[Level | None]:
+    return {results.plan.conditions[row].levels.get(factor) for row in main_rows(results)}
+
+
+def _level_rows(plan: Plan, factor: str) -> dict[Level, list[int]]:
+    """Each level's conditions. One at a time, only those in which all else is the same."""
+    rows, kept = defaultdict(list), set(range(len(plan.conditions)))
+    if is_one_at_a_time(plan):
+        kept = {row for group in matched_rows(plan, factor) for row in group}
+        if factor == "shots":
+            zero_shot, few_shot = like_for_like(plan)
+            kept = {*zero_shot, *(kept or few_shot)}
+    for row, condition in enumerate(plan.conditions):
+        if factor in condition.levels and row in kept:
+            rows[condition.levels[factor]].append(row)
+    return rows
+
+
+def level_gap(results: Results, factor: str) -> LevelGap | None:
+    """Among the main conditions' levels, each averaged over the other factors."""
+    main, rows = main_levels(results, factor), _level_rows(results.plan, factor)
+    correct = results.correct[:, results.labelled]
+    per_item = {level: correct[own].mean(0) for level, own in rows.items() if level in main}
+    if len(per_item) < 2:
+        return None
+    means = {level: float(each.mean()) for level, each in per_item.items()}
+    low, *_, high = sorted(means, key=means.__getitem__)
+    p = paired_difference(per_item[high] - per_item[low]).p * comb(len(means), 2)
+    return LevelGap(high, means[high], low, means[low], min(p, 1))
+
+
+def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean]:
+    """Each level's mean over the other factors, paired by item with the first level's."""
+    rows = _level_rows(results.plan, factor)
+    if len(rows) < 2:
+        return []
+    levels = sorted(rows) if all(isinstance(level, int) for level in rows) else list(rows)
+    if len(levels) > 2:
+        # The baseline's own level goes last, so that the question is whether more shots help.
+        main = main_levels(results, factor)
+        levels.sort(key=lambda level: level not in main)
+    found, per_item = [], [results.correct[rows[level]].mean(0) for level in levels]
+    for level, own in zip(levels, per_item, strict=True):
+        interval = inference.bounded_mean(own, 0, 1)
+        if len(rows[level]) == 1:
+            interval = inference.wilson(own.sum(), len(own)).tolist()
+        found.append(LevelMean(level, len(rows[level]), float(own.mean()), interval))
+    changes = [own - per_item[0] for own in per_item[1:]]
+    p = [inference.sign_flip(change[None], draws_for(results), rng).p for change in changes]
+    paired = list(map(paired_difference, changes))
+    p_holm, paired_p_holm = inference.holm(p), inference.holm([each.p for each in paired])
+    for n, change in enumerate(changes):
+        found[n + 1] = replace(
+            found[n + 1],
+            delta=paired[n].delta,
+            delta_interval=inference.bounded_mean(change, -1, 1),
+            p=p[n],
+            p_holm=float(p_holm[n]),
+            paired_interval=paired[n].interval,
+            paired_p=paired[n].p,
+            paired_p_holm=float(paired_p_holm[n]),
+        )
+    return found
+
+
+def _pair_counts(answers: Array) -> tuple[Array, Array]:
+    """Over the first axis: the pairs that differ, and all pairs. MISSING is in no pair."""
+    ordered = np.sort(answers, 0)
+    place = np.arange(len(ordered)).reshape(-1, *[1] * (ordered.ndim - 1))
+    starts_run = np.ones(ordered.shape, bool)
+    starts_run[1:] = ordered[1:] != ordered[:-1]
+    earlier_equals = place - np.maximum.accumulate(place * starts_run, 0)
+    is_given = ordered != MISSING
+    pairs = is_given.sum(0) * (is_given.sum(0) - 1) // 2
+    return pairs - np.sum(earlier_equals * is_given, 0), pairs
+
+
+def flip_shares(blocks: Iterable[Array]) -> Array:
+    """From blocks of (level, group, item) answers to each item's share of differing pairs.
+
+    Pairs lie within one group. An item that has no pair gets NaN.
+    """
+    differing, pairs = np.sum([np.sum(_pair_counts(block), 1) for block in blocks], 0)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(differing / pairs)

@@ -1,0 +1,272 @@
+"""How far answers follow the position of an option, or of a response in a pair."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from shotorder.plan.factors import ItemProfile, moved_answers
+from shotorder.stats.factors import flip_shares, matched_rows
+from shotorder.stats.inference import Difference, bounded_mean, paired_difference
+from shotorder.store.results import Results
+from shotorder.store.table import NO_NUMBER, Array
+
+# The words with which an answer opens that names the first place, or the second.
+_PLACES = [{"a", "1", "first", "left"}, {"b", "2", "second", "right"}]
+_RARE = 0.1
+
+
+@dataclass(frozen=True)
+class PairSides:
+    """Of a pairwise comparison."""
+
+    # (choice,): 0 or 1 for the response that it favours, and 2 for neither.
+    of_choice: Array
+    # For each of those three, its answers' names. Empty where it has none.
+    titles: list[str]
+    # Whether side 0 is known to be the first place. A scale or a yes and no doesn't say.
+    are_places: bool
+
+
+def option_places(results: Results, rows: list[int]) -> Array:
+    """(row, item, option): where each is shown. An item's absent options keep their places."""
+    plan = results.plan
+    known = dict(zip(plan.items, plan.option_counts or [], strict=False))
+    most = max(map(int, plan.conditions[rows[0]].places or {}))
+    counts = np.array([known.get(item, most) for item in results.items])
+    places = np.tile(np.arange(counts.max(), dtype=np.int16), (len(rows), len(counts), 1))
+    for count in np.unique(counts):
+        own = [(plan.conditions[row].places or {})[str(count)] for row in rows]
+        places[:, counts == count, :count] = np.array(own)[:, None]
+    return places
+
+
+def swap_sides(results: Results) -> PairSides | None:
+    """None if the swap changes no answer."""
+    vary, profile = results.plan.study.vary, _profile(results)
+    if not (vary and vary.swap and len(moved := moved_answers(vary.swap, profile)) > 1):
+        return None
+    half, names = len(moved) // 2, np.array(profile.names)
+    sides = [moved[:half], moved[-half:]]
+    named = [{_place_named(name) for name in names[side]} for side in sides]
+    if profile.is_scale:
+        named = []
+    elif named == [{1}, {0}]:
+        sides.reverse()
+    of_choice = np.full(len(names), 2)
+    of_choice[sides[0]], of_choice[sides[1]] = 0, 1
+    titles = [" or ".join(names[of_choice == side]) for side in range(3)]
+    return PairSides(of_choice, titles, named in ([{0}, {1}], [{1}, {0}]))
+
+
+def _place_named(answer: str) -> int | None:
+    """By its first word for a place, as in "Response B" or "A>B"."""
+    words = re.findall(r"[a-z]+|\d+", answer.lower())
+    return next((n for word in words for n, own in enumerate(_PLACES) if word in own), None)
+
+
+def _profile(results: Results) -> ItemProfile:
+    """As the planner knew it."""
+    part, plan = results.part, results.plan
+    count = max(plan.option_counts or [results.scores.shape[2] or len(part.names)])
+    abstentions = tuple(np.flatnonzero(part.values == NO_NUMBER).tolist())
+    return ItemProfile((count,), part.names[:count], abstentions, part.is_scale)
+
+
+def is_new(places: Array) -> Array:
+    """From (arrangement, item, option) to whether the item meets each for the first time.
+
+    An item with fewer options meets some arrangement twice, which must count once.
+    """
+    found, kinds = np.zeros(places.shape[:2], bool), defaultdict(list)
+    for item in range(places.shape[1]):
+        kinds[places[:, item].tobytes()].append(item)
+    for items in kinds.values():
+        firsts = np.unique(places[:, items[0]], axis=0, return_index=True)[1]
+        found[firsts[:, None], items] = True
+    return found
+
+
+@dataclass(frozen=True)
+class Arrangements:
+    """Prompts that differ only in where the options stand."""
+
+    # (arrangement, item, option): where each of the data's options is shown. An item's absent
+    # options keep their places.
+    places: Array
+    # (arrangement, item): in the data's own order.
+    predictions: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        """(arrangement, item), adding up to 1 for each item."""
+        counted = is_new(self.places)
+        return np.asarray(counted / counted.sum(0))
+
+    def shown(self, options: Array) -> Array:
+        """(arrangement, item): the position of one option for each item, or for each of both."""
+        wanted = np.broadcast_to(options, self.predictions.shape)[..., None]
+        return np.take_along_axis(self.places, wanted, 2)[..., 0]
+
+    def shares(self, values: Array, weights: Array | int = 1) -> Array:
+        """From (arrangement, item) options or positions to (item, each of those)."""
+        found = np.zeros(self.places.shape[1:])
+        np.add.at(found, (np.arange(len(found)), values), self.weights * weights)
+        return found
+
+
+@dataclass(frozen=True)
+class Position:
+    # Of all answers, and what that would be if the same answers ignored position.
+    share: float
+    share_interval: list[float]
+    fair_share: float
+    lean: Difference
+    # Where the right option stands here. None if it never does.
+    accuracy: float | None = None
+    accuracy_interval: list[float] | None = None
+    items: int = 0
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """Accuracy of the mean probability over the arrangements, against that of single ones."""
+
+    accuracy: float
+    raw_accuracy: float
+    change: Difference
+
+
+def by_position(groups: Sequence[Arrangements], gold: Array, labelled: Array) -> list[Position]:
+    """`gold` and `labelled` have the axis (item,). The item is the unit of every interval."""
+    answered, fair, due, right = np.zeros((4, *groups[0].places.shape[1:]))
+    for group in groups:
+        answered += group.shares(group.shown(group.predictions)) / len(groups)
+        # Each answer that the item got, as if it had been given in every arrangement.
+        chosen = group.shares(group.predictions)
+        for places, weights in zip(group.places, group.weights, strict=True):
+            moved = np.take_along_axis(chosen, places.argsort(1), 1)
+            fair += weights[:, None] * moved / len(groups)
+        due += group.shares(group.shown(gold), labelled)
+        right += group.shares(group.shown(gold), group.predictions == gold)
+    found = []
+    for own, own_fair, own_due, own_right in zip(answered.T, fair.T, due.T, right.T, strict=True):
+        recalls = own_right[own_due > 0] / own_due[own_due > 0]
+        position = Position(
+            share=float(own.mean()),
+            share_interval=bounded_mean(own, 0, 1),
+            fair_share=float(own_fair.mean()),
+            lean=paired_difference(np.round(own - own_fair, 12)),
+            accuracy=float(recalls.mean()) if len(recalls) else None,
+            accuracy_interval=bounded_mean(recalls, 0, 1) if len(recalls) else None,
+            items=len(recalls),
+        )
+        found.append(position)
+    return found
+
+
+def any_lean(positions: Sequence[Position]) -> float:
+    """The p of the clearest lean, allowing for their number. Of two, each mirrors the other."""
+    tests = len(positions) if len(positions) > 2 else 1
+    return min(1, tests * min(each.lean.p for each in positions))
+
+
+def common_recalls(positions: Sequence[Position]) -> list[float]:
+    """Without a position that only a few items reach, such as one item's fifth option."""
+    least = _RARE * max(each.items for each in positions)
+    return [x.accuracy for x in positions if x.accuracy is not None and x.items >= least]
+
+
+def recall_sd(positions: Sequence[Position]) -> float | None:
+    """Zheng et al.'s RStd, which divides by the number of positions."""
+    recalls = common_recalls(positions)
+    return float(np.std(recalls)) if len(recalls) > 1 else None
+
+
+def averaged(groups: Iterable[tuple[Array, Array]], gold: Array) -> Averaged:
+    """From each group's (arrangement, item) weights and (arrangement, item, choice) scores."""
+    together, singly = [], []
+    for weights, scores in groups:
+        mean = np.sum(weights[..., None] * softmax(scores, axis=-1), 0)
+        together.append(mean.argmax(-1) == gold)
+        singly.append(np.sum(weights * (scores.argmax(-1) == gold), 0))
+    change = np.round(np.mean(together, 0) - np.mean(singly, 0), 12)
+    return Averaged(float(np.mean(together)), float(np.mean(singly)), paired_difference(change))
+
+
+@dataclass(frozen=True)
+class PositionBias:
+    # By position from "1". For `swap`, by the answers that favour each place, then the others.
+    positions: dict[str, Position]
+    # Whether the answers lean to any position.
+    p: float
+    # These need labels, and the second needs likelihoods too.
+    recall_sd: float | None = None
+    averaged: Averaged | None = None
+    # Of `swap`: the share of verdicts that favour the same response, or neither, both ways round.
+    survival: float | None = None
+    survival_interval: list[float] | None = None
+    # Of `swap`: whether the first entry of `positions` is known to be the first place.
+    names_places: bool | None = None
+    # Of `option_order`: whether every item's right option stands at each position in turn.
+    has_same_items: bool | None = None
+
+
+def position_biases(results: Results) -> dict[str, PositionBias]:
+    """By factor. `results` holds no failure."""
+    found = {}
+    if groups := matched_rows(results.plan, "option_order"):
+        found["option_order"] = _of_options(results, groups)
+    if (groups := matched_rows(results.plan, "swap")) and (sides := swap_sides(results)):
+        found["swap"] = _of_swap(results, groups, sides)
+    return found
+
+
+def _of_options(results: Results, groups: list[list[int]]) -> PositionBias:
+    arranged = [Arrangements(option_places(results, x), results.predictions[x]) for x in groups]
+    positions = by_position(arranged, results.gold, results.labelled)
+    return PositionBias(
+        positions={str(number): each for number, each in enumerate(positions, 1)},
+        p=any_lean(positions),
+        recall_sd=recall_sd(positions),
+        averaged=_averaged(results, groups, arranged),
+        has_same_items=all(each.items == results.labelled.sum() for each in positions),
+    )
+
+
+def _of_swap(results: Results, groups: list[list[int]], sides: PairSides) -> PositionBias:
+    ways, side_of, arranged = np.array([[0, 1, 2], [1, 0, 2]]), sides.of_choice, []
+    for rows in groups:
+        places = ways[[int(results.plan.conditions[row].swapped) for row in rows], None]
+        places = np.repeat(places, len(results.items), 1)
+        arranged.append(Arrangements(places, side_of[results.predictions[rows]]))
+    positions = by_position(arranged, side_of[results.gold], results.labelled)
+    survived = 1 - flip_shares([np.stack([each.predictions for each in arranged], 1)])
+    return PositionBias(
+        positions={
+            title: each for title, each in zip(sides.titles, positions, strict=True) if title
+        },
+        p=any_lean(positions[:2]),
+        recall_sd=recall_sd(positions[:2]),
+        averaged=_averaged(results, groups, arranged),
+        survival=float(survived.mean()),
+        survival_interval=bounded_mean(survived, 0, 1),
+        names_places=sides.are_places,
+    )
+
+
+def _averaged(
+    results: Results, groups: list[list[int]], arranged: list[Arrangements]
+) -> Averaged | None:
+    items = results.labelled
+    if not (results.has_scores and items.any()):
+        return None
+    scored = (
+        (each.weights[:, items], results.scores[rows][:, items])
+        for rows, each in zip(groups, arranged, strict=True)
+    )
+    return averaged(scored, results.gold[items])
