@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 TOUR := runs/$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install run test test-all test-lowest
+.PHONY: install run lint test test-all test-lowest
 
 install: $(VENV)/installed
 
@@ -19,15 +19,17 @@ run: install
 	$(BIN)/shotorder export $(TOUR)-search --out $(TOUR)-prompt
 	$(BIN)/shotorder audit $(TOUR)-search
 
-test: install
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(PYTEST) -m "not slow"
 
-test-all: test
-	$(PYTEST) -m slow
+test: lint
+	$(PYTEST) -m "not slow" --quick
+
+test-all: lint
+	$(PYTEST)
 
 # Every direct dependency at its lower bound, in an environment of its own.
 test-lowest:

@@ -55,7 +55,9 @@ class Run:
         # A column has one type, so a mix of numbers and words becomes text.
         as_item = int if all(isinstance(item, int) for item in plan.items) else str
         has_numbers = not plan.study.examples.per_item and all(
-            isinstance(example, int) for each in plan.conditions for example in each.examples
+            isinstance(example, int)
+            for condition in plan.conditions
+            for example in condition.examples
         )
         rows = []
         for (position, _), record in planned_records(self._folder, plan):
@@ -78,8 +80,8 @@ class Run:
 def _outcomes(record: Record) -> list[dict[str, Any]]:
     if isinstance(record, WrittenRecord):
         return [
-            {"repeat": n, **each.model_dump(exclude={"reply_sha256"})}
-            for n, each in enumerate(record.answers)
+            {"repeat": n, **answer.model_dump(exclude={"reply_sha256"})}
+            for n, answer in enumerate(record.answers)
         ]
     is_right = None if record.gold is None else record.prediction == record.gold
     columns = {"prediction", "scores", "near_tie", "score", "expected_score"}
@@ -107,7 +109,10 @@ class Study:
     def examples(self, item: int | str, condition: str) -> list[Example]:
         """What the item is shown in that condition, in order."""
         shown = self._case(item, condition).examples
-        return [Example(each.id, each.question, each.answer, each.reason) for each in shown]
+        return [
+            Example(example.id, example.question, example.answer, example.reason)
+            for example in shown
+        ]
 
     def prompt(self, item: int | str, condition: str) -> str:
         """The exact text before the candidates."""

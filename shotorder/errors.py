@@ -51,7 +51,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
     more = ", ..." if len(names) > 12 else ""
-    return f"Valid: {', '.join(brief(each, 40) for each in names[:12])}{more}."
+    return f"Valid: {', '.join(brief(name, 40) for name in names[:12])}{more}."
 
 
 @contextmanager

@@ -6,15 +6,14 @@ from functools import cache
 from pathlib import Path
 
 import httpcore2
-import jsonschema
 import pytest
 import typer
 from expectations import Expectations, read, record
 from helpers import (
-    ROOT,
     SMOL,
     Bench,
     JudgeBench,
+    consistency_schema,
     read_json,
     save_model,
     shotorder,
@@ -37,6 +36,9 @@ gc.set_threshold(100_000)
 
 def pytest_addoption(parser):
     parser.addoption("--record", action="store_true", help="Write tests/expected again.")
+    parser.addoption(
+        "--quick", action="store_true", help="Don't audit a run that matches tests/expected."
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +50,7 @@ def _expectations(request, monkeypatch, tmp_path_factory):
     module, test = request.path.stem, request.node.name
     is_recording = request.config.getoption("--record")
     expectations = Expectations([] if is_recording else read(module).get(test, []))
+    monkeypatch.setattr(Bench, "is_quick", request.config.getoption("--quick"))
     monkeypatch.setattr(Expectations, "current", expectations)
     yield
     if is_recording:
@@ -194,7 +197,7 @@ def gate(tmp_path):
         flags = [*flags, "--out", tmp_path / "out", *(["--baseline", before] if before else [])]
         printed = shotorder("check", after, *flags, code=int(decision != "PASS")).stdout
         report = read_json(tmp_path / "out" / "consistency.json")
-        jsonschema.validate(report, read_json(ROOT / "docs" / "consistency.schema.json"))
+        consistency_schema().validate(report)
         assert (report["decision"], report["passed"]) == (decision, decision == "PASS")
         assert re.findall(r"\b(?:PASS|FAIL|INCONCLUSIVE):", printed) == [f"{decision}:"]
         return report | {"said": " ".join(report["verdict"])}

@@ -75,6 +75,10 @@ class Expectations:
     def __init__(self, expected):
         self.expected, self.seen = expected, []
 
+    @property
+    def knows_latest(self):
+        return 0 < len(self.seen) <= len(self.expected)
+
     def check(self, run):
         self.seen.append(facts := facts_of(run))
         if len(self.seen) > len(self.expected):

@@ -3,8 +3,10 @@
 import csv
 import json
 import re
+from functools import cache
 from pathlib import Path
 
+import jsonschema
 import yaml
 from expectations import Expectations
 from typer.testing import CliRunner
@@ -68,6 +70,12 @@ def read_json(path):
     return json.loads(path.read_text())
 
 
+@cache
+def consistency_schema():
+    schema = read_json(ROOT / "docs" / "consistency.schema.json")
+    return jsonschema.validators.validator_for(schema)(schema)
+
+
 def merged(base, changes):
     """`changes` laid over `base`, one level deep. None removes a key."""
     result = dict(base)
@@ -80,6 +88,8 @@ def merged(base, changes):
 
 class Bench:
     """A folder with the ticket data, in which a test varies one small study."""
+
+    is_quick = False
 
     def __init__(self, folder, model):
         self.folder, self.model, self._runs = folder, model, 0
@@ -107,18 +117,18 @@ class Bench:
 
     def run(self, *flags, trust=(), **changes):
         """Run with lm-eval on every record, then audit, private folder included."""
-        out = self.new_out()
-        where = ["--out", out, "--private", f"{out}-private", *trust]
-        shotorder("run", self.study(**changes), *where, *flags)
-        shotorder("audit", *where)
-        return out
+        return self._audited("run", flags, trust, changes)
 
     def search(self, *flags, trust=(), **changes):
         """The same for a search."""
+        return self._audited("search", flags, trust, changes)
+
+    def _audited(self, command, flags, trust, changes):
         out = self.new_out()
         where = ["--out", out, "--private", f"{out}-private", *trust]
-        shotorder("search", self.study(**changes), *where, *flags)
-        shotorder("audit", *where)
+        shotorder(command, self.study(**changes), *where, *flags)
+        if not (self.is_quick and Expectations.current and Expectations.current.knows_latest):
+            shotorder("audit", *where)
         return out
 
     def plan(self, *flags, **changes):

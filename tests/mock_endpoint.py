@@ -52,6 +52,9 @@ def tokens_after_truncating(messages, context):
 class MockEndpoint(ThreadingHTTPServer):
     """`answer` maps a request's messages to a reply's text, or to a `Response`."""
 
+    # With the default of 5, some of a run's first connections would wait for a second.
+    request_queue_size = 128
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}/v1"

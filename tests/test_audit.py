@@ -1,6 +1,5 @@
 """Each way of altering a run fails the audit, which names the place."""
 
-import importlib
 import json
 import shutil
 import subprocess
@@ -217,23 +216,21 @@ def test_a_new_run_audits_by_the_present_rules(judge, endpoint, monkeypatch, cha
 @pytest.mark.parametrize(
     ("name", "bug", "figure"),
     [
-        ("significance.mcnemar", lambda right: lambda *counts: right(*counts) / 2, "p is"),
+        ("mcnemar", lambda right: lambda *counts: right(*counts) / 2, "p is"),
         (
-            "intervals.tango",
+            "tango",
             lambda right: lambda up, down, n: right(up, down, n + 1),
             "interval is",
         ),
         (
-            "intervals.exact_paired",
+            "exact_paired",
             lambda right: lambda *counts: 0.99 * right(*counts),
             "exact_interval",
         ),
     ],
 )
 def test_a_bug_in_the_statistics_of_a_contrast_is_caught(out, monkeypatch, name, bug, figure):
-    module, function = name.split(".")
-    owner = importlib.import_module(f"shotorder.stats.{module}")
-    monkeypatch.setattr(owner, function, bug(getattr(owner, function)))
+    monkeypatch.setattr(inference, name, bug(getattr(inference, name)))
     shotorder("report", out)
     assert figure in failure(out)
 

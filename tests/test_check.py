@@ -4,10 +4,19 @@ import csv
 import json
 from pathlib import Path
 
-import jsonschema
 import numpy as np
 import pytest
-from helpers import HOSTED, ROOT, open_page, read_json, read_lines, replies, shotorder, write_lines
+from helpers import (
+    HOSTED,
+    ROOT,
+    consistency_schema,
+    open_page,
+    read_json,
+    read_lines,
+    replies,
+    shotorder,
+    write_lines,
+)
 from mock_endpoint import error
 
 from shotorder.gate.schema import Report
@@ -41,7 +50,7 @@ def check(tmp_path):
         scores = write_lines(tmp_path / "scores.jsonl", rows)
         shotorder("check", scores, "--rule", "classes", *flags, code=code)
         report = read_json(tmp_path / "scores-check" / "consistency.json")
-        jsonschema.validate(report, read_json(SCHEMA))
+        consistency_schema().validate(report)
         assert report["passed"] == (code == 0)
         return report
 

@@ -128,6 +128,7 @@ def test_planted_accuracies_reach_every_form_of_the_table(bench, hosted, tmp_pat
     assert table_of(exported / "conditions.csv") == own[0]
 
 
+@pytest.mark.slow
 def test_files_of_an_earlier_export_are_pointed_out(hosted, tmp_path):
     a, b = hosted("a", 3), hosted("b", 6)
     for _ in range(2):

@@ -45,6 +45,7 @@ def save_csv(path, rows, *, delimiter=",", encoding="utf-8", above=(), header=No
             writer.writerows([row.values(), *([["", "", ""], []] if above else [])])
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_same_prompts_and_scores(bench):
     folder = bench.folder
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), folder / "a.parquet")

@@ -45,6 +45,7 @@ def test_example_runs_verifies_and_audits(name, folder, tmp_path):
     assert (manifest["engine"]["used"], manifest["verification"]["records"]) == ("shared", 3)
 
 
+@pytest.mark.slow
 def test_the_stored_search_replays_and_exports_as_the_manual_says(tmp_path):
     run = shutil.copytree(ROOT / "examples" / "search-run", tmp_path / "run")
     assert "Replayed the search's 4 rounds" in shotorder("audit", run).stdout

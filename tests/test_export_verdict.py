@@ -55,6 +55,7 @@ def test_a_search_whose_choice_loses_exports_the_winner(wide, endpoint, best, ac
     assert figures(run, "--choose", choice) == (choice, None)
 
 
+@pytest.mark.slow
 def test_figures_follow_the_calibration(wide):
     run = wide.search("--budget", "30%", "--calibration", "batch", **WIDE)
     log, outcome = read_json(run / "search.json"), read_json(run / "analysis.json")["search"]
@@ -106,6 +107,7 @@ def test_after_confirm_the_better_on_the_reserved_items_is_exported(bench, endpo
     assert source(run, "--choose", other)["verdict"] is None
 
 
+@pytest.mark.slow
 def test_of_several_confirmations_the_earliest_unbeaten_winner_is_exported(bench, endpoint):
     scored = {"A_forward": 10, "A_reverse": 20, "B_forward": 10, "B_reverse": 18}
     reserved = {"A_forward": 6, "A_reverse": 18, "B_forward": 3, "B_reverse": 27}

@@ -67,6 +67,7 @@ def test_one_at_a_time_compares_each_level_with_the_baseline_alone(bench, endpoi
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_the_remedy_is_the_mean_probability_over_the_rotations(bench):
     study = quiz(bench) | {"vary": {"option_order": "cyclic"}}
     out = bench.run("--verify", "none", **study)

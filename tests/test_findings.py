@@ -74,6 +74,7 @@ def test_examples_that_hurt_come_first_and_zero_shot_is_the_best(bench, endpoint
     shotorder("audit", out / "confirm-1")
 
 
+@pytest.mark.slow
 def test_confirm_never_hides_that_zero_shot_is_better(bench, endpoint):
     out = planned_run(bench, endpoint, examples_hurt, sets="AB", orders="latin")
     assert "A_latin-4 differs from zero by -10.0" in said("confirm", out, "--choose", "A_latin-4")
@@ -229,6 +230,7 @@ def test_two_orders_have_no_top_four(tmp_path):
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_figures_have_units_and_legends(tmp_path):
     shotorder("report", REFERENCE, "--out", tmp_path, "--export")
     for name, words in {

@@ -224,8 +224,8 @@ def test_worked_answers_give_a_chain_of_thought(bench, endpoint, column, ending,
     records = read_lines(out / "records.jsonl")
     assert len(records) == 100 and len(endpoint.requests) == 100
     assert all(x["answers"][0]["correct"] == (x["item"] % 2 == 0) for x in records)
-    last_prompt = endpoint.requests[-1]["messages"][-1]["content"]
-    assert sum(each in last_prompt for each in list(worked.values())[:40]) == 4
+    longest = max((request["messages"][-1]["content"] for request in endpoint.requests), key=len)
+    assert sum(each in longest for each in list(worked.values())[:40]) == 4
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """A report says first what failed answers took out of a run, and claims nothing about it."""
 
+import pytest
 from helpers import read_json, shotorder
 from test_findings import first_sentence, planned_run, said
 
@@ -22,6 +23,7 @@ def test_an_order_that_is_mostly_unreadable_comes_first(bench, endpoint):
     assert "will do" not in text and "Every condition gets" not in text
 
 
+@pytest.mark.slow
 def test_items_that_are_left_out_come_first(bench, endpoint):
     """Each of 14 orders fails on four items of its own, which is too few to stop it."""
 

@@ -85,6 +85,7 @@ def test_a_closed_pipe_leaves_a_run_complete(bench):
     shotorder("audit", out)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_changes_no_exit_code(stable, tmp_path):
     assert unread("check", stable, "--out", tmp_path / "check") == 0
     assert unread("audit", tmp_path / "absent") == 2

@@ -140,6 +140,7 @@ def test_prepare_pins_and_then_everything_works_offline(hub, bench, monkeypatch)
     assert pinned["data"]["sha256"][TRAIN] == sha256((bench.folder / "pool.jsonl").read_bytes())
 
 
+@pytest.mark.slow
 def test_plan_only_downloads_no_weights(hub, bench):
     hub.call("run.py", bench.study(**HUB_STUDY), "--plan-only", "--out", bench.new_out())
     assert hub.requests and not [path for path in hub.requests if is_large(path)]
@@ -348,6 +349,7 @@ def test_an_old_pin_of_a_branch_is_named(hub, bench, caplog):
     assert commits_named(caplog) == [("acme/tickets", COMMIT), ("acme/tiny", COMMIT)]
 
 
+@pytest.mark.slow
 def test_an_old_pin_is_named_on_standard_error(hub, bench):
     hub.command("prepare", model={})
     hub.is_down = True

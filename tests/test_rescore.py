@@ -10,6 +10,7 @@ from shotorder.audit import rescore
 from shotorder.prompt.prompt import Candidate
 
 
+@pytest.mark.slow
 def test_invented_noise_excuses_no_score(bench):
     out = bench.run("--verify", "none", model={"dtype": "float16"})
     assert (

@@ -32,7 +32,7 @@ def processes():
     heavy = [
         "backends.harness",
         "backends.local.runner",
-        "running.run",
+        "run.run",
         "cli.display",
         "report.write",
     ]
@@ -171,6 +171,7 @@ def test_another_plan_model_data_or_engine_is_refused(bench, monkeypatch):
     assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_two_processes_cannot_write_one_folder(bench, monkeypatch, processes):
     out = interrupted(bench, monkeypatch)
     before = saved(out)

@@ -35,6 +35,7 @@ def refusal(bench, *flags, **changes):
 
 
 @pytest.mark.figures
+@pytest.mark.slow
 def test_a_search_keeps_its_budget_and_scores_what_a_run_would(wide, browser):
     out, whole = wide.search("--budget", "30%", **WIDE), wide.run(**WIDE)
     log, manifest = read_json(out / "search.json"), read_json(out / "manifest.json")
@@ -139,6 +140,7 @@ def test_a_judge_is_searched_by_agreement_with_its_labels(judge, endpoint, model
     assert "is a search" in shotorder("check", out, code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_server_scores_a_search(wide):
     with MockVllm(str(wide.model)) as mock:
         flags = ["--budget", "20%", "--engine", "vllm", "--endpoint", mock.address]
@@ -175,6 +177,7 @@ def test_searches_that_are_refused(wide, flags, changes, cause):
     assert cause in refusal(wide, *flags, **WIDE | changes)
 
 
+@pytest.mark.slow
 def test_a_search_that_is_stopped_again_and_again_makes_the_same_choice(wide, monkeypatch):
     whole, out = wide.search("--budget", "30%", **WIDE), wide.new_out()
     add, written = Recorder.add, []
@@ -205,6 +208,7 @@ def test_a_search_that_is_stopped_again_and_again_makes_the_same_choice(wide, mo
     assert findings(out) == findings(whole)
 
 
+@pytest.mark.slow
 def test_the_audit_fails_for_an_altered_round_score_or_winner(wide):
     run = wide.search("--budget", "30%", "--calibration", "batch", **WIDE)
 

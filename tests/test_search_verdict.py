@@ -142,6 +142,7 @@ def test_a_judge_is_set_against_one_grade_for_all_on_its_labelled_items(judge, e
     assert "count as wrong" not in findings(out)
 
 
+@pytest.mark.slow
 def test_with_no_reserve_it_holds_items_back_and_says_so(wide):
     out = wide.search("--budget", "20%", **WIDE | {"items": None})
     plan, third = read_json(out / "plan.json"), len(tickets("items")) // 3

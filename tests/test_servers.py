@@ -67,6 +67,7 @@ def test_a_server_scores_the_same_plan(bench, vllm, monkeypatch):
     assert "is for written replies" in bench.refusal(*vllm.flags, "--accept-outages")
 
 
+@pytest.mark.slow
 def test_each_prefix_is_computed_once_for_any_number_of_choices(bench, vllm):
     singles = [x[1:] for x in sorted(vllm.tokenizer.get_vocab()) if x[0] == "Ġ" and x[1:].isalpha()]
     choices = list({x.lower(): x for x in [*singles, *TEAMS] if x.isascii()}.values())

@@ -55,6 +55,7 @@ def own_group(bench, members=None, template=None, **keys):
     return BARE | {"task": "tasks/exam.yaml"}
 
 
+@pytest.mark.slow
 def test_each_subject_keeps_its_examples_and_description(bench):
     out = bench.run(trust=TRUST, **own_group(bench) | {"items": {"count": 7, "reserve": 2}})
     verification = read_json(out / "manifest.json")["verification"]

@@ -115,6 +115,7 @@ def test_shipped_tasks_on_rows_of_their_shape(bench, task, make_row):
     assert all(record["harness_scores"] for record in read_lines(out / "records.jsonl"))
 
 
+@pytest.mark.slow
 def test_shipped_task_takes_its_data_from_the_hub(bench, reference_cache):
     revision = "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c"
     data = {"pool": None, "items": None, "label": None, "id": "idx", "revision": revision}

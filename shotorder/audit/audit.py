@@ -206,7 +206,10 @@ class _Audit:
             generated, prompts.generated = generated_probes(folder, self.private, plan, log)
         common: list[RowId] = [] if manifest.smoke else [*prompts.plan.probes]
         conditions = prompts.plan.conditions
-        due = {x.name: [*common, *generated.get(x.group or "", [])] for x in conditions}
+        due = {
+            condition.name: [*common, *generated.get(condition.group or "", [])]
+            for condition in conditions
+        }
         probes = RecordChecker(prompts, manifest, log, PROBES, due).check(folder, plan)
         if probes.records:
             log.notes.append(f"Checked {probes.records:,} records of probes.")

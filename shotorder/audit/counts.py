@@ -27,7 +27,9 @@ def check_summary(
     # Conditions usually share one list of items.
     lists, first = {id(items): items for items in due.values()}, plan.conditions[0]
     widest = {
-        key: 0 if study.generation else max(len(prompts.item(first, x).choices) for x in items)
+        key: 0
+        if study.generation
+        else max(len(prompts.item(first, item).choices) for item in items)
         for key, items in lists.items()
     }
     stored_summary = summary.stored()

@@ -95,8 +95,8 @@ def _check_items(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
 def _check_conditions(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
     """Each condition shows its set in its order, and no item is among its own examples."""
     plan = prompts.plan
-    for condition in (x for x in part.conditions if x.shots):
-        place = f"{PLAN}, condition {condition.name}"
+    for condition in (condition for condition in part.conditions if condition.shots):
+        location = f"{PLAN}, condition {condition.name}"
         # A set is there once for each shot count.
         sets = [drawn for drawn in part.sets if drawn.name == condition.levels["set"]]
         for item in plan.items if condition.item_examples else plan.items[:1]:
@@ -105,14 +105,19 @@ def _check_conditions(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
             forward = by_size.get(len(shown), ())
             if len(forward) == condition.shots:
                 ordered = [forward[position - 1] for position in condition.permutation]
-                log.compare(place, "examples", shown, ordered)
+                log.compare(location, "examples", shown, ordered)
             elif len(set(shown)) < len(shown) or set(shown) != set(forward):
-                log.add(place, f"the examples of item {item!r} are no order of its own")
+                log.add(location, f"the examples of item {item!r} are no order of its own")
             examples = [part.example(item, example) for example in shown]
-            if prompts.item(condition, item).question in [x.question for x in examples]:
-                log.add(place, f"item {item!r} is one of its own examples")
+            if prompts.item(condition, item).question in [example.question for example in examples]:
+                log.add(location, f"item {item!r} is one of its own examples")
             if condition.labels is not None:
-                log.compare(place, "labels", condition.labels, [x.label or 0 for x in examples])
+                log.compare(
+                    location,
+                    "labels",
+                    condition.labels,
+                    [example.label or 0 for example in examples],
+                )
 
 
 class _SharedSets:
@@ -135,7 +140,9 @@ class _SharedSets:
             self._check_texts([index for members in sets for index in members])
             self._check_selector(sets)
         probes = [
-            x.removeprefix("pool:") for x in self._prompts.plan.probes if x.startswith("pool:")
+            probe.removeprefix("pool:")
+            for probe in self._prompts.plan.probes
+            if probe.startswith("pool:")
         ]
         by_text = {str(row): index for row, index in self._index.items()} if probes else {}
         self._check_texts([by_text[probe] for probe in probes])

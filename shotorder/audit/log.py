@@ -26,10 +26,10 @@ class AuditLog:
     # What may explain the discrepancies, other than an alteration.
     cause: str | None = None
 
-    def add(self, place: str, problem: str) -> None:
+    def add(self, location: str, problem: str) -> None:
         self.count += 1
         if self.count <= _MOST_LISTED:
-            self.discrepancies.append(f"{place}: {problem}")
+            self.discrepancies.append(f"{location}: {problem}")
 
     def include(self, other: "AuditLog", folder: str) -> None:
         """Take in the audit of a subfolder."""
@@ -39,7 +39,7 @@ class AuditLog:
         self.read_differently += other.read_differently
         self.notes += [f"{folder}: {note}" for note in other.notes]
 
-    def compare(self, place: str, what: str, stored: object, derived: object) -> None:
+    def compare(self, location: str, what: str, stored: object, derived: object) -> None:
         """Report each part of `stored` that isn't what the audit derived."""
         if stored == derived:
             return
@@ -47,18 +47,22 @@ class AuditLog:
             for key in {**derived, **stored}:
                 part = f"{what}.{key}".lstrip(".")
                 if key not in stored:
-                    self.add(place, f"{part} is missing, but should be {brief(derived[key], 80)}")
+                    self.add(
+                        location, f"{part} is missing, but should be {brief(derived[key], 80)}"
+                    )
                 elif key not in derived:
-                    self.add(place, f"{part} is {brief(stored[key], 80)}, but shouldn't be there")
+                    self.add(
+                        location, f"{part} is {brief(stored[key], 80)}, but shouldn't be there"
+                    )
                 else:
-                    self.compare(place, part, stored[key], derived[key])
+                    self.compare(location, part, stored[key], derived[key])
             return
         if isinstance(stored, list) and isinstance(derived, list) and len(stored) == len(derived):
             index = next(n for n, entry in enumerate(stored) if entry != derived[n])
             if len(stored) > _SHORT_LIST or isinstance(stored[index], dict):
-                self.compare(place, f"{what}[{index}]", stored[index], derived[index])
+                self.compare(location, f"{what}[{index}]", stored[index], derived[index])
                 return
-        self.add(place, f"{what} is {brief(stored, 80)}, but should be {brief(derived, 80)}")
+        self.add(location, f"{what} is {brief(stored, 80)}, but should be {brief(derived, 80)}")
 
 
 def digest(text: str) -> str:
@@ -69,10 +73,10 @@ def sound_lines(
     folder: RunFolder, kind: type[Versioned], name: str, log: AuditLog
 ) -> Iterator[tuple[str, Versioned]]:
     """Each line that parses, with its place. The others are logged. A missing file has none."""
-    for place, line in folder.lines(name) if (folder.path / name).is_file() else ():
+    for location, line in folder.lines(name) if (folder.path / name).is_file() else ():
         try:
-            parsed = parse(kind, line, place)
+            parsed = parse(kind, line, location)
         except InputError as error:
             log.add(name, str(error))
             continue
-        yield place, parsed
+        yield location, parsed

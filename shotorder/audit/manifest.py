@@ -28,10 +28,10 @@ def check_manifest(
         "near_ties": tally.near_ties + probes.near_ties,
     }
     log.compare(MANIFEST, "", manifest.model_dump(include=set(counted)), counted)
-    gaps = [each.largest_gap for each in (tally, probes) if each.largest_gap is not None]
-    claimed, found = manifest.largest_parity_gap, max(gaps, default=None)
-    if claimed is None or found is None or not math.isclose(claimed, found, abs_tol=1e-9):
-        log.compare(MANIFEST, "largest_parity_gap", claimed, found)
+    gaps = [counted.largest_gap for counted in (tally, probes) if counted.largest_gap is not None]
+    claimed, measured = manifest.largest_parity_gap, max(gaps, default=None)
+    if claimed is None or measured is None or not math.isclose(claimed, measured, abs_tol=1e-9):
+        log.compare(MANIFEST, "largest_parity_gap", claimed, measured)
     if manifest.engine:
         _check_engine(manifest.engine, manifest.settings["engine"], plan, log)
     if manifest.noise:
@@ -80,7 +80,7 @@ def _check_server(server: ServerInfo, plan: Plan, tally: Tally, log: AuditLog) -
     has_moved = noise.largest_gap > 0 and noise.largest_lead_shift > 0
     if noise.changed_predictions > (noise.records if has_moved else 0):
         log.add(MANIFEST, "the figures of `server.noise` contradict each other")
-    if server.context <= max(each.context_tokens[1] for each in plan.conditions):
+    if server.context <= max(condition.context_tokens[1] for condition in plan.conditions):
         log.add(MANIFEST, "server.context is too short for the plan's prompts")
     weights = "Nothing in the run shows that it held the pinned weights."
     if tally.verified:
@@ -119,12 +119,12 @@ def _check_verification(
         "tolerance": tolerance_of(manifest, plan.study.model.dtype),
     }
     log.compare(MANIFEST, "verification", verification.model_dump(include=set(expected)), expected)
-    for what, each in (("records", tally), ("probes", probes)):
-        room = each.records if each.verifiable is None else each.verifiable
+    for what, counted in (("records", tally), ("probes", probes)):
+        room = counted.records if counted.verifiable is None else counted.verifiable
         due = min(requested, room) if isinstance(requested, int) else 0
-        due = each.records if requested == "all" else due
+        due = counted.records if requested == "all" else due
         if not may_have_stopped:
-            log.compare(MANIFEST, f"the number of verified {what}", each.verified, due)
+            log.compare(MANIFEST, f"the number of verified {what}", counted.verified, due)
 
 
 def _check_finished_prompts(

@@ -23,14 +23,14 @@ def check_orders(prompts: Prompts, designs: Mapping[str, Sequence[Design]], log:
     # By list and part, and then by the list's longest length, each level's order.
     lists: dict[tuple[str, object], dict[int, dict[Level, Permutation]]] = defaultdict(dict)
     for condition in plan.conditions:
-        place = f"{PLAN}, condition {condition.name}"
+        location = f"{PLAN}, condition {condition.name}"
         for problem in _problems(condition, prompts.layout(condition)):
-            log.add(place, problem)
+            log.add(location, problem)
         for name, permutations in _orders_of(condition).items():
             order = max(permutations, key=len)
             levels = lists[name, (condition.judge, condition.criterion)].setdefault(len(order), {})
             if levels.setdefault(condition.levels[name], order) != order:
-                log.add(place, f"its level of {name} is another order elsewhere")
+                log.add(location, f"its level of {name} is another order elsewhere")
     # A confirmation has only some of the conditions.
     if plan.confirmation:
         return
@@ -56,7 +56,10 @@ def _orders_of(condition: Condition) -> dict[str, list[Permutation]]:
 def _problems(condition: Condition, layout: Layout) -> Iterator[str]:
     specs = {spec.name: spec for spec in layout.lists}
     for name, permutations in _orders_of(condition).items():
-        level, forward = condition.levels[name], [tuple(range(len(x))) for x in permutations]
+        level, forward = (
+            condition.levels[name],
+            [tuple(range(len(permutation))) for permutation in permutations],
+        )
         if [tuple(sorted(order)) for order in permutations] != forward:
             yield f"its {name} is no permutation"
         elif level in _FORWARD and permutations != forward:
@@ -65,12 +68,12 @@ def _problems(condition: Condition, layout: Layout) -> Iterator[str]:
             yield f"its {name} isn't the reverse order"
         elif name != "order" and (name in specs) != (permutations != forward):
             yield f"its layout doesn't follow its {name}"
-    places = {}
+    slots = {}
     for count, shown in (condition.orders or {}).get(OPTION_ORDER, {}).items():
-        places[count] = sorted(range(len(shown)), key=shown.__getitem__)
+        slots[count] = sorted(range(len(shown)), key=shown.__getitem__)
         for mirror in filter(None, (spec.mirror for spec in specs.values())):
-            places[count] = [places[count][answer] for answer in mirror]
-    if places != (condition.places or {}):
+            slots[count] = [slots[count][answer] for answer in mirror]
+    if slots != (condition.places or {}):
         yield "its `places` aren't where its options stand"
 
 
@@ -91,10 +94,15 @@ def _holds(design: Design, orders: set[Permutation], is_alone: bool) -> bool:
         is_whole = len(slots) == length**2 and len(neighbours) == length * (length - 1)
         return is_whole and (is_even or not is_alone)
     if design == "move-last":
-        others = [x for x in orders if [n for n in x if n != length - 1] == list(forward[:-1])]
+        others = [
+            order for order in orders if [n for n in order if n != length - 1] == list(forward[:-1])
+        ]
         return len(others) == length
     if design == "cyclic":
-        return sum(all((b - a) % length == 1 for a, b in pairwise(x)) for x in orders) == length
+        return (
+            sum(all((b - a) % length == 1 for a, b in pairwise(order)) for order in orders)
+            == length
+        )
     if design == "all":
         return len(orders) == math.factorial(length)
     middle_reversed = (0, *reversed(forward[1:-1]), length - 1)

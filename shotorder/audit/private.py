@@ -47,11 +47,11 @@ def check_saved_prompts(
     ):
         seen = set()
         kept: Any
-        for place, kept in sound_lines(folder, kind, name, log):
+        for location, kept in sound_lines(folder, kind, name, log):
             item = kept.probe or kept.item
             recorded = probes if kept.probe else tally
             if item is None or item not in recorded.predictions.get(kept.condition, ()):
-                log.add(place, "this is no record of the plan")
+                log.add(location, "this is no record of the plan")
                 continue
             seen.add((kept.condition, bool(kept.probe), item))
             rebuild = prompts.rebuild_probe if kept.probe else prompts.rebuild
@@ -68,13 +68,15 @@ def check_saved_prompts(
 def check_saved_requests(private: Path, log: AuditLog) -> None:
     folder = RunFolder(private)
     unlisted = {
-        (x.call, x.item, x.repeat, x.attempt): digest(f"{x.failure or ''}\n{x.text}")
+        (saved_reply.call, saved_reply.item, saved_reply.repeat, saved_reply.attempt): digest(
+            f"{saved_reply.failure or ''}\n{saved_reply.text}"
+        )
         # What is wrong with that file is logged where the replies are read.
-        for _, x in sound_lines(folder, SavedReply, REPLIES, AuditLog())
+        for _, saved_reply in sound_lines(folder, SavedReply, REPLIES, AuditLog())
     }
-    for place, request in sound_lines(folder, SavedRequest, REQUESTS, log):
+    for location, request in sound_lines(folder, SavedRequest, REQUESTS, log):
         if unlisted.pop(request.key, None) != request.reply_sha256:
-            log.add(place, f"{REPLIES} has no such reply, or the line is repeated")
+            log.add(location, f"{REPLIES} has no such reply, or the line is repeated")
     if unlisted:
         log.add(REQUESTS, f"it lacks {len(unlisted):,} of the saved replies")
 
@@ -84,15 +86,18 @@ def generated_probes(
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
     """The frozen probes' ids by group, and their questions if the private folder is here."""
     frozen, groups = folder.read(GeneratedProbes, GENERATED), plan.groups()
-    ids = {group: [each.id for each in own] for group, own in frozen.probes.items()}
-    every_id = [each for group in groups for each in ids.get(group, [])]
-    sampled = sorted(each.name for conditions in groups.values() for each in conditions)
+    ids = {
+        group: [generated_probe.id for generated_probe in generated_probes]
+        for group, generated_probes in frozen.probes.items()
+    }
+    every_id = [probe_id for group in groups for probe_id in ids.get(group, [])]
+    sampled = sorted(condition.name for conditions in groups.values() for condition in conditions)
     log.compare(GENERATED, "the groups", sorted(ids), sorted(groups))
     log.compare(GENERATED, "the sampled conditions", sorted(frozen.samples), sampled)
     log.compare(GENERATED, "the ids", every_id, [f"generated:{n}" for n in range(len(every_id))])
-    for group, own in frozen.probes.items():
-        orders = {each.name for each in groups.get(group, [])}
-        for probe in own:
+    for group, of_group in frozen.probes.items():
+        orders = {condition.name for condition in groups.get(group, [])}
+        for probe in of_group:
             if probe.condition not in orders:
                 log.add(_location(probe), "its condition is no order of its set")
     return ids, _checked_text(private, frozen, log) if private else {}
@@ -107,10 +112,14 @@ def _checked_text(private: Path, frozen: GeneratedProbes, log: AuditLog) -> dict
     if not (private / GENERATED_TEXT).is_file():
         raise InputError(f"--private {private} has no {GENERATED_TEXT}; name the run's own folder")
     kept = RunFolder(private).read(GeneratedText, GENERATED_TEXT)
-    probes = [each for own in frozen.probes.values() for each in own]
+    probes = [
+        generated_probe
+        for generated_probes in frozen.probes.values()
+        for generated_probe in generated_probes
+    ]
     hashes = {name: digest(text) for name, text in kept.samples.items()}
     log.compare(GENERATED, "samples", frozen.samples, hashes)
-    log.compare(GENERATED, "the probes", sorted(each.id for each in probes), sorted(kept.probes))
+    log.compare(GENERATED, "the probes", sorted(probe.id for probe in probes), sorted(kept.probes))
     for probe in probes:
         question = kept.probes.get(probe.id, "")
         log.compare(_location(probe), "sha256", probe.sha256, digest(question))

@@ -82,7 +82,7 @@ class Prompts:
 
     def _check_hash(self, condition: Condition, log: AuditLog) -> None:
         plan, generation = self.plan, self.plan.study.generation
-        place, running, lengths = f"{PLAN}, condition {condition.name}", hashlib.sha256(), []
+        location, running, lengths = f"{PLAN}, condition {condition.name}", hashlib.sha256(), []
         limit = plan.tokenization.max_tokens
         room = limit - (generation.max_tokens if generation else 0)
         items = plan.items[:1] if plan.search else plan.items
@@ -91,10 +91,10 @@ class Prompts:
             rebuilt = probe or self.rebuild(condition, item)
             if not rebuilt.has_clean_boundary:
                 problem = "a token spans the join of the prompt and a candidate"
-                log.add(f"{place}, item {item!r}", problem)
+                log.add(f"{location}, item {item!r}", problem)
             if limit and rebuilt.length > room:
                 problem = f"{rebuilt.length} tokens are over the limit of {room}"
-                log.add(f"{place}, item {item!r}", problem)
+                log.add(f"{location}, item {item!r}", problem)
             if generation:
                 running.update(bytes.fromhex(digest(rebuilt.contexts[0])))
             for context, candidate in rebuilt.sequences:
@@ -103,21 +103,23 @@ class Prompts:
                 running.update(struct.pack(f"<{size}i", *context, *candidate))
             if not probe:
                 lengths.append(max(map(len, rebuilt.context_tokens)))
-        log.compare(place, "prompts_sha256", condition.prompts_sha256, running.hexdigest())
-        log.compare(place, "context_tokens", condition.context_tokens, (min(lengths), max(lengths)))
+        log.compare(location, "prompts_sha256", condition.prompts_sha256, running.hexdigest())
+        log.compare(
+            location, "context_tokens", condition.context_tokens, (min(lengths), max(lengths))
+        )
 
     def _check_rubric(self, condition: Condition, log: AuditLog) -> None:
         """The rubric comes finished, so its grades' order and numbers are read from its text."""
-        data, place = self._data[condition.name], f"{PLAN}, condition {condition.name}"
+        data, location = self._data[condition.name], f"{PLAN}, condition {condition.name}"
         names = data.grade_names
         for name, answer in zip(names, self.layout(condition).choices, strict=False):
             line = f"\n{answer.rstrip('.')}) {name}\n"
             if answer not in (name, f"{name}.") and line not in f"{data.rubric}\n":
-                log.add(place, "a grade's number doesn't stand before it in the rubric")
+                log.add(location, "a grade's number doesn't stand before it in the rubric")
         if names and (orders := (condition.orders or {}).get(OPTION_ORDER)):
             listed = [re.escape(names[position]) for position in orders[str(len(names))]]
             if not re.search(r"(?:, |\n\d+\) )".join(listed), data.rubric):
-                log.add(place, "the rubric doesn't list its grades in the condition's order")
+                log.add(location, "the rubric doesn't list its grades in the condition's order")
 
     def _interpreter(self, condition: Condition) -> Interpreter:
         rubric, task = self._data[condition.name].rubric, self.dataset.task

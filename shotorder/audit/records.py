@@ -72,7 +72,7 @@ class RecordChecker:
         self._tolerance = tolerance_of(manifest, self._study.model.dtype)
         # A server has no better scores to settle a near tie with.
         self._settles_ties = not manifest.server
-        self.tally = Tally({each.name: {} for each in prompts.plan.conditions})
+        self.tally = Tally({condition.name: {} for condition in prompts.plan.conditions})
 
     def check(self, folder: RunFolder, plan: Plan) -> Tally:
         """Log each record that is wrong, repeated, missing or out of order, and count the file."""
@@ -84,27 +84,27 @@ class RecordChecker:
         is_in_order = True
         record: Any
         for _, record in sound_lines(folder, plan.record_type, self._name, self._log):
-            place = location_of(record.condition, record.item, self._name)
+            location = location_of(record.condition, record.item, self._name)
             self.tally.records += 1
             is_in_order &= (record.condition, record.item) == next(in_plan, None)
             if record.item not in planned.get(id(self._due.get(record.condition)), ()):
                 if record.item in reserved:
-                    self._log.add(place, "this item is reserved, and must not be scored")
+                    self._log.add(location, "this item is reserved, and must not be scored")
                 else:
-                    self._log.add(place, "the plan has no such record")
+                    self._log.add(location, "the plan has no such record")
             elif record.item in self.tally.predictions[record.condition]:
-                self._log.add(place, "the record is repeated")
+                self._log.add(location, "the record is repeated")
             elif self._written:
-                self._written.check(place, record, self._prompts.conditions[record.condition])
+                self._written.check(location, record, self._prompts.conditions[record.condition])
                 first = (record.answers or [Answer()])[0]
                 self._note(record, first.answer_sha256 or first.prediction, first.correct)
                 failed = sum(bool(answer.failure) for answer in record.answers)
                 self.tally.failures[record.condition] += failed
             else:
-                self._check_record(place, record, self._prompts.conditions[record.condition])
-        for name, found in self.tally.predictions.items():
+                self._check_record(location, record, self._prompts.conditions[record.condition])
+        for name, answered in self.tally.predictions.items():
             for item in self._due[name]:
-                if item not in found:
+                if item not in answered:
                     self._log.add(location_of(name, item, self._name), "the record is missing")
         if not is_in_order:
             self._log.add(self._name, "the lines aren't the plan's records in the plan's order")
@@ -115,7 +115,7 @@ class RecordChecker:
         if is_right is not None:
             self.tally.right[record.condition][record.item] = is_right
 
-    def _check_record(self, place: str, record: ScoredRecord, condition: Condition) -> None:
+    def _check_record(self, location: str, record: ScoredRecord, condition: Condition) -> None:
         prompts, is_probe = self._prompts, self._name == PROBES
         rebuilt = (prompts.rebuild_probe if is_probe else prompts.rebuild)(condition, record.item)
         gold = None if is_probe else prompts.item(condition, record.item).gold
@@ -134,16 +134,16 @@ class RecordChecker:
         if rebuilt:
             expected["context_sha256"] = digest("\0".join(dict.fromkeys(rebuilt.contexts)))
             expected["context_tokens"] = max(map(len, rebuilt.context_tokens))
-        found = record.model_dump(include=set(expected))
-        self._log.compare(place, "", found, expected)
-        self._log.read_differently["data"] += found != expected
+        stored = record.model_dump(include=set(expected))
+        self._log.compare(location, "", stored, expected)
+        self._log.read_differently["data"] += stored != expected
         sizes, theirs = list(map(len, tails)), record.harness_scores
         counts = {len(record.scores), len(sizes), len(record.scores if theirs is None else theirs)}
         if list(map(len, record.logprobs)) != sizes or counts != {len(choices)}:
-            self._log.add(place, "the scores don't match the candidates' tokens in number")
+            self._log.add(location, "the scores don't match the candidates' tokens in number")
         elif all(sizes):
-            self._check_scores(place, record, sizes, choices)
-            self._check_values(place, record, values)
+            self._check_scores(location, record, sizes, choices)
+            self._check_values(location, record, values)
         if theirs is not None:
             is_adapted = rebuilt is not None and rebuilt.is_adapted
             can_assemble = self._can_assemble(record, condition) and not is_adapted
@@ -161,7 +161,7 @@ class RecordChecker:
         return record.gold is not None and not (is_bare or is_foreign or is_own or is_changed)
 
     def _check_values(
-        self, place: str, record: ScoredRecord, values: list[float | None] | None
+        self, location: str, record: ScoredRecord, values: list[float | None] | None
     ) -> None:
         score = mean = None
         if values:
@@ -170,13 +170,13 @@ class RecordChecker:
             top = max(x for x, _ in counted)
             mass = sum(math.exp(x - top) for x, _ in counted)
             mean = sum(math.exp(x - top) * value for x, value in counted) / mass
-        self._log.compare(place, "score", record.score, score)
+        self._log.compare(location, "score", record.score, score)
         stored = record.expected_score
         if mean is None or stored is None or not math.isclose(mean, stored, abs_tol=1e-9):
-            self._log.compare(place, "expected_score", stored, mean)
+            self._log.compare(location, "expected_score", stored, mean)
 
     def _check_scores(
-        self, place: str, record: ScoredRecord, sizes: list[int], choices: list[str]
+        self, location: str, record: ScoredRecord, sizes: list[int], choices: list[str]
     ) -> None:
         divisors = {
             "none": [1] * len(sizes),
@@ -186,11 +186,11 @@ class RecordChecker:
         for choice, logprobs in enumerate(record.logprobs):
             total = sum(logprobs) / divisors[choice]
             if max(logprobs) > 0:
-                self._log.add(place, f"logprobs[{choice}] has a probability above 1")
+                self._log.add(location, f"logprobs[{choice}] has a probability above 1")
             if abs(total - record.scores[choice]) > 1e-9:
-                self._log.compare(place, f"scores[{choice}]", record.scores[choice], total)
+                self._log.compare(location, f"scores[{choice}]", record.scores[choice], total)
         best, second = sorted(range(len(sizes)), key=lambda choice: -record.scores[choice])[:2]
-        self._log.compare(place, "prediction", record.prediction, best)
+        self._log.compare(location, "prediction", record.prediction, best)
         is_exact = self._study.model.dtype == "float32"
         margin = record.scores[best] - record.scores[second]
         threshold = 2 * SHARED_TOLERANCE * max(a / b for a, b in zip(sizes, divisors, strict=True))
@@ -198,7 +198,7 @@ class RecordChecker:
         is_false_tie = record.near_tie and is_exact and margin > 2 * threshold
         is_missed_tie = not record.near_tie and margin < threshold
         if is_false_tie or is_missed_tie:
-            self._log.add(place, f"near_tie is {record.near_tie}, at a margin of {margin:.3g}")
+            self._log.add(location, f"near_tie is {record.near_tie}, at a margin of {margin:.3g}")
         self.tally.near_ties += record.near_tie
         if record.harness_scores is not None:
             columns = zip(record.scores, record.harness_scores, divisors, sizes, strict=True)
@@ -208,7 +208,7 @@ class RecordChecker:
             is_settled = record.near_tie and is_exact and self._settles_ties
             allowed = PLAIN_TOLERANCE if is_settled else self._tolerance
             if gap > allowed:
-                self._log.add(place, f"scores and harness_scores differ by {gap:.3g} per token")
+                self._log.add(location, f"scores and harness_scores differ by {gap:.3g} per token")
             self.tally.verified += 1
             self.tally.verified_candidates += len(sizes)
             self.tally.largest_gap = max(gap, self.tally.largest_gap or 0)

@@ -76,7 +76,9 @@ class Replay:
 
     def draws(self) -> list[PartDraw]:
         parts = []
-        for _, of_part in groupby(self.experiment.builders.values(), lambda x: id(x.draw)):
+        for _, of_part in groupby(
+            self.experiment.builders.values(), lambda builder: id(builder.draw)
+        ):
             builders = list(of_part)
             drawn, labelling = builders[0].draw, builders[0].draw.labelling
             sides = labelling.sides
@@ -87,7 +89,10 @@ class Replay:
                     sides.pool,
                     sides.of_items,
                     sides.named_rows,
-                    [DrawnSet(x.name, x.members, x.by_item) for x in drawn.sets],
+                    [
+                        DrawnSet(example_set.name, example_set.members, example_set.by_item)
+                        for example_set in drawn.sets
+                    ],
                     partial(_example, drawn),
                     partial(self._candidates, drawn),
                     labelling.example,
@@ -97,7 +102,11 @@ class Replay:
 
     def designs(self) -> dict[str, Sequence[Design]]:
         study, profile = self.experiment.plan.study, self.experiment.draw.profile
-        return {x.name: x(study, profile).designs for x in FACTORS if issubclass(x, ListFactor)}
+        return {
+            factor.name: factor(study, profile).designs
+            for factor in FACTORS
+            if issubclass(factor, ListFactor)
+        }
 
     @property
     def anchors(self) -> tuple[str, str | None]:
@@ -123,7 +132,10 @@ class Replay:
         else:
             stored, replayed = run.search_log(), logs[-1]
             log.compare(SEARCH, "", stored.stored(), _snapped(replayed.stored(), stored.stored()))
-            entered = [[list(x.merits) for x in each.rounds] for each in (stored, replayed)]
+            entered = [
+                [list(logged_round.merits) for logged_round in search_log.rounds]
+                for search_log in (stored, replayed)
+            ]
             log.compare(SEARCH, "the order of the candidates", *entered)
         return halving.labelled_items
 

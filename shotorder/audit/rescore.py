@@ -67,7 +67,7 @@ class _Sampled:
 
     def gaps(self, totals: Array, exact: Array) -> Array:
         """Per token."""
-        return np.asarray(abs(totals - exact) / [each.scored for each in self.candidates])
+        return np.asarray(abs(totals - exact) / [candidate.scored for candidate in self.candidates])
 
     def prediction(self, totals: Array) -> int:
         return int(np.argmax(totals / self.divisors))
@@ -95,12 +95,17 @@ def rescore(
         engine = wanted.engine or manifest.settings["engine"]
         exact, rounded = _served_totals(sample, prompts, engine, wanted.endpoint)
     passes = list(zip(sample, exact, rounded, strict=True))
-    noise = max((x.gaps(ours, true).max() for x, true, ours in passes), default=0)
+    noise = max((sampled.gaps(ours, true).max() for sampled, true, ours in passes), default=0)
     # Another machine rounds differently, so even a `plain` run gets the wider tolerance.
     least = SERVER_TOLERANCE if wanted.endpoint or manifest.server else SHARED_TOLERANCE
     tolerance = min(max(least, NOISE_FACTOR * noise), _WIDEST_TOLERANCE)
-    largest = max((_check_scores(x, true, tolerance, log) for x, true, _ in passes), default=0)
-    theirs = [x.prediction(x.stored) != x.prediction(true) for x, true, _ in passes]
+    largest = max(
+        (_check_scores(sampled, true, tolerance, log) for sampled, true, _ in passes), default=0
+    )
+    theirs = [
+        sampled.prediction(sampled.stored) != sampled.prediction(true)
+        for sampled, true, _ in passes
+    ]
     log.notes.append(
         f"The {names.scorer} confirmed {len(sample):,} random records, within {tolerance:.2g} per "
         f"token. The largest gap was {largest:.2g}, and {sum(theirs):,} predictions differ from "
@@ -130,12 +135,12 @@ def _sample(
         answers = prompts.answers(condition, record.item if name == RECORDS else None)
         divisors = {
             "none": [1] * len(candidates),
-            "tokens": [each.scored for each in candidates],
+            "tokens": [candidate.scored for candidate in candidates],
             "characters": list(map(len, answers)),
         }[prompts.plan.study.scoring.normalize]
-        stored = np.array([sum(each) for each in record.logprobs])
-        place = location_of(record.condition, record.item, name)
-        yield _Sampled(place, candidates, stored, np.array(divisors))
+        stored = np.array([sum(logprobs) for logprobs in record.logprobs])
+        location = location_of(record.condition, record.item, name)
+        yield _Sampled(location, candidates, stored, np.array(divisors))
 
 
 def _totals(sample: list[_Sampled], prompts: Prompts, dtype: str, wanted: Rescoring) -> list[Array]:
@@ -152,7 +157,9 @@ def _totals(sample: list[_Sampled], prompts: Prompts, dtype: str, wanted: Rescor
             raise
         # A model that fits its device in 16 bits may not in 32.
         plain = Plain(load_model(files, choose_device("cpu", wanted.threads), dtype, "auto"))
-    totals = [np.array([sum(x) for x in score_all(plain, each.candidates)]) for each in sample]
+    totals = [
+        np.array([sum(x) for x in score_all(plain, sampled.candidates)]) for sampled in sample
+    ]
     del plain
     gc.collect()
     return totals
@@ -169,13 +176,13 @@ def _served_totals(
 
     if engine not in SERVERS:
         raise InputError(f"Say what is at --endpoint, with --engine {' or '.join(SERVERS)}")
-    connection, candidates = Connection((address,)), [each.candidates for each in sample]
+    connection, candidates = Connection((address,)), [sampled.candidates for sampled in sample]
     with closing(connect(engine, prompts.files, connection)) as server:
         check_model(server, prompts.files)
         if candidates:
             check_prompts(server, prompts.files, list(chain(*candidates)))
         passes = ServerScorer(server, connection.concurrency).score_twice(candidates)
-    return [[np.array([sum(x) for x in record]) for record in each] for each in passes]
+    return [[np.array([sum(x) for x in record]) for record in one_pass] for one_pass in passes]
 
 
 def _check_scores(record: _Sampled, exact: Array, tolerance: float, log: AuditLog) -> float:
@@ -201,8 +208,11 @@ def _check_predictions(
     from scipy.stats import binom
 
     moved = max(
-        abs(x.leads(ours, x.prediction(true)) - x.leads(true, x.prediction(true))).max()
-        for x, true, ours in passes
+        abs(
+            sampled.leads(ours, sampled.prediction(true))
+            - sampled.leads(true, sampled.prediction(true))
+        ).max()
+        for sampled, true, ours in passes
     )
     allowed = max(_LEAD_FACTOR * moved, 2 * SHARED_TOLERANCE)
     for record, true, _ in passes:
@@ -213,16 +223,19 @@ def _check_predictions(
                 f"the prediction is {stored}, but the model puts choice {best} ahead by "
                 f"{lead:.2g}, and {names.noise} moved no lead by over {moved:.2g}",
             )
-    own = [x.prediction(ours) != x.prediction(true) for x, true, ours in passes]
+    rounding_flips = [
+        sampled.prediction(ours) != sampled.prediction(true) for sampled, true, ours in passes
+    ]
     # A sign test: of two honest passes, each is as likely to be the only one that differs.
-    alone = [stored for stored, ours in zip(theirs, own, strict=True) if stored != ours]
+    alone = [stored for stored, ours in zip(theirs, rounding_flips, strict=True) if stored != ours]
     if binom.sf(sum(alone) - 1, len(alone), 0.5) < _FALSE_ALARMS:
         log.add(
             RECORDS,
             f"{sum(theirs):,} of {len(passes):,} predictions differ from {names.standard}, but "
-            f"{names.noise} changed only {sum(own):,} here",
+            f"{names.noise} changed only {sum(rounding_flips):,} here",
         )
     log.notes.append(
-        f"The audit's own {names.noisy_pass} set that tolerance, and changed {sum(own):,} "
-        f"predictions. One with a lead under {allowed:.2g} could be altered unseen."
+        f"The audit's own {names.noisy_pass} set that tolerance, and changed "
+        f"{sum(rounding_flips):,} predictions. One with a lead under {allowed:.2g} could be "
+        "altered unseen."
     )

@@ -46,10 +46,10 @@ def check_reuse(folder: RunFolder, plan: Plan, manifest: Manifest, log: AuditLog
     # A run that stopped can have saved a reply, and no record of it.
     may_lack = plan.study.generation and earlier.manifest.status != "complete"
     compared = 0
-    for key, own in ours.items():
+    for key, evidence in ours.items():
         if origins[key] in theirs:
             compared += 1
-            log.compare(_location(key), "", own, theirs[origins[key]])
+            log.compare(_location(key), "", evidence, theirs[origins[key]])
         elif not may_lack:
             log.add(_location(key), "the earlier run has no such score or reply")
     log.notes.append(f"{what} are reused; {compared:,} were compared with {earlier.folder.path}.")
@@ -65,18 +65,18 @@ def _read_origins(folder: RunFolder, plan: Plan, log: AuditLog) -> dict[Key, Key
     """For each reused score or reply, which of the earlier run's it is."""
     origins: dict[Key, Key] = {}
     kind: Any = ReusedReply if plan.study.generation else ReusedScore
-    for place, line in sound_lines(folder, kind, REUSED, log):
-        own: Key
+    for location, line in sound_lines(folder, kind, REUSED, log):
+        key: Key
         origin: Key
         if isinstance(line, ReusedReply):
-            own, origin = line.key, line.from_key
+            key, origin = line.key, line.from_key
         else:
             name = PROBES if line.probe else RECORDS
-            own = name, line.condition, line.item
+            key = name, line.condition, line.item
             origin = name, line.from_condition, line.from_item
-        if own in origins:
-            log.add(place, "the line is repeated")
-        origins[own] = origin
+        if key in origins:
+            log.add(location, "the line is repeated")
+        origins[key] = origin
     if plan.study.generation and len(set(origins.values())) < len(origins):
         log.add(REUSED, "one earlier reply stands for several calls")
     return origins
@@ -89,8 +89,10 @@ def _earlier_run(folder: RunFolder, origin: ReuseOrigin) -> _Run | None:
         plan, manifest = earlier.plan(), earlier.manifest()
     except (InputError, OSError, ValueError):
         return None
-    found = hashlib.sha256((earlier.path / PLAN).read_bytes()).hexdigest(), manifest.started
-    return _Run(earlier, plan, manifest) if found == (origin.plan_sha256, origin.started) else None
+    identity = hashlib.sha256((earlier.path / PLAN).read_bytes()).hexdigest(), manifest.started
+    return (
+        _Run(earlier, plan, manifest) if identity == (origin.plan_sha256, origin.started) else None
+    )
 
 
 def _check_same_model(run: _Run, earlier: _Run, log: AuditLog) -> None:
@@ -121,14 +123,16 @@ def _setup(run: _Run) -> dict[str, Any]:
 
 def _evidence(run: _Run, wanted: set[Key]) -> Iterator[tuple[Key, dict[str, Any]]]:
     """For each of `wanted` that has a record, what must be the same in both runs."""
-    named = {each.name: each for each in run.plan.conditions}
+    named = {condition.name: condition for condition in run.plan.conditions}
     panel = run.plan.study.judge.panel if run.plan.study.judge else []
-    models: dict[str | None, str | None] = {each.id: each.model for each in panel}
+    models: dict[str | None, str | None] = {panellist.id: panellist.model for panellist in panel}
     for name, record in _records(run):
         prompt = record.model_dump(include={"context_sha256", "context_tokens"})
         if isinstance(record, ScoredRecord):
             if (cell := (name, record.condition, record.item)) in wanted:
-                spelt = [digest(",".join(map(str, x))) for x in record.candidate_tokens or []]
+                spelt = [
+                    digest(",".join(map(str, token))) for token in record.candidate_tokens or []
+                ]
                 choices = record.candidate_sha256 or spelt
                 yield cell, prompt | {"candidates": choices, "logprobs": record.logprobs}
         elif condition := named.get(record.condition):
@@ -143,8 +147,8 @@ def _evidence(run: _Run, wanted: set[Key]) -> Iterator[tuple[Key, dict[str, Any]
 def _records(run: _Run) -> Iterator[tuple[str, Record]]:
     """A bad line is passed over. The run's own are logged elsewhere."""
     for name in (RECORDS, PROBES):
-        for place, line in run.folder.lines(name) if (run.folder.path / name).is_file() else ():
+        for location, line in run.folder.lines(name) if (run.folder.path / name).is_file() else ():
             try:
-                yield name, parse(run.plan.record_type, line, place)
+                yield name, parse(run.plan.record_type, line, location)
             except InputError:
                 continue

@@ -24,7 +24,9 @@ def due_items(logged: SearchLog, plan: Plan) -> dict[str, list[RowId]]:
     for logged_round in logged.rounds:
         counts |= dict.fromkeys(logged_round.merits, logged_round.items)
     firsts = {count: set(logged.items[:count]) for count in {0, *counts.values()}}
-    lists = {count: [x for x in plan.items if x in items] for count, items in firsts.items()}
+    lists = {
+        count: [item for item in plan.items if item in items] for count, items in firsts.items()
+    }
     return {condition.name: lists[counts[condition.candidate]] for condition in plan.conditions}
 
 

@@ -47,10 +47,10 @@ class WrittenChecker:
         if not (private / REPLIES).is_file():
             raise InputError(f"--private {private} has no {REPLIES}; name the run's own folder")
         saved = {}
-        for place, kept in sound_lines(RunFolder(private), SavedReply, REPLIES, self._log):
+        for location, kept in sound_lines(RunFolder(private), SavedReply, REPLIES, self._log):
             key = kept.call, kept.item, kept.repeat, kept.attempt
             if key in saved:
-                self._log.add(place, "the same call was made twice")
+                self._log.add(location, "the same call was made twice")
             saved[key] = kept.failure, kept.text
             if kept.usage:
                 self._usage.update(kept.usage.model_dump(), replies=1)
@@ -59,10 +59,10 @@ class WrittenChecker:
                 self._long_prompts.setdefault(kept.model, []).append(kept.long_prompt)
         return saved
 
-    def check(self, place: str, record: WrittenRecord, condition: Condition) -> None:
+    def check(self, location: str, record: WrittenRecord, condition: Condition) -> None:
         prompts, answers, repeats = self._prompts, record.answers, self._settings.repeats
         if len(answers) != repeats:
-            self._log.compare(place, "the number of answers", len(answers), repeats)
+            self._log.compare(location, "the number of answers", len(answers), repeats)
             return
         rebuilt = prompts.rebuild(condition, record.item)
         expected = {
@@ -73,13 +73,15 @@ class WrittenChecker:
             "context_tokens": rebuilt.length,
         }
         stored_fields = record.model_dump(include=set(expected))
-        self._log.compare(place, "", stored_fields, expected)
+        self._log.compare(location, "", stored_fields, expected)
         self._log.read_differently["data"] += stored_fields != expected
         for repeat, stored in enumerate(answers):
             self._outcomes.setdefault(condition.name, Counter())[stored.failure] += 1
             read = stored if self._saved is None else self._read_again(condition, record, repeat)
             marked = self._marked(read, condition, record.item)
-            self._log.compare(place, f"answers[{repeat}]", stored.model_dump(), marked.model_dump())
+            self._log.compare(
+                location, f"answers[{repeat}]", stored.model_dump(), marked.model_dump()
+            )
             self._log.read_differently["replies"] += stored != marked
 
     def _read_again(self, condition: Condition, record: WrittenRecord, repeat: int) -> Answer:
@@ -142,7 +144,7 @@ class WrittenChecker:
         self._log.compare(MANIFEST, "calls.limit_field", limit_field, self._limit_field)
         doubtful = 0
         for prompts in self._long_prompts.values():
-            longest_whole = max((x.bytes for x in prompts if x.is_whole), default=0)
+            longest_whole = max((prompt.bytes for prompt in prompts if prompt.is_whole), default=0)
             doubtful += sum(prompt.bytes > longest_whole for prompt in prompts)
         self._log.compare(MANIFEST, "calls.maybe_truncated", manifest.maybe_truncated, doubtful)
         if unused := len(self._saved.keys() - self._used):

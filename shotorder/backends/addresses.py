@@ -19,22 +19,22 @@ def key_variable(judge: str | None) -> str:
 
 def addresses(connection: Connection, study: StudyConfig) -> dict[str | None, str | None]:
     """By judge, and under None for all who have none of their own, if there are such."""
-    panel = [each.id for each in study.judge.panel] if study.judge else []
-    found: dict[str | None, str | None] = {}
+    panel = [panellist.id for panellist in study.judge.panel] if study.judge else []
+    by_judge: dict[str | None, str | None] = {}
     for judge, address in map(_split, connection.addresses):
         # Of two plain addresses the last counts, as with any other flag.
-        if judge and judge in found:
+        if judge and judge in by_judge:
             raise InputError(f"--endpoint is given twice for {judge}; remove one")
         if judge and judge not in panel:
             hint = suggest(judge, panel) if panel else "Give the address alone."
             raise InputError(f"--endpoint: there is no judge {brief(judge)}. {hint}")
-        found[judge] = address
-    _refuse_shared_keys([judge for judge in found if judge])
-    if not (panel and found.keys() >= set(panel)):
-        found.setdefault(None, None)
-    elif None in found:
+        by_judge[judge] = address
+    _refuse_shared_keys([judge for judge in by_judge if judge])
+    if not (panel and by_judge.keys() >= set(panel)):
+        by_judge.setdefault(None, None)
+    elif None in by_judge:
         raise InputError("Every judge has its own --endpoint, so remove the one with no judge")
-    return found
+    return by_judge
 
 
 def _split(given: str) -> tuple[str | None, str]:

@@ -45,8 +45,8 @@ class ChatBackend(Backend):
 
 
 def _endpoints(connection: Connection, study: StudyConfig) -> dict[str | None, Endpoint]:
-    found = addresses(connection, study)
-    return {judge: Endpoint(connection, address, judge) for judge, address in found.items()}
+    by_judge = addresses(connection, study)
+    return {judge: Endpoint(connection, address, judge) for judge, address in by_judge.items()}
 
 
 class _ChatRunner(ModelRunner):
@@ -67,7 +67,9 @@ class _ChatRunner(ModelRunner):
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         model = sampling.model or self._model
         endpoint = self._endpoints.get(sampling.judge) or self._endpoints[None]
-        return [endpoint.reply(model, x.messages or [], self._settings) for x in requests]
+        return [
+            endpoint.reply(model, request.messages or [], self._settings) for request in requests
+        ]
 
     def close(self) -> None:
         for endpoint in self._endpoints.values():

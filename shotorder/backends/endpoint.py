@@ -68,7 +68,7 @@ class Endpoint:
         self._truncation: dict[str, TruncationCheck] = {}
         # Azure's own header for a key.
         headers = {"api-key": key} if "api-version" in query else {}
-        own = [partial(_only_own_headers, key=key, headers=headers)] if judge else []
+        hooks = [partial(_only_own_headers, key=key, headers=headers)] if judge else []
         # How many requests were sent again.
         self.retries = 0
         # The client backs off on time-outs, 429 and 5xx, and heeds Retry-After.
@@ -81,7 +81,7 @@ class Endpoint:
             max_retries=connection.retries,
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False,
-                event_hooks={"request": [self._count_retry, *own], "response": [_steer_retry]},
+                event_hooks={"request": [self._count_retry, *hooks], "response": [_steer_retry]},
             ),
         )
 
@@ -99,7 +99,7 @@ class Endpoint:
         try:
             reply = self._call(model, messages, settings)
             if _REJECTION.fullmatch(reply.failure or ""):
-                harmless = [each | {"content": _HARMLESS} for each in messages]
+                harmless = [message | {"content": _HARMLESS} for message in messages]
                 control = self._call(model, harmless, settings)
                 if control.failure == reply.failure:
                     raise self._set_up_error(control, model, messages, settings)

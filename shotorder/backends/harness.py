@@ -66,8 +66,10 @@ class Harness:
         if self.task_name:
             with dataset.access.reading():
                 file = _task_file(self.task_name, dataset)
-                for name, each in (file.members or {self.task_name: file}).items():
-                    config = (load_yaml(each.path) if each.path else {}) | each.overrides
+                for name, task_file in (file.members or {self.task_name: file}).items():
+                    config = (
+                        load_yaml(task_file.path) if task_file.path else {}
+                    ) | task_file.overrides
                     self._configs[name] = (
                         config | {"process_docs": None} if dataset.task else config
                     )
@@ -79,7 +81,7 @@ class Harness:
         return task.member(case.item.row).name if task else self.task_name or ""
 
     def can_assemble(self, case: Case) -> bool:
-        style, own = case.style, self._configs.get(self._task_of(case))
+        style, config = case.style, self._configs.get(self._task_of(case))
         if case.item.gold is None:
             return False
         if style.messages or style.reply or case.request.is_adapted:
@@ -88,13 +90,13 @@ class Harness:
             return False
         if style.bare_question and not case.examples:
             return False
-        if own is None:
+        if config is None:
             return True
         if self._dataset.task and (style.template or style.changes_rows):
             return False
         changes_examples = self._study.examples.reason or self._study.examples.per_item
-        joins_differently = (style.instruction and own.get("description")) or (
-            style.chat and own.get("gen_prefix")
+        joins_differently = (style.instruction and config.get("description")) or (
+            style.chat and config.get("gen_prefix")
         )
         return not (changes_examples or joins_differently)
 
@@ -105,7 +107,9 @@ class Harness:
             by_task.setdefault(self._task_of(case), []).append(case)
         with redirect_stderr(io.StringIO()):  # lm-eval's progress bars have no switch.
             try:
-                harness_results = {task: iter(self._evaluate(own)) for task, own in by_task.items()}
+                harness_results = {
+                    task: iter(self._evaluate(cases)) for task, cases in by_task.items()
+                }
             except (KeyError, TypeError, ValueError, IndexError, AssertionError) as error:
                 raise CheckError(
                     f"lm-eval can't run its task on these rows: {first_line(error)}"
@@ -166,16 +170,16 @@ class Harness:
 
     def _lm_eval_task(self, cases: Sequence[Case]) -> dict[str, Any]:
         """The task as lm-eval defines it, on the raw rows that these cases need."""
-        own = self._configs[self._task_of(cases[0])]
+        config = self._configs[self._task_of(cases[0])]
         examples = sorted(cases[0].examples, key=lambda example: str(example.id))
         keys = [examples.index(example) for example in cases[0].examples]
         items = [{**case.item.row, _KEY: key} for key, case in enumerate(cases)]
         pool = [{**example.row, _KEY: key} for key, example in enumerate(examples)]
-        fewshot = dict(own.get("fewshot_config") or {})
+        fewshot = dict(config.get("fewshot_config") or {})
         fewshot |= {"samples": None, "split": "pool", "sampler": _sampler(lambda _: keys)}
         if self._dataset.task:
             fewshot["process_docs"] = None
-        return own | {
+        return config | {
             "custom_dataset": _splits(items=items, pool=pool or items),
             "test_split": "items",
             "fewshot_split": "pool",
@@ -229,4 +233,6 @@ def _sampler(keys_for: Callable[[Any], list[int]]) -> type[FixedSampler]:
 
 
 def _splits(**rows: list[Document]) -> Callable[..., Any]:
-    return lambda **_: {name: datasets.Dataset.from_list(each) for name, each in rows.items()}
+    return lambda **_: {
+        name: datasets.Dataset.from_list(documents) for name, documents in rows.items()
+    }

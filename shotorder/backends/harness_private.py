@@ -36,10 +36,10 @@ class LeanHarnessModel(HarnessModel):
         answers: dict[int, Any] = {}
         for position, request in enumerate(requests):
             by_length[len(request[2])][position] = request
-        for length, own in by_length.items():
+        for length, of_length in by_length.items():
             self._rows = last_rows(self.model, length)
-            found = super()._loglikelihood_tokens(list(own.values()), **options)
-            answers.update(zip(own, found, strict=True))
+            scored = super()._loglikelihood_tokens(list(of_length.values()), **options)
+            answers.update(zip(of_length, scored, strict=True))
         return [answers[position] for position in range(len(requests))]
 
     def _model_call(self, inps: Any, **_: Any) -> Any:

@@ -226,5 +226,5 @@ def drift_tolerance(noise: RepeatNoise) -> float:
 
 
 def score_all(scorer: Scorer, candidates: Sequence[Candidate]) -> list[list[float]]:
-    found = dict(scorer.score(candidates))
-    return [found[index] for index in range(len(candidates))]
+    by_index = dict(scorer.score(candidates))
+    return [by_index[index] for index in range(len(candidates))]

@@ -32,7 +32,7 @@ _DECIMALS = 6
 def promise(scores: Array, worth: Array) -> float:
     """Of a scout's group. Calibration hints at what another order of its examples can reach."""
     forms = [scores, batch(scores)] if np.isfinite(scores).all() else [scores]
-    return float(np.mean([_soft_accuracy(x, worth, _SCOUTING_TEMPERATURE) for x in forms]))
+    return float(np.mean([_soft_accuracy(form, worth, _SCOUTING_TEMPERATURE) for form in forms]))
 
 
 def merit(scores: Array, worth: Array, scouted: Array | None, calibration: str) -> float:
@@ -111,7 +111,7 @@ class Halving:
     def least_budget(self) -> int:
         """Enough for two scouts and zero-shot to see the least number of items."""
         together = [self._pair(), self._space.anchors[:-1]]
-        costs = (self._fit(each, 0, self._least_items)[1] for each in together)
+        costs = (self._fit(candidates, 0, self._least_items)[1] for candidates in together)
         return math.ceil(sum(costs) / (1 - _SCOUTING_SHARE))
 
     def rounds(self, results: Callable[[Cells], list[Results]]) -> Iterator[Round]:
@@ -127,11 +127,11 @@ class Halving:
             items, tokens = self._fit(field, allowance, items)
             is_last = turn == len(sizes) - 1
             yield Round(self._unanswered(field, items), is_last or items == len(space.items))
-            found = self._merits(field, results(space.cells(field, items)))
-            self._note(items, tokens, {name: merit for name, (merit, _) in found.items()})
-            ranked = sorted(field, key=lambda name: -found[name][0])
+            merits = self._merits(field, results(space.cells(field, items)))
+            self._note(items, tokens, {name: merit for name, (merit, _) in merits.items()})
+            ranked = sorted(field, key=lambda name: -merits[name][0])
             if is_last:
-                self._choose(ranked[0], found[ranked[0]][1], results)
+                self._choose(ranked[0], merits[ranked[0]][1], results)
             else:
                 kept = {*space.anchors, *ranked[: sizes[turn + 1]]}
                 field = [name for name in field if name in kept]
@@ -164,7 +164,9 @@ class Halving:
         field: list[str] = []
         for name in (*space.anchors, *waiting):
             before, items = counter.total, space.items[self._seen[name] : self._least_items]
-            counter.add((each.name, item) for each in space.conditions[name] for item in items)
+            counter.add(
+                (condition.name, item) for condition in space.conditions[name] for item in items
+            )
             if counter.total > max(allowance, before) and name not in space.anchors:
                 break
             field.append(name)
@@ -187,16 +189,16 @@ class Halving:
         space, counter, tokens = self._space, TokenCounter(self._experiment), 0
         wanted = space.items[:most]
         for position, item in enumerate(wanted):
-            due = (x for x in candidates if self._seen[x] <= position)
+            due = (candidate for candidate in candidates if self._seen[candidate] <= position)
             for condition in chain.from_iterable(map(space.conditions.__getitem__, due)):
                 if counter.add([(condition.name, item)]) > allowance and position >= least:
                     return position, tokens
             tokens = counter.total
         return len(wanted), tokens
 
-    def _note(self, items: int, tokens: int, found: dict[str, float]) -> None:
+    def _note(self, items: int, tokens: int, merits: dict[str, float]) -> None:
         log = self._log
-        log.rounds.append(LoggedRound(items=items, tokens=tokens, merits=found))
+        log.rounds.append(LoggedRound(items=items, tokens=tokens, merits=merits))
         log.items = self._space.items[: max(items, len(log.items))]
         log.tokens += tokens
         self._seen.update(log.items_seen())
@@ -208,8 +210,8 @@ class Halving:
         scores = [self._scores(name, parts) for name in scouts]
         self._scouted = [_typical(np.array(part)) for part in zip(*scores, strict=True)]
         return {
-            name: _mean(list(map(promise, own, self._space.worth)))
-            for name, own in zip(scouts, scores, strict=True)
+            name: _mean(list(map(promise, by_part, self._space.worth)))
+            for name, by_part in zip(scouts, scores, strict=True)
         }
 
     def _merits(
@@ -218,32 +220,35 @@ class Halving:
         """Each candidate's best merit, and with which calibration. None wins a tie."""
         if not parts[0].has_scores:
             return {name: (self._written_merit(name, parts), "none") for name in field}
-        wanted, found = self._search.calibration, {}
+        wanted, best = self._search.calibration, {}
         tried: list[Calibration] = ["none", "batch"] if wanted == "auto" else [wanted]
         for name in field:
             scores = self._scores(name, parts)
             by_part = list(zip(scores, self._space.worth, self._scouted, strict=True))
-            options = [(_mean([merit(*own, x) for own in by_part]), x) for x in tried]
-            found[name] = max(options, key=lambda each: each[0])
-        return found
+            options = [(_mean([merit(*arrays, x) for arrays in by_part]), x) for x in tried]
+            best[name] = max(options, key=lambda option: option[0])
+        return best
 
     def _scores(self, candidate: str, parts: list[Results]) -> list[Array]:
         """For each part: (item, choice)."""
-        own = zip(self._space.conditions[candidate], parts, strict=True)
-        return [results.scores[results.rows[condition.name]] for condition, results in own]
+        by_part = zip(self._space.conditions[candidate], parts, strict=True)
+        return [results.scores[results.rows[condition.name]] for condition, results in by_part]
 
     def _written_merit(self, candidate: str, parts: list[Results]) -> float:
-        own = zip(self._space.conditions[candidate], parts, strict=True)
-        tables = [results.table.with_conditions([results.rows[x.name]]) for x, results in own]
-        return _mean([_mean_of_labelled(x.with_failures_as_wrong().metric) for x in tables])
+        by_part = zip(self._space.conditions[candidate], parts, strict=True)
+        tables = [
+            results.table.with_conditions([results.rows[condition.name]])
+            for condition, results in by_part
+        ]
+        return _mean([_mean_of_labelled(table.with_failures_as_wrong().metric) for table in tables])
 
     def _choose(
         self, choice: str, calibration: Calibration, results: Callable[[Cells], list[Results]]
     ) -> None:
         self._log.choice, self._log.calibration = choice, calibration
         if calibration == "batch":
-            own = results(self._space.cells([choice], self._seen[choice]))
-            self._log.offsets = batch_offsets(own[0].scores[0])
+            parts = results(self._space.cells([choice], self._seen[choice]))
+            self._log.offsets = batch_offsets(parts[0].scores[0])
         self._save(self._log)
 
 

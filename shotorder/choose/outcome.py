@@ -111,8 +111,8 @@ def outcome_of(use: Confirmation, log: SearchLog, standings: Standings) -> Outco
     def gain(over: str | None) -> Gain | None:
         if not over or (over == use.choice and not log.offsets):
             return None
-        found = standings.gain(CHOSEN, over)
-        return Gain(over, accuracy[over], found.delta, found.interval, found.p)
+        difference = standings.gain(CHOSEN, over)
+        return Gain(over, accuracy[over], difference.delta, difference.interval, difference.p)
 
     # The cheapest wins a tie, and then what the user has already.
     roles = {"zero_shot": use.zero_shot, "first": use.baseline, "choice": CHOSEN}
@@ -227,5 +227,10 @@ def _commonest_answer(parts: list[Results], prompt: Candidate, log: SearchLog) -
         return None
     answers = [_answers(results, prompt, log) for results in parts]
     return float(
-        np.mean([np.bincount(x[x != MISSING], minlength=1).max() / len(x) for x in answers])
+        np.mean(
+            [
+                np.bincount(answer[answer != MISSING], minlength=1).max() / len(answer)
+                for answer in answers
+            ]
+        )
     )

@@ -50,7 +50,9 @@ class SearchSpace:
 
     def cells(self, candidates: Iterable[str], items: int) -> Cells:
         wanted = self.items[:items]
-        return {each.name: wanted for name in candidates for each in self.conditions[name]}
+        return {
+            condition.name: wanted for name in candidates for condition in self.conditions[name]
+        }
 
 
 def search_space(experiment: Experiment, seed: int) -> SearchSpace:
@@ -61,9 +63,12 @@ def search_space(experiment: Experiment, seed: int) -> SearchSpace:
         )
     first, zero_shot = anchors_of(plan)
     others = sorted(conditions.keys() - {first, zero_shot}, key=partial(hash_rank, seed))
-    builders = [experiment.builders[each.name] for each in conditions[first]]
-    worth = [_worth(plan, part, x) for (part, _), x in zip(parts_of(plan), builders, strict=True)]
-    is_labelled = np.any([np.isfinite(each[:, 0]) for each in worth], 0)
+    builders = [experiment.builders[condition.name] for condition in conditions[first]]
+    worth = [
+        _worth(plan, part, builder)
+        for (part, _), builder in zip(parts_of(plan), builders, strict=True)
+    ]
+    is_labelled = np.any([np.isfinite(of_part[:, 0]) for of_part in worth], 0)
     if not is_labelled.any():
         raise InputError(
             "A judge is chosen by its agreement with people, and no item has their score"
@@ -76,18 +81,20 @@ def search_space(experiment: Experiment, seed: int) -> SearchSpace:
 
 def anchors_of(plan: Plan) -> tuple[str, str | None]:
     """The user's first prompt, with all its examples, and zero-shot if that is another."""
-    shots = {name: own[0].shots for name, own in _candidates(plan).items()}
+    shots = {name: conditions[0].shots for name, conditions in _candidates(plan).items()}
     first, fewest = max(shots, key=shots.__getitem__), min(shots, key=shots.__getitem__)
     return first, fewest if shots[first] and not shots[fewest] else None
 
 
 def _candidates(plan: Plan) -> dict[str, list[Condition]]:
     """A judge's configuration counts only if every panellist and criterion has it."""
-    found = defaultdict(list)
+    by_candidate = defaultdict(list)
     for condition in plan.conditions:
-        found[condition.candidate].append(condition)
+        by_candidate[condition.candidate].append(condition)
     parts = len(parts_of(plan))
-    return {name: own for name, own in found.items() if len(own) == parts}
+    return {
+        name: conditions for name, conditions in by_candidate.items() if len(conditions) == parts
+    }
 
 
 def _worth(plan: Plan, part: Part, builder: CaseBuilder) -> Array:
@@ -105,8 +112,12 @@ def _in_proportion(
     classes = defaultdict(list)
     for column in shuffled:
         classes[golds[column]].append(column)
-    places = {x: (n + 0.5) / len(own) for own in classes.values() for n, x in enumerate(own)}
-    return sorted(shuffled, key=places.__getitem__)
+    quantiles = {
+        x: (n + 0.5) / len(of_class)
+        for of_class in classes.values()
+        for n, x in enumerate(of_class)
+    }
+    return sorted(shuffled, key=quantiles.__getitem__)
 
 
 class TokenCounter:
@@ -128,8 +139,11 @@ class TokenCounter:
                 self.total += plan.study.repeats * case.condition.is_called
                 continue
             # The last token is read and not computed, so choices of one token have one input.
-            inputs = {(id(x.stem), x.suffix[:-1].tobytes()): x for x in case.request.candidates}
-            self.total += sum(self._insert(each.tokens[:-1]) for each in inputs.values())
+            inputs = {
+                (id(candidate.stem), candidate.suffix[:-1].tobytes()): candidate
+                for candidate in case.request.candidates
+            }
+            self.total += sum(self._insert(candidate.tokens[:-1]) for candidate in inputs.values())
         return self.total
 
     def _insert(self, tokens: Tokens) -> int:
@@ -140,11 +154,11 @@ class TokenCounter:
             if first not in branches:
                 branches[first] = tokens.copy(), {}
                 break
-            own, after = branches[first]
-            shared = common_length(own, tokens)
-            if shared < len(own):
-                after = {int(own[shared]): (own[shared:], after)}
-                branches[first] = own[:shared], after
+            branch, after = branches[first]
+            shared = common_length(branch, tokens)
+            if shared < len(branch):
+                after = {int(branch[shared]): (branch[shared:], after)}
+                branches[first] = branch[:shared], after
             branches, tokens = after, tokens[shared:]
         return len(tokens)
 
@@ -153,7 +167,11 @@ def grid_cost(experiment: Experiment, batch_size: int) -> int:
     """What `run` would spend on the whole grid, from a sample of its batches."""
     plan, grid = experiment.plan, full_grid(experiment.plan).cells
     if plan.record_kind == "written":
-        return sum(x.is_called for x in plan.conditions) * len(plan.items) * plan.study.repeats
+        return (
+            sum(condition.is_called for condition in plan.conditions)
+            * len(plan.items)
+            * plan.study.repeats
+        )
 
     def kind(start: int) -> list[str]:
         levels = plan.conditions[start // len(plan.items)].levels

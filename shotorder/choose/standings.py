@@ -26,11 +26,14 @@ class Standings:
     @classmethod
     def of(cls, parts: Sequence[Results], repeats: int = 1) -> "Standings":
         """Of the candidates that all parts have, by the mean of their first `repeats`."""
-        rows = [{x.candidate: row for row, x in enumerate(own.plan.conditions)} for own in parts]
-        names = [name for name in rows[0] if all(name in own for own in rows)]
+        rows = [
+            {condition.candidate: row for row, condition in enumerate(results.plan.conditions)}
+            for results in parts
+        ]
+        names = [name for name in rows[0] if all(name in by_name for by_name in rows)]
         metrics = [
-            results.table.metric[[own[name] for name in names], :, :repeats].mean(2)
-            for results, own in zip(parts, rows, strict=True)
+            results.table.metric[[by_name[name] for name in names], :, :repeats].mean(2)
+            for results, by_name in zip(parts, rows, strict=True)
         ]
         return cls(dict(zip(names, _by_unit(parts[0], metrics), strict=True)))
 
@@ -41,7 +44,7 @@ class Standings:
     @property
     def merits(self) -> dict[str, float]:
         """Rounded, so that the order of a sum can't break a tie."""
-        return {name: round(float(own.mean()), 12) for name, own in self.metric.items()}
+        return {name: round(float(by_unit.mean()), 12) for name, by_unit in self.metric.items()}
 
     def gain(self, candidate: str, over: str) -> Difference:
         """Tested in units of the largest change seen, so that single steps get the exact test."""
@@ -65,8 +68,8 @@ def best_constant(parts: Sequence[Results]) -> float | None:
     """The merit of giving every item each part's best single answer. None for free text."""
     if not parts[0].choice_count:
         return None
-    worth = [own.part.worth(own.table.target, own.choice_count) for own in parts]
-    best = [own[None, :, np.nansum(own, 0).argmax()] for own in worth]
+    worth = [results.part.worth(results.table.target, results.choice_count) for results in parts]
+    best = [of_part[None, :, np.nansum(of_part, 0).argmax()] for of_part in worth]
     return round(float(_by_unit(parts[0], best).mean()), 12)
 
 
@@ -91,7 +94,11 @@ def standings_for_choosing(run: RunFolder, parts: Sequence[Results]) -> Standing
 def candidates(parts: Sequence[Results], standings: Standings) -> dict[str, Condition]:
     """One condition for each candidate that has a standing."""
     conditions = parts[0].plan.conditions
-    return {x.candidate: x for x in conditions if x.candidate in standings.metric}
+    return {
+        condition.candidate: condition
+        for condition in conditions
+        if condition.candidate in standings.metric
+    }
 
 
 def confirmations(run: RunFolder) -> Iterator[tuple[str, RunFolder | None]]:

@@ -123,7 +123,9 @@ def check(
         _list("Findings:", all_effects(report))
         _list("For a person to review:", report.review)
     if explanation := report.explanation:
-        causes = [f"{x.cause} ({', '.join(x.example_config_ids)})" for x in explanation.causes]
+        causes = [
+            f"{cause.cause} ({', '.join(cause.example_config_ids)})" for cause in explanation.causes
+        ]
         if explanation.failure:
             causes.append(explanation.failure)
         _list("Suggested causes (model-written):", causes)

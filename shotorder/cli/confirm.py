@@ -71,8 +71,8 @@ def confirm(
             folder, ConfirmOptions(choose, by, baseline, study), access, options, progress
         )
         progress.stage("Writing the report")
-        for each in (confirmed, folder):
-            write_report([each], each.path, access=access)
+        for run_folder in (confirmed, folder):
+            write_report([run_folder], run_folder.path, access=access)
     display.show_run(confirmed)
     advice = f"{verdict_of(folder).sentence} `shotorder export` writes that prompt."
     common.say(textwrap.fill(advice, 100, break_on_hyphens=False))

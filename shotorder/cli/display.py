@@ -80,8 +80,13 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     plan, has_tokens = experiment.plan, experiment.encoder.tokenizer is not None
     _heading(plan)
     rows = [
-        (each.name, each.shots, "{} to {}".format(*each.context_tokens), _examples(each))
-        for each in plan.conditions
+        (
+            condition.name,
+            condition.shots,
+            "{} to {}".format(*condition.context_tokens),
+            _examples(condition),
+        )
+        for condition in plan.conditions
     ]
     unknown = [] if has_tokens else ["context tokens"]
     table(["condition", "shots", "context tokens", "examples"], rows, PLAN, unknown)
@@ -94,7 +99,9 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     start = plan.tokenization.start_tokens
     if has_tokens:
         say(f"Added before each prompt (BOS): {f'token ids {start}' if start else 'nothing'}.")
-    first = next((each for each in plan.conditions if each.shots), plan.conditions[0])
+    first = next(
+        (condition for condition in plan.conditions if condition.shots), plan.conditions[0]
+    )
     case = experiment.case(first.name, plan.items[0])
     say(f"\nThe exact prompt of {case.location}, between the marks:")
     if not has_tokens:
@@ -102,7 +109,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
             say(f"{message['role']}: >>>{message['content']}<<<")
     else:
         say("\n".join(f">>>{context}<<<" for context in dict.fromkeys(case.request.contexts)))
-    scored = [each for each in case.request.candidates if each.scored]
+    scored = [candidate for candidate in case.request.candidates if candidate.scored]
     if scored:
         say("\nCandidates:")
     for position, candidate in enumerate(scored):
@@ -127,19 +134,19 @@ def show_run(folder: RunFolder) -> None:
     names = " / ".join(plan.choices or [])
     predicted_header = f"predicted {names if 0 < len(names) <= 40 else 'per choice'}"
     headers = ["condition", "examples", "correct", "accuracy", predicted_header, "failed"]
-    is_unlabelled = all(each["accuracy"] is None for each in summary["conditions"].values())
+    is_unlabelled = all(counts["accuracy"] is None for counts in summary["conditions"].values())
     table(headers[: len(rows[0])], rows, SUMMARY, ["correct", "accuracy"] if is_unlabelled else [])
     if summary["contrasts"] and not plan.criteria:
         keys = ["a", "b", "gains", "losses", "flips"]
         pairs = [
-            [*(each[key] for key in keys), _share(each["delta"], "+.1%")]
-            for each in summary["contrasts"]
+            [*(contrast[key] for key in keys), _share(contrast["delta"], "+.1%")]
+            for contrast in summary["contrasts"]
         ]
         table(["from", "to", *keys[2:], "change"], pairs, SUMMARY)
     say()
     if manifest.smoke:
-        for each in smoke_replies(folder):
-            say(f"{each.location}\n  reply: {each.text}\n  read:  {each.reading}\n")
+        for reply in smoke_replies(folder):
+            say(f"{reply.location}\n  reply: {reply.text}\n  read:  {reply.reading}\n")
     else:
         say_findings(read_json(folder.path / ANALYSIS)["findings"])
     _show_checks(manifest)
@@ -151,7 +158,10 @@ def show_run(folder: RunFolder) -> None:
 def show_search(folder: RunFolder) -> None:
     plan, manifest, rounds = folder.plan(), folder.manifest(), folder.search_log().rounds
     _heading(plan)
-    rows = [(n, len(x.merits), x.items, x.tokens, x.leader) for n, x in enumerate(rounds, 1)]
+    rows = [
+        (n, len(logged_round.merits), logged_round.items, logged_round.tokens, logged_round.leader)
+        for n, logged_round in enumerate(rounds, 1)
+    ]
     table(["round", "candidates", "items each", unit_of(plan), "leader"], rows, SEARCH)
     say()
     say_findings(read_json(folder.path / ANALYSIS)["findings"])

@@ -66,15 +66,15 @@ def _entries(rubric: Any, depth: int = 0) -> Iterator[Any]:
     if depth > limits.NESTING or not (inner or isinstance(rubric, list)):
         yield rubric
     else:
-        for each in [rubric[inner[0]]] if inner else rubric:
-            yield from _entries(each, depth + 1)
+        for entry in [rubric[inner[0]]] if inner else rubric:
+            yield from _entries(entry, depth + 1)
 
 
-def _rubric(place: str, rubric: Any, reasons: bool) -> Judge:
+def _rubric(location: str, rubric: Any, reasons: bool) -> Judge:
     criteria = []
     for number, entry in enumerate(_entries(rubric)):
         if not isinstance(entry, dict):
-            raise InputError(f"{place} needs a `rubric`, a list of criteria")
+            raise InputError(f"{location} needs a `rubric`, a list of criteria")
         criterion = {key: entry[key] for key in ("requirement", "options") if entry.get(key)}
         criterion["name"] = entry.get("name") or f"criterion-{number + 1}"
         criterion["label"] = f"ground_truth.{number}"
@@ -84,17 +84,18 @@ def _rubric(place: str, rubric: Any, reasons: bool) -> Judge:
             criterion["ordered"] = False
         criteria.append(criterion)
     if not criteria:
-        raise InputError(f"{place} has a rubric with no criteria")
+        raise InputError(f"{location} has a rubric with no criteria")
     guidelines = rubric.get("guidelines") if isinstance(rubric, dict) else None
     section = {"criteria": criteria, "guidelines": guidelines}
-    return parse_section(Judge, section, f"{place}, rubric")
+    return parse_section(Judge, section, f"{location}, rubric")
 
 
 def read_rubric(files: Mapping[str, Any], reasons: bool) -> Judge:
     first, *others = (
-        _rubric(name, _data_set(name, each).get("rubric"), reasons) for name, each in files.items()
+        _rubric(name, _data_set(name, document).get("rubric"), reasons)
+        for name, document in files.items()
     )
-    if any(each != first for each in others):
+    if any(other != first for other in others):
         raise InputError(f"{' and '.join(files)} have different rubrics; a study needs one")
     return first
 
@@ -108,37 +109,37 @@ def _item_rubric(name: str, document: Any, number: int, reasons: bool = False) -
 def read_per_item_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:
     """The one criterion that stands for every requirement, which each row then shows."""
     criteria = [
-        (f"{name}, item {number}", each)
+        (f"{name}, item {number}", criterion)
         for name, document in files.items()
         for number, _ in _items(name, document)
-        for each in _item_rubric(name, document, number, reasons).criteria
+        for criterion in _item_rubric(name, document, number, reasons).criteria
     ]
     first = criteria[0][1]
-    for place, each in criteria:
-        if not each.requirement:
-            raise InputError(f"{place}: a criterion has no `requirement`")
-        if (each.options, each.ordered) != (first.options, first.ordered):
+    for location, entry in criteria:
+        if not entry.requirement:
+            raise InputError(f"{location}: a criterion has no `requirement`")
+        if (entry.options, entry.ordered) != (first.options, first.ordered):
             raise InputError(
-                f"{place}: a criterion's options differ from the first one's. Where items have "
+                f"{location}: a criterion's options differ from the first one's. Where items have "
                 "their own rubrics, all criteria need the same options, or none"
             )
     common = {"name": "rubric", "requirement": wording.PER_ITEM_REQUIREMENT, "weight": None}
     return Judge(criteria=[first.model_copy(update=common)])
 
 
-def _graded(place: str, item: dict[str, Any], rubric: Judge) -> list[tuple[Any, Any]]:
+def _graded(location: str, item: dict[str, Any], rubric: Judge) -> list[tuple[Any, Any]]:
     """For each criterion, people's grade and their reason."""
     size, lists = len(rubric.criteria), []
     for key in ("ground_truth", "ground_truth_reasons"):
         lists.append(item.get(key) or [None] * size)
         if not isinstance(lists[-1], list) or len(lists[-1]) != size:
-            raise InputError(f"{place}: `{key}` must list {size} entries")
-    found = []
+            raise InputError(f"{location}: `{key}` must list {size} entries")
+    grades = []
     for criterion, grade, reason in zip(rubric.criteria, *lists, strict=True):
-        own = tuple(each.label for each in criterion.options or [])
-        is_added = grade == _ADDED_OPTION and labels.match(grade, own) is None
-        found.append((wording.NOT_APPLICABLE if is_added else grade, reason))
-    return found
+        option_labels = tuple(option.label for option in criterion.options or [])
+        is_added = grade == _ADDED_OPTION and labels.match(grade, option_labels) is None
+        grades.append((wording.NOT_APPLICABLE if is_added else grade, reason))
+    return grades
 
 
 def _cells(graded: list[tuple[Any, Any]]) -> Row:
@@ -163,15 +164,15 @@ def read_requirements(files: Mapping[str, Any], id_key: str | None) -> DataTable
     for name, document in files.items():
         table.begin(f"{name}, item")
         for number, item in _items(name, document):
-            place, rubric = f"{name}, item {number}", _item_rubric(name, document, number)
+            location, rubric = f"{name}, item {number}", _item_rubric(name, document, number)
             own_id = item.get(id_key) if id_key else position
             if labels.label_text(own_id) is None:
-                raise InputError(f"{place}: no id under {id_key!r}")
-            graded = zip(rubric.criteria, _graded(place, item, rubric), strict=True)
+                raise InputError(f"{location}: no id under {id_key!r}")
+            graded = zip(rubric.criteria, _graded(location, item, rubric), strict=True)
             for n, (criterion, grade) in enumerate(graded, 1):
-                own = {ID: f"{row_id(own_id)}:{n}", "guidelines": rubric.guidelines}
-                own |= {REQUIREMENT: criterion.requirement}
-                table.add(number, item | own | {WEIGHT: criterion.weight} | _cells([grade]))
+                shared = {ID: f"{row_id(own_id)}:{n}", "guidelines": rubric.guidelines}
+                shared |= {REQUIREMENT: criterion.requirement}
+                table.add(number, item | shared | {WEIGHT: criterion.weight} | _cells([grade]))
             position += 1
     return _not_empty(table, files)
 

@@ -77,7 +77,11 @@ class Dataset:
     def markings(self) -> dict[str, Marking]:
         """By the name of each task that writes its answers."""
         tasks, settings = self.task.singles if self.task else [], self.study.reply_settings
-        return {x.name: read_marking(x.name, x.config, settings.filter) for x in tasks if x.writes}
+        return {
+            task.name: read_marking(task.name, task.config, settings.filter)
+            for task in tasks
+            if task.writes
+        }
 
     def marking(self, row: Row) -> Marking:
         """How a reply to a generation task's `row` is marked."""
@@ -110,7 +114,7 @@ class Dataset:
     def template_fields(self) -> list[str]:
         """The columns that any condition's template shows."""
         filled = OPTIONS if self.study.prompt.options else None
-        shown = [name for each in self.templates for name in each.fields if name != filled]
+        shown = [name for template in self.templates for name in template.fields if name != filled]
         return list(dict.fromkeys([*self.template.fields, *shown]))
 
     @cached_property
@@ -141,7 +145,10 @@ class Dataset:
     def grades(self) -> list[Column]:
         """Where a row has its label for each criterion."""
         criteria = self.judge.criteria if self.judge else []
-        return [Column(each.label or each.name, f"the label of {each.name}") for each in criteria]
+        return [
+            Column(criterion.label or criterion.name, f"the label of {criterion.name}")
+            for criterion in criteria
+        ]
 
     @cached_property
     def label(self) -> Column:
@@ -175,13 +182,13 @@ class Dataset:
 
     def data_files(self, split: str | None) -> dict[str, Path]:
         data = self.study.data
-        place: Folder | Repository = Folder(self.base, self.access)
+        source: Folder | Repository = Folder(self.base, self.access)
         if data.hub:
-            place = Repository("dataset", data.hub, str(data.revision), self.access)
+            source = Repository("dataset", data.hub, str(data.revision), self.access)
         names = (data.files or {}).get(split or "", [])
         if split and not (names and set(names) <= set(data.sha256 or {})):
             raise InputError(f"the plan pins no files for {split!r}; plan the study again")
-        return {name: place.fetch(name, (data.sha256 or {})[name]) for name in names}
+        return {name: source.fetch(name, (data.sha256 or {})[name]) for name in names}
 
     @cached_property
     def is_one_source(self) -> bool:
@@ -226,8 +233,8 @@ class Dataset:
                 return autorubric.read_requirements(self._documents(files), study.data.id)
             if judge.autorubric:
                 return autorubric.read_items(self._documents(files), judge)
-            graded = [name for each in self.grades for name in each.fields]
-            reasons = [each.reason for each in judge.criteria if each.reason]
+            graded = [name for grade in self.grades for name in grade.fields]
+            reasons = [criterion.reason for criterion in judge.criteria if criterion.reason]
             needed = [*shown, *(graded + reasons if is_pool else [])]
             return read(files, columns, needed, spare=graded)
         optional = [*shown, *self.label.fields]
@@ -236,8 +243,8 @@ class Dataset:
             optional += self.bare_question.fields
         if is_pool:
             optional += [*(study.examples.criteria or []), *filter(None, [study.examples.reason])]
-        elif (own := study.examples.per_item) and own.source in ("both", "item"):
-            optional.append(own.column)
+        elif (per_item := study.examples.per_item) and per_item.source in ("both", "item"):
+            optional.append(per_item.column)
         # lm-eval's own task may read columns that the study doesn't.
         keep_all = study.scoring.harness_task is not None
         # Options that turn out to be columns' names are refused.

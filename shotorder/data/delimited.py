@@ -75,7 +75,7 @@ def _are_numbered(below: list[list[str]], width: int) -> bool:
 def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) -> tuple[int, str]:
     """The line and separator that show the wanted columns, or else the most regular table."""
     wanted = {fold_name(column) for column in columns}
-    found = []
+    candidates = []
     for separator in ",;\t|":
         rows: list[list[str]] = [next(dialect.reader([x], separator), []) for x in head]
         for number, cells in enumerate(rows[: limits.HEADER_LINES]):
@@ -87,8 +87,10 @@ def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) ->
             if is_comment(head[number]) and _is_above_names(rows[number + 1 :]):
                 is_regular = False
             rank = (len(wanted.intersection(names)), is_regular, -number, sum(below), len(names))
-            found.append((rank, number, separator))
-    _, number, separator = max(found, key=lambda each: each[0], default=(None, 0, ","))
+            candidates.append((rank, number, separator))
+    _, number, separator = max(
+        candidates, key=lambda candidate: candidate[0], default=(None, 0, ",")
+    )
     return number, separator
 
 
@@ -187,7 +189,7 @@ class DelimitedFile:
         """A stray mark opens a cell that runs on to the next one, and swallows the rows between."""
         if not self._dialect.quotes or '"' not in entry.lines[0]:
             return
-        plain = [x.rstrip("\r\n").split(self._separator) for x in entry.lines if x.strip()]
+        plain = [line.rstrip("\r\n").split(self._separator) for line in entry.lines if line.strip()]
         if any(len(cells) != width for cells in plain):
             return
         if len(plain) == 1:

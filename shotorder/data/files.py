@@ -49,7 +49,7 @@ class Access:
 
     def for_elsewhere(self) -> "Access":
         """For a process with another working folder, which must hash the files itself."""
-        cache, supplied = (each and each.resolve() for each in (self.cache, self.supplied))
+        cache, supplied = (path and path.resolve() for path in (self.cache, self.supplied))
         return replace(self, cache=cache, supplied=supplied, _hashes={}, _readings=[])
 
     def sha256(self, path: Path) -> str:
@@ -200,8 +200,10 @@ def _refuse_gated(kind: str, repository: str, error: Exception) -> None:
     from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 
     # A token without the right to read gated repositories gets a plain 403, inside another error.
-    causes = [each for each in (error, error.__cause__) if isinstance(each, HfHubHTTPError)]
-    if any(isinstance(each, GatedRepoError) or each.response.status_code == 403 for each in causes):
+    causes = [cause for cause in (error, error.__cause__) if isinstance(cause, HfHubHTTPError)]
+    if any(
+        isinstance(cause, GatedRepoError) or cause.response.status_code == 403 for cause in causes
+    ):
         raise UnavailableError(
             f"The {kind} {repository} is gated or restricted, and the hub refuses you its files.\n"
             "Accept its terms on its hub page, then set HF_TOKEN to a token that may read it."

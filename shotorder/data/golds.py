@@ -49,7 +49,7 @@ def _check_template(dataset: Dataset) -> None:
             )
     given = [str(dataset.study.data.label)]
     if dataset.judge:
-        given = [each.label or each.name for each in dataset.judge.criteria]
+        given = [criterion.label or criterion.name for criterion in dataset.judge.criteria]
     shown = {"template": dataset.template_fields, "messages": dataset.message_fields}
     for key, name in ((key, name) for key, names in shown.items() for name in names):
         if name.casefold() in map(str.casefold, given):
@@ -79,7 +79,7 @@ def _check_moved(dataset: Dataset) -> None:
         )
     if not vary.swap:
         return
-    shown = [[*each.fields, *dataset.message_fields] for each in dataset.templates]
+    shown = [[*template.fields, *dataset.message_fields] for template in dataset.templates]
     for fields in shown or [list(dataset.items.rows[0])]:
         fields += dataset.choices.fields if dataset.choices else []
         for column in vary.swap.columns:
@@ -119,16 +119,16 @@ class _Matching:
 
 
 def _matching(splits: list[Rows], way: Way) -> _Matching:
-    found = _Matching(way, {rows: [] for rows in splits}, {})
+    matching = _Matching(way, {rows: [] for rows in splits}, {})
     for rows in splits:
         for index in range(len(rows)):
             with rows.at(index) as row:
                 label = labels.label_text(rows.dataset.label.read(row))
                 gold = None if label is None else way(label, rows.choices_in(row))
-            found.golds[rows].append(gold)
+            matching.golds[rows].append(gold)
             if label is not None and gold is None:
-                found.unknown[rows, index] = label
-    return found
+                matching.unknown[rows, index] = label
+    return matching
 
 
 def _by_mark(marks: Sequence[str], label: str, choices: tuple[str, ...]) -> int | None:
@@ -140,7 +140,7 @@ def _ways(dataset: Dataset) -> list[Way]:
     given, answers = dataset.study.prompt.choices, dataset.study.prompt.answers or []
     if not isinstance(given, dict):
         marks = dataset.study.prompt.marks
-        lettered = [partial(_by_mark, each) for each in (marks, ascii_uppercase) if marks]
+        lettered = [partial(_by_mark, letters) for letters in (marks, ascii_uppercase) if marks]
         return [labels.match, *lettered, labels.position]
     names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
     return [lambda label, _: None if (n := labels.match(label, names)) is None else positions[n]]
@@ -153,7 +153,7 @@ def _match_labels(splits: list[Rows], dataset: Dataset) -> None:
         tried.append(_matching(splits, way))
         if not tried[-1].unknown:
             break
-    best = min(tried, key=lambda each: len(each.unknown))
+    best = min(tried, key=lambda matching: len(matching.unknown))
     if best.unknown:
         _refuse_counting_from_one(best)
         if not dataset.study.data.skip_unusable:
@@ -162,8 +162,8 @@ def _match_labels(splits: list[Rows], dataset: Dataset) -> None:
             _refuse_two_readings(best, tried)
     for rows in splits:
         rows.golds = best.golds[rows]
-        own = {index: label for (split, index), label in best.unknown.items() if split is rows}
-        rows.leave_out({index: f"unknown label {brief(label)}" for index, label in own.items()})
+        unknown = {index: label for (split, index), label in best.unknown.items() if split is rows}
+        rows.leave_out({index: f"unknown label {brief(label)}" for index, label in unknown.items()})
 
 
 def _unknown_label(matching: _Matching, dataset: Dataset) -> InputError:
@@ -181,7 +181,7 @@ def _unknown_label(matching: _Matching, dataset: Dataset) -> InputError:
 
 def _refuse_counting_from_one(matching: _Matching) -> None:
     """Skipping the rows of the last choice would leave every other label off by one."""
-    if matching.way is not labels.position or any(0 in own for own in matching.golds.values()):
+    if matching.way is not labels.position or any(0 in golds for golds in matching.golds.values()):
         return
     for (rows, index), label in matching.unknown.items():
         count = len(rows.choices(index))

@@ -23,11 +23,11 @@ class TypedNumber(float):
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
         key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
         raise InputError(f"the key {brief(key)} appears twice in one object; remove one")
-    return found
+    return mapping
 
 
 _DECODER = json.JSONDecoder(
@@ -101,7 +101,7 @@ def json_rows(
 def _lists(document: dict[str, Any], depth: int) -> Iterator[tuple[str, list[Any]]]:
     """Each list that has objects, with its keys joined by dots."""
     for key, value in document.items():
-        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+        if isinstance(value, list) and any(isinstance(entry, dict) for entry in value):
             yield key, value
         elif isinstance(value, dict) and depth > 1:
             yield from ((f"{key}.{inner}", rows) for inner, rows in _lists(value, depth - 1))

@@ -48,12 +48,12 @@ def label_text(value: object) -> str | None:
 def match(label: str, names: tuple[str, ...]) -> int | None:
     if label in names:
         return names.index(label)
-    found = {name for name in names if folded(name) == folded(label)}
-    if len(found) > 1:
+    matches = {name for name in names if folded(name) == folded(label)}
+    if len(matches) > 1:
         raise InputError(
-            f"the label {brief(label)} could be any of {sorted(found)}; spell it exactly"
+            f"the label {brief(label)} could be any of {sorted(matches)}; spell it exactly"
         )
-    return names.index(found.pop()) if found else None
+    return names.index(matches.pop()) if matches else None
 
 
 def position(label: str, choices: Sequence[str]) -> int | None:

@@ -68,7 +68,10 @@ class ModelContents:
 
     @classmethod
     def of_listing(cls, names: list[str], fetch: Callable[[str], Path]) -> "ModelContents":
-        return cls(lambda subfolder: [x for x in names if posixpath.dirname(x) == subfolder], fetch)
+        return cls(
+            lambda subfolder: [name for name in names if posixpath.dirname(name) == subfolder],
+            fetch,
+        )
 
     def has(self, name: str) -> bool:
         return name in self.files_in(posixpath.dirname(name))
@@ -98,7 +101,7 @@ class ModelContents:
         return sorted(
             name
             for name in self.files_in(subfolder)
-            if any(fnmatchcase(posixpath.basename(name), each) for each in patterns)
+            if any(fnmatchcase(posixpath.basename(name), pattern) for pattern in patterns)
         )
 
     def _settings(self, name: str) -> dict[str, Any]:
@@ -122,7 +125,9 @@ class ModelContents:
 
     def _checkpoint(self) -> Iterator[str]:
         named = [x for name in self._configs() for x in self._named(name, "transformers_weights")]
-        for name in named or [each for each in _CHECKPOINTS if self.has(each)][:1]:
+        for name in (
+            named or [checkpoint for checkpoint in _CHECKPOINTS if self.has(checkpoint)][:1]
+        ):
             yield name
             if name.endswith(".index.json"):
                 yield from self._named(name, "weight_map")
@@ -137,15 +142,19 @@ class ModelContents:
     def _code(self) -> Iterator[str]:
         """The model's own modules, and each file whose name they or its settings quote."""
         yield from self._matching(["*.py", "requirements.txt"], "custom_generate")
-        own = [_inside(each, "auto_map") for each in self.code_references() if "--" not in each]
-        subfolders = sorted({posixpath.dirname(each) for each in own})
-        modules = [name for each in subfolders for name in self._matching(["*.py"], each)]
+        own = [
+            _inside(reference, "auto_map")
+            for reference in self.code_references()
+            if "--" not in reference
+        ]
+        subfolders = sorted({posixpath.dirname(module) for module in own})
+        modules = [name for subfolder in subfolders for name in self._matching(["*.py"], subfolder)]
         if not modules:
             return
         yield from modules
         for source in filter(self.has, [*modules, *self._configs(), _TOKENIZER_CONFIG]):
             quoted = _QUOTED_FILE.findall(self.path_of(source).read_text("utf-8", "replace"))
-            names = {posixpath.normpath(each) for each in quoted if not points_outside(each)}
+            names = {posixpath.normpath(path) for path in quoted if not points_outside(path)}
             yield from filter(self.has, sorted(names.difference(_CHECKPOINTS)))
 
 
@@ -154,8 +163,8 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)
 
 
 def _inside(name: str, source: str) -> str:
@@ -172,8 +181,8 @@ def _of_model(pins: dict[str, str] | None) -> dict[str, str]:
 
 
 def of_adapter(pins: dict[str, str] | None) -> dict[str, str]:
-    own = {name: x for name, x in (pins or {}).items() if name.startswith(PREFIX)}
-    return {name.removeprefix(PREFIX): digest for name, digest in own.items()}
+    prefixed = {name: x for name, x in (pins or {}).items() if name.startswith(PREFIX)}
+    return {name.removeprefix(PREFIX): digest for name, digest in prefixed.items()}
 
 
 @dataclass(frozen=True)
@@ -242,8 +251,8 @@ class ModelFiles:
     ) -> Folder | Repository:
         if revision:
             return Repository("model", name, revision, self.access)
-        found = self.access.find_supplied(settings, pinned.get(settings))
-        return Folder(found.parent if found else self.base / Path(name).expanduser(), self.access)
+        path = self.access.find_supplied(settings, pinned.get(settings))
+        return Folder(path.parent if path else self.base / Path(name).expanduser(), self.access)
 
     @property
     def has_weights(self) -> bool:
@@ -270,20 +279,22 @@ class ModelFiles:
         pinned, name = self._adapter_pinned, str(self.study.model.adapter)
         folder = self._fetched(self._adapter_source, ADAPTER, pinned, weights)
         contents = ModelContents.of_folder(folder)
-        found = AdapterContents(name, contents)
-        found.refuse_unsupported()
+        adapter_contents = AdapterContents(name, contents)
+        adapter_contents.refuse_unsupported()
         _refuse_beyond(
-            pinned, found.loaded() if weights else [ADAPTER, *contents.tokenizer()], folder
+            pinned,
+            adapter_contents.loaded() if weights else [ADAPTER, *contents.tokenizer()],
+            folder,
         )
         return folder
 
     def _fetched(
-        self, place: Folder | Repository, settings: str, pinned: dict[str, str], weights: bool
+        self, source: Folder | Repository, settings: str, pinned: dict[str, str], weights: bool
     ) -> Path:
-        folder = place.fetch(settings, pinned.get(settings)).parent
+        folder = source.fetch(settings, pinned.get(settings)).parent
         for name, digest in pinned.items():
             if weights or not is_weights(name):
-                place.fetch(name, digest)
+                source.fetch(name, digest)
                 self.access.checked(folder / name, digest, "Keep a model's files in one folder.")
         return folder
 
@@ -295,7 +306,7 @@ class ModelFiles:
         _refuse_beyond(pinned, list(filter(contents.has, read)), folder)
         if not self.access.allow_remote_code:
             return
-        if foreign := [each for each in contents.code_references() if "--" in each]:
+        if foreign := [reference for reference in contents.code_references() if "--" in reference]:
             raise ChangedFileError(
                 f"The model {self.study.model.id} takes code from another repository "
                 f"({foreign[0]}), which is not among the pinned files.\nLeave out "

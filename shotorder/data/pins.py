@@ -61,27 +61,27 @@ def _split_files(data: Data, split: str, listing: list[str], configs: list[Confi
     named = [split] if split in listing else (data.files or {}).get(split)
     hint = suggest(split, filter(_is_readable, listing))
     if named and set(named) <= set(listing):
-        found = named
+        names = named
     elif named:
-        found = _resolve(data, listing, {"data_files": named}).get("train", [])
+        names = _resolve(data, listing, {"data_files": named}).get("train", [])
     elif configs:
         configs = [_chosen(data, configs)]
         splits = _resolve(data, listing, configs[0])
-        found, hint = splits.get(split, []), suggest(split, splits) if splits else hint
+        names, hint = splits.get(split, []), suggest(split, splits) if splits else hint
     else:
-        found = _by_layout(data, split, listing)
-    if not found:
+        names = _by_layout(data, split, listing)
+    if not names:
         raise InputError(
             f"{data.hub} has no CSV, JSON or Parquet files for the split {split!r}. Check "
             f"data.config, or name a file as the split. {hint}"
         )
-    if unreadable := [name for name in found if not _is_readable(name)]:
+    if unreadable := [name for name in names if not _is_readable(name)]:
         raise InputError(
             f"The split {split!r} of {data.hub} has {unreadable[0]}, which is not CSV, JSON or "
             "Parquet. Save it as one of those, or name other files in data.files."
         )
-    _refuse_reader_options(data, found, listing, configs)
-    return list(dict.fromkeys(found))
+    _refuse_reader_options(data, names, listing, configs)
+    return list(dict.fromkeys(names))
 
 
 def _refuse_reader_options(
@@ -120,14 +120,14 @@ def _by_layout(data: Data, split: str, listing: list[str]) -> list[str]:
     inside = [name for name in readable if name.startswith(f"{data.config}/")]
     scope = readable if data.config in (None, "default") and not inside else inside
     word = re.compile(rf"(^|[-._ /]){re.escape(split)}[-._ 0-9/]")
-    found = sorted(filter(word.search, scope)) or _resolve(data, scope, {}).get(split, [])
+    names = sorted(filter(word.search, scope)) or _resolve(data, scope, {}).get(split, [])
     # Only shards of one file may be joined: train.csv and train_clean.csv are not one split.
-    if len({_SHARD_NUMBER.sub("", name) for name in found}) > 1:
+    if len({_SHARD_NUMBER.sub("", name) for name in names}) > 1:
         raise InputError(
-            f"{data.hub} has several kinds of {split!r} file, such as {found[0]} and "
-            f"{found[-1]}. Set data.config, or name one file as the split."
+            f"{data.hub} has several kinds of {split!r} file, such as {names[0]} and "
+            f"{names[-1]}. Set data.config, or name one file as the split."
         )
-    return found
+    return names
 
 
 def _resolve(data: Data, listing: list[str], config: Config) -> dict[str, list[str]]:
@@ -182,11 +182,11 @@ def pin_model(model: Model, base: Path, access: Access) -> Model:
     if "config.json" not in pin["sha256"] or not any(map(is_weights, pin["sha256"])):
         raise InputError(f"model.id: {model.id!r} has no config.json with Transformers weights")
     if model.adapter:
-        own = _pin_files(
+        pins = _pin_files(
             "model.adapter", model.adapter, model.adapter_revision, base, access, _adapter_files
         )
-        hashes = {PREFIX + name: digest for name, digest in own["sha256"].items()}
-        pin = pin | {"sha256": pin["sha256"] | hashes, "adapter_revision": own.get("revision")}
+        hashes = {PREFIX + name: digest for name, digest in pins["sha256"].items()}
+        pin = pin | {"sha256": pin["sha256"] | hashes, "adapter_revision": pins.get("revision")}
     _check_given(model.sha256, pin, "model")
     return model.model_copy(update=pin)
 
@@ -201,7 +201,7 @@ def _pin_files(
             remove = "model.revision" if key == "model.id" else f"{key}_revision"
             raise InputError(f"{key} {name!r} is a folder, so remove {remove}")
         names = listing(name, ModelContents.of_folder(folder))
-        return {"sha256": {each: access.sha256(folder / each) for each in names}}
+        return {"sha256": {name: access.sha256(folder / name) for name in names}}
     if name.startswith((".", "/", "~")):
         raise InputError(f"{key}: {folder} is not a folder. Paths start at the study file.")
     wanted = {"id": name, "revision": revision} | ({} if key == "model.id" else {"as": key})
@@ -227,9 +227,9 @@ def _loaded_files(model: str, contents: ModelContents) -> list[str]:
 
 
 def _adapter_files(adapter: str, contents: ModelContents) -> list[str]:
-    found = AdapterContents(adapter, contents)
-    names = found.loaded()
-    found.refuse_unsupported()
+    adapter_contents = AdapterContents(adapter, contents)
+    names = adapter_contents.loaded()
+    adapter_contents.refuse_unsupported()
     return names
 
 
@@ -240,7 +240,7 @@ def pin_data(data: Data, base: Path, access: Access) -> Data:
         files = {split: (data.files or {}).get(split, [split]) for split in splits}
         folder = Folder(base, access)
         paths = {
-            name: folder.fetch(name, given.get(name)) for each in files.values() for name in each
+            name: folder.fetch(name, given.get(name)) for names in files.values() for name in names
         }
         for name, path in paths.items():
             check_data_size(name, path)
@@ -268,7 +268,9 @@ def pin_parts(parts: dict[str, Data], whole: Data, base: Path, access: Access) -
 
         def resolve() -> Pin:
             info = ask_hub("dataset", str(first.hub), first.revision)
-            return {name: _hub_files(info, x, _splits(x), access) for name, x in parts.items()}
+            return {
+                name: _hub_files(info, data, _splits(data), access) for name, data in parts.items()
+            }
 
         wanted = {"parts": key, "revision": first.revision}
         pins = _remembered("data", first.hub, wanted, access, resolve)
@@ -387,7 +389,7 @@ def _hub_files(info: Any, data: Data, splits: list[str], access: Access) -> Pin:
     listing = [file.rfilename for file in info.siblings]
     configs = (info.card_data or {}).get("configs") or []
     files = {split: _split_files(data, split, listing, configs) for split in splits}
-    names = [name for each in files.values() for name in each]
+    names = [name for names in files.values() for name in names]
     repository = Repository("dataset", str(data.hub), info.sha, access)
     return {"revision": info.sha, "files": files, "sha256": _hub_hashes(info, names, repository)}
 

@@ -106,8 +106,8 @@ class Rows:
             )
         self.skipped += [(self.table.where(n), problems[n]) for n in sorted(problems)]
         self.table = self.table.without(problems)
-        self.ids = [each for n, each in enumerate(self.ids) if n not in problems]
-        self.golds = [each for n, each in enumerate(self.golds) if n not in problems]
+        self.ids = [kept for n, kept in enumerate(self.ids) if n not in problems]
+        self.golds = [gold for n, gold in enumerate(self.golds) if n not in problems]
 
     def gold(self, index: int) -> int:
         gold = self.golds[index]
@@ -139,13 +139,13 @@ class Rows:
 
     def _entries(self, cell: Any, key: str) -> Any:
         """The list in `cell`, none of whose entries would be shown as Python prints an object."""
-        found = parse_list(cell)
-        if isinstance(found, list) and any(isinstance(x, dict | list) for x in found):
+        entries = parse_list(cell)
+        if isinstance(entries, list) and any(isinstance(x, dict | list) for x in entries):
             raise InputError(
-                f"{key} gives {brief(found)}, whose entries aren't texts; pick a field of each, "
+                f"{key} gives {brief(entries)}, whose entries aren't texts; pick a field of each, "
                 "as in \"{{column | map(attribute='text') | list}}\""
             )
-        return found
+        return entries
 
     def item(self, index: int) -> Item:
         choices, gold = self.choices(index), self.gold(index)

@@ -57,7 +57,7 @@ def class_names(name: str, path: Path) -> dict[str, list[str]]:
     try:
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
         return {
-            column: [str(each) for each in feature["names"]]
+            column: [str(class_name) for class_name in feature["names"]]
             for column, feature in features.items()
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         }
@@ -148,7 +148,7 @@ def read_table(
             if unseen:
                 unseen -= kept.keys()
                 if len(table.rows) <= _ROWS_FOR_HINTS:
-                    nested |= {x: None for each in unseen for x in _fields(row, each)}
+                    nested |= {x: None for column in unseen for x in _fields(row, column)}
             if not row.keys() <= table.columns.keys():
                 table.columns |= dict.fromkeys(row)
     if not table.rows:
@@ -198,7 +198,7 @@ def _spelling(keys: tuple[str, ...], column: str) -> str | None:
 def _lookup(row: Any, column: str) -> Any:
     """A column in another letter case or with spaces, or a nested field like `scores.0.value`."""
     if isinstance(row, list):
-        row = {str(position): each for position, each in enumerate(row)}
+        row = {str(position): cell for position, cell in enumerate(row)}
     if not isinstance(row, dict):
         return _ABSENT
     if (key := _spelling(tuple(row), column)) is not None:

@@ -41,7 +41,9 @@ class TaskIndex:
         """
         texts = {}
         for parent, folders, names in os.walk(self._folder):
-            folders[:] = sorted(x for x in folders if x[0] != "." and x != "site-packages")
+            folders[:] = sorted(
+                folder for folder in folders if folder[0] != "." and folder != "site-packages"
+            )
             for name in sorted(names):
                 path = os.path.join(parent, name)
                 is_yaml = os.path.splitext(name)[1] in ("", *_DEFINITIONS) and os.path.isfile(path)
@@ -53,15 +55,15 @@ class TaskIndex:
     @cached_property
     def _defined(self) -> dict[str, dict[bytes, bytes]]:
         definitions = (path for path in self._texts if path.endswith(_DEFINITIONS))
-        found = {path: dict(_NAME.findall(self._texts[path])) for path in definitions}
+        defined = {path: dict(_NAME.findall(self._texts[path])) for path in definitions}
         # A study file has a `task` too.
-        return {path: keys for path, keys in found.items() if b"model" not in keys}
+        return {path: keys for path, keys in defined.items() if b"model" not in keys}
 
     @cached_property
     def paths(self) -> dict[str, str]:
         """By the name of a task or a group. The first file to define a name counts."""
         paths: dict[str, str] = {}
-        for path in sorted(self._defined, key=lambda each: each.split(os.sep)):
+        for path in sorted(self._defined, key=lambda relative: relative.split(os.sep)):
             for name in filter(None, map(self._defined[path].get, (b"task", b"group"))):
                 paths.setdefault(name.decode(errors="replace"), path)
         return paths
@@ -134,13 +136,13 @@ class _Opener:
     def __init__(
         self,
         access: Access,
-        own: tuple[str, Path] | None = None,
+        parent: tuple[str, Path] | None = None,
         pinned: dict[str, str] | None = None,
     ) -> None:
-        self._access, self._own, self._pinned = access, own, pinned
+        self._access, self._own, self._pinned = access, parent, pinned
         self._hashes: dict[str, str] = {}
-        self._own_index = TaskIndex(own[1].parent) if own else None
-        self._folder = Path(own[0]).parent if own else Path()
+        self._own_index = TaskIndex(parent[1].parent) if parent else None
+        self._folder = Path(parent[0]).parent if parent else Path()
 
     def opened(self, name: str, path: Path | None, config: Config) -> TaskFile:
         members: dict[str, TaskFile] = {}
@@ -182,15 +184,15 @@ class _Opener:
             if not isinstance(name, str):
                 raise InputError(f"The group {group['group']} lists {brief(entry)}, not a task")
             overrides = common | {k: v for k, v in given.items() if k not in _GROUP_KEYS}
-            found = self._find(name)
-            if not found and "group" in given:
+            member = self._find(name)
+            if not member and "group" in given:
                 yield from self._members(given, common, depth + 1)
-            elif not found and "doc_to_text" in overrides:
+            elif not member and "doc_to_text" in overrides:
                 yield name, TaskFile(None, overrides, self._folder, overrides=overrides)
-            elif not found:
+            elif not member:
                 known = [*shipped_index().paths, *getattr(self._own_index, "paths", ())]
                 raise InputError(f"There is no task or group {name!r}. {suggest(name, known)}")
-            for path, config, folder in found:
+            for path, config, folder in member:
                 if _is_group(config):
                     yield from self._members(config, overrides, depth + 1)
                 else:
@@ -216,15 +218,15 @@ class _Opener:
 
 def _tagged(index: TaskIndex, tag: str) -> list[Path]:
     """In the order of their names. No task's code runs for this."""
-    found: dict[str, Path] = {}
+    by_name: dict[str, Path] = {}
     for path in index.may_have_tag(tag):
         try:
             config = _load(path, None, 0)
         except (InputError, OSError):  # lm-eval passes over such a file too.
             continue
         if tag in as_list(config.get("tag")):
-            found.setdefault(str(config["task"]), path)
-    return [found[name] for name in sorted(found)]
+            by_name.setdefault(str(config["task"]), path)
+    return [by_name[name] for name in sorted(by_name)]
 
 
 def _unpinned(path: Path) -> None:
@@ -245,15 +247,15 @@ def _load(path: Path, pin: Pin | None, depth: int) -> Config:
         "!function", lambda _, node: pin and _function(node.value, path.parent, pin)
     )
     try:
-        own = yaml.load(path.read_bytes(), Loader)
+        config = yaml.load(path.read_bytes(), Loader)
     except (yaml.YAMLError, ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"{path} can't be loaded: {first_line(error)}") from None
-    if not isinstance(own, dict):
+    if not isinstance(config, dict):
         raise InputError(f"{path} is not an lm-eval task")
     merged: Config = {}
-    for other in as_list(own.pop("include", [])):
+    for other in as_list(config.pop("include", [])):
         merged |= _load(path.parent / other, pin, depth + 1)
-    return merged | own
+    return merged | config
 
 
 def _function(dotted: str, folder: Path, pin: Pin) -> Any:

@@ -22,10 +22,14 @@ Value = TypeVar("Value")
 class TaskGroup(Task):
     def __init__(self, name: str, file: TaskFile) -> None:
         self.name, self.file, self.config = name, file, file.config
-        self.members: dict[str, Task] = {key: Task(key, each) for key, each in file.members.items()}
+        self.members: dict[str, Task] = {
+            key: Task(key, task_file) for key, task_file in file.members.items()
+        }
         self.writes = self.common("output_type", lambda task: task.writes)
         self.answer_separator = self.common("target_delimiter", lambda task: task.answer_separator)
-        self.example_separator = self.common("fewshot_delimiter", lambda x: x.example_separator)
+        self.example_separator = self.common(
+            "fewshot_delimiter", lambda task: task.example_separator
+        )
 
     def common(self, what: str, value_of: Callable[[Task], Value]) -> Value:
         """A setting that a study has only once."""
@@ -47,8 +51,8 @@ class TaskGroup(Task):
 
     @property
     def answers(self) -> list[str] | None:
-        first, *others = (each.answers for each in self.members.values())
-        return first if all(each == first for each in others) else None
+        first, *others = (task.answers for task in self.members.values())
+        return first if all(other == first for other in others) else None
 
     def without_target(self) -> Task:
         group = copy(self)
@@ -72,16 +76,21 @@ class TaskGroup(Task):
         if study.probes:
             raise InputError(f"probes need examples that all items share, unlike {self.name}")
         parts = {key: self._data_of(task, study) for key, task in self.members.items()}
-        self.common("their data set", lambda x: (parts[x.name].hub, parts[x.name].revision))
+        self.common(
+            "their data set", lambda task: (parts[task.name].hub, parts[task.name].revision)
+        )
         parts = pin_parts(parts, given, base, access)
         joined = {"items": given.items or "items", "pool": given.pool or "pool"}
         files: dict[str, list[str]] = {}
         for side, split in joined.items():
-            own = {
+            members = {
                 f"{key}:{side}": (part.files or {}).get(getattr(part, side), [])
                 for key, part in parts.items()
             }
-            files |= {split: list(dict.fromkeys(x for names in own.values() for x in names)), **own}
+            files |= {
+                split: list(dict.fromkeys(name for names in members.values() for name in names)),
+                **members,
+            }
         hashes = {name: x for part in parts.values() for name, x in (part.sha256 or {}).items()}
         first = next(iter(parts.values()))
         pins: dict[str, object] = {"hub": first.hub, "revision": first.revision, "sha256": hashes}

@@ -54,8 +54,8 @@ def read_marking(name: str, config: Config, filter_name: str | None) -> Marking:
         settings = config.get("generation_kwargs") or {}
         until = as_list(settings.get("until", config.get("fewshot_delimiter", "\n\n")))
         limit = next((settings[key] for key in _LIMITS if key in settings), _MAX_TOKENS)
-        fallbacks = [each.fallback for each in filters if hasattr(each, "fallback")]
-        stops = [each for each in until if each]
+        fallbacks = [step.fallback for step in filters if hasattr(step, "fallback")]
+        stops = [stop for stop in until if stop]
         return Marking(
             chosen, filters, fallbacks, metric, stops, int(limit), _temperature(settings)
         )
@@ -69,7 +69,7 @@ def read_marking(name: str, config: Config, filter_name: str | None) -> Marking:
 
 def _metric(config: Config) -> ExactMatch:
     listed = config.get("metric_list") or [{"metric": "exact_match"}]
-    exact = next((each for each in listed if each["metric"] == "exact_match"), None)
+    exact = next((metric for metric in listed if metric["metric"] == "exact_match"), None)
     if exact is None:
         names = ", ".join(getattr(x["metric"], "__name__", x["metric"]) for x in listed)
         raise InputError(f"is scored by {names}; only exact_match marks a reply right or wrong.")
@@ -89,13 +89,16 @@ def _filters(config: Config, wanted: str | None) -> tuple[str, list[Any]]:
     sees_repeats = config.get("repeats", 1) > 1 and (
         "take_first" not in functions or "custom" in functions or any(map(callable, functions))
     )
-    if sees_repeats or any(each in _VOTES for each in functions):
+    if sees_repeats or any(function in _VOTES for function in functions):
         raise InputError(
             f"takes a vote among several replies in its filter {name!r}, and a study marks each "
             "reply alone. Name another in generation.filter, if it has one."
         )
     options = [{k: v for k, v in step.items() if k != "function"} for step in by_name[name]]
-    return name, [get_filter(each)(**own) for each, own in zip(functions, options, strict=True)]
+    return name, [
+        get_filter(function)(**arguments)
+        for function, arguments in zip(functions, options, strict=True)
+    ]
 
 
 def _temperature(settings: Config) -> float:
@@ -112,18 +115,18 @@ def with_generation(study: StudyConfig, task: Task) -> StudyConfig:
     if not task.writes:
         return study
     given = study.reply_settings
-    markings = [read_marking(each.name, each.config, given.filter) for each in task.singles]
+    markings = [read_marking(single.name, single.config, given.filter) for single in task.singles]
     settings = {"repairs": 0} | {key: getattr(given, key) for key in given.model_fields_set}
     for key in {"max_tokens", "temperature"} - given.model_fields_set:
-        settings[key], *others = {getattr(each, key) for each in markings}
+        settings[key], *others = {getattr(marking, key) for marking in markings}
         if others:
             raise InputError(f"The tasks of {task.name} differ in {key}; set generation.{key}")
-    if len({each.filter_name for each in markings}) == 1:
+    if len({marking.filter_name for marking in markings}) == 1:
         settings["filter"] = markings[0].filter_name
     filled = study.model_copy(update={"generation": parse_section(Generation, settings, task.name)})
     if conflict := next(conflicts(filled), None):
         raise InputError(f"The task {task.name} writes its answers: {conflict}")
-    if study.prompt.chat and any(each.config.get("gen_prefix") for each in task.singles):
+    if study.prompt.chat and any(single.config.get("gen_prefix") for single in task.singles):
         raise InputError(
             f"The task {task.name} starts the model's reply with gen_prefix, which messages "
             "can't do. Use a local model with prompt.chat: false."

@@ -145,18 +145,18 @@ class Task:
         if files is not None:
             by_split = files if isinstance(files, dict) else {"train": files}
             files = {split: as_list(names) for split, names in by_split.items()}
-        found = {"pool": pool, "items": items, "files": files}
+        defaults = {"pool": pool, "items": items, "files": files}
         if config["dataset_path"] in _LOCAL_BUILDERS:
             folder = self.file.folder
-            found["files"] = {
+            defaults["files"] = {
                 split: [(folder / name).as_posix() for name in names]
                 for split, names in (files or {}).items()
             }
         else:
-            found |= {"hub": config["dataset_path"], "config": config.get("dataset_name")}
-            found["revision"] = revision
+            defaults |= {"hub": config["dataset_path"], "config": config.get("dataset_name")}
+            defaults["revision"] = revision
         return given.model_copy(
-            update={key: value for key, value in found.items() if getattr(given, key) is None}
+            update={key: value for key, value in defaults.items() if getattr(given, key) is None}
         )
 
     def table(self, files: Mapping[str, Path], *, is_pool: bool) -> DataTable:
@@ -256,7 +256,7 @@ def _read_written(
         if isinstance(source, str) and source not in row and target[:1] + target[-1:] == "[]":
             with suppress(SyntaxError, ValueError):
                 target = ast.literal_eval(target)
-    answers = tuple(str(each) for each in as_list(target) if each is not None)
+    answers = tuple(str(answer) for answer in as_list(target) if answer is not None)
     if not (isinstance(question, str) and answers and answers[0]):
         raise ValueError(f"the row needs a text and a target, and its target is {brief(target)}")
     question, separator = _prefixed(config, question, answers[0], value)
@@ -295,9 +295,9 @@ def _value(source: Any, row: Row) -> Any:
 
 def _numbered(source: Any, row: Row, value: Callable[[Any], Any]) -> Any:
     """lm-eval reads a template that gives digits as a position among the choices."""
-    found = value(source)
+    given = value(source)
     is_template = isinstance(source, str) and source not in row
-    return int(found) if is_template and found.isdigit() else found
+    return int(given) if is_template and given.isdigit() else given
 
 
 @cache

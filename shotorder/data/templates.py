@@ -89,9 +89,9 @@ class Template:
         self._uses_row = False
         self.fields = list(dict.fromkeys(self._fields(tree, free)))
         # The fields that may be empty, since the template asks first, and those read as lists.
-        tests = [each.test for each in tree.find_all(nodes.If)]
-        tests += [each.test for each in tree.find_all(nodes.CondExpr)]
-        lists = [each for each in tree.find_all(nodes.Filter) if each.name == "listed"]
+        tests = [node.test for node in tree.find_all(nodes.If)]
+        tests += [node.test for node in tree.find_all(nodes.CondExpr)]
+        lists = [node for node in tree.find_all(nodes.Filter) if node.name == "listed"]
         self.tested = {name for node in tests for name in self._fields(node, free)}
         self.listed = {name for node in lists for name in self._fields(node, free)}
 
@@ -235,11 +235,11 @@ compiled_reply = lru_cache(maxsize=256)(ReplyTemplate)
 
 def listed_choices(cell: Any) -> tuple[str, ...]:
     """A row's own choices, from the cell that lists them."""
-    found = parse_list(cell)
-    texts = [labels.label_text(each) for each in found] if isinstance(found, list) else []
+    entries = parse_list(cell)
+    texts = [labels.label_text(entry) for entry in entries] if isinstance(entries, list) else []
     if not 2 <= len(texts) <= limits.CHOICES or None in texts:
         raise InputError(
-            f"prompt.choices gives {brief(found)}, not 2 to {limits.CHOICES} listed texts"
+            f"prompt.choices gives {brief(entries)}, not 2 to {limits.CHOICES} listed texts"
         )
     return tuple(map(str, texts))
 
@@ -276,8 +276,8 @@ class OptionTemplate(Template):
     ) -> None:
         super().__init__(source, "prompt.template")
         self._marks, self._texts_of = marks, texts_of
-        own = [name for name in self.fields if name != OPTIONS]
-        self.fields = list(dict.fromkeys([*own, *columns]))
+        shown = [name for name in self.fields if name != OPTIONS]
+        self.fields = list(dict.fromkeys([*shown, *columns]))
         self.listed |= set(columns)
 
     def _context(self, row: Mapping[str, Any]) -> Mapping[str, Any]:

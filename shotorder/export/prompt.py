@@ -64,8 +64,11 @@ class Prompt:
             return []
         if not recipe.is_scored:
             return list(question.choices)
-        texts = [each.strip() if recipe.trims_answers else each for each in prompt.continuations]
-        return [recipe.answer_lead + each for each in texts]
+        texts = [
+            continuation.strip() if recipe.trims_answers else continuation
+            for continuation in prompt.continuations
+        ]
+        return [recipe.answer_lead + text for text in texts]
 
     def predict(
         self,
@@ -82,7 +85,7 @@ class Prompt:
         if not (answers and said):
             raise InputError("This prompt's answers depend on the row, so pass that too")
         if isinstance(scores, str):
-            plain = [each.strip().casefold() for each in said]
+            plain = [text.strip().casefold() for text in said]
             if plain.count(scores.strip().casefold()) != 1:
                 raise InputError(f"The reply {brief(scores)} is not one of {said}")
             return answers[plain.index(scores.strip().casefold())]
@@ -116,18 +119,18 @@ class Prompt:
     def _asked(self, row: Mapping[str, Any]) -> tuple[Question, Assembled]:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
-        recipe, own = self._recipe, dict(row)
-        renderer = Renderer(recipe.style, self._examples(own), self._task_for(own))
+        recipe, columns = self._recipe, dict(row)
+        renderer = Renderer(recipe.style, self._examples(columns), self._task_for(columns))
         bare = None if renderer.examples else recipe.style.bare_question
         try:
-            if bare and compiled_column(bare, "prompt.bare_question").read(own) is None:
+            if bare and compiled_column(bare, "prompt.bare_question").read(columns) is None:
                 raise KeyError(bare)
-            question = renderer.render_item(own)
+            question = renderer.render_item(columns)
             return question, renderer.assemble(question)
         except (InputError, KeyError) as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(
-                f"A row with the columns {list(own)} can't be asked: {problem}"
+                f"A row with the columns {list(columns)} can't be asked: {problem}"
             ) from None
 
     def _task_for(self, row: dict[str, Any]) -> Task | None:
@@ -166,7 +169,7 @@ def _in_order(scores: Any, said: list[str]) -> Iterable[Any]:
     if not hasattr(scores, "keys"):
         return scores
     by_key = {str(key): score for key, score in dict(scores).items()}
-    for keys in (said, [each.strip() for each in said]):
+    for keys in (said, [text.strip() for text in said]):
         if sorted(by_key) == sorted(keys):
             return [by_key[key] for key in keys]
     raise InputError(f"`scores` needs exactly the keys {said}")
@@ -182,15 +185,15 @@ def _per_item_examples(
     settings = study.examples.per_item or PerItem()
     if settings.source != "global" and settings.column not in row:
         raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
-    own = PerItemExamples(Rows(table, dataset), settings, are_all_items=False).of(0)
-    return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(own)
+    examples = PerItemExamples(Rows(table, dataset), settings, are_all_items=False).of(0)
+    return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(examples)
 
 
 def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:
     """Open a folder that `shotorder export` wrote, or its prompt.json."""
     file = Path(path) if Path(path).is_file() else Path(path) / PROMPT
     if not file.is_file():
-        parts = sorted(each.parent.name for each in Path(path).glob(f"*/{PROMPT}"))
+        parts = sorted(inner.parent.name for inner in Path(path).glob(f"*/{PROMPT}"))
         remedy = "`shotorder export RUN --out DIR` writes one"
         if parts:
             remedy = f"name one of its folders: {', '.join(parts)}"

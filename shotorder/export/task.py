@@ -33,7 +33,11 @@ def write_task(
     cases = [case for case in cases if case.item.gold is not None]
     _refuse_other_scoring(plan, manifest, cases)
     space = cases[0].style.answer_separator
-    if not all(x.startswith(space) for case in cases for x in case.request.continuations):
+    if not all(
+        continuation.startswith(space)
+        for case in cases
+        for continuation in case.request.continuations
+    ):
         space = ""
     choices = [[text.removeprefix(space) for text in case.request.continuations] for case in cases]
     metric = _metric(plan.study.scoring.normalize, cases, choices)
@@ -163,7 +167,8 @@ def _refuse_other_tokens(
             is_same = added is not None and added.tolist() == candidate.targets
             if not (context and is_same and stem == candidate.tokens[: -candidate.scored].tolist()):
                 raise NoTaskError(
-                    f"lm-eval would give the model other tokens than the run did, at {case.location}."
+                    f"lm-eval would give the model other tokens than the run did, "
+                    f"at {case.location}."
                 )
 
 

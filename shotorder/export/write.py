@@ -54,7 +54,9 @@ def export_run(
     choice = choice_of(run, run.plan(), name, calibration)
     experiment = open_study(run.path / PLAN, access).plan()
     name = choice.prompt.condition
-    builders = [x for x in experiment.builders.values() if x.condition.candidate == name]
+    builders = [
+        builder for builder in experiment.builders.values() if builder.condition.candidate == name
+    ]
     parts = []
     for number, builder in enumerate(builders, 1):
         part = re.sub(r"[^\w-]+", "-", builder.condition.name.rpartition("/")[0])[:80]
@@ -147,8 +149,8 @@ def _row(experiment: Experiment, case: Case) -> dict[str, Any]:
     """As the data has it, before a factor changed it."""
     drawn = experiment.builders[case.condition.name].draw
     row = (drawn.items.get(case.item.id) or drawn.reserved[case.item.id]).row
-    own = experiment.plan.study.examples.per_item
-    return {own.column: None, **row} if own else row
+    per_item = experiment.plan.study.examples.per_item
+    return {per_item.column: None, **row} if per_item else row
 
 
 def _document(
@@ -212,8 +214,8 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
         task = group.member(builder.draw.items[item].row).name if group else ""
         # Of an example's row, only what `prompt.reply` shows is needed.
         recipe.examples[task] = [
-            replace(each, row={name: each.row.get(name) for name in dataset.reply_fields})
-            for each in builder.renderer(item).examples
+            replace(example, row={name: example.row.get(name) for name in dataset.reply_fields})
+            for example in builder.renderer(item).examples
         ]
     return recipe
 
@@ -228,7 +230,7 @@ def _with_placeholders(
     builder = experiment.builders[cases[0].condition.name]
     renderer, rows = (
         builder.renderer(experiment.plan.items[0]),
-        [_row(experiment, x) for x in cases],
+        [_row(experiment, case) for case in cases],
     )
     questions = [renderer.render_item(row).text for row in rows]
     columns = {name: f"{{{{{name}}}}}" for name in experiment.dataset.message_fields}
@@ -253,8 +255,10 @@ def _with_placeholders(
 
 def _filled(form: str | Messages, values: dict[str, Any]) -> str | Messages:
     def fill(text: str) -> str:
-        return _PLACEHOLDER.sub(lambda place: str(values.get(place[1], place[0])), text)
+        return _PLACEHOLDER.sub(
+            lambda placeholder: str(values.get(placeholder[1], placeholder[0])), text
+        )
 
     if isinstance(form, str):
         return fill(form)
-    return [each | {"content": fill(each["content"])} for each in form]
+    return [message | {"content": fill(message["content"])} for message in form]

@@ -44,48 +44,53 @@ def _widest_gaps(scores: Scores) -> Iterator[tuple[str, str, float, float]]:
         yield names[high], names[low], float(test.value), float(test.p * pairs)
 
 
-def review(found: Assessment, scores: Scores, settings: Settings) -> Iterator[str]:
+def review(assessment: Assessment, scores: Scores, settings: Settings) -> Iterator[str]:
     """What needs a person."""
-    for each in found.excluded_configurations:
-        yield f"{each.example_config_id} was left out: {each.reason}."
-    kind = found.consistency_summary.stability_classification
+    for configuration in assessment.excluded_configurations:
+        yield f"{configuration.example_config_id} was left out: {configuration.reason}."
+    kind = assessment.consistency_summary.stability_classification
     if kind is None:
         yield "Nothing is left to compare: that takes two usable configurations with examples."
     elif np.isnan(scores.means[scores.few_shot]).all():
         yield "Every answer is cannot assess, so there is no score to compare."
     elif kind not in FAILING and (shift := clear_shift(scores, settings.threshold)):
         yield shift
-    for signal in found.overfitting_signals or []:
+    for signal in assessment.overfitting_signals or []:
         if signal.severity == "HIGH":
             yield signal.description
     if settings.risk == "high" and kind in FAILING:
         yield f"The judge is {kind}, and its use is high-risk."
 
 
-def baseline_of(found: Assessment) -> str:
-    names = " and ".join(found.baseline)
-    return f"the mean of {names}" if len(found.baseline) > 1 else names
+def baseline_of(assessment: Assessment) -> str:
+    names = " and ".join(assessment.baseline)
+    return f"the mean of {names}" if len(assessment.baseline) > 1 else names
 
 
-def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
-    summary, items = found.consistency_summary, found.per_item_analysis
+def _advice(assessment: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
+    summary, items = assessment.consistency_summary, assessment.per_item_analysis
     kind = summary.stability_classification
     urgency: Priority = "LOW" if kind == "STABLE" else "MEDIUM"
     if kind in FAILING:
         urgency = "HIGH"
-    if found.review:
+    if assessment.review:
         advice = "Have a person look before this judge is used."
-        yield "CRITICAL", "HUMAN_REVIEW", advice, " ".join(found.review[:3])
-    for each in found.example_set_analysis:
-        if each.bias_direction in ("LENIENCY", "SEVERITY"):
-            shift = f"{each.mean_score_shift_vs_baseline:+.2f}"
-            why = f"It moves scores by {shift} from {baseline_of(found)}."
-            yield "HIGH", "EXAMPLE_REPLACEMENT", f"Check set {each.example_set_id}'s grades.", why
-        if each.representativeness_flag == "UNREPRESENTATIVE":
-            advice = f"Widen set {each.example_set_id}."
+        yield "CRITICAL", "HUMAN_REVIEW", advice, " ".join(assessment.review[:3])
+    for analysis in assessment.example_set_analysis:
+        if analysis.bias_direction in ("LENIENCY", "SEVERITY"):
+            shift = f"{analysis.mean_score_shift_vs_baseline:+.2f}"
+            why = f"It moves scores by {shift} from {baseline_of(assessment)}."
+            yield (
+                "HIGH",
+                "EXAMPLE_REPLACEMENT",
+                f"Check set {analysis.example_set_id}'s grades.",
+                why,
+            )
+        if analysis.representativeness_flag == "UNREPRESENTATIVE":
+            advice = f"Widen set {analysis.example_set_id}."
             why = "Its grades or lengths aren't the pool's."
             yield "MEDIUM", "ADDITIONAL_EXAMPLES", advice, why
-    for signal in found.overfitting_signals or []:
+    for signal in assessment.overfitting_signals or []:
         is_copying = signal.signal_type == "EXAMPLE_MEMORIZATION"
         yield (
             "HIGH" if signal.severity == "HIGH" else "MEDIUM",
@@ -94,18 +99,20 @@ def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
             "in grade.",
             signal.description,
         )
-    if found.ordering_effects:
-        effect = found.ordering_effects[0]
+    if assessment.ordering_effects:
+        effect = assessment.ordering_effects[0]
         ends = {"first": effect.primacy_effect_detected, "last": effect.recency_effect_detected}
         for end in filter(ends.get, ends):
             advice = (
-                _VOTE if found.classes else f"Put a middling example {end}, or average over orders."
+                _VOTE
+                if assessment.classes
+                else f"Put a middling example {end}, or average over orders."
             )
             yield "HIGH", "EXAMPLE_REORDERING", advice, f"Scores follow the {end} example's grade."
-    if moved := sum(bool(each.affected_by_ordering) for each in items):
-        cause = "Order, or the judge's own noise," if "noise" in found.unavailable else "Order"
+    if moved := sum(bool(item.affected_by_ordering) for item in items):
+        cause = "Order, or the judge's own noise," if "noise" in assessment.unavailable else "Order"
         why = f"{cause} moves {moved:,} of {len(items):,} items past the threshold."
-        advice = _VOTE if found.classes else "Average each score over several orders."
+        advice = _VOTE if assessment.classes else "Average each score over several orders."
         yield urgency, "EXAMPLE_REORDERING", advice, why
     if summary.items_affected_count:
         why = f"{summary.items_affected_count:,} of {summary.total_items_count:,} items move."
@@ -113,8 +120,8 @@ def _advice(found: Assessment) -> Iterator[tuple[Priority, Category, str, str]]:
         yield urgency, "RUBRIC_CLARIFICATION", advice, why
 
 
-def recommendations(found: Assessment) -> list[Recommendation]:
-    ranked = sorted(_advice(found), key=lambda each: get_args(Priority).index(each[0]))
+def recommendations(assessment: Assessment) -> list[Recommendation]:
+    ranked = sorted(_advice(assessment), key=lambda entry: get_args(Priority).index(entry[0]))
     return [
         Recommendation(priority=priority, category=category, description=what, rationale=why)
         for priority, category, what, why in ranked

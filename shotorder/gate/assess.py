@@ -64,7 +64,7 @@ def validated(scores: Scores, settings: Settings) -> tuple[Scores, list[Exclusio
 
 
 def _summary(items: list[ItemAnalysis], settings: Settings) -> Summary:
-    states = [each.stability for each in items if each.stability]
+    states = [item.stability for item in items if item.stability]
     share = states.count("STABLE") / len(states) if states else None
     below = sum((share or 0) < edge for edge in settings.classes)
     return Summary(
@@ -111,7 +111,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
     items, sets = per_item(scores, threshold), per_set(scores, threshold)
     orderings, noise = per_ordering(scores, threshold), noise_of(scores)
     has_reference = len(scores.sets) + (scores.zero_shot is not None) > 1
-    found = list(signals(scores, scores.texts, threshold)) if scores.texts else None
+    detected = list(signals(scores, scores.texts, threshold)) if scores.texts else None
     unavailable = {
         "mean_score_shift_vs_baseline": sets.lacking,
         "primacy_effect_detected": orderings.lacking,
@@ -120,7 +120,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
         "score_range": NO_ORDER if scores.is_nominal else None,
     }
     for name in ("stability", "example_set_sensitivity", "ordering_sensitivity"):
-        if nulls := sum(getattr(each, name) is None for each in items):
+        if nulls := sum(getattr(item, name) is None for item in items):
             unavailable[name] = f"{nulls:,} items have under two scores to compare in this way."
     repaired = given.table.repaired
     cautions = list(_cautions(scores, repaired, noise, threshold))
@@ -137,7 +137,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
         example_set_analysis=sets.sets,
         example_set_difference=sets.difference,
         ordering_effects=orderings.effects,
-        overfitting_signals=found if has_reference else None,
+        overfitting_signals=detected if has_reference else None,
         recommendations=[],
         requires_human_review=False,
         review=[],
@@ -155,23 +155,29 @@ def assess(given: Scores, settings: Settings) -> Assessment:
 def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
     """The median vote, which is the majority's where there is one. It takes over half the panel."""
     first, quorum = panel[0], len(panel) / 2
-    configurations = {x.id: x for each in panel for x in each.configurations}
+    configurations = {
+        configuration.id: configuration
+        for scores in panel
+        for configuration in scores.configurations
+    }
     rows = {name: row for row, name in enumerate(configurations)}
     votes = np.full((len(panel), len(rows), *first.grades.shape[1:]), np.nan)
-    for own, each in zip(votes, panel, strict=True):
-        valid, _ = validated(each, settings)
-        own[[rows[x.id] for x in valid.configurations]] = valid.grades
+    for vote, panellist in zip(votes, panel, strict=True):
+        valid, _ = validated(panellist, settings)
+        vote[[rows[configuration.id] for configuration in valid.configurations]] = valid.grades
     values = _plurality(votes) if first.is_nominal else median_of(votes)
     values[np.isinf(votes).sum(0) >= np.isfinite(votes).sum(0)] = NO_NUMBER
     values[np.sum(~np.isnan(votes), 0) <= quorum] = np.nan
     due = np.zeros(values.shape, bool)
-    for each in panel:
-        due[[rows[x.id] for x in each.configurations]] |= each.table.is_asked
+    for panellist in panel:
+        due[[rows[configuration.id] for configuration in panellist.configurations]] |= (
+            panellist.table.is_asked
+        )
     reason = "The judges of a panel see different examples; see each one's own part."
     return Scores(
         MAJORITY,
         first.criterion,
-        [replace(each, example_scores=None) for each in configurations.values()],
+        [replace(configuration, example_scores=None) for configuration in configurations.values()],
         Table.of_grades(first.items, values, due),
         first.scale,
         first.is_exact,
@@ -192,9 +198,9 @@ def _plurality(votes: Array) -> Array:
 
 def with_majorities(parts: Sequence[Scores], settings: Settings) -> list[Scores]:
     panels = defaultdict(list)
-    for each in parts:
-        panels[each.criterion].append(each)
-    return [*parts, *(_majority(own, settings) for own in panels.values() if len(own) > 1)]
+    for scores in parts:
+        panels[scores.criterion].append(scores)
+    return [*parts, *(_majority(panel, settings) for panel in panels.values() if len(panel) > 1)]
 
 
 def subject(part: Assessment | Scores) -> str:

@@ -27,11 +27,11 @@ class Baseline:
 
     def partner(self, part: Scores, parts: Sequence[Scores]) -> Scores | None:
         """The baseline's part for `part` of `parts`. An only judge may have another name."""
-        theirs = [each for each in self.parts if each.criterion == part.criterion]
-        ours = [each for each in parts if each.criterion == part.criterion]
+        theirs = [scores for scores in self.parts if scores.criterion == part.criterion]
+        ours = [scores for scores in parts if scores.criterion == part.criterion]
         if len(theirs) == len(ours) == 1:
             return theirs[0]
-        return next((each for each in theirs if each.judge == part.judge), None)
+        return next((scores for scores in theirs if scores.judge == part.judge), None)
 
 
 def _on_items(scores: Scores, items: list[RowId]) -> Scores:
@@ -45,8 +45,8 @@ def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, S
     """Both on the same items, with the baseline's scale and labels, and what that changed."""
     if after.classes != before.classes:
         old, new = (
-            f"the classes {brief(list(x.classes))}" if x.classes else "ordered grades"
-            for x in (before, after)
+            f"the classes {brief(list(scores.classes))}" if scores.classes else "ordered grades"
+            for scores in (before, after)
         )
         raise InputError(
             f"{brief(after.criterion or 'score')} had {old}, and now has {new}, so its scores "
@@ -85,7 +85,8 @@ def change(after: JudgeAnswers, before: JudgeAnswers) -> Change:
     is_paired, shown = np.isfinite(moved), after.scores.shown
     has_means = is_paired.any() and not after.scores.is_nominal
     old, new = (
-        float(mean_of(x.usual[is_paired], 0)) if has_means else None for x in (before, after)
+        float(mean_of(judge_answers.usual[is_paired], 0)) if has_means else None
+        for judge_answers in (before, after)
     )
     return Change(
         mean_before=old,
@@ -129,7 +130,9 @@ def between_runs(after: Plan, before: Plan) -> list[str]:
 def _refuse_other_grades(after: Plan, before: Plan) -> None:
     for name, theirs in (before.criteria or {}).items():
         ours = (after.criteria or {}).get(name, theirs)
-        old, new = ([x for x in each.values if x is not None] for each in (theirs, ours))
+        old, new = (
+            [value for value in grades.values if value is not None] for grades in (theirs, ours)
+        )
         is_ordered = False not in (theirs.ordered, ours.ordered)
         if is_ordered and (min(old), max(old)) != (min(new), max(new)):
             raise InputError(
@@ -158,8 +161,10 @@ def _pool(plan: Plan) -> list[str | None]:
 
 
 def _examples(plan: Plan, *, sort: bool) -> set[tuple[str, ...]]:
-    shown = (list(map(str, each.examples)) for each in plan.conditions if each.examples)
-    return {tuple(sorted(each) if sort else each) for each in shown}
+    shown = (
+        list(map(str, condition.examples)) for condition in plan.conditions if condition.examples
+    )
+    return {tuple(sorted(examples) if sort else examples) for examples in shown}
 
 
 def _keys(after: Plan, before: Plan, section: str) -> list[str]:
@@ -171,16 +176,24 @@ def _keys(after: Plan, before: Plan, section: str) -> list[str]:
 
 def between_files(after: Sequence[Scores], before: Sequence[Scores]) -> list[str]:
     """As far as the configurations' names and `example_scores` show it."""
-    ours, theirs = ([x for part in parts for x in part.configurations] for parts in (after, before))
-    new, old = ({tuple(map(str, x.example_scores or ())) for x in own} for own in (ours, theirs))
+    ours, theirs = (
+        [configuration for part in parts for configuration in part.configurations]
+        for parts in (after, before)
+    )
+    new, old = (
+        {tuple(map(str, configuration.example_scores or ())) for configuration in configurations}
+        for configurations in (ours, theirs)
+    )
     changed = []
-    if {x.set for x in ours} != {x.set for x in theirs}:
+    if {our.set for our in ours} != {their.set for their in theirs}:
         changed.append("the sets' names")
-    if {tuple(sorted(each)) for each in new} != {tuple(sorted(each)) for each in old}:
+    if {tuple(sorted(examples)) for examples in new} != {
+        tuple(sorted(examples)) for examples in old
+    }:
         changed.append("examples")
-    elif new != old or {x.ordering for x in ours} != {x.ordering for x in theirs}:
+    elif new != old or {our.ordering for our in ours} != {their.ordering for their in theirs}:
         changed.append("order")
-    if {each.judge for each in after} != {each.judge for each in before}:
+    if {scores.judge for scores in after} != {scores.judge for scores in before}:
         changed.append("the judges")
     unseen = "Score files don't show whether the prompt or the model changed."
     return [f"Changed: {'; '.join(changed)}. {unseen}" if changed else unseen]

@@ -16,7 +16,7 @@ def headline(part: Assessment, threshold: float) -> str:
     if summary.stability_classification is None:
         return part.unavailable.get("stability_classification", "nothing is left to compare.")
     beyond = " beyond noise" if part.noise else ""
-    has_flips = any(each.cannot_assess_flip for each in part.per_item_analysis)
+    has_flips = any(item.cannot_assess_flip for item in part.per_item_analysis)
     flips = ", or to or from cannot assess" if has_flips else ""
     move = "change class" if part.classes else f"move by over {threshold:g}"
     return (
@@ -30,7 +30,9 @@ def decide(part: Assessment, scores: Scores, threshold: float) -> tuple[Decision
     if part.consistency_summary.stability_classification in FAILING:
         review = " It needs review." if part.requires_human_review else ""
         return "FAIL", headline(part, threshold) + review, None
-    signals = [x.description for x in part.overfitting_signals or [] if x.severity == "HIGH"]
+    signals = [
+        signal.description for signal in part.overfitting_signals or [] if signal.severity == "HIGH"
+    ]
     if fault := clear_shift(scores, threshold) or next(iter(signals), None):
         return "FAIL", fault, None
     if doubt := next(_doubts(part, scores, threshold), None):

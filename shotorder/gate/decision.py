@@ -99,33 +99,33 @@ def _is_within_limit(check: Check) -> bool:
 
 def lines(parts: Sequence[Assessment], rule: Rule, notes: Sequence[str]) -> list[str]:
     """The first opens with the decision. Of several parts, one that passes gets a line or two."""
-    decision = worst_of(each.decision for each in parts)
+    decision = worst_of(part.decision for part in parts)
     if len(parts) == 1:
         first, *rest = _of_part(parts[0], rule)
         return [f"{decision}: {first}", *notes, *rest]
-    count = sum(each.decision == decision for each in parts)
+    count = sum(part.decision == decision for part in parts)
     outcome = {"PASS": "pass", "FAIL": "fail", "INCONCLUSIVE": "can't be decided"}[decision]
-    found = [f"{decision}: {count} of {len(parts)} parts {outcome}.", *notes]
+    said = [f"{decision}: {count} of {len(parts)} parts {outcome}.", *notes]
     for part in parts:
         first, *rest = _of_part(part, rule)
-        found.append(f"{subject(part)}: {first}")
+        said.append(f"{subject(part)}: {first}")
         if rule == "classes" or part.decision != "PASS":
-            found += [f"{subject(part)}: {each}" for each in rest]
-    return found
+            said += [f"{subject(part)}: {line}" for line in rest]
+    return said
 
 
 def _of_part(part: Assessment, rule: Rule) -> Iterator[str]:
-    failed = [each for each in part.checks if each.decision == "FAIL"]
-    doubted = [each for each in part.checks if each.decision == "INCONCLUSIVE"]
+    failed = [check for check in part.checks if check.decision == "FAIL"]
+    doubted = [check for check in part.checks if check.decision == "INCONCLUSIVE"]
     if rule == "classes":
         yield " ".join(filter(None, [part.reason, part.next_step]))
         if part.decision == "PASS" and failed:
             yield f"Warning: --rule reliability fails it. {failed[0].sentence}"
     elif failed or doubted:
-        yield from (each.sentence for each in failed)
-        yield from (f"{'Undecided: ' if failed else ''}{finding(each)}" for each in doubted)
+        yield from (check.sentence for check in failed)
+        yield from (f"{'Undecided: ' if failed else ''}{finding(check)}" for check in doubted)
     else:
-        yield next(each.sentence for each in part.checks if each.name == "reliability")
+        yield next(check.sentence for check in part.checks if check.name == "reliability")
     intervals = {check.name: check.interval for check in part.checks}
     # A judge that now has zero-shot alone has a `zero_shot` too, but no configuration with a set.
     lead = "With examples: " if part.zero_shot and part.example_set_analysis else ""
@@ -164,8 +164,8 @@ def _of_change(change: Change) -> str:
         course = "stayed at" if is_same else f"{way} from {old:z.2f} to"
         said.append(f"The mean score {course} {new:z.2f}.")
     moved = [
-        f"{x.item_id} ({grade_text(x.before, '.3g')} to {grade_text(x.after, '.3g')})"
-        for x in change.moved_most
+        f"{item.item_id} ({grade_text(item.before, '.3g')} to {grade_text(item.after, '.3g')})"
+        for item in change.moved_most
     ]
     said.append(
         f"Items that moved most: {', '.join(moved[:_MOST_MOVED])}." if moved else "No item moved."
@@ -180,7 +180,7 @@ def _of_agreement(
     for name, key, form in FIGURES:
         new, old = getattr(now, key), before and getattr(before, key)
         if new is not None:
-            values = [format(each, form) for each in (old, new) if each is not None]
+            values = [format(figure, form) for figure in (old, new) if figure is not None]
             figures.append(f"{name} {' to '.join(values)}")
     way = ""
     if error:
@@ -199,36 +199,45 @@ class GateRule:
 
 def check(parts: Sequence[Scores], settings: Settings, rule: GateRule) -> Report:
     baseline = rule.baseline
-    partners = [baseline.partner(each, parts) if baseline else None for each in parts]
+    partners = [baseline.partner(scores, parts) if baseline else None for scores in parts]
     notes = [*baseline.changes] if baseline else []
-    found = [
-        _decided(x, old, settings, rule, notes) for x, old in zip(parts, partners, strict=True)
+    assessments = [
+        _decided(scores, old, settings, rule, notes)
+        for scores, old in zip(parts, partners, strict=True)
     ]
     for old in baseline.parts if baseline else []:
-        if not any(old is each for each in partners):
+        if not any(old is scores for scores in partners):
             next_step = "Put it back, or check without --baseline if it was meant to go."
             gone = undecided("parts", f"The baseline's {subject(old)} is gone.", next_step)
-            found[0].checks.append(gone)
-            found[0].decision = worst_of(each.decision for each in found[0].checks)
-    decision = worst_of(each.decision for each in found)
+            assessments[0].checks.append(gone)
+            assessments[0].decision = worst_of(check.decision for check in assessments[0].checks)
+    decision = worst_of(assessment.decision for assessment in assessments)
     worst = min(
-        (each for each in found if each.decision == decision),
-        key=lambda each: each.consistency_summary.overall_stability_score or 0,
+        (assessment for assessment in assessments if assessment.decision == decision),
+        key=lambda assessment: assessment.consistency_summary.overall_stability_score or 0,
     )
-    has_parts, notes = len(found) > 1, list(dict.fromkeys(notes))
-    review = [f"{subject(x)}: {line}" if has_parts else line for x in found for line in x.review]
-    unread = [sentence for each in parts for sentence in each.unread]
+    has_parts, notes = len(assessments) > 1, list(dict.fromkeys(notes))
+    review = [
+        f"{subject(assessment)}: {line}" if has_parts else line
+        for assessment in assessments
+        for line in assessment.review
+    ]
+    unread = [sentence for scores in parts for sentence in scores.unread]
     unread += [
-        f"In the baseline: {x}" for each in partners if each for x in each.unread if x not in unread
+        f"In the baseline: {x}"
+        for scores in partners
+        if scores
+        for x in scores.unread
+        if x not in unread
     ]
     return Report(
         **dict(worst.model_copy(update={"review": review, "requires_human_review": bool(review)})),
         passed=decision == "PASS",
-        verdict=[*lines(found, rule.name, notes), *dict.fromkeys(unread)],
+        verdict=[*lines(assessments, rule.name, notes), *dict.fromkeys(unread)],
         rule=rule.name,
         changes=notes if baseline else None,
         settings=settings,
-        parts=found if has_parts else [],
+        parts=assessments if has_parts else [],
     )
 
 
@@ -259,7 +268,7 @@ def _decided(
     earlier = JudgeAnswers(before, answers.width) if before else None
     limits = rule.limits.of(given.criterion)
     part.checks = [*doubts, *reliability.checks(answers, earlier, limits, settings.min_items)]
-    if worst_of(each.decision for each in part.checks) == "PASS":
+    if worst_of(check.decision for check in part.checks) == "PASS":
         part.checks += _with_new_items(whole, answers, limits)
     part.zero_shot, of_zero_shot, assumed = _assess_zero_shot(
         given, partner, answers, limits, settings
@@ -277,7 +286,7 @@ def _decided(
             part.decision = "INCONCLUSIVE"
             part.reason, part.next_step = unread[0].sentence, unread[0].next_step
     else:
-        part.decision = worst_of(each.decision for each in part.checks)
+        part.decision = worst_of(check.decision for check in part.checks)
     return part
 
 
@@ -292,8 +301,16 @@ def _unread_prompts(count: int) -> Iterator[Check]:
 
 
 def _left_out(scores: Scores, settings: Settings, whose: str) -> Iterator[Check]:
-    zero_shot = {x.id for x in scores.configurations if x.set is None and scores.few_shot}
-    lost = [x for x in validated(scores, settings)[1] if x.example_config_id not in zero_shot]
+    zero_shot = {
+        configuration.id
+        for configuration in scores.configurations
+        if configuration.set is None and scores.few_shot
+    }
+    lost = [
+        exclusion
+        for exclusion in validated(scores, settings)[1]
+        if exclusion.example_config_id not in zero_shot
+    ]
     if lost:
         others = f" So were {len(lost) - 1:,} more." if len(lost) > 1 else ""
         sentence = f"{whose}{lost[0].example_config_id} was left out: {lost[0].reason}.{others}"
@@ -303,11 +320,11 @@ def _left_out(scores: Scores, settings: Settings, whose: str) -> Iterator[Check]
 def _with_new_items(whole: Scores, shared: JudgeAnswers, limits: Limits) -> Iterator[Check]:
     """Items that the baseline lacks can't be compared, but must be graded steadily too."""
     if new := len(whole.items) - len(shared.scores.items):
-        found = reliability.consistency(JudgeAnswers(whole, shared.width), None, limits)
-        if found.interval:
-            found.name = "new items"
-            found.sentence = f"With its {new:,} new items: {found.sentence}"
-            yield found
+        check = reliability.consistency(JudgeAnswers(whole, shared.width), None, limits)
+        if check.interval:
+            check.name = "new items"
+            check.sentence = f"With its {new:,} new items: {check.sentence}"
+            yield check
 
 
 def _stray_scores(scores: Scores, whose: str) -> Iterator[Check]:

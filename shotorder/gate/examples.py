@@ -30,7 +30,9 @@ class SetFindings:
 def _baseline(scores: Scores) -> tuple[list[str], Array | None]:
     """Whole sets, because a median taken item by item would lean toward a biased set."""
     if scores.zero_shot is not None:
-        return [each.id for each in scores.configurations if each.set is None], scores.zero_shot
+        return [
+            configuration.id for configuration in scores.configurations if configuration.set is None
+        ], scores.zero_shot
     if len(scores.sets) < 3:
         return [], None
     offsets = np.nan_to_num(mean_of(scores.set_means - mean_of(scores.set_means, 0), 1))
@@ -39,50 +41,52 @@ def _baseline(scores: Scores) -> tuple[list[str], Array | None]:
 
 
 def per_set(scores: Scores, threshold: float) -> SetFindings:
-    found = [SetAnalysis(example_set_id=name) for name in scores.sets]
-    for each in found:
-        if scores.texts and each.example_set_id in scores.texts.sets:
-            shown = scores.texts.sets[each.example_set_id]
-            each.representativeness_flag = _representativeness(shown, scores.texts, scores)
+    analyses = [SetAnalysis(example_set_id=name) for name in scores.sets]
+    for analysis in analyses:
+        if scores.texts and analysis.example_set_id in scores.texts.sets:
+            shown = scores.texts.sets[analysis.example_set_id]
+            analysis.representativeness_flag = _representativeness(shown, scores.texts, scores)
     if scores.is_nominal:
-        return SetFindings([], found, None, NO_ORDER)
+        return SetFindings([], analyses, None, NO_ORDER)
     names, baseline = _baseline(scores)
     if baseline is None:
-        if len(found) != 2:
-            return SetFindings([], found, None, "One set and no zero-shot give no baseline.")
+        if len(analyses) != 2:
+            return SetFindings([], analyses, None, "One set and no zero-shot give no baseline.")
         change = mean_test(scores.set_means[1] - scores.set_means[0])
-        pair = found[0].example_set_id, found[1].example_set_id
+        pair = analyses[0].example_set_id, analyses[1].example_set_id
         difference = SetDifference(sets=pair, difference=float(change.value), p=float(change.p))
         reason = "With two sets and no zero-shot, only their difference is known."
-        return SetFindings([], found, difference, reason)
+        return SetFindings([], analyses, difference, reason)
     shifts = scores.set_means - baseline
     tests = {n: mean_test(row) for n, row in enumerate(shifts) if np.isfinite(row).any()}
-    for (n, test), p in zip(tests.items(), holm([x.p for x in tests.values()]), strict=True):
-        each, shift = found[n], float(tidy(test.value))
-        each.mean_score_shift_vs_baseline, each.p_holm = shift, float(p)
-        each.bias_direction = "NONE"
-        each.items_with_shift_count = int(np.sum(tidy(np.abs(shifts[n])) > threshold))
+    for (n, test), p in zip(
+        tests.items(), holm([estimate.p for estimate in tests.values()]), strict=True
+    ):
+        analysis, shift = analyses[n], float(tidy(test.value))
+        analysis.mean_score_shift_vs_baseline, analysis.p_holm = shift, float(p)
+        analysis.bias_direction = "NONE"
+        analysis.items_with_shift_count = int(np.sum(tidy(np.abs(shifts[n])) > threshold))
         if p < ALPHA and abs(shift) >= round(SMALLEST_SHARE * threshold, 9):
-            each.bias_direction = "LENIENCY" if shift > 0 else "SEVERITY"
-    if len(tests) < len(found):
-        return SetFindings(names, found, None, "A set shares no scored item with the baseline.")
-    return SetFindings(names, found)
+            analysis.bias_direction = "LENIENCY" if shift > 0 else "SEVERITY"
+    if len(tests) < len(analyses):
+        return SetFindings(names, analyses, None, "A set shares no scored item with the baseline.")
+    return SetFindings(names, analyses)
 
 
 def _representativeness(
     shown: list[GradedExample], texts: Texts, scores: Scores
 ) -> Representativeness:
     """By how many standard errors of a random draw the set's mean score and length are off."""
-    labels = [each.score for each in shown if each.score is not None]
-    lengths = np.log1p([len(each.text.split()) for each in shown])
+    labels = [example.score for example in shown if example.score is not None]
+    lengths = np.log1p([len(example.text.split()) for example in shown])
     compared = [(lengths, np.log1p(texts.pool_words))]
     if not scores.is_nominal:
         compared.append((np.array(labels), texts.pool_scores))
     oddness = max(
         (
-            abs(np.mean(own) - pool.mean()) * np.sqrt(len(own)) / pool.std()
-            for own, pool in compared
-            if len(own) and len(pool) and np.ptp(pool)
+            abs(np.mean(shown_values) - pool.mean()) * np.sqrt(len(shown_values)) / pool.std()
+            for shown_values, pool in compared
+            if len(shown_values) and len(pool) and np.ptp(pool)
         ),
         default=0,
     )
@@ -118,7 +122,7 @@ def _end_tests(scores: Scores, sets: list[list[int]], threshold: float) -> list[
 
 def _is_detected(tests: list[SlotTest]) -> bool | None:
     """Two ends are tested, so each gets half the error rate."""
-    return min(each.p for each in tests) * len(tests) < ALPHA / 2 if tests else None
+    return min(test.p for test in tests) * len(tests) < ALPHA / 2 if tests else None
 
 
 def _shifts(
@@ -132,9 +136,9 @@ def _shifts(
         means = scores.means[rows]
         # The median, so that one odd ordering doesn't make the others look moved.
         usual = median_of(means)
-        for row, own in zip(rows, means, strict=True):
+        for row, row_means in zip(rows, means, strict=True):
             name = scores.configurations[row].ordering or scores.configurations[row].id
-            change = (own - usual) * (2 if len(rows) == 2 else 1)
+            change = (row_means - usual) * (2 if len(rows) == 2 else 1)
             shifts[name].append(abs(float(mean_test(change).value)))
             moved[name] |= tidy(np.abs(change) - Z * np.sqrt(2) * error) > threshold
     for name, by_set in shifts.items():
@@ -166,7 +170,7 @@ def per_ordering(scores: Scores, threshold: float) -> OrderingFindings:
         for name, shift in shifts.items()
     ]
     lacking = caution = None
-    if not all(each.is_against_middle for each in first + last):
+    if not all(slot_test.is_against_middle for slot_test in first + last):
         caution = (
             "These orders compare the first example only with the last, so a pull from both ends "
             "would go unseen. Adding `move-last` separates the middle slots."
@@ -175,6 +179,6 @@ def per_ordering(scores: Scores, threshold: float) -> OrderingFindings:
         lacking = (
             "These orders don't separate the slots; use `latin` with 3+ examples of several grades."
         )
-        if not any(each.example_scores for each in scores.configurations):
+        if not any(configuration.example_scores for configuration in scores.configurations):
             lacking = "Primacy and recency need `example_scores`."
     return OrderingFindings(effects, lacking, caution)

@@ -33,10 +33,14 @@ class _Causes(BaseModel):
 def _evidence(
     report: Report, parts: Sequence[Scores], said: Rationales
 ) -> Iterator[dict[str, Any]]:
-    for found, scores in zip(report.parts or [report], parts, strict=True):
-        flagged = [n for n, x in enumerate(found.per_item_analysis) if x.stability == "UNSTABLE"]
-        flagged.sort(key=lambda n: -(found.per_item_analysis[n].score_variance or 0))
-        excluded = {each.example_config_id for each in found.excluded_configurations}
+    for assessment, scores in zip(report.parts or [report], parts, strict=True):
+        flagged = [
+            n for n, item in enumerate(assessment.per_item_analysis) if item.stability == "UNSTABLE"
+        ]
+        flagged.sort(key=lambda n: -(assessment.per_item_analysis[n].score_variance or 0))
+        excluded = {
+            configuration.example_config_id for configuration in assessment.excluded_configurations
+        }
         for row in scores.few_shot:
             name, items = scores.configurations[row].id, []
             if name in excluded:
@@ -64,7 +68,7 @@ def _causes(ask: Ask, task: str, data: Any, ids: set[str], keeps_all: bool) -> l
         except ValidationError:
             problem = "it isn't JSON of that form"
         else:
-            named = {name for each in causes for name in each.example_config_ids}
+            named = {name for cause in causes for name in cause.example_config_ids}
             if named == ids or (named < ids and not keeps_all):
                 return causes
             problem = "it invents or drops an id"
@@ -84,8 +88,8 @@ def explain(
             batch = evidence[start : start + PER_REQUEST]
             causes += _causes(ask, _READ, batch, {x["example_config_id"] for x in batch}, False)
         if causes and len(evidence) > PER_REQUEST:
-            ids = {name for each in causes for name in each.example_config_ids}
-            causes = _causes(ask, _MERGE, [each.model_dump() for each in causes], ids, True)
+            ids = {name for cause in causes for name in cause.example_config_ids}
+            causes = _causes(ask, _MERGE, [cause.model_dump() for cause in causes], ids, True)
     except InputError as error:
         return Explanation(model=model, causes=causes, failure=first_line(error))
     return Explanation(model=model, causes=causes)

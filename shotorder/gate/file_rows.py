@@ -80,7 +80,7 @@ def _pairs(texts: Sequence[str], flag: str, example: str) -> Iterator[str]:
 
 
 def _columns(texts: Sequence[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    by_name: dict[str, list[str]] = {}
     for pair in _pairs(texts, "--columns", "score=grade,test_item_id=id"):
         left, _, theirs = map(str.strip, pair.partition("="))
         ours = fold_name(left)
@@ -89,19 +89,19 @@ def _columns(texts: Sequence[str]) -> dict[str, list[str]]:
             if fold_name(theirs) in COLUMNS:
                 hint = f"Your column comes second, as in {fold_name(theirs)}={left}."
             raise InputError(f"--columns: a score file has no {brief(left)}. {hint}")
-        if ours in found and ours != "score":
+        if ours in by_name and ours != "score":
             raise InputError(f"--columns names {ours} twice; remove one")
-        found.setdefault(ours, []).append(theirs)
-    scores = list(map(fold_name, found.get("score", [])))
+        by_name.setdefault(ours, []).append(theirs)
+    scores = list(map(fold_name, by_name.get("score", [])))
     if len(set(scores)) < len(scores):
         raise InputError("--columns names one column of scores twice; remove one")
-    if any(fold_name(name) in scores for name in found.get("gold", [])):
+    if any(fold_name(name) in scores for name in by_name.get("gold", [])):
         raise InputError("--columns names one column as both score and gold")
-    return found
+    return by_name
 
 
 def _values(texts: Sequence[str]) -> dict[str | Decimal, float]:
-    found: dict[str | Decimal, float] = {}
+    by_text: dict[str | Decimal, float] = {}
     for pair in _pairs(texts, "--values", "good=1,partly=0.5,bad=0"):
         word, _, number = map(str.strip, pair.rpartition("="))
         value = ScoreCells([number]).score(number)
@@ -110,21 +110,21 @@ def _values(texts: Sequence[str]) -> dict[str | Decimal, float]:
                 f"--values: {brief(number)} is no score. Write the file's word, then a number or "
                 "cannot_assess, as in good=1."
             )
-        if found.setdefault(folded(word), value) != value:
+        if by_text.setdefault(folded(word), value) != value:
             raise InputError(f"--values gives {brief(word)} two scores, as letter case is ignored")
-    return found
+    return by_text
 
 
 def matching(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
     """The columns that the patterns name. A `*` stands for any text."""
-    found = []
+    matches = []
     for pattern in patterns:
         form = ".*".join(map(re.escape, fold_name(pattern).split("*")))
         names = [name for name in columns if re.fullmatch(form, fold_name(name))]
         if "*" in pattern and not names:
             raise InputError(f"No column matches {brief(pattern)}. {suggest(pattern, columns)}")
-        found += names or [pattern]
-    return list(dict.fromkeys(found))
+        matches += names or [pattern]
+    return list(dict.fromkeys(matches))
 
 
 def _score_columns(
@@ -132,16 +132,16 @@ def _score_columns(
 ) -> list[str]:
     """Those of `columns` that hold scores, if there are several and none is in doubt."""
     cells = {name: [row.get(name) for row in table.rows] for name in columns}
-    reader = ScoreCells((cell for own in cells.values() for cell in own), values)
-    scores = {name: np.array(list(map(reader.any_score, own))) for name, own in cells.items()}
-    found = {name: own for name, own in scores.items() if not np.isnan(own).all()}
-    if len(found) < 2:
+    reader = ScoreCells((cell for column in cells.values() for cell in column), values)
+    scores = {name: np.array(list(map(reader.any_score, column))) for name, column in cells.items()}
+    readable = {name: column for name, column in scores.items() if not np.isnan(column).all()}
+    if len(readable) < 2:
         return []
     # A configuration whose every call failed must not drop out of the check unseen.
-    without = scores.keys() - found.keys()
-    doubts = {name: "has no score" for name in without if _is_named_like(name, list(found))}
-    doubts |= _on_another_scale(found)
-    for name in found:
+    without = scores.keys() - readable.keys()
+    doubts = {name: "has no score" for name in without if _is_named_like(name, list(readable))}
+    doubts |= _on_another_scale(readable)
+    for name in readable:
         if _OTHER_NUMBERS.search(name.casefold()):
             doubts[name] = "is not named like one"
     if doubts:
@@ -150,7 +150,7 @@ def _score_columns(
             f"{table.where(0)}: with no `score`, each column of scores would be a configuration, "
             f"but {brief(name)} {doubts[name]}.\n{_NAME_THEM} People's scores are gold=NAME."
         )
-    return list(found)
+    return list(readable)
 
 
 def _is_named_like(name: str, others: Sequence[str]) -> bool:
@@ -158,8 +158,8 @@ def _is_named_like(name: str, others: Sequence[str]) -> bool:
 
 
 def _on_another_scale(scores: Mapping[str, Array]) -> dict[str, str]:
-    numbers = {name: own[np.isfinite(own)] for name, own in scores.items()}
-    varying = {name: own for name, own in numbers.items() if own.size and np.ptp(own)}
+    numbers = {name: column[np.isfinite(column)] for name, column in scores.items()}
+    varying = {name: column for name, column in numbers.items() if column.size and np.ptp(column)}
     if not varying:
         return {}
     whole = np.ptp(np.concatenate(list(numbers.values())))
@@ -214,8 +214,8 @@ class ScoreRows:
 
     def where(self, index: int) -> str:
         line, column = divmod(index, len(self._scores))
-        place = self._table.where(line)
-        return f"{place}, column {brief(self._scores[column])}" if self._is_sheet else place
+        location = self._table.where(line)
+        return f"{location}, column {brief(self._scores[column])}" if self._is_sheet else location
 
     def _read(self, *, keep_all: bool = False) -> DataTable:
         # A log has its field for errors only where there was one.
@@ -238,7 +238,11 @@ class ScoreRows:
         """Where the scores' columns are given by a pattern, or not at all."""
         patterns = self._options.columns.get("score")
         used = set(map(fold_name, self._theirs.values()))
-        others = [x for x in self._table.columns if x.strip() and fold_name(x) not in used]
+        others = [
+            column
+            for column in self._table.columns
+            if column.strip() and fold_name(column) not in used
+        ]
         if patterns:
             self._scores = matching(patterns, others)
         elif any(map(self.has, (CONFIGURATION, *DESCRIBING))):
@@ -266,8 +270,8 @@ class ScoreRows:
             shared = {ours: line.get(name) for ours, name in self._theirs.items()}
             has_failed = _is_error(shared.get("grader_error"))
             for name in self._scores:
-                own = {CONFIGURATION: name} if self._is_sheet else {}
-                yield shared | own | {"score": "grader error" if has_failed else line.get(name)}
+                implied = {CONFIGURATION: name} if self._is_sheet else {}
+                yield shared | implied | {"score": "grader error" if has_failed else line.get(name)}
 
     def notes(self) -> Iterator[str]:
         """Sentences on how the columns were read, since an ignored one may be a misspelt one."""
@@ -275,7 +279,11 @@ class ScoreRows:
             yield f"Columns that were each read as a configuration: {brief(self._scores, 200)}."
         read = [*self._theirs.values(), *self._scores]
         used = {fold_name(part) for name in read for part in (name, name.partition(".")[0])}
-        ignored = [x for x in self._table.columns if x.strip() and fold_name(x) not in used]
+        ignored = [
+            column
+            for column in self._table.columns
+            if column.strip() and fold_name(column) not in used
+        ]
         # A harness's log has many columns, and whoever names some has looked at the rest.
         if ignored and not self._options.columns:
             yield f"Columns that were ignored: {brief(ignored, 200)}."

@@ -40,7 +40,7 @@ def _read_gold(
     file: ScoreRows, indices: Iterable[int], cells: ScoreCells, scale: Scale | None, seen: Scale
 ) -> dict[RowId, float]:
     """By item, from one criterion's rows. One row of an item is enough, and the rest must agree."""
-    found: dict[RowId, tuple[float, int]] = {}
+    by_item: dict[RowId, tuple[float, int]] = {}
     for index in sorted(indices):
         cell, item = file.rows[index].get("gold"), row_id(file.rows[index][ITEM])
         if label_text(cell) is None or spells_no_value(cell):
@@ -49,14 +49,14 @@ def _read_gold(
             value = _gold(cell, cells, scale, seen)
         except InputError as error:
             raise InputError(f"{file.where(index)}: {error}") from None
-        earlier, place = found.setdefault(item, (value, index))
+        earlier, first_index = by_item.setdefault(item, (value, index))
         if earlier != value:
             raise InputError(
                 f"{file.where(index)}: item {brief(item)} has the gold {brief(cell)}, but "
-                f"{brief(file.rows[place]['gold'])} at {file.where(place)}. Give an item one gold "
-                "on all its rows, such as the mean of people's scores."
+                f"{brief(file.rows[first_index]['gold'])} at {file.where(first_index)}. "
+                "Give an item one gold on all its rows, such as the mean of people's scores."
             )
-    return {item: value for item, (value, _) in found.items() if np.isfinite(value)}
+    return {item: value for item, (value, _) in by_item.items() if np.isfinite(value)}
 
 
 def _gold(cell: object, cells: ScoreCells, scale: Scale | None, seen: Scale) -> float:
@@ -90,7 +90,10 @@ def _swap_level(cell: object) -> str:
 
 def _refuse_unpaired(configurations: Collection[Configuration]) -> None:
     """A winner can only be seen to survive where one set, in one order, is asked both ways."""
-    counts = Counter((x.set, x.ordering, x.levels["swap"]) for x in configurations)
+    counts = Counter(
+        (configuration.set, configuration.ordering, configuration.levels["swap"])
+        for configuration in configurations
+    )
     for each in configurations:
         if any(counts[each.set, each.ordering, level] != 1 for level in (UNSWAPPED, SWAPPED)):
             raise InputError(
@@ -242,7 +245,7 @@ class ScoreFile:
     def _assumed(self) -> Iterator[str]:
         """Sentences on the configurations whose role was inferred."""
         for why in dict.fromkeys(self._baselines.values()):
-            names = [name for name, own in self._baselines.items() if own == why]
+            names = [name for name, reason in self._baselines.items() if reason == why]
             yield (
                 f"Taken as zero-shot, for {why}, and so left out of the items' ranges: "
                 f"{brief(names, 90)}."
@@ -266,9 +269,9 @@ class ScoreFile:
         values = np.full((len(rows), len(columns), self._repeats), np.nan)
         # Each item is due once, and as often again as the file asks it.
         due = np.broadcast_to(np.arange(self._repeats) == 0, values.shape).copy()
-        for (name, item), own in part.rows.items():
-            cell = rows[name], columns[item], slice(len(own))
-            values[cell], due[cell] = given[list(own.values())], True
+        for (name, item), by_repeat in part.rows.items():
+            cell = rows[name], columns[item], slice(len(by_repeat))
+            values[cell], due[cell] = given[list(by_repeat.values())], True
         return Table.of_grades(list(columns), values, due)
 
     def _gold(self, indices: list[int], scale: Scale | None, seen: Scale) -> Array | None:
@@ -286,13 +289,15 @@ class ScoreFile:
             unread += _swap_notes(self._options)
         by_criterion: dict[str | None, list[int]] = defaultdict(list)
         for (_, criterion), part in self._parts.items():
-            by_criterion[criterion] += [n for own in part.rows.values() for n in own.values()]
+            by_criterion[criterion] += [
+                n for by_repeat in part.rows.values() for n in by_repeat.values()
+            ]
         for (judge, criterion), part in self._parts.items():
             seen = _range(given[by_criterion[criterion]])
             gold = self._gold(by_criterion[criterion], scale, seen)
             doubts = [] if gold is None or scale else list(_gold_doubts(gold, seen))
             configurations = list(part.configurations.values())
-            found = Scores(
+            scores = Scores(
                 judge,
                 criterion,
                 configurations,
@@ -301,12 +306,14 @@ class ScoreFile:
                 unread=unread + doubts,
                 gold=gold,
             )
-            if any(x.ordering for x in configurations) and not any(self._names_set.values()):
-                found.lacking["ordering_effects"] = "They need `example_set_id`, to group orders."
+            if any(configuration.ordering for configuration in configurations) and not any(
+                self._names_set.values()
+            ):
+                scores.lacking["ordering_effects"] = "They need `example_set_id`, to group orders."
             if not study:
                 reason = "They need the texts and the pool; pass --study FILE."
-                found.lacking.update(dict.fromkeys(NEED_TEXTS, reason))
-            yield with_texts(found, study) if study else found
+                scores.lacking.update(dict.fromkeys(NEED_TEXTS, reason))
+            yield with_texts(scores, study) if study else scores
 
 
 def _required(row: Row, column: str) -> str:

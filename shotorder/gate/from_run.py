@@ -34,18 +34,26 @@ _NOT_ITS_OWN = "A total has no examples of its own; see each criterion's part."
 
 def _has_total(plan: Plan) -> bool:
     criteria = list((plan.criteria or {}).values())
-    is_weighted = len(criteria) > 1 and all(each.weight is not None for each in criteria)
-    return is_weighted or any(each.item_weights for each in criteria)
+    is_weighted = len(criteria) > 1 and all(grades.weight is not None for grades in criteria)
+    return is_weighted or any(grades.item_weights for grades in criteria)
 
 
 def _total_of(parts: Sequence[Scores], plan: Plan) -> Scores:
     """`parts` are one judge's criteria, with the grades that the study gives their options."""
-    rows = [{x.id: row for row, x in enumerate(each.configurations)} for each in parts]
-    shared = [x for x in parts[0].configurations if all(x.id in own for own in rows)]
-    kept = [
-        each.keeping([own[x.id] for x in shared]) for each, own in zip(parts, rows, strict=True)
+    rows = [
+        {configuration.id: row for row, configuration in enumerate(scores.configurations)}
+        for scores in parts
     ]
-    criteria = [(plan.criteria or {})[str(each.criterion)] for each in parts]
+    shared = [
+        configuration
+        for configuration in parts[0].configurations
+        if all(configuration.id in by_id for by_id in rows)
+    ]
+    kept = [
+        scores.keeping([by_id[configuration.id] for configuration in shared])
+        for scores, by_id in zip(parts, rows, strict=True)
+    ]
+    criteria = [(plan.criteria or {})[str(scores.criterion)] for scores in parts]
     submissions = units_of(plan, plan.items)
     rule = plan.study.judge.cannot_assess if plan.study.judge else None
 
@@ -57,22 +65,22 @@ def _total_of(parts: Sequence[Scores], plan: Plan) -> Scores:
             sums[:, n] = terms[:, columns].sum(1)
         return _normalised(*sums)
 
-    grades = totals([each.grades.swapaxes(0, 1) for each in kept]).swapaxes(0, 1)
+    grades = totals([scores.grades.swapaxes(0, 1) for scores in kept]).swapaxes(0, 1)
     return Scores(
         parts[0].judge,
         TOTAL,
-        [replace(each, example_scores=None) for each in shared],
+        [replace(configuration, example_scores=None) for configuration in shared],
         Table.of_grades(list(submissions), grades, np.ones(grades.shape, bool)),
         (0.0, 1.0),
         parts[0].is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], _NOT_ITS_OWN),
-        gold=as_gold(totals([each.table.target for each in parts])),
+        gold=as_gold(totals([scores.table.target for scores in parts])),
     )
 
 
 def _terms(grades: Array, criterion: Grades, rule: str | float | None) -> list[Array]:
     """Of each answer: its points, positive weight and negative weight, and whether it counts."""
-    values = [each for each in criterion.values if each is not None]
+    values = [value for value in criterion.values if value is not None]
     low, high = min(values), max(values)
     if low < 0 or high > 1:
         grades, low, high = (grades - low) / ((high - low) or 1), 0, 1
@@ -179,19 +187,19 @@ def _sides(results: Results, values: list[float | None]) -> dict[float, int]:
 
 def run_rationales(folder: RunFolder, private: Path) -> Rationales:
     """The last reply to the first repeat of each prompt."""
-    plan, found = folder.plan(), {}
+    plan, rationales = folder.plan(), {}
     if not (private / REPLIES).is_file():
         raise InputError(f"{private} has no {REPLIES}; name the run's own folder with --private")
     by_call: dict[str, list[Condition]] = {}
     for condition in plan.conditions:
         by_call.setdefault(condition.call or condition.name, []).append(condition)
-    for place, line in RunFolder(private).lines(REPLIES):
-        kept = parse(SavedReply, line, f"{private}: {place}")
+    for location, line in RunFolder(private).lines(REPLIES):
+        kept = parse(SavedReply, line, f"{private}: {location}")
         if kept.call not in by_call:
-            raise InputError(f"{private}: {place} is no reply of this run")
+            raise InputError(f"{private}: {location} is no reply of this run")
         if kept.repeat == 0:
-            for each in by_call[kept.call]:
-                judge = each.judge if _is_panel(plan) else None
-                key = judge, each.criterion, str(each.configuration), kept.item
-                found[key] = kept.text
-    return found
+            for reader in by_call[kept.call]:
+                judge = reader.judge if _is_panel(plan) else None
+                key = judge, reader.criterion, str(reader.configuration), kept.item
+                rationales[key] = kept.text
+    return rationales

@@ -29,9 +29,11 @@ class Allowance:
 
 
 def _ranges(means: Array, sets: list[list[int]]) -> tuple[Array, Array, Array]:
-    rows = [row for own in sets for row in own]
-    between = np.reshape([mean_of(means[own], 0) for own in sets], (len(sets), means.shape[1]))
-    within = np.reshape([range_of(means[own]) for own in sets], between.shape)
+    rows = [row for example_set in sets for row in example_set]
+    between = np.reshape(
+        [mean_of(means[example_set], 0) for example_set in sets], (len(sets), means.shape[1])
+    )
+    within = np.reshape([range_of(means[example_set]) for example_set in sets], between.shape)
     return range_of(means[rows]), range_of(between), np.fmax.reduce(within, 0, initial=np.nan)
 
 
@@ -50,8 +52,8 @@ def allowance(scores: Scores) -> Allowance:
     size = len(scores.configurations)
     draws = np.random.default_rng(0).normal(size=(size, min(_DRAWS, _MOST_CELLS // size)))
     overall, between, within = (
-        error * np.quantile(np.nan_to_num(each), 0.95)
-        for each in _ranges(draws, list(scores.sets.values()))
+        error * np.quantile(np.nan_to_num(ranges), 0.95)
+        for ranges in _ranges(draws, list(scores.sets.values()))
     )
     return Allowance(overall, between, within, error, np.sqrt(pooled))
 

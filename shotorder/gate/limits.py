@@ -51,8 +51,8 @@ def typed_gate(limits: list[str]) -> Gate:
             raise InputError(f"--limit {brief(entry)} needs a name and a value, as in shift=0.05")
         criterion, _, name = key.strip().rpartition(".")
         if criterion:
-            own = document.setdefault("criteria", {})
-            own[criterion] = {**own.get(criterion, {}), name.lower(): value}
+            by_criterion = document.setdefault("criteria", {})
+            by_criterion[criterion] = {**by_criterion.get(criterion, {}), name.lower(): value}
         else:
             shared[name.lower()] = value
     return parse_section(Gate, {**shared, **document}, "--limit")

@@ -51,14 +51,14 @@ def _against_median(answers: JudgeAnswers, min_items: int) -> Iterator[Check]:
     if not np.isfinite(gold).any():
         return
     usual = float(commonest(gold) if answers.scores.is_nominal else np.nanmedian(gold))
-    found = mean_over_items(answers.errors(gold) - answers.distance(np.array(usual), gold))
-    if found and (found.low > 0 or found.items >= min_items):
+    estimate = mean_over_items(answers.errors(gold) - answers.distance(np.array(usual), gold))
+    if estimate and (estimate.low > 0 or estimate.items >= min_items):
         guess = grade_text(answers.scores.shown(usual), ".3g")
         sentence = (
             f"Against always answering {guess}, its error against people's scores differs by "
-            f"{points(found, unit(answers))}."
+            f"{points(estimate, unit(answers))}."
         )
-        yield decided("accuracy", found, 0, (found.low <= 0, found.low > 0), sentence, 0)
+        yield decided("accuracy", estimate, 0, (estimate.low <= 0, estimate.low > 0), sentence, 0)
 
 
 def _gold(answers: JudgeAnswers) -> Array:
@@ -72,21 +72,21 @@ def _kappas(answers: JudgeAnswers) -> Array:
 
 def _against_chance(answers: JudgeAnswers) -> Iterator[Check]:
     """On even labels a steady coin is no worse than the median grade."""
-    if found := mean_over_items(_kappas(answers)):
-        sentence = f"Kappa with people's scores is {points(found, 1)}, and chance gives 0."
-        outcome = found.low > 0, found.high < 0
-        yield decided("chance", found, 0, outcome, sentence, max(found.value, 0))
+    if estimate := mean_over_items(_kappas(answers)):
+        sentence = f"Kappa with people's scores is {points(estimate, 1)}, and chance gives 0."
+        outcome = estimate.low > 0, estimate.high < 0
+        yield decided("chance", estimate, 0, outcome, sentence, max(estimate.value, 0))
 
 
 def _fall_in_kappa(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iterator[Check]:
     """Where a verdict is rare, a judge that stops giving it hardly adds to the mean error."""
-    if found := mean_over_items(_kappas(after) - _kappas(before)):
+    if estimate := mean_over_items(_kappas(after) - _kappas(before)):
         sentence = (
-            f"Kappa with people's scores moves by {points(found, 1)}; the limit is "
+            f"Kappa with people's scores moves by {points(estimate, 1)}; the limit is "
             f"-{limits.kappa:g}."
         )
-        outcome = found.value >= -limits.kappa, found.high < 0
-        yield decided("kappa", found, limits.kappa, outcome, sentence, abs(found.value))
+        outcome = estimate.value >= -limits.kappa, estimate.high < 0
+        yield decided("kappa", estimate, limits.kappa, outcome, sentence, abs(estimate.value))
 
 
 def _unlabelled_items(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iterator[Check]:
@@ -115,17 +115,17 @@ def _alike_but_for(answers: JudgeAnswers, factor: str) -> list[list[int]]:
     groups = defaultdict(list)
     for position, levels in enumerate(answers.levels):
         groups[tuple(x for name, x in levels.items() if name != factor)].append(position)
-    found = [
-        own for own in groups.values() if len({answers.levels[n].get(factor) for n in own}) > 1
+    alike = [
+        rows for rows in groups.values() if len({answers.levels[n].get(factor) for n in rows}) > 1
     ]
-    if found or factor == "order" or len({each.get(factor) for each in answers.levels}) < 2:
-        return found
+    if alike or factor == "order" or len({level.get(factor) for level in answers.levels}) < 2:
+        return alike
     # A score file may give every configuration's set and order a name of its own.
     return [list(range(len(answers.levels)))]
 
 
 def _gap(answers: JudgeAnswers, groups: list[Array]) -> float:
-    gaps = [mean_gaps(each, answers.scores.is_nominal) for each in groups]
+    gaps = [mean_gaps(group, answers.scores.is_nominal) for group in groups]
     return float(mean_of(np.ravel(gaps), 0))
 
 
@@ -133,10 +133,10 @@ def _source_of_disagreement(answers: JudgeAnswers) -> tuple[str, str]:
     """Its name, and a sentence. A factor is named if it adds more to the gap than noise gives."""
     grades, gaps = answers.grades, {}
     for factor in dict.fromkeys(name for levels in answers.levels for name in levels):
-        groups = [grades[own, :, 0] for own in _alike_but_for(answers, factor)]
+        groups = [grades[rows, :, 0] for rows in _alike_but_for(answers, factor)]
         if np.isfinite(gap := _gap(answers, groups)):
             gaps[_SOURCES.get(factor, factor)] = gap
-    noise = 0 if answers.scores.is_exact else _gap(answers, [each.T for each in grades])
+    noise = 0 if answers.scores.is_exact else _gap(answers, [grade.T for grade in grades])
     largest = max(gaps, key=gaps.__getitem__, default="noise")
     if np.isfinite(noise):
         if gaps.get(largest, 0) <= 2 * noise:
@@ -153,13 +153,13 @@ def checks(
     """`before` has the same items in the same order, and both have the same gold."""
     if lacking := _lacking(after, min_items):
         return [lacking, *_against_guessing(after, min_items)]
-    found = [consistency(after, before, limits), *_abstaining(after, limits)]
-    found += changes(after, before, limits, min_items) if before else _between_sets(after, limits)
+    checks = [consistency(after, before, limits), *_abstaining(after, limits)]
+    checks += changes(after, before, limits, min_items) if before else _between_sets(after, limits)
     swaps = list(_swap(after, limits))
     if before and not swaps and any(_swap(before, limits)):
         sentence = "The baseline swapped the two responses, and this doesn't."
         swaps = [undecided("swap", sentence, "Ask both ways round again.")]
-    return [*found, *_against_guessing(after, min_items), *swaps]
+    return [*checks, *_against_guessing(after, min_items), *swaps]
 
 
 def changes(
@@ -213,21 +213,21 @@ def consistency(after: JudgeAnswers, before: JudgeAnswers | None, limits: Limits
         f"{limits.alpha:g}), and two answers to an item {apart}."
     )
     distance = alpha.value - floor if alpha.value >= limits.alpha else limits.alpha - alpha.value
-    found = decided("reliability", alpha, limits.alpha, (passes, fails), sentence, distance)
-    if found.decision == "INCONCLUSIVE" and gap.value <= limits.gap:
+    check = decided("reliability", alpha, limits.alpha, (passes, fails), sentence, distance)
+    if check.decision == "INCONCLUSIVE" and gap.value <= limits.gap:
         by_gap = items_needed(gap, limits.gap - gap.value)
-        by_alpha = found.items_needed if alpha.value >= limits.alpha else None
-        found.items_needed = min(filter(None, [by_gap, by_alpha]), default=None)
+        by_alpha = check.items_needed if alpha.value >= limits.alpha else None
+        check.items_needed = min(filter(None, [by_gap, by_alpha]), default=None)
     if passes and alpha.value < limits.alpha:
-        found.sentence += f" That is clearly under the {limits.gap:.0%} that passes at any alpha."
+        check.sentence += f" That is clearly under the {limits.gap:.0%} that passes at any alpha."
     if is_alone:
-        found.sentence += " Each item has one answer, so this compares it with the baseline's."
+        check.sentence += " Each item has one answer, so this compares it with the baseline's."
         if not passes and alpha.value < limits.alpha:
-            found.items_needed, found.next_step = None, _ASK_AGAIN
+            check.items_needed, check.next_step = None, _ASK_AGAIN
     elif not passes:
-        found.source, why = _source_of_disagreement(after)
-        found.sentence += f" {why}"
-    return found
+        check.source, why = _source_of_disagreement(after)
+        check.sentence += f" {why}"
+    return check
 
 
 def _abstaining(answers: JudgeAnswers, limits: Limits) -> Iterator[Check]:
@@ -268,14 +268,14 @@ def _between_sets(answers: JudgeAnswers, limits: Limits) -> Iterator[Check]:
     rows = defaultdict(list)
     for position, levels in enumerate(answers.levels):
         rows[levels["set"]].append(position)
-    sets = {name: as_raters(answers.grades[own]) for name, own in rows.items()}
+    sets = {name: as_raters(answers.grades[of_set]) for name, of_set in rows.items()}
     if len(sets) < 2:
         return
     kinds = np.unique(answers.single[np.isfinite(answers.single)])
     pairs = []
     for kind in kinds if answers.scores.is_nominal else [None]:
         valued = (x if kind is None else np.where(np.isnan(x), x, x == kind) for x in sets.values())
-        means = np.array([mean_of(each, 0) for each in valued])
+        means = np.array([mean_of(grades, 0) for grades in valued])
         offsets = np.nan_to_num(mean_of(means - mean_of(means, 0), 1))
         low, *_, high = (list(sets)[n] for n in np.argsort(offsets, kind="stable"))
         if shift := _shift(sets[low], sets[high], answers):
@@ -284,9 +284,9 @@ def _between_sets(answers: JudgeAnswers, limits: Limits) -> Iterator[Check]:
         sentence = "The sets have no scored items in common."
         yield undecided("shift", sentence, "Score the same items with every set.")
         return
-    found, what, low, high = max(pairs, key=lambda each: abs(each[0].value))
-    sentence = f"From set {low} to set {high}, {_moved(found, what, answers, limits.shift)}"
-    check = within("shift", found, limits.shift, sentence)
+    estimate, what, low, high = max(pairs, key=lambda shift: abs(shift[0].value))
+    sentence = f"From set {low} to set {high}, {_moved(estimate, what, answers, limits.shift)}"
+    check = within("shift", estimate, limits.shift, sentence)
     check.source = None if check.decision == "PASS" else "set"
     yield check
 

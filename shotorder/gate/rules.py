@@ -44,8 +44,11 @@ class JudgeAnswers:
     @cached_property
     def levels(self) -> list[dict[str, Level | None]]:
         """For each of `rows`."""
-        own = [self.scores.configurations[row] for row in self.rows]
-        return [{"set": each.set, "order": each.ordering, **each.levels} for each in own]
+        configurations = [self.scores.configurations[row] for row in self.rows]
+        return [
+            {"set": configuration.set, "order": configuration.ordering, **configuration.levels}
+            for configuration in configurations
+        ]
 
     @cached_property
     def grades(self) -> Array:
@@ -110,7 +113,7 @@ def undecided(name: str, sentence: str, next_step: str) -> Check:
 
 def decided(
     name: str,
-    found: Estimate,
+    estimate: Estimate,
     limit: float,
     outcome: tuple[bool, bool],
     sentence: str,
@@ -118,50 +121,55 @@ def decided(
 ) -> Check:
     """`outcome` is whether it passes and whether it fails. `distance` is to where it would."""
     decision: Decision = "PASS" if outcome[0] else "FAIL" if outcome[1] else "INCONCLUSIVE"
-    needed = items_needed(found, distance) if decision == "INCONCLUSIVE" else None
+    needed = items_needed(estimate, distance) if decision == "INCONCLUSIVE" else None
     return Check(
         name=name,
         decision=decision,
-        value=found.value,
-        interval=(found.low, found.high),
+        value=estimate.value,
+        interval=(estimate.low, estimate.high),
         limit=limit,
-        items=found.items,
+        items=estimate.items,
         items_needed=needed,
         sentence=sentence,
     )
 
 
-def items_needed(found: Estimate, distance: float) -> int | None:
+def items_needed(estimate: Estimate, distance: float) -> int | None:
     """For the interval to shrink to `distance` on either side, if the estimate stays."""
-    half = max(found.high - found.value, found.value - found.low)
-    if found.items * half**2 >= _MOST_NEEDED * distance**2:
+    half = max(estimate.high - estimate.value, estimate.value - estimate.low)
+    if estimate.items * half**2 >= _MOST_NEEDED * distance**2:
         return None
-    return max(found.items + 1, ceil(found.items * (half / distance) ** 2))
+    return max(estimate.items + 1, ceil(estimate.items * (half / distance) ** 2))
 
 
-def points(found: Estimate, width: float) -> str:
-    value, low, high = (f"{width * x:+z.2f}" for x in (found.value, found.low, found.high))
+def points(estimate: Estimate, width: float) -> str:
+    value, low, high = (f"{width * x:+z.2f}" for x in (estimate.value, estimate.low, estimate.high))
     return f"{value} (90% interval {low} to {high})"
 
 
-def percent(found: Estimate) -> str:
-    return f"{found.value:z.1%} (90% interval {max(found.low, 0):.1%} to {min(found.high, 1):.1%})"
+def percent(estimate: Estimate) -> str:
+    low, high = max(estimate.low, 0), min(estimate.high, 1)
+    return f"{estimate.value:z.1%} (90% interval {low:.1%} to {high:.1%})"
 
 
 def unit(answers: JudgeAnswers) -> float:
     return 1 if answers.scores.is_nominal else answers.width
 
 
-def at_most(name: str, found: Estimate, limit: float, sentence: str) -> Check:
-    outcome = found.high <= limit, found.value > limit and found.low > 0
-    distance = limit - found.value if found.value <= limit else found.value
-    return decided(name, found, limit, outcome, sentence, distance)
+def at_most(name: str, estimate: Estimate, limit: float, sentence: str) -> Check:
+    outcome = estimate.high <= limit, estimate.value > limit and estimate.low > 0
+    distance = limit - estimate.value if estimate.value <= limit else estimate.value
+    return decided(name, estimate, limit, outcome, sentence, distance)
 
 
-def within(name: str, found: Estimate, limit: float, sentence: str, excused: bool = False) -> Check:
-    size, is_clear = abs(found.value), found.low > 0 or found.high < 0
-    outcome = excused or max(-found.low, found.high) <= limit, size > limit and is_clear
-    return decided(name, found, limit, outcome, sentence, limit - size if size <= limit else size)
+def within(
+    name: str, estimate: Estimate, limit: float, sentence: str, excused: bool = False
+) -> Check:
+    size, is_clear = abs(estimate.value), estimate.low > 0 or estimate.high < 0
+    outcome = excused or max(-estimate.low, estimate.high) <= limit, size > limit and is_clear
+    return decided(
+        name, estimate, limit, outcome, sentence, limit - size if size <= limit else size
+    )
 
 
 def next_step(check: Check, criterion: str | None) -> str:

@@ -38,12 +38,12 @@ def _readings(cell: Any) -> dict[str, float]:
     if isinstance(text, Decimal):
         text = str(cell).strip() if str(cell).strip().isascii() else str(text)
     text = text.lower().replace("\N{MINUS SIGN}", "-")
-    found = {}
+    readings = {}
     for mark, pattern in _NUMBERS.items():
         if pattern.fullmatch(text):
             value = float(re.sub(rf"[^0-9e+{mark}-]", "", text).replace(",", "."))
-            found[mark] = value if abs(value) <= _LARGEST else np.nan
-    return found
+            readings[mark] = value if abs(value) <= _LARGEST else np.nan
+    return readings
 
 
 class ScoreCells:
@@ -98,11 +98,11 @@ class ScoreCells:
 
     def _mark_for(self, cell: str) -> str | None:
         """The decimal mark of a cell such as 1,234 or 1.234, if the other cells leave no doubt."""
-        own, other = (",", ".") if "," in cell else (".", ",")
+        mark, other = (",", ".") if "," in cell else (".", ",")
         if not self._plain[other]:
-            return own if own == "." or self._plain[own] else None
-        groups_thousands = any(own in text for text in self._plain[other])
-        return other if groups_thousands and not self._plain[own] else None
+            return mark if mark == "." or self._plain[mark] else None
+        groups_thousands = any(mark in text for text in self._plain[other])
+        return other if groups_thousands and not self._plain[mark] else None
 
     def example_scores(self, cell: Any) -> tuple[float | None, ...] | None:
         """None for a blank cell, and for each example that has no number."""
@@ -111,12 +111,12 @@ class ScoreCells:
         is_bare = isinstance(cell, str) and not cell.lstrip().startswith("[")
         listed = self._split(cell.strip()) if is_bare else parse_list(cell)
         listed = listed if isinstance(listed, list) else [listed]
-        values = [NO_NUMBER if each is None else self.score(each) for each in listed]
+        values = [NO_NUMBER if entry is None else self.score(entry) for entry in listed]
         if np.isnan(values).any() or len(values) > limits.SHOTS:
             raise InputError(
                 f"example_scores is {brief(cell)}, not a list of scores such as [1, 5, 3]"
             )
-        return tuple(None if each == NO_NUMBER else each for each in values)
+        return tuple(None if value == NO_NUMBER else value for value in values)
 
     def _split(self, text: str) -> list[str]:
         """A comma separates only where nothing else does, because it can be a decimal mark."""

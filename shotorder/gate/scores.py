@@ -105,13 +105,17 @@ class Scores:
             return None if score is None else float(recode(np.array(score)))
 
         configurations = [
-            replace(x, example_scores=x.example_scores and (*map(example_score, x.example_scores),))
-            for x in self.configurations
+            replace(
+                configuration,
+                example_scores=configuration.example_scores
+                and (*map(example_score, configuration.example_scores),),
+            )
+            for configuration in self.configurations
         ]
         texts = self.texts
         if texts:
             sets = {
-                name: [replace(x, score=example_score(x.score)) for x in examples]
+                name: [replace(example, score=example_score(example.score)) for example in examples]
                 for name, examples in texts.sets.items()
             }
             texts = replace(texts, sets=sets, pool_scores=numbers(texts.pool_scores))
@@ -153,11 +157,11 @@ class Scores:
 
     @cached_property
     def sets(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for row, each in enumerate(self.configurations):
-            if each.set is not None:
-                found.setdefault(each.set, []).append(row)
-        return found
+        by_set: dict[str, list[int]] = {}
+        for row, configuration in enumerate(self.configurations):
+            if configuration.set is not None:
+                by_set.setdefault(configuration.set, []).append(row)
+        return by_set
 
     @cached_property
     def few_shot(self) -> list[int]:
@@ -171,7 +175,11 @@ class Scores:
 
     @cached_property
     def zero_shot(self) -> Array | None:
-        rows = [row for row, each in enumerate(self.configurations) if each.set is None]
+        rows = [
+            row
+            for row, configuration in enumerate(self.configurations)
+            if configuration.set is None
+        ]
         return mean_of(self.means[rows], 0) if rows else None
 
 
@@ -234,7 +242,9 @@ def class_labels(plan: Plan, part: Part) -> list[str | None]:
         return []
     # A plan holds none of AutoRubric's text, so those options go by the model's answers.
     criteria = plan.study.judge.criteria if plan.study.judge else []
-    options = next((x.options for x in criteria if x.name == part.criterion), None)
+    options = next(
+        (criterion.options for criterion in criteria if criterion.name == part.criterion), None
+    )
     labels = [option.label for option in options] if options else part.grades.answers
     pairs = zip_longest(labels, part.grades.values)
     return [None if value is None else label for label, value in pairs]
@@ -245,7 +255,11 @@ def with_classes(scores: Scores, criterion: Criterion) -> Scores:
     if criterion.ordered is not False:
         return scores
     names = class_names(option.label for option in criterion.options or [] if not option.na)
-    positions = {x.value: names.index(x.label) for x in criterion.options or [] if not x.na}
+    positions = {
+        option.value: names.index(option.label)
+        for option in criterion.options or []
+        if not option.na
+    }
     if len(positions) < len(names):
         raise InputError(
             f"Two options of {brief(criterion.name)} have one value, so a score doesn't say which "

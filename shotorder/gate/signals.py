@@ -39,7 +39,9 @@ def _length_ranks(texts: list[str]) -> Array:
     """From 0 for the shortest to 1 for the longest."""
     from scipy.stats import rankdata  # Slow to import, and many runs never get here.
 
-    return np.asarray((rankdata([len(x.split()) for x in texts]) - 1) / max(1, len(texts) - 1))
+    return np.asarray(
+        (rankdata([len(text.split()) for text in texts]) - 1) / max(1, len(texts) - 1)
+    )
 
 
 class ItemIndex:
@@ -55,7 +57,7 @@ class ItemIndex:
 
     def nearest_scores(self, shown: list[GradedExample]) -> Array:
         """Each item's most similar example's score, by the cosine of their rarer words."""
-        numbered = [each for each in shown if each.score is not None]
+        numbered = [example for example in shown if example.score is not None]
         if not numbered:
             return np.zeros(self._size)
         likeness = np.zeros((len(numbered), self._size))
@@ -66,7 +68,9 @@ class ItemIndex:
             row /= np.sqrt(sum(weights.values())) or 1
         # Examples that are nearly as similar share the place, since word overlap is a rough guide.
         nearest = ((likeness + _TINY) / (likeness.max(0) + _TINY)) ** _SHARPNESS
-        return np.asarray(np.array([each.score for each in numbered]) @ nearest / nearest.sum(0))
+        return np.asarray(
+            np.array([example.score for example in numbered]) @ nearest / nearest.sum(0)
+        )
 
     def phrase_groups(self, shown: list[GradedExample]) -> tuple[Array, list[int | str]]:
         """(group, item): who shares a pair of words with an example, and which example that is."""
@@ -93,10 +97,10 @@ class _Suspicion:
 
 
 def _length_direction(shown: list[GradedExample]) -> float:
-    numbered = [each for each in shown if each.score is not None]
+    numbered = [example for example in shown if example.score is not None]
     values, lengths = (
-        np.array([x.score for x in numbered]),
-        _length_ranks([x.text for x in numbered]),
+        np.array([example.score for example in numbered]),
+        _length_ranks([example.text for example in numbered]),
     )
     if len(numbered) < 3 or not (np.ptp(values) and np.ptp(lengths)):
         return 0
@@ -116,21 +120,21 @@ class _Search:
         self, name: str, others: list[str], features: Array, theirs: dict[str, Array]
     ) -> tuple[Estimate, list[Estimate], Array] | None:
         """Against the others together, and each alone. Zero-shot serves if there is no other."""
-        others = [each for each in others if each != name]
+        others = [other for other in others if other != name]
         others = others[:: max(1, len(others) // _MOST_REFERENCES)][:_MOST_REFERENCES]
-        own, references = self._means[name], [self._means[each] for each in others]
-        controls = [[theirs[each]] if theirs else [] for each in others]
+        means, references = self._means[name], [self._means[other] for other in others]
+        controls = [[theirs[other]] if theirs else [] for other in others]
         if not others:
             if self._scores.zero_shot is None:
                 return None
             references, controls = [self._scores.zero_shot], [[]]
         # A set can also stretch the whole scale, which moves good and bad items apart.
-        quality = [mean_of(np.array([own, *references]), 0)] if others else []
-        change = own - np.mean(references, 0)
+        quality = [mean_of(np.array([means, *references]), 0)] if others else []
+        change = means - np.mean(references, 0)
         return (
-            slopes(change, features, quality + [x for each in controls for x in each]),
+            slopes(change, features, quality + [x for control in controls for x in control]),
             [
-                slopes(own - x, features, quality + c)
+                slopes(means - x, features, quality + c)
                 for x, c in zip(references, controls, strict=True)
             ],
             change,
@@ -141,45 +145,51 @@ class _Search:
     ) -> _Suspicion | None:
         if not np.ptp(feature):
             return None
-        found = self._against(name, others, feature[None] / np.ptp(feature), theirs)
-        if not found:
+        overall = self._against(name, others, feature[None] / np.ptp(feature), theirs)
+        if not overall:
             return None
-        together, alone, _ = found
+        together, alone, _ = overall
         # Where the others' own pull is held fixed, it can't pass for this set's.
-        each = all(x.p_above[0] < (_LEANING if theirs else ALPHA) for x in alone)
-        return _Suspicion(float(together.p_above[0]), float(together.value[0]), each)
+        holds_alone = all(
+            estimate.p_above[0] < (_LEANING if theirs else ALPHA) for estimate in alone
+        )
+        return _Suspicion(float(together.p_above[0]), float(together.value[0]), holds_alone)
 
     def memorization(self, name: str) -> _Suspicion | None:
         return self._rising(name, list(self._means), self._nearest[name], self._nearest)
 
     def length(self, name: str) -> _Suspicion | None:
         direction = self._directions[name]
-        unlike = [each for each, theirs in self._directions.items() if theirs != direction]
+        unlike = [other for other, theirs in self._directions.items() if theirs != direction]
         if not unlike and self._scores.zero_shot is None:
             unlike = list(self._means)
         feature = direction * self._lengths
-        found = self._rising(name, unlike, feature, {})
-        if found and all(self._directions[each] == -direction for each in unlike) and unlike:
+        suspicion = self._rising(name, unlike, feature, {})
+        if suspicion and all(self._directions[other] == -direction for other in unlike) and unlike:
             # A difference from sets that lean the other way could be theirs alone.
-            own = slopes(self._means[name], feature[None], [])
+            estimate = slopes(self._means[name], feature[None], [])
             return replace(
-                found, shows_against_each=found.shows_against_each and own.p_above[0] < _LEANING
+                suspicion,
+                shows_against_each=suspicion.shows_against_each and estimate.p_above[0] < _LEANING,
             )
-        return found
+        return suspicion
 
     def phrase(self, name: str) -> _Suspicion | None:
         groups, examples = self._index.phrase_groups(self._texts.sets[name])
-        found = self._against(name, list(self._means), groups, {}) if examples else None
-        if not found:
+        overall = self._against(name, list(self._means), groups, {}) if examples else None
+        if not overall:
             return None
-        together, alone, change = found
+        together, alone, change = overall
         best = int(together.p.argmin())
         shift, inside = float(together.value[best]), groups[best] > 0
-        each = all((x.p_above if shift > 0 else x.p_below)[best] < ALPHA for x in alone)
+        holds_alone = all(
+            (estimate.p_above if shift > 0 else estimate.p_below)[best] < ALPHA
+            for estimate in alone
+        )
         is_confined = abs(mean_test(change[inside]).value) > abs(mean_test(change[~inside]).value)
         items = [self._scores.items[n] for n in np.flatnonzero(inside).tolist()]
         p = min(1, float(together.p[best]) * len(examples))
-        return _Suspicion(p, shift, bool(each and is_confined), examples[best], items)
+        return _Suspicion(p, shift, bool(holds_alone and is_confined), examples[best], items)
 
 
 def signals(scores: Scores, texts: Texts, threshold: float) -> Iterator[Signal]:
@@ -200,7 +210,9 @@ def signals(scores: Scores, texts: Texts, threshold: float) -> Iterator[Signal]:
             if p < ALPHA and suspicion.shows_against_each and is_large:
                 held[name].append(_signal(kind, name, label, suspicion, p, threshold))
         for of_set in held.values():
-            yield min(of_set, key=lambda x: (x.evidence.p_adjusted, -abs(x.evidence.shift)))
+            yield min(
+                of_set, key=lambda signal: (signal.evidence.p_adjusted, -abs(signal.evidence.shift))
+            )
 
 
 def _signal(

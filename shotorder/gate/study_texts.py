@@ -46,12 +46,14 @@ class StudyTexts:
             score = None if label is None else values[label]
             return GradedExample(pool.ids[index], self._text(pool, index), score)
 
-        graded = [each for each in map(shown, grading.sides.of_pool) if each.score is not None]
+        graded = [
+            example for example in map(shown, grading.sides.of_pool) if example.score is not None
+        ]
         return Texts(
             [self._text(grading.rows, self._items[item]) for item in items],
             {name: list(map(shown, members)) for name, members in sets.items()},
-            np.array([each.score for each in graded]),
-            np.array([len(each.text.split()) for each in graded]),
+            np.array([example.score for example in graded]),
+            np.array([len(example.text.split()) for example in graded]),
         )
 
 
@@ -71,18 +73,21 @@ def criterion_of(scores: Scores, study: StudyTexts) -> Criterion:
 def with_texts(scores: Scores, study: StudyTexts) -> Scores:
     rubric = study.grading.rubric
     criterion = criterion_of(scores, study).name
-    judge = _one_of(scores.judge, [each.id for each in rubric.judge.panel], "judge")
+    judge = _one_of(scores.judge, [panellist.id for panellist in rubric.judge.panel], "judge")
     wanted = with_defaults(study.grading.rows.dataset).examples
     drawn = example_sets(wanted, GradedPart(study.grading, judge, criterion), lambda _: 0)
     sized = {f"{name}_{len(rows)}shot": rows for name, rows in drawn}
     known = sized if len(dict(drawn)) < len(drawn) else dict(drawn)
     sets = {name: known[_one_of(name, list(known), "example_set_id")] for name in scores.sets}
     texts = study.of(criterion, rubric.criteria[criterion].values, scores.items, sets)
-    for each in scores.configurations:
-        theirs = [x.score for x in texts.sets.get(each.set or "", [])]
-        if each.example_scores and Counter(each.example_scores) != Counter(theirs):
+    for configuration in scores.configurations:
+        theirs = [example.score for example in texts.sets.get(configuration.set or "", [])]
+        if configuration.example_scores and Counter(configuration.example_scores) != Counter(
+            theirs
+        ):
             raise InputError(
-                f"{brief(each.id)} has the example_scores {list(each.example_scores)}, but the "
-                f"study's set has {theirs}. Name the rows that were shown in examples.sets."
+                f"{brief(configuration.id)} has the example_scores "
+                f"{list(configuration.example_scores)}, but the study's set has {theirs}. "
+                "Name the rows that were shown in examples.sets."
             )
     return replace(scores, texts=texts)

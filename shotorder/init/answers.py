@@ -76,16 +76,20 @@ class Worked:
 def _find_worked(labels: list[Any]) -> Worked | None:
     """None unless nine in ten labels have reasoning and then one of the marks."""
     for mark in _MARKS:
-        parts = [x.rpartition(mark) if isinstance(x, str) else ("", "", "") for x in labels]
-        is_marked = [bool(found and re.fullmatch(".+", last.strip())) for _, found, last in parts]
+        parts = [
+            label.rpartition(mark) if isinstance(label, str) else ("", "", "") for label in labels
+        ]
+        is_marked = [bool(seen and re.fullmatch(".+", last.strip())) for _, seen, last in parts]
         answers = [
             last.strip().removesuffix(".")
             for (work, _, last), has_answer in zip(parts, is_marked, strict=True)
             if has_answer and len(work.split()) > 2 and len(last) <= _LONGEST_ANSWER
         ]
         if len(answers) >= 0.9 * len(labels):
-            numbers = sum(bool(AMOUNT.fullmatch(each)) for each in answers)
-            tokens = 64 * ceil(max(len(str(x)) for x in labels) / _CHARACTERS_PER_TOKEN / 64)
+            numbers = sum(bool(AMOUNT.fullmatch(answer)) for answer in answers)
+            tokens = 64 * ceil(
+                max(len(str(label)) for label in labels) / _CHARACTERS_PER_TOKEN / 64
+            )
             tokens = min(max(tokens, _LEAST_TOKENS), limits.GENERATED_TOKENS)
             return Worked(mark, is_marked, numbers > len(answers) / 2, tokens)
     return None
@@ -108,7 +112,9 @@ class AnswerGuess:
 
 def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str]]:
     """Whether each row has no label, and notes. Public data sets write -1 for none."""
-    values = [None if label_text(x) is None or x == [] else folded(str(x)) for x in labels]
+    values = [
+        None if label_text(label) is None or label == [] else folded(str(label)) for label in labels
+    ]
     counts, notes = Counter(values), []
     doubtful: list[str | Decimal] = [
         x for x in counts if x and (spells_no_value(x) or _NO_LABEL.fullmatch(str(x)))
@@ -118,7 +124,7 @@ def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str
         doubtful.append(Decimal(-1))
     missing: set[object] = {None}
     # Only a map of classes can leave out a label that isn't blank.
-    if not has_names and not _are_classes([counts[each] for each in others]):
+    if not has_names and not _are_classes([counts[other] for other in others]):
         doubtful = []
     for value in doubtful:
         spelt = brief(labels[values.index(value)])
@@ -133,13 +139,13 @@ def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str
                 f"The label {spelt} is taken as a class. If it means no label, remove it from "
                 "prompt.choices and set data.skip_unusable: true."
             )
-    found = [value in missing for value in values]
-    if any(found):
+    is_missing = [value in missing for value in values]
+    if any(is_missing):
         notes.append(
-            f"{sum(found):,} of {len(found):,} rows have no label, so data.skip_unusable: true "
-            "leaves them out."
+            f"{sum(is_missing):,} of {len(is_missing):,} rows have no label, so "
+            "data.skip_unusable: true leaves them out."
         )
-    return found, notes
+    return is_missing, notes
 
 
 def guess_answers(
@@ -147,13 +153,13 @@ def guess_answers(
 ) -> AnswerGuess:
     """`rows` are those with a label. `names` are the file's own for its numbered classes."""
     labels = columns[label]
-    if any(isinstance(each, list) or is_list_of_texts(each) for each in labels):
+    if any(isinstance(label, list) or is_list_of_texts(label) for label in labels):
         return _written(label, labels, "Each label is read as a list of accepted answers.")
-    if found := _per_row_choices(rows, labels):
-        return found
+    if answer_guess := _per_row_choices(rows, labels):
+        return answer_guess
     if worked := _find_worked(labels):
         return _chain_of_thought(label, worked)
-    keys = [code_of(str(each)) for each in labels]
+    keys = [code_of(str(label)) for label in labels]
     counts = Counter(keys)
     if len(counts) < 2:
         raise InputError(f"{label!r} has one value only; name the answers' column with --label")
@@ -179,7 +185,7 @@ def unlisted_options(
     lists = [name for name in others if isinstance(columns[name][0], list)]
     lists += [name for name in others if is_list_of_texts(columns[name][0])]
     options = [name for name in others if _OPTION.fullmatch(name.strip())]
-    if answers.classes and all(_LETTER.fullmatch(each) for each in answers.classes):
+    if answers.classes and all(_LETTER.fullmatch(class_name) for class_name in answers.classes):
         if any(_LISTED.search(str(columns[name][0])) for name in shown):
             return []
         letters = [name for name in others if _LETTER.fullmatch(name.strip())]
@@ -188,7 +194,9 @@ def unlisted_options(
     if len(options) < 2 and not set(options) & set(lists):
         return []
     marks = {name.strip()[-1].casefold() for name in options if name in shown}
-    is_named = answers.classes and {each.casefold() for each in answers.classes} <= marks
+    is_named = (
+        answers.classes and {class_name.casefold() for class_name in answers.classes} <= marks
+    )
     return [] if is_named else options
 
 
@@ -231,16 +239,20 @@ def _chain_of_thought(label: str, worked: Worked) -> AnswerGuess:
 
 
 def _written(label: str, labels: list[Any], why: str) -> AnswerGuess:
-    texts = [each for each in labels if isinstance(each, str) and not is_list_of_texts(each)]
-    long = [x for x in texts if "\n" in x.strip() or "####" in x or len(x) > _LONGEST_WRITTEN]
+    texts = [label for label in labels if isinstance(label, str) and not is_list_of_texts(label)]
+    long = [
+        text
+        for text in texts
+        if "\n" in text.strip() or "####" in text or len(text) > _LONGEST_WRITTEN
+    ]
     if len(long) > len(labels) / 10:
         raise InputError(
             f"{label!r} holds worked or long answers, such as {brief(long[0])}, and only a short "
             "answer can be compared.\nEnd each with `####`, `The answer is` or `Answer:` and the "
             "answer, or name a column that has the answer alone with --label."
         )
-    numbers = [folded(str(each)) for each in labels]
-    if sum(isinstance(x, Decimal) and x % 1 != 0 for x in numbers) > len(labels) / 2:
+    numbers = [folded(str(label)) for label in labels]
+    if sum(isinstance(number, Decimal) and number % 1 != 0 for number in numbers) > len(labels) / 2:
         raise InputError(
             f"{label!r} holds scores on a continuous scale, not classes or answers.\nRound them to "
             "a few steps, and see docs/judges.md for a study of a judge."
@@ -254,7 +266,7 @@ def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | N
     typed: dict[str, list[str]] = {}
     for spelling, _ in Counter(map(str, columns[label])).most_common():
         typed.setdefault(code_of(spelling), []).append(spelling)
-    spellings = {key: own[0].strip() for key, own in typed.items()}
+    spellings = {key: spellings[0].strip() for key, spellings in typed.items()}
     order = sorted(typed, key=lambda key: (isinstance(folded(key), str), folded(key), key))
     values = Counter(map(folded, order))
     alike = [key for key in order if values[folded(key)] > 1]
@@ -278,7 +290,7 @@ def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | N
             ]
     answers = [words[key] for key in order]
     if any(one != other and other.startswith(one) for one, other in product(answers, answers)):
-        answers = [f"{each}." for each in answers]
+        answers = [f"{answer}." for answer in answers]
         notes.append("Answers end in a full stop, since one that begins another would always win.")
     counts = Counter(keys)
     rare = [spellings[key] for key in order if counts[key] == 1]
@@ -302,14 +314,18 @@ def _spelling_notes(typed: dict[str, list[str]], alike: list[str]) -> Iterator[s
             f"Labels that are equal as numbers are kept as separate classes: {brief(alike, 90)}. "
             "If some are one class, give them one answer in prompt.choices."
         )
-    if merged := [own for own in typed.values() if len({each.strip() for each in own}) > 1]:
+    if merged := [
+        spellings
+        for spellings in typed.values()
+        if len({spelling.strip() for spelling in spellings}) > 1
+    ]:
         yield f"Spellings that are taken as one class: {brief(merged, 120)}."
 
 
 def _twins(columns: Columns, label: str, keys: list[str]) -> Iterator[str]:
     """The columns that give each numbered class one text, such as `label_text`."""
     for name, cells in columns.items():
-        is_words = all(isinstance(x, str) and re.search(r"[^\W\d_]", x) for x in cells)
+        is_words = all(isinstance(cell, str) and re.search(r"[^\W\d_]", cell) for cell in cells)
         if name != label and is_words:
             pairs = set(zip(keys, cells, strict=True))
             if len(pairs) == len(set(keys)) == len(set(cells)):

@@ -56,20 +56,20 @@ def distinct(cells: list[Any]) -> int:
 
 
 def guess_label(columns: Columns) -> str:
-    found = [name for each in LABEL_NAMES for name in columns if fold_name(name) == each]
+    matches = [name for usual in LABEL_NAMES for name in columns if fold_name(name) == usual]
     few = [
         name for name, cells in columns.items() if 2 <= distinct(cells) <= min(20, len(cells) // 2)
     ]
-    if not found and len(few) > 1:
+    if not matches and len(few) > 1:
         few = [name for name in few if all(re.fullmatch("[A-J]", str(x)) for x in columns[name])]
-    if not found and len(few) != 1:
+    if not matches and len(few) != 1:
         is_data = any(len(name.split()) > 3 for name in columns)
         hint = "\nIf those are no names, since the file has no header, pass --no-header."
         raise InputError(
             f"name the column of right answers with --label. {suggest('', columns)}"
             + (hint if is_data else "")
         )
-    return (found or few)[0]
+    return (matches or few)[0]
 
 
 def guess_id(tables: list[DataTable]) -> str | None:
@@ -114,7 +114,9 @@ def choose_shown(
     """`wanted` is the user's own choice, if any. `taken` are the columns with another job."""
     sample = {name: cells[:SAMPLE] for name, cells in columns.items()}
     names, notes = wanted or _phrases(sample, taken), []
-    telling = [x for x in names if x in sample and _tells(sample[x], sample[label], answers)]
+    telling = [
+        name for name in names if name in sample and _tells(sample[name], sample[label], answers)
+    ]
     if not wanted:
         hidden = [name for name in telling if not _ASKS.fullmatch(fold_name(name))]
         if hidden and hidden != names:
@@ -156,7 +158,9 @@ def _is_phrase(cell: Any) -> bool:
 def _are_trees(name: str, cells: list[Any]) -> bool:
     """The name counts too, since a bracketed formula can be the task itself."""
     is_named = re.search("parse|tree", name.lower())
-    return bool(is_named) and fmean(bool(_TREE.fullmatch(str(x).strip())) for x in cells) > 0.5
+    return (
+        bool(is_named) and fmean(bool(_TREE.fullmatch(str(cell).strip())) for cell in cells) > 0.5
+    )
 
 
 def _words(cell: Any) -> str:
@@ -172,15 +176,17 @@ def _repeats(sample: Columns, part: str, whole: str) -> bool:
 
 def _tells(cells: list[Any], labels: list[Any], answers: AnswerGuess) -> bool:
     """Whether cells spell their own row's label much more often than another row's."""
-    texts, codes = [_words(cell) for cell in cells], [code_of(str(each)) for each in labels]
+    texts, codes = [_words(cell) for cell in cells], [code_of(str(label)) for label in labels]
     answer_of = {code_of(label): answer for label, answer in answers.classes.items()}
     gains = []
     for code, count in Counter(codes).most_common(50):
         forms = {_words(code), _words(answer_of.get(code, code))} - {" "}
-        found = [
-            own == code
-            for text, own in zip(texts, codes, strict=True)
+        telling = [
+            label_code == code
+            for text, label_code in zip(texts, codes, strict=True)
             if any(form in text for form in forms)
         ]
-        gains.append(found.count(True) / count - found.count(False) / max(len(codes) - count, 1))
+        gains.append(
+            telling.count(True) / count - telling.count(False) / max(len(codes) - count, 1)
+        )
     return fmean(gains) > _TELLING

@@ -36,8 +36,8 @@ class Splits:
 def read_splits(data: Path, items: Path | None, columns: list[str], header: bool | None) -> Splits:
     """`data` is a file or a folder. Without `header`, the first row decides whether it is one."""
     notes: list[str] = []
-    pool, found = _in_folder(data, notes, has_items=bool(items)) if data.is_dir() else (data, data)
-    items, dialect = items or found, Dialect(header=header is not False)
+    pool, path = _in_folder(data, notes, has_items=bool(items)) if data.is_dir() else (data, data)
+    items, dialect = items or path, Dialect(header=header is not False)
     notes += [] if pool == items else [f"Examples come from {pool}, and {items} is scored."]
     if header is None and kind_of(pool.name) in DELIMITED and _starts_with_data(pool, columns):
         dialect = Dialect(header=False)
@@ -48,15 +48,15 @@ def read_splits(data: Path, items: Path | None, columns: list[str], header: bool
     tables, quotes = _read([pool, items], columns, dialect)
     if not quotes:
         notes.append("Quotation marks don't enclose the cells, so data.quotes: false keeps them.")
-    notes += [f"Warning: {each}" for table in tables.values() for each in table.warnings]
+    notes += [f"Warning: {warning}" for table in tables.values() for warning in table.warnings]
     return Splits(pool, items, replace(dialect, quotes=quotes), tables, notes)
 
 
 def _in_folder(folder: Path, notes: list[str], *, has_items: bool) -> tuple[Path, Path]:
     """The pool's file and the items'. A file is known by a word of its path, such as `train`."""
     files = [path for depth in ("*", "*/*", "*/*/*") for path in sorted(folder.glob(depth))]
-    names = [x.relative_to(folder).as_posix() for x in files if x.is_file()]
-    names = [x for x in names if x.lower().endswith(SUFFIXES) and "/." not in f"/{x}"]
+    names = [file.relative_to(folder).as_posix() for file in files if file.is_file()]
+    names = [name for name in names if name.lower().endswith(SUFFIXES) and "/." not in f"/{name}"]
 
     def named(word: str) -> list[str]:
         return [name for name in names if word in re.split("[^a-z]+", name.lower())]
@@ -113,7 +113,9 @@ def _starts_with_data(path: Path, columns: list[str]) -> bool:
         return False  # As pandas names columns that had no name.
     numbers = sum(isinstance(folded(name), Decimal) for name in names)
     cells = {name: {folded(row[name]) for row in rows} for name in names if name.strip()}
-    if any(folded(name) in own and len(own) <= len(rows) / 2 for name, own in cells.items()):
+    if any(
+        folded(name) in column and len(column) <= len(rows) / 2 for name, column in cells.items()
+    ):
         return True
     if numbers >= max(1, len(names) - 1):
         return True

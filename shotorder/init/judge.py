@@ -74,7 +74,7 @@ def _guess_grades(labels: list[str], prompt: str) -> Grades:
     """`labels` are the cells that have one."""
     meanings = list(map(folded, labels))
     words = dict(zip(meanings, map(str.strip, labels), strict=True))
-    numbers = [float(each) for each in meanings if isinstance(each, Decimal)]
+    numbers = [float(meaning) for meaning in meanings if isinstance(meaning, Decimal)]
     if len(words) < 2:
         raise InputError("the rows need two or more different grades")
     if len(numbers) == len(labels):
@@ -106,13 +106,13 @@ def _scale(numbers: list[float], prompt: str) -> Grades:
     if high - low >= _MOST_LEVELS:
         raise InputError(f"its numbers run from {low} to {high}, which is no scale; see --label")
     keys: dict[str, Any] = {"scale": {"min": low, "max": high}}
-    if high - low == 1 and any(each % 1 for each in numbers):
+    if high - low == 1 and any(number % 1 for number in numbers):
         keys["scale"]["step"] = 0.1
     scale = Scale(**keys["scale"])
-    if any(round(each / scale.step, 9) % 1 for each in numbers):
+    if any(round(number / scale.step, 9) % 1 for number in numbers):
         keys["round"] = "nearest"
         note += " Ratings between two grades are rounded in examples only."
-    return Grades(keys, [rounded(each, scale, "nearest") for each in numbers], note)
+    return Grades(keys, [rounded(number, scale, "nearest") for number in numbers], note)
 
 
 @dataclass(frozen=True)
@@ -126,12 +126,14 @@ def _guess_reply(prompt: str, label: str, grades: Grades, reason: str | None) ->
     """`reason` is a column with people's reasons, which every graded row has."""
 
     def grade_among(names: list[str]) -> str | None:
-        own = [name for name in names if fold_name(name) == fold_name(label)]
-        return next(iter(own or [x for x in names if GRADE_NAME.fullmatch(x.lower())]), None)
+        matches = [name for name in names if fold_name(name) == fold_name(label)]
+        return next(
+            iter(matches or [name for name in names if GRADE_NAME.fullmatch(name.lower())]), None
+        )
 
     keys = list(dict.fromkeys(re.findall(r"""["'](\w+)["']\s*:""", prompt)))
     if key := grade_among(keys):
-        words = {each.lower() for each in grades.keys.get("options", ())}
+        words = {option.lower() for option in grades.keys.get("options", ())}
         answer = "answer | lower" if words == {"true", "false"} else "answer | tojson"
         cells = {key: answer if words else "answer"}
         if reason:
@@ -174,21 +176,21 @@ class JudgeStarter:
 
     def __init__(self, splits: Splits, prompt: Path, label: str | None, shown: list[str]) -> None:
         self._splits, columns = splits, columns_of(splits.rows)
-        own = JudgePrompt(prompt, list(columns))
-        if own.shown and shown:
+        judge_prompt = JudgePrompt(prompt, list(columns))
+        if judge_prompt.shown and shown:
             raise InputError(f"{prompt} says which columns are shown, so remove --text")
         self._label = label or _guess_label(
-            {k: x for k, x in columns.items() if k not in own.shown}
+            {k: x for k, x in columns.items() if k not in judge_prompt.shown}
         )
         if self._label not in columns:
             raise InputError(f"{self._label!r} has fields; name one. {suggest('', columns)}")
-        if fold_name(self._label) in map(fold_name, own.shown + shown):
+        if fold_name(self._label) in map(fold_name, judge_prompt.shown + shown):
             raise InputError(f"{self._label!r} has people's grades, so the judge mustn't see it")
         cells = columns[self._label]
         self._is_unusable = list(map(spells_no_value, cells))
         graded = [n for n, x in enumerate(cells) if label_text(x) and not self._is_unusable[n]]
         try:
-            self._grades = _guess_grades([str(cells[n]) for n in graded], own.text)
+            self._grades = _guess_grades([str(cells[n]) for n in graded], judge_prompt.text)
         except InputError as error:
             raise InputError(f"{self._label!r}: {error}") from None
         in_pool = [n for n in graded if n < len(splits.tables[splits.pool].rows)]
@@ -196,17 +198,19 @@ class JudgeStarter:
         reasons = [
             name
             for name, texts in columns.items()
-            if REASON_NAME.fullmatch(fold_name(name)) and name not in own.shown
+            if REASON_NAME.fullmatch(fold_name(name)) and name not in judge_prompt.shown
             if all(label_text(texts[n]) for n in in_pool)
         ]
-        self._form = _guess_reply(own.text, self._label, self._grades, next(iter(reasons), None))
+        self._form = _guess_reply(
+            judge_prompt.text, self._label, self._grades, next(iter(reasons), None)
+        )
         shown = (
-            own.shown
+            judge_prompt.shown
             or choose_shown(columns, self._label, AnswerGuess([]), shown, [self._label]).names
         )
         if not shown:
             raise InputError(f"name the column to judge with --text. {suggest('', columns)}")
-        self._prompt, placing = own.settings(shown)
+        self._prompt, placing = judge_prompt.settings(shown)
         self._notes = [f"People's grades: {self._label!r}. Shown to the judge: {shown}."]
         self._notes += [self._grades.note, placing, self._form.note]
 

@@ -55,7 +55,7 @@ def read_messages(path: Path) -> list[tuple[str, str]]:
     turns = turns.get("messages") if isinstance(turns, dict) else turns
     if not (isinstance(turns, list) and turns and all(map(_is_message, turns))):
         raise InputError(f"{path} must be a list of messages, each with a role and a text content")
-    return [(each["role"], each["content"]) for each in turns]
+    return [(turn["role"], turn["content"]) for turn in turns]
 
 
 def _is_message(turn: Any) -> bool:
@@ -74,13 +74,19 @@ class JudgePrompt:
                 "over examples with {{examples}}; any other belongs in prompt.template"
             )
         styles = (_SHELL, _FORMAT, _JINJA)
-        known = (x for x in styles if any(self._placeholder(each) for each in x.finditer(whole)))
+        known = (
+            style
+            for style in styles
+            if any(self._placeholder(match) for match in style.finditer(whole))
+        )
         self._style = next(known, _JINJA)
         self._turns = [(role, self._parts(content)) for role, content in messages]
-        parts = [part for _, own in self._turns for part in own]
+        parts = [part for _, parts in self._turns for part in parts]
         self.text = " ".join(part for part in parts if isinstance(part, str))
         self._places = [part for part in parts if isinstance(part, _Placeholder)]
-        self.shown = list(dict.fromkeys(each.column for each in self._places if each.column))
+        self.shown = list(
+            dict.fromkeys(placeholder.column for placeholder in self._places if placeholder.column)
+        )
         if unfilled := PLACEHOLDER.search(self.text):
             raise self._no_column(unfilled[0])
         if self._style is _JINJA and not self.shown:
@@ -88,32 +94,34 @@ class JudgePrompt:
             for unfilled in filter(None, [_SHELL.search(whole), _FORMAT.search(whole)]):
                 raise self._no_column(unfilled[0])
 
-    def _no_column(self, place: str) -> InputError:
-        hint = suggest(place.strip("${} "), self._columns.values())
-        return InputError(f"{self._path}: {brief(place)} names no column of the data. {hint}")
+    def _no_column(self, placeholder: str) -> InputError:
+        hint = suggest(placeholder.strip("${} "), self._columns.values())
+        return InputError(f"{self._path}: {brief(placeholder)} names no column of the data. {hint}")
 
-    def _placeholder(self, found: re.Match[str]) -> _Placeholder | None:
-        name = found["name"]
+    def _placeholder(self, match: re.Match[str]) -> _Placeholder | None:
+        name = match["name"]
         if fold_name(name) == _EXAMPLES:
             return _Placeholder(None)
         # Other harnesses reach a row's columns through one of these names.
-        for each in (name, re.sub(r"^(item|row|vars)\.", "", name)):
-            if column := self._columns.get(fold_name(each)):
-                return _Placeholder(column, found.groupdict().get("filters") or "")
+        for candidate in (name, re.sub(r"^(item|row|vars)\.", "", name)):
+            if column := self._columns.get(fold_name(candidate)):
+                return _Placeholder(column, match.groupdict().get("filters") or "")
         return None
 
     def _parts(self, content: str) -> _Parts:
         parts: _Parts = []
         end = 0
-        for found in self._style.finditer(content):
-            if not (place := self._placeholder(found)):
-                raise self._no_column(found[0])
-            parts += [content[end : found.start()], place]
-            end = found.end()
+        for match in self._style.finditer(content):
+            if not (placeholder := self._placeholder(match)):
+                raise self._no_column(match[0])
+            parts += [content[end : match.start()], placeholder]
+            end = match.end()
         parts.append(content[end:])
         if self._style is not _FORMAT:
             return parts
-        return [re.sub(r"([{}])\1", r"\1", x) if isinstance(x, str) else x for x in parts]
+        return [
+            re.sub(r"([{}])\1", r"\1", part) if isinstance(part, str) else part for part in parts
+        ]
 
     def settings(self, shown: list[str]) -> tuple[dict[str, Any], str]:
         """The keys under `prompt`, and a note on where the examples go.
@@ -134,7 +142,9 @@ class JudgePrompt:
             note = "The prompt has no place for a column, so examples and the item follow it."
             return {"template": template, "messages": [*turns, *item]}, note
         *earlier, (role, last) = self._turns
-        if role != "user" or any(isinstance(x, _Placeholder) for _, own in earlier for x in own):
+        if role != "user" or any(
+            isinstance(x, _Placeholder) for _, parts in earlier for x in parts
+        ):
             raise InputError(
                 f"{self._path} shows columns before the user's last message, so `init` can't tell "
                 "where examples go. Put {{examples}} there"
@@ -143,7 +153,10 @@ class JudgePrompt:
             "Each example repeats your prompt as an earlier turn. To list them inside it instead, "
             "put {{examples}} in the file."
         )
-        template = "".join(_as_text(x) if isinstance(x, str) else str(x) for x in last)
+        template = "".join(
+            _as_text(placeholder) if isinstance(placeholder, str) else str(placeholder)
+            for placeholder in last
+        )
         return {"template": template, "messages": [*turns[:-1], *item]}, note
 
 

@@ -57,8 +57,8 @@ def find_lettered(columns: Columns, label: str, shown: list[str]) -> Lettered | 
         is_shown = bool(set(layout.columns) & set(shown))
         if shown and is_shown != bool(layout.question):
             continue
-        if found := _fitted(layout, columns, label):
-            return found
+        if lettered := _fitted(layout, columns, label):
+            return lettered
     return None
 
 
@@ -86,18 +86,21 @@ def _lists(columns: Columns, label: str) -> Iterator[OptionLayout]:
 def _spread(columns: Columns, labels: list[Any]) -> Iterator[OptionLayout]:
     groups: dict[str, dict[str, str]] = {}
     for name in columns:
-        if found := _ONE.fullmatch(name.strip().casefold()):
-            groups.setdefault(found[1] or "", {})[found[2] or found[4]] = name
+        if match := _ONE.fullmatch(name.strip().casefold()):
+            groups.setdefault(match[1] or "", {})[match[2] or match[4]] = name
     named = [
-        [own[key] for key in sorted(own)]
-        for own in groups.values()
+        [by_letter[key] for key in sorted(by_letter)]
+        for by_letter in groups.values()
         if any(
-            run.startswith("".join(sorted(own))) for run in ("abcdefghij", _DIGITS, "0" + _DIGITS)
+            run.startswith("".join(sorted(by_letter)))
+            for run in ("abcdefghij", _DIGITS, "0" + _DIGITS)
         )
     ]
     # With no header, only the letters in use tell the options from a second column of text.
     unnamed = [name for name in columns if re.fullmatch("c[0-9]+", name)][1:]
-    letters = {found[1].upper() for x in labels if (found := _LETTER.fullmatch(str(x).strip()))}
+    letters = {
+        match[1].upper() for label in labels if (match := _LETTER.fullmatch(str(label).strip()))
+    }
     if unnamed and max(letters, default=None) == chr(ord("A") + len(unnamed) - 1):
         named.append(unnamed)
     for names in named:
@@ -149,7 +152,7 @@ def _fitted(layout: OptionLayout, columns: Columns, label: str) -> Lettered | No
     rows = _read(layout, columns, label)
     ways = _WAYS if layout.is_named else {"its letter": _by_letter}
     tried = {how: [row and _pick(way, *row) for row in rows] for how, way in ways.items()}
-    how = min(tried, key=lambda each: tried[each].count(None))
+    how = min(tried, key=lambda way: tried[way].count(None))
     picks = tried[how]
     strays = Counter(row[0] for row, pick in zip(rows, picks, strict=True) if row and pick is None)
     # A label that picks no option and recurs, such as `tie`, is a class.
@@ -159,7 +162,7 @@ def _fitted(layout: OptionLayout, columns: Columns, label: str) -> Lettered | No
     marks = _DIGITS if ways[how] is _by_number else ascii_uppercase
     if most > len(marks):
         return None
-    return Lettered(layout, [layout.mark.format(x) for x in marks[:most]], picks, how)
+    return Lettered(layout, [layout.mark.format(mark) for mark in marks[:most]], picks, how)
 
 
 def _read(

@@ -101,7 +101,7 @@ class _Starter:
             raise InputError(f"{self._label!r} has fields; name one. {suggest('', inside)}")
         names = self._class_names()
         missing, self._label_notes = unlabelled(columns[self._label], bool(names))
-        self._has_label = [not each for each in missing]
+        self._has_label = [not is_missing for is_missing in missing]
         for path, count in self._labelled().items():
             if not count:
                 where = "" if splits.pool == splits.items else f" of {path}"
@@ -164,7 +164,9 @@ class _Starter:
     def _labelled(self) -> dict[Path, int]:
         """How many rows of each file have a label."""
         flags = iter(self._has_label)
-        return {path: sum(islice(flags, len(x.rows))) for path, x in self._splits.tables.items()}
+        return {
+            path: sum(islice(flags, len(table.rows))) for path, table in self._splits.tables.items()
+        }
 
     def text(self, out: Path, names: dict[str, str]) -> str:
         sizes = self.sizes()

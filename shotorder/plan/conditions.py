@@ -55,11 +55,11 @@ def _is_one_at_a_time(study: StudyConfig) -> bool:
 def _count(study: StudyConfig, profile: ItemProfile, sets: Counter[int]) -> dict[int, int]:
     """How many conditions have each number of shots. `sets` counts the sets of each."""
     factors = [kind(study, profile) for kind in FACTORS]
-    levels = {shots: [each.count(shots) for each in factors] for shots in sets}
+    levels = {shots: [factor.count(shots) for factor in factors] for shots in sets}
     if study.zero_shot:
-        levels[0] = [each.count(0) for each in factors if not each.arranges_examples]
+        levels[0] = [factor.count(0) for factor in factors if not factor.arranges_examples]
     if not (levels and _is_one_at_a_time(study)):
-        return {shots: max(1, sets[shots]) * prod(own) for shots, own in levels.items()}
+        return {shots: max(1, sets[shots]) * prod(counts) for shots, counts in levels.items()}
     most = max(levels)
     varied = max(1, sets[most]) + sum(count - 1 for count in levels[most])
     return dict.fromkeys(levels, 1) | {most: varied}
@@ -69,13 +69,13 @@ def cross(
     study: StudyConfig, profile: ItemProfile, sets: Sequence[ExampleSet], style: PromptStyle
 ) -> list[tuple[Condition, PromptStyle]]:
     """Each condition and its style: zero-shot first, and then each group's orders together."""
-    filled = [each for each in sets if each.shots]
+    filled = [example_set for example_set in sets if example_set.shots]
     factors = [kind(study, profile, filled) for kind in FACTORS]
     vary = _one_at_a_time if _is_one_at_a_time(study) else _crossed
     variants = []
     if study.zero_shot:
         zero = Variant(style, departs=bool(filled)).at("shots", 0, "zero")
-        variants += vary(zero, [each for each in factors if not each.arranges_examples])
+        variants += vary(zero, [factor for factor in factors if not factor.arranges_examples])
     if filled:
         variants += vary(Variant(style), factors)
     if not variants:
@@ -87,20 +87,20 @@ def cross(
             raise InputError(f"Two conditions would be called {condition.name}; rename a level")
         names.add(condition.name)
         groups[condition.group].append((condition, variant.style))
-    return [each for group in groups.values() for each in group]
+    return [entry for group in groups.values() for entry in group]
 
 
 def _crossed(start: Variant, factors: Iterable[Factor]) -> list[Variant]:
     variants = [start]
     for factor in factors:
-        variants = [varied for each in variants for varied in factor.vary(each)]
+        variants = [varied for variant in variants for varied in factor.vary(variant)]
     return variants
 
 
 def _one_at_a_time(start: Variant, factors: Iterable[Factor]) -> list[Variant]:
     variants = [start]
     for factor in factors:
-        variants = [varied for each in variants for varied in _departures(factor, each)]
+        variants = [varied for variant in variants for varied in _departures(factor, variant)]
     return variants
 
 
@@ -108,7 +108,9 @@ def _departures(factor: Factor, variant: Variant) -> list[Variant]:
     usual = factor.usual(variant)
     if variant.departs:
         return [usual]
-    return [replace(each, departs=each.levels != usual.levels) for each in factor.vary(variant)]
+    return [
+        replace(varied, departs=varied.levels != usual.levels) for varied in factor.vary(variant)
+    ]
 
 
 def _condition(variant: Variant) -> Condition:
@@ -120,7 +122,7 @@ def _condition(variant: Variant) -> Condition:
         group=group if variant.permutation else None,
         permutation=[position + 1 for position in variant.permutation],
         examples=list(examples.members),
-        item_examples={str(item): list(own) for item, own in examples.by_item.items()} or None,
+        item_examples={str(item): list(ids) for item, ids in examples.by_item.items()} or None,
         orders=variant.orders or None,
         places=variant.places,
         **levels,
@@ -129,19 +131,27 @@ def _condition(variant: Variant) -> Condition:
 
 def contrasts(conditions: Sequence[Condition]) -> list[tuple[str, str]]:
     """Zero-shot against the rest, then pairs that differ in one factor, against its baseline."""
-    few_shot = [each for each in conditions if each.shots]
+    few_shot = [condition for condition in conditions if condition.shots]
     shared = [factor.name for factor in FACTORS if not factor.arranges_examples]
-    zero_shot = {_levels(each, shared): each for each in conditions if not each.shots}
+    zero_shot = {
+        _levels(condition, shared): condition for condition in conditions if not condition.shots
+    }
     alike = _grouped(few_shot, shared)
-    pairs = [(zero.name, each.name) for key, zero in zero_shot.items() for each in alike[key]]
-    for factor in sorted(FACTORS, key=lambda each: each.contrast_rank):
-        others = [each.name for each in FACTORS if each is not factor]
+    pairs = [
+        (zero.name, condition.name) for key, zero in zero_shot.items() for condition in alike[key]
+    ]
+    for factor in sorted(FACTORS, key=lambda kind: kind.contrast_rank):
+        others = [other.name for other in FACTORS if other is not factor]
         varied = few_shot if factor.arranges_examples else conditions
-        comparable = [each for each in varied if factor.can_contrast(each.levels)]
+        comparable = [condition for condition in varied if factor.can_contrast(condition.levels)]
         for group in _grouped(comparable, others).values():
-            baselines = (each for each in group if each.levels.get(factor.name) == factor.baseline)
+            baselines = (
+                condition
+                for condition in group
+                if condition.levels.get(factor.name) == factor.baseline
+            )
             first = next(baselines, group[0])
-            pairs += [(first.name, each.name) for each in group if each is not first]
+            pairs += [(first.name, condition.name) for condition in group if condition is not first]
     return pairs
 
 

@@ -56,9 +56,9 @@ class Fitted(NamedTuple):
 def designs(dataset: Dataset, usual: Examples) -> Iterator[Examples]:
     """Best first. `usual` has every study's defaults, and what the study gives never changes."""
     given, tasks = dataset.study.examples, dataset.task.singles if dataset.task else []
-    counts = {each.config.get("num_fewshot") or None for each in tasks}
+    counts = {task.config.get("num_fewshot") or None for task in tasks}
     own_shots = counts.pop() if len(counts) == 1 else None
-    select = given.select or ("first" if all(each.takes_first for each in tasks) else "random")
+    select = given.select or ("first" if all(task.takes_first for task in tasks) else "random")
     shots = usual.shots
     if tasks[0].writes:
         shots = given.shots or ([own_shots] if own_shots else shots)
@@ -135,10 +135,15 @@ def draw(
     for part in parts:
         sets, examples, fitted = _examples(study, part, scored + reserved, block_tokens)
         unlabelled = _probes(study, part, sets, scored[0])
-        profile, shots = part.profile(scored + reserved), [each.shots for each in sets]
-        are_own = any(each.by_item for each in sets)
+        profile, shots = (
+            part.profile(scored + reserved),
+            [example_set.shots for example_set in sets],
+        )
+        are_own = any(example_set.by_item for example_set in sets)
         refuse_oversize(study, profile, shots, len(scored) + len(unlabelled), are_own, is_search)
-        items, held_back = ({rows.ids[n]: part.item(n) for n in own} for own in (scored, reserved))
+        items, held_back = (
+            {rows.ids[n]: part.item(n) for n in indices} for indices in (scored, reserved)
+        )
         draws[part.judge, part.criterion] = Draw(
             items, held_back, sets, examples, unlabelled, part, profile, wanted, fitted
         )
@@ -150,9 +155,11 @@ def _examples(
 ) -> tuple[list[ExampleSet], ExampleRows, Fitted | None]:
     rows, pool, sides = part.rows, part.pool, part.sides
     if sides.pool is None:
-        own = PerItemExamples(rows, study.examples.per_item or PerItem())
-        lists = {rows.ids[index]: own.of(index) for index in items}
-        examples: ExampleRows = {(item, x.id): x for item, shown in lists.items() for x in shown}
+        per_item_examples = PerItemExamples(rows, study.examples.per_item or PerItem())
+        lists = {rows.ids[index]: per_item_examples.of(index) for index in items}
+        examples: ExampleRows = {
+            (item, example.id): example for item, shown in lists.items() for example in shown
+        }
         by_item = {item: [example.id for example in shown] for item, shown in lists.items()}
         return [ExampleSet("A", by_item=by_item)], examples, None
     group, fitted = rows.dataset.group, None
@@ -160,7 +167,9 @@ def _examples(
         fitted, by_task = _fitted_sets(study.examples, part, _task_pools(sides, pool), block_tokens)
     else:
         by_task = {"": example_sets(study.examples, part, block_tokens)}
-    used = sorted({index for own in by_task.values() for _, members in own for index in members})
+    used = sorted(
+        {index for drawn in by_task.values() for _, members in drawn for index in members}
+    )
     examples = {(None, pool.ids[index]): part.example(index) for index in used}
     if group:
         tasks = {rows.ids[index]: group.member(rows.table.rows[index]).name for index in items}
@@ -177,7 +186,7 @@ def _probes(study: StudyConfig, part: Labelling, sets: list[ExampleSet], like: i
     if "content-free" in study.probes:
         unlabelled += probes.content_free(pool.dataset.template, part.item(like))
     if "pool" in study.probes:
-        shown = {example for each in sets for example in each.members}
+        shown = {example for example_set in sets for example in example_set.members}
         texts = {pool.screen_text(index) for index, row in enumerate(pool.ids) if row in shown}
         barred = sides.item_texts | texts
         unlabelled += probes.from_pool(study, pool, sides.of_pool, barred, part.item(like))
@@ -253,8 +262,8 @@ def _fitted_sets(
     for design in designs(part.pool.dataset, wanted):
         drawn = {}
         try:
-            for task, own in pools.items():
-                drawn[task] = _selected_sets(design, part, own, block_tokens)
+            for task, pool in pools.items():
+                drawn[task] = _selected_sets(design, part, pool, block_tokens)
             return Fitted(design, problem), drawn
         except selection.ShortageError as error:
             problem = f"{task}: {error}" if task else str(error)

@@ -46,7 +46,7 @@ class Case:
     def scores(self, logprobs: list[list[float]], normalize: str, dtype: str) -> list[float]:
         """From the log-probabilities of each choice's tokens to its score."""
         pairs = zip(logprobs, self.divisors(normalize), strict=True)
-        scores = [math.fsum(each) / divisor for each, divisor in pairs]
+        scores = [math.fsum(of_choice) / divisor for of_choice, divisor in pairs]
         if not all(map(math.isfinite, scores)):
             remedy = "Try model.dtype: float32."
             if dtype == "float32":
@@ -79,8 +79,8 @@ class CaseBuilder:
                 question = replace(question, text=text, ending=None)
             request = self.encoder.request(renderer.assemble(question))
         except InputError as error:
-            place = f"Condition {self.condition.name}, item {brief(item.id)}"
-            raise InputError(f"{place}: {error}") from None
+            location = f"Condition {self.condition.name}, item {brief(item.id)}"
+            raise InputError(f"{location}: {error}") from None
         return Case(
             self.condition, self._as_asked(item, question), self.style, renderer.examples, request
         )
@@ -108,7 +108,7 @@ def _renderer(builder: CaseBuilder, item: RowId) -> Renderer:
     """Only the latest is kept, because it holds its examples' text."""
     bare = Renderer(builder.style, task=builder.task)
     ids = builder.condition.examples_of(item)
-    return replace(bare, examples=tuple(builder.draw.example(item, x, bare) for x in ids))
+    return replace(bare, examples=tuple(builder.draw.example(item, row_id, bare) for row_id in ids))
 
 
 def _by_option(question: Question) -> dict[str, int]:
@@ -165,8 +165,11 @@ class Experiment:
 
     def probe_cells(self) -> Cells:
         common: list[RowId] = [*self.plan.probes]
-        own = {group: common + generated for group, generated in self._generated.items()}
-        return {each.name: own.get(each.group, common) for each in self.plan.conditions}
+        by_group = {group: common + generated for group, generated in self._generated.items()}
+        return {
+            condition.name: by_group.get(condition.group, common)
+            for condition in self.plan.conditions
+        }
 
     def add_probe(self, group: str, probe: Item) -> None:
         self.probes[probe.id] = probe

@@ -246,8 +246,8 @@ class OptionOrderFactor(ItemListFactor):
         return f"{'shift' if order.design == 'cyclic' else 'shuffle'}-{order.number}"
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
-        places = {str(length): order.slots(length) for length in self.items.counts}
-        return replace(super().arrange(variant, order), places=places)
+        slots_by_count = {str(length): order.slots(length) for length in self.items.counts}
+        return replace(super().arrange(variant, order), places=slots_by_count)
 
 
 class SwapFactor(ItemListFactor):
@@ -280,8 +280,10 @@ class SwapFactor(ItemListFactor):
         if variant.places and order.design == "reverse":
             # The data's answer now stands where the answer that says it does.
             mirror = self.spec().mirror or ()
-            places = {count: [slots[n] for n in mirror] for count, slots in variant.places.items()}
-            variant = replace(variant, places=places)
+            mirrored = {
+                count: [slots[n] for n in mirror] for count, slots in variant.places.items()
+            }
+            variant = replace(variant, places=mirrored)
         return super().arrange(variant, order)
 
 
@@ -291,7 +293,7 @@ def moved_answers(swap: Swap, items: ItemProfile) -> list[int]:
     if len(items.counts) > 1:
         raise InputError("vary.swap needs the same number of choices in every row")
     if swap.answers is not None:
-        return [_position(each, names) for each in swap.answers]
+        return [_position(answer, names) for answer in swap.answers]
     sides = [
         position
         for position, name in enumerate(names)
@@ -320,7 +322,7 @@ class SetFactor(Factor):
         return 1
 
     def vary(self, variant: Variant) -> Iterator[Variant]:
-        for name in dict.fromkeys(each.name for each in self.sets):
+        for name in dict.fromkeys(example_set.name for example_set in self.sets):
             yield variant.at(self.name, name, name)
 
 
@@ -331,13 +333,15 @@ class ShotsFactor(Factor):
         return 1
 
     def vary(self, variant: Variant) -> Iterator[Variant]:
-        sizes = [each for each in self.sets if each.name == variant.levels["set"]]
-        for each in sizes:
-            tag = f"{each.shots}shot" if len(sizes) > 1 else None
-            yield variant.at(self.name, each.shots, tag, examples=each)
+        sizes = [
+            example_set for example_set in self.sets if example_set.name == variant.levels["set"]
+        ]
+        for examples in sizes:
+            tag = f"{examples.shots}shot" if len(sizes) > 1 else None
+            yield variant.at(self.name, examples.shots, tag, examples=examples)
 
     def usual(self, variant: Variant) -> Variant:
-        return max(self.vary(variant), key=lambda each: each.examples.shots)
+        return max(self.vary(variant), key=lambda variant: variant.examples.shots)
 
     @staticmethod
     def can_contrast(levels: Mapping[str, Level]) -> bool:
@@ -355,7 +359,7 @@ class OrderFactor(ListFactor):
     ) -> None:
         super().__init__(study, items, sets)
         if sets:
-            _refuse_unfit(study.orders, max(each.shots for each in sets))
+            _refuse_unfit(study.orders, max(example_set.shots for example_set in sets))
 
     @property
     def designs(self) -> Sequence[Design]:
@@ -366,7 +370,7 @@ class OrderFactor(ListFactor):
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
         given = variant.examples
-        by_item = {item: order.arranged(own) for item, own in given.by_item.items()}
+        by_item = {item: order.arranged(ids) for item, ids in given.by_item.items()}
         examples = ExampleSet(given.name, order.arranged(given.members), by_item)
         return replace(variant, examples=examples, permutation=order.permutation(given.shots))
 

@@ -22,7 +22,7 @@ _TOKENS_PER_JOIN = 8
 def freeze(builder: CaseBuilder, items: list[RowId], probes: list[Item]) -> Case:
     """Fill in the condition's `prompts_sha256` and `context_tokens`. Returns its longest case."""
     encoder, digest, lengths = builder.encoder, hashlib.sha256(), []
-    cases = map(builder.case, [*(builder.draw.items[each] for each in items), *probes])
+    cases = map(builder.case, [*(builder.draw.items[item] for item in items), *probes])
     longest = next(cases)
     for case in chain([longest], cases):
         refuse_overlong(case, encoder)

@@ -24,11 +24,11 @@ class References:
 
     @cached_property
     def _by_md5(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
+        by_md5 = defaultdict(list)
         for index in range(len(self._ids)):
             text = self._question(index).encode()
-            found[hashlib.md5(text, usedforsecurity=False).hexdigest()].append(index)
-        return found
+            by_md5[hashlib.md5(text, usedforsecurity=False).hexdigest()].append(index)
+        return by_md5
 
     def every(self, reference: RowId, key: str) -> list[int]:
         """The rows that `reference` names. An MD5 can name several."""
@@ -36,7 +36,7 @@ class References:
             return [self._by_id[reference]]
         if _MD5.fullmatch(str(reference)) and str(reference).lower() in self._by_md5:
             return self._by_md5[str(reference).lower()]
-        ordered = sorted(self._ids, key=lambda each: (isinstance(each, str), each))
+        ordered = sorted(self._ids, key=lambda row: (isinstance(row, str), row))
         valid = f"{brief(ordered[0])} to {brief(ordered[-1])}" if ordered else "none: it is empty"
         raise InputError(
             f"{key}: {brief(reference)} is not an example or the MD5 of one. Valid: {valid}."
@@ -132,7 +132,9 @@ def _stratified(rows: Rows, split: Split, named: Collection[int]) -> list[int]:
     for index in in_hash_order(rows, range(len(rows)), split.seed):
         if rows.golds[index] is not None and index not in named:
             by_label[rows.golds[index]].append(index)
-    return [n for own in by_label.values() for n in own[: int(len(own) * split.items + 0.5)]]
+    return [
+        n for indices in by_label.values() for n in indices[: int(len(indices) * split.items + 0.5)]
+    ]
 
 
 def _with_reserve(wanted: Items, rows: int) -> Items:

@@ -67,7 +67,10 @@ class Labelling:
             return [f"position {n}" for n in range(fewest)], pool.gold
 
         def labels_of(index: int) -> list[Hashable]:
-            texts = [label_text(pool.table.rows[index].get(x)) for x in wanted.criteria or []]
+            texts = [
+                label_text(pool.table.rows[index].get(criterion))
+                for criterion in wanted.criteria or []
+            ]
             if not texts or pool.golds[index] is None:
                 return [pool.golds[index]]
             return [text and folded(text) for text in texts]
@@ -94,7 +97,7 @@ class Grading:
     def _stratify(self) -> set[int]:
         """Give one file's rows the labels that it is split by. Returns those with no grade."""
         rows, groups, every = self.rows, Groups(self.rows), range(len(self.rows))
-        graded = [n for n in every if any(own[n] is not None for own in self.labels.values())]
+        graded = [n for n in every if any(grades[n] is not None for grades in self.labels.values())]
         rows.golds = next(iter(self.labels.values()))
         if rows.dataset.has_per_item_rubrics:
             # Different requirements' grades can't be compared, so all are one stratum.
@@ -104,12 +107,12 @@ class Grading:
 
     def _labels(self, rows: Rows) -> Labels:
         """Rows with a grade that the criterion doesn't have are refused, or left out."""
-        found: Labels = {}
+        by_criterion: Labels = {}
         problems: dict[int, str] = {}
         for field, (name, choices) in zip(
             rows.dataset.grades, self.rubric.criteria.items(), strict=True
         ):
-            found[name] = []
+            by_criterion[name] = []
             for index in range(len(rows)):
                 with rows.at(index) as row:
                     label = labels.label_text(field.read(row))
@@ -119,7 +122,7 @@ class Grading:
                 if label and grade is None and rating is None and index not in problems:
                     hint = suggest(label, tuple(choices.labels))
                     problems[index] = f"{brief(label)} is no grade of {brief(name)}. {hint}"
-                found[name].append(grade)
+                by_criterion[name].append(grade)
         # A submission that lacked a requirement would get a wrong total.
         submissions = Groups(rows)
         for index, problem in list(problems.items()):
@@ -127,7 +130,7 @@ class Grading:
         rows.leave_out(problems)
         return {
             name: [grade for index, grade in enumerate(grades) if index not in problems]
-            for name, grades in found.items()
+            for name, grades in by_criterion.items()
         }
 
     @staticmethod
@@ -138,8 +141,8 @@ class Grading:
         names, criterion = tuple(choices.labels), choices.criterion
         if label is None:
             return None, None
-        if (place := labels.match(label, names)) is not None:
-            return choices.labels[names[place]], None
+        if (position := labels.match(label, names)) is not None:
+            return choices.labels[names[position]], None
         rating = rating_of(label, criterion.scale)
         if rating is not None and criterion.scale and criterion.round:
             return rounded(rating, criterion.scale, criterion.round), rating
@@ -155,14 +158,14 @@ class Grading:
         """What a plan of these items keeps of each criterion."""
         return {
             name: Grades(
-                answers=list(each.answers),
-                values=list(each.values),
-                ordered=each.criterion.ordered,
+                answers=list(choices.answers),
+                values=list(choices.values),
+                ordered=choices.criterion.ordered,
                 ratings=self._ratings(name, items),
-                weight=each.criterion.weight,
+                weight=choices.criterion.weight,
                 item_weights=self._weights(items),
             )
-            for name, each in self.rubric.criteria.items()
+            for name, choices in self.rubric.criteria.items()
         }
 
     def _weights(self, items: list[RowId]) -> list[float] | None:
@@ -209,7 +212,7 @@ class GradedPart(Labelling):
         graded = [self._grading.labels[choices.criterion.name] for choices in together]
         seed = f"{wanted.seed}:{self.judge}"
         seed += "" if self._rubric.is_one_call else f":{self.criterion}"
-        eligible = [n for n in indices if all(own[n] is not None for own in graded)]
+        eligible = [n for n in indices if all(grades[n] is not None for grades in graded)]
         golds, values = self._grading.labels[self.criterion], self._choices.values
 
         def classes() -> tuple[Sequence[str], Callable[[int], int | None]]:
@@ -222,7 +225,7 @@ class GradedPart(Labelling):
             return [f"{values[level]:g}" for level in levels], lambda n: positions.get(golds[n])
 
         walk = in_hash_order(self.pool, eligible, seed)
-        return Candidates(self.pool, walk, classes, lambda n: [own[n] for own in graded])
+        return Candidates(self.pool, walk, classes, lambda n: [grades[n] for grades in graded])
 
     def example(self, index: int) -> ExampleRow:
         name, prompt, row = (
@@ -249,9 +252,9 @@ class GradedPart(Labelling):
         separator, (answer, reason) = prompt.answer_separator, graded(self._rubric.criteria[name])
         if self._rubric.is_one_call:
             lines = [
-                f"{each.criterion.name}: "
-                + prompt.reason_separator.join(filter(None, graded(each)))
-                for each in self._rubric.criteria.values()
+                f"{choices.criterion.name}: "
+                + prompt.reason_separator.join(filter(None, graded(choices)))
+                for choices in self._rubric.criteria.values()
             ]
             separator, answer, reason = "\n", "\n".join(lines), None
         question, label = self.pool.question(index), self._grading.labels[name][index]

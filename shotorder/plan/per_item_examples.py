@@ -25,7 +25,7 @@ class PerItemExamples:
         if are_all_items and (strangers := self._overrides.keys() - set(items.ids)):
             unknown = min(strangers, key=str)
             raise InputError(f"{KEY}.overrides: there is no item with the id {brief(unknown)}")
-        modes = {settings.mode, *(each.mode for each in self._overrides.values())}
+        modes = {settings.mode, *(override.mode for override in self._overrides.values())}
         if settings.pick is not None and "custom" not in modes:
             raise InputError(f"{KEY}: `pick` needs mode custom")
         if settings.k != PerItem().k and "k-shot" not in modes:
@@ -41,19 +41,21 @@ class PerItemExamples:
             for example in self._global:
                 if self._text(example) == item_text:
                     raise InputError(f"{KEY}.global shows this item as {example.id}; remove it")
-            own = []
+            examples = []
             if self._settings.source in ("both", "item"):
-                own = self._carried(index, row, {item_text, *map(self._text, self._global)})
-            if len(own) + len(self._global) > limits.SHOTS:
+                examples = self._carried(index, row, {item_text, *map(self._text, self._global)})
+            if len(examples) + len(self._global) > limits.SHOTS:
                 raise InputError(f"over {limits.SHOTS:,} examples; set {KEY}.mode: k-shot")
-        return own + self._global
+        return examples + self._global
 
     def _carried(self, index: int, row: Row, seen: set[str]) -> list[ExampleRow]:
         settings, item = self._settings, self._items.ids[index]
         override = self._overrides.get(item, Override())
         stored = self._examples(parse_list(row.get(settings.column)) or [], "item")
         references = References(range(len(stored)), lambda n: str(stored[n].row["question"]))
-        excluded = {n for each in override.exclude for n in references.every(each, "exclude")}
+        excluded = {
+            n for reference in override.exclude for n in references.every(reference, "exclude")
+        }
 
         def is_new(position: int) -> bool:
             size = len(seen)
@@ -65,7 +67,7 @@ class PerItemExamples:
             picks = settings.pick if override.pick is None else override.pick
             if picks is None:
                 raise InputError(f"mode custom needs `pick`, in {KEY} or the item's override")
-            kept = [n for each in picks if (n := references.one(each, "pick")) not in excluded]
+            kept = [n for pick in picks if (n := references.one(pick, "pick")) not in excluded]
             for position in kept:
                 if not is_new(position):
                     raise InputError(f"pick {position} repeats the item or an example; remove it")

@@ -84,13 +84,19 @@ class _Planner:
             warnings += first.fitted.warnings()
         builders = self._builders(draws, items)
         if self._study.items.overlong == "drop":
-            fits = {x: all(each.fits(each.draw.items[x]) for each in builders) for x in items}
-            items, dropped = [x for x in fits if fits[x]], [x for x in fits if not fits[x]]
+            fits = {
+                item: all(builder.fits(builder.draw.items[item]) for builder in builders)
+                for item in items
+            }
+            items, dropped = (
+                [fit for fit in fits if fits[fit]],
+                [fit for fit in fits if not fits[fit]],
+            )
             if not items:
                 raise InputError("Every item is too long in some condition; lower examples.shots")
             # An item's own examples can set the shot count, so the conditions may change.
             builders = self._builders(draws, items)
-            probes = [probe for probe in probes if all(each.fits(probe) for each in builders)]
+            probes = [probe for probe in probes if all(builder.fits(probe) for builder in builders)]
         longest = self._freeze(builders, items, probes)
         if not is_frozen:
             self._refuse_unscored(draws, builders, items)
@@ -113,7 +119,7 @@ class _Planner:
         """Returns the longest case."""
         hashed = items[:1] if self._search else items
         cases = ((freeze(builder, hashed, probes), builder) for builder in builders)
-        longest, builder = max(cases, key=lambda each: each[0].request.length)
+        longest, builder = max(cases, key=lambda pair: pair[0].request.length)
         if not self._search:
             return longest
         return longest_of(builder, map(builder.draw.items.__getitem__, items))
@@ -122,7 +128,9 @@ class _Planner:
         self, draws: dict[PartKey, Draw], builders: list[CaseBuilder], items: list[RowId]
     ) -> None:
         """Try the cells that freezing didn't, before any score or call has been paid for."""
-        tokens = {x.condition.name: x.condition.context_tokens[1] for x in builders}
+        tokens = {
+            builder.condition.name: builder.condition.context_tokens[1] for builder in builders
+        }
         if self._search and self._study.items.overlong != "drop":
             refuse_unaskable(builders, items, tokens)
         if not (reserved := list(builders[0].draw.reserved)):
@@ -174,19 +182,19 @@ class _Planner:
             refuse_worked_labels(self._dataset, draws[None, None])
         if self._confirmation:
             draws = {
-                part: replace(each, items=each.reserved, reserved={}, probes=[])
-                for part, each in draws.items()
+                part: replace(draw, items=draw.reserved, reserved={}, probes=[])
+                for part, draw in draws.items()
             }
         if self._search:
-            draws = {part: replace(each, probes=[]) for part, each in draws.items()}
+            draws = {part: replace(draw, probes=[]) for part, draw in draws.items()}
         self._refuse_special_tokens(draws)
         return draws
 
     def _refuse_special_tokens(self, draws: dict[PartKey, Draw]) -> None:
         if self._encoder.tokenizer and not self._study.prompt.allow_special_tokens:
-            for (_, criterion), each in draws.items():
+            for (_, criterion), drawn in draws.items():
                 style = self._style_for(criterion, self._style)
-                refuse_special_tokens(self._dataset, self._encoder.tokenizer, each, style.rubric)
+                refuse_special_tokens(self._dataset, self._encoder.tokenizer, drawn, style.rubric)
 
     def _style_for(self, criterion: str | None, style: PromptStyle) -> PromptStyle:
         return self._rubric.style(style, criterion) if self._rubric and criterion else style
@@ -199,13 +207,16 @@ class _Planner:
 
     def _builders(self, draws: dict[PartKey, Draw], items: list[RowId]) -> list[CaseBuilder]:
         by_part = (self._of_part(part, draws[part], items) for part in draws)
-        return [builder for own in by_part for builder in self._confirmed(own)]
+        return [builder for builders in by_part for builder in self._confirmed(builders)]
 
     def _confirmed(self, builders: list[CaseBuilder]) -> list[CaseBuilder]:
         """A judge's confirmation names configurations, which each judge and criterion has."""
         if not self._confirmation:
             return builders
-        named, use = {each.condition.candidate: each for each in builders}, self._confirmation
+        named, use = (
+            {builder.condition.candidate: builder for builder in builders},
+            self._confirmation,
+        )
         wanted = dict.fromkeys(filter(None, [use.baseline, use.choice, use.zero_shot]))
         for name in wanted:
             if name not in named:
@@ -215,16 +226,18 @@ class _Planner:
     def _of_part(self, part: PartKey, drawn: Draw, items: list[RowId]) -> list[CaseBuilder]:
         study, rubric, dataset = self._study, self._rubric, self._dataset
         sets = [
-            replace(each, by_item={item: each.by_item[item] for item in items})
-            if each.by_item
-            else each
-            for each in drawn.sets
+            replace(example_set, by_item={item: example_set.by_item[item] for item in items})
+            if example_set.by_item
+            else example_set
+            for example_set in drawn.sets
         ]
         builders = []
         for condition, varied in cross(study, drawn.profile, sets, self._style):
             style = self._style_for(part[1], varied)
             if (rubric or self._choices) and not (study.examples.per_item or dataset.group):
-                condition.labels = [drawn.examples[None, x].label or 0 for x in condition.examples]
+                condition.labels = [
+                    drawn.examples[None, example].label or 0 for example in condition.examples
+                ]
             named = rubric.named(condition, part) if rubric else condition
             builders.append(CaseBuilder(named, style, drawn, dataset.task, self._encoder))
         return builders
@@ -244,8 +257,12 @@ class _Planner:
 
     def _contrasts(self, conditions: list[Condition]) -> list[tuple[str, str]]:
         if use := self._confirmation:
-            choice = next(each for each in conditions if each.candidate == use.choice)
-            return [(each.name, choice.name) for each in conditions if each is not choice]
+            choice = next(
+                condition for condition in conditions if condition.candidate == use.choice
+            )
+            return [
+                (condition.name, choice.name) for condition in conditions if condition is not choice
+            ]
         return [] if self._search else contrasts(conditions)
 
     def _plan(
@@ -257,8 +274,8 @@ class _Planner:
         probes: list[Item],
     ) -> Plan:
         conditions = [builder.condition for builder in builders]
-        by_part = groupby(conditions, lambda each: (each.judge, each.criterion))
-        pairs = [pair for _, own in by_part for pair in self._contrasts(list(own))]
+        by_part = groupby(conditions, lambda condition: (condition.judge, condition.criterion))
+        pairs = [pair for _, of_part in by_part for pair in self._contrasts(list(of_part))]
         return Plan(
             study=self._study,
             tokenization=self._encoder.tokenization,
@@ -274,7 +291,9 @@ class _Planner:
             search=self._search,
             option_counts=self._option_counts(drawn, items),
             factors=[
-                x.name for x in FACTORS if x.arranges_examples or x.name in conditions[0].levels
+                factor.name
+                for factor in FACTORS
+                if factor.arranges_examples or factor.name in conditions[0].levels
             ],
             layouts=_number_layouts(builders),
             conditions=conditions,

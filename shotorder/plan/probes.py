@@ -18,8 +18,8 @@ _MARK = "\ue000"
 
 def _filled(value: Any, filler: str) -> Any:
     if isinstance(value, dict):
-        return {key: _filled(each, filler) for key, each in value.items()}
-    return [_filled(each, filler) for each in value] if isinstance(value, list) else filler
+        return {key: _filled(inner, filler) for key, inner in value.items()}
+    return [_filled(inner, filler) for inner in value] if isinstance(value, list) else filler
 
 
 def probe(name: str, question: str, like: Item, row: Row | None = None) -> Item:

@@ -50,11 +50,11 @@ class Screen:
         return False
 
     def shortage(
-        self, what: str, found: int, needed: int, keys: str = "examples.sets or examples.shots"
+        self, what: str, usable: int, needed: int, keys: str = "examples.sets or examples.shots"
     ) -> InputError:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._skipped.items())
         return ShortageError(
-            f"The pool has {found} usable rows{what}, and the study needs {needed}"
+            f"The pool has {usable} usable rows{what}, and the study needs {needed}"
             + (f" (skipped: {reasons})" if reasons else "")
             + f".\nLower {keys}, or add rows to the pool."
         )
@@ -76,9 +76,9 @@ def quotas(classes: Sequence[str], sets: int, shots: int) -> list[Counter[int]]:
         if shots > 1:
             steps = [(2 * n * (size - 1) + shots - 1) // (2 * (shots - 1)) for n in range(shots)]
         return [Counter(levels[step] for step in steps)] * sets
-    each, extra = divmod(shots, size)
+    per_class, extra = divmod(shots, size)
     return [
-        Counter(list(range(size)) * each + [(number * extra + n) % size for n in range(extra)])
+        Counter(list(range(size)) * per_class + [(number * extra + n) % size for n in range(extra)])
         for number in range(sets)
     ]
 
@@ -87,21 +87,23 @@ def balanced(candidates: Candidates, screen: Screen, sets: int, shots: int) -> l
     classes, class_of = candidates.classes()
     wanted = quotas(classes, sets, shots)
     needed: Counter[int] = sum(wanted, Counter())
-    found: dict[int, deque[int]] = defaultdict(deque)
+    by_class: dict[int, deque[int]] = defaultdict(deque)
     missing = sets * shots
     for index in candidates.walk:
         label = class_of(index)
-        if label is not None and len(found[label]) < needed[label] and screen.take(index):
-            found[label].append(index)
+        if label is not None and len(by_class[label]) < needed[label] and screen.take(index):
+            by_class[label].append(index)
             missing -= 1
             if not missing:
                 break
     for label, count in sorted(needed.items()):
-        if len(found[label]) < count:
-            raise screen.shortage(f" of class {brief(classes[label])}", len(found[label]), count)
+        if len(by_class[label]) < count:
+            raise screen.shortage(f" of class {brief(classes[label])}", len(by_class[label]), count)
     drawn = []
     for quota in wanted:
-        hands = [[found[label].popleft() for _ in range(quota[label])] for label in sorted(quota)]
+        hands = [
+            [by_class[label].popleft() for _ in range(quota[label])] for label in sorted(quota)
+        ]
         drawn.append([index for turn in zip_longest(*hands) for index in turn if index is not None])
     return drawn
 

@@ -89,24 +89,24 @@ def _swapped(given: dict[int, str], names: list[str]) -> int | None:
 
 def data_warnings(dataset: Dataset, splits: list[Rows], items: list[Item]) -> list[str]:
     """A sentence or two for each kind of doubt. `items` are those that will be scored."""
-    found = [warning for rows in splits for warning in rows.table.warnings]
+    warnings = [warning for rows in splits for warning in rows.table.warnings]
     for rows in splits:
-        found += _skipped(rows)
+        warnings += _skipped(rows)
     if not dataset.task:
-        found += _shown_cells(dataset, splits)
+        warnings += _shown_cells(dataset, splits)
     if dataset.group:
-        found += _group_average(dataset.group)
+        warnings += _group_average(dataset.group)
     if dataset.study.is_free_text and not dataset.task:
-        found += _written_labels(dataset, splits)
+        warnings += _written_labels(dataset, splits)
     if not (dataset.task or dataset.judge):
-        found += _check_class_names(splits)
-        found += _merged_codes(dataset, splits)
-    return [*found, *_repeats(dataset, items)]
+        warnings += _check_class_names(splits)
+        warnings += _merged_codes(dataset, splits)
+    return [*warnings, *_repeats(dataset, items)]
 
 
 def _group_average(group: TaskGroup) -> Iterator[str]:
     metrics = as_list(group.config.get("aggregate_metric_list") or [])
-    if not all(each.get("weight_by_size", True) for each in metrics):
+    if not all(metric.get("weight_by_size", True) for metric in metrics):
         yield (
             f"lm-eval gives each task of {group.name} the same weight. Here each item has the "
             "same weight, so the two accuracies can differ."
@@ -116,11 +116,13 @@ def _group_average(group: TaskGroup) -> Iterator[str]:
 def _skipped(rows: Rows) -> Iterator[str]:
     if not rows.skipped:
         return
-    places: dict[str, list[str]] = {}
-    for place, problem in rows.skipped:
-        places.setdefault(problem, []).append(place)
-    ranked = sorted(places.items(), key=lambda each: -len(each[1]))
-    reasons = [f"{len(own):,} like {own[0]}: {why.rstrip('.')}" for why, own in ranked]
+    locations: dict[str, list[str]] = {}
+    for location, problem in rows.skipped:
+        locations.setdefault(problem, []).append(location)
+    ranked = sorted(locations.items(), key=lambda entry: -len(entry[1]))
+    reasons = [
+        f"{len(rows_like):,} like {rows_like[0]}: {why.rstrip('.')}" for why, rows_like in ranked
+    ]
     if len(reasons) > _MOST_REASONS:
         reasons = [*reasons[:_MOST_REASONS], "and others"]
     total = len(rows) + len(rows.skipped)
@@ -134,19 +136,19 @@ def _counts(
     splits: list[Rows], columns: Iterable[str], test: Callable[[Any], bool], share: float = 0
 ) -> str:
     """How many cells of each column pass `test`, in the splits where over `share` of them do."""
-    found = []
+    counts = []
     for column in columns:
-        count, places = 0, []
+        count, locations = 0, []
         for rows in splits:
             table = rows.table
-            own = [n for n, row in enumerate(table.rows) if column in row and test(row[column])]
-            if len(own) > share * len(rows):
-                count += len(own)
-                places.append(table.where(own[0]))
+            indices = [n for n, row in enumerate(table.rows) if column in row and test(row[column])]
+            if len(indices) > share * len(rows):
+                count += len(indices)
+                locations.append(table.where(indices[0]))
         if count:
             total = sum(map(len, splits))
-            found.append(f"{count:,} of {total:,} in {brief(column)} (first: {places[0]})")
-    return "; ".join(found)
+            counts.append(f"{count:,} of {total:,} in {brief(column)} (first: {locations[0]})")
+    return "; ".join(counts)
 
 
 def _is_empty(cell: Any) -> bool:
@@ -192,11 +194,11 @@ def _merged_codes(dataset: Dataset, splits: list[Rows]) -> Iterator[str]:
     if not isinstance(given, dict | list):
         return
     labels = {str(dataset.label.read(row)) for rows in splits for row in rows.table.rows}
-    codes, named = {code_of(each) for each in labels}, {code_of(each) for each in given}
+    codes, named = {code_of(label) for label in labels}, {code_of(choice) for choice in given}
     values = Counter(map(folded, codes))
     for code in sorted(codes - named):
         if values[folded(code)] > 1:
-            alike = sorted(each for each in codes if folded(each) == folded(code))
+            alike = sorted(other for other in codes if folded(other) == folded(code))
             yield (
                 f"The labels {brief(alike)} are read as one number. If they are separate classes, "
                 "give each its own answer in prompt.choices."
@@ -229,17 +231,19 @@ def _written_labels(dataset: Dataset, splits: list[Rows]) -> Iterator[str]:
 
 def _repeats(dataset: Dataset, items: list[Item]) -> Iterator[str]:
     has_choices = not dataset.study.is_free_text
-    asked = [(normalised(x.question), x.choices if has_choices else ()) for x in items]
+    asked = [(normalised(item.question), item.choices if has_choices else ()) for item in items]
     counts = Counter(asked)
     if repeats := len(items) - len(counts):
         text, _ = counts.most_common(1)[0]
-        ids = [x.id for x, own in zip(items, asked, strict=True) if own == text]
+        ids = [item.id for item, question in zip(items, asked, strict=True) if question == text]
         yield (
             f"{repeats:,} of the {len(items):,} items repeat another one's text, as "
             f"{brief(ids[1])} does {brief(ids[0])}'s. Each counts as an item, so intervals are "
             "too narrow; remove the repeats."
         )
-    twice = [x.id for x in items if has_choices and len(set(x.choices)) < len(x.choices)]
+    twice = [
+        item.id for item in items if has_choices and len(set(item.choices)) < len(item.choices)
+    ]
     if twice:
         yield (
             f"{len(twice):,} of the {len(items):,} items list a choice twice, such as "
@@ -258,7 +262,7 @@ def vary_warnings(dataset: Dataset, drawn: Draw) -> Iterator[str]:
             "columns doesn't change the answer, write swap: {columns: [...], answers: []}."
         )
     if vary.option_order and not study.judge:
-        found = [
+        phrases = [
             match[0]
             for item in drawn.items.values()
             if (
@@ -267,10 +271,10 @@ def vary_warnings(dataset: Dataset, drawn: Draw) -> Iterator[str]:
                 )
             )
         ]
-        if found:
+        if phrases:
             yield (
-                f"{len(found):,} of {len(drawn.items):,} items name options by their place, as in "
-                f"{brief(found[0])}. Another order changes what those mean."
+                f"{len(phrases):,} of {len(drawn.items):,} items name options by their place, "
+                f"as in {brief(phrases[0])}. Another order changes what those mean."
             )
 
 
@@ -279,10 +283,12 @@ def _fixed_words(study: StudyConfig, vary: Vary, levels: dict[str, list[str]]) -
     prompt = study.prompt
     texts = [prompt.instruction, prompt.template, study.judge and study.judge.guidelines]
     texts += [*(vary.instruction or {}).values(), *(vary.template or {}).values()]
-    texts += [each.content for each in prompt.messages or [] if isinstance(each, Message)]
+    texts += [message.content for message in prompt.messages or [] if isinstance(message, Message)]
     for name, words in levels.items():
-        patterns = [re.compile(rf"(?<!\w){re.escape(x)}(?!\w)", re.IGNORECASE) for x in words]
-        if len(levels) > 1 and any(all(x.search(text) for x in patterns) for text in texts if text):
+        patterns = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE) for word in words]
+        if len(levels) > 1 and any(
+            all(pattern.search(text) for pattern in patterns) for text in texts if text
+        ):
             yield (
                 f"The prompt's own text lists the words of vary.choices.{name}, and will do so at "
                 "the other levels too. That favours this level."
@@ -320,11 +326,15 @@ def reading_warnings(
             )
     if not study.has_custom_reply_form:
         return
-    for builder in {each.condition.criterion: each for each in reversed(builders)}.values():
+    for builder in {
+        builder.condition.criterion: builder for builder in reversed(builders)
+    }.values():
         drawn = list(builder.draw.examples.values())[:_MOST_TRIED]
         renderer = Renderer(builder.style, task=builder.task)
         examples = list(map(renderer.render_example, drawn))
-        misread = [x for x in examples if not _reads_back(dataset, reader, builder, x)]
+        misread = [
+            example for example in examples if not _reads_back(dataset, reader, builder, example)
+        ]
         if misread:
             yield (
                 f"The replies of {len(misread):,} of {len(examples):,} examples wouldn't be read "

@@ -90,20 +90,20 @@ def _of_task(layout: Layout, task: Task, row: Row, *, as_example: bool) -> RowCh
 
 def _find_options(question: str, letters: Sequence[str], data: Any) -> LetteredText:
     """`data` holds the options' texts somewhere, which tells where the last one ends."""
-    found: list[re.Match[str]] = []
+    leads: list[re.Match[str]] = []
     # From the end, since the stem may have a lettered list of its own.
-    for letter in (each.strip("()") for each in reversed(letters)):
+    for letter in (letter.strip("()") for letter in reversed(letters)):
         lead = re.compile(rf"(?<!\S)\({letter}\) *|^{letter}[.):] *", re.MULTILINE)
-        matches = list(lead.finditer(question, 0, found[0].start() if found else len(question)))
+        matches = list(lead.finditer(question, 0, leads[0].start() if leads else len(question)))
         if not matches:
             raise InputError(f"the task's text has no option {letter} to move or to mark anew")
-        found.insert(0, matches[-1])
-    ends = [each.start() for each in found[1:]]
-    stretches = [question[lead.end() : end] for lead, end in zip(found, ends, strict=False)]
-    rest = question[found[-1].end() :]
-    texts = [*(each.rstrip() for each in stretches), _last_option(rest, data)]
-    gaps = [each[len(text) :] for each, text in zip([*stretches, rest], texts, strict=True)]
-    return LetteredText(question[: found[0].start()], [each[0] for each in found], texts, gaps)
+        leads.insert(0, matches[-1])
+    ends = [match.start() for match in leads[1:]]
+    stretches = [question[lead.end() : end] for lead, end in zip(leads, ends, strict=False)]
+    rest = question[leads[-1].end() :]
+    texts = [*(stretche.rstrip() for stretche in stretches), _last_option(rest, data)]
+    gaps = [stretch[len(text) :] for stretch, text in zip([*stretches, rest], texts, strict=True)]
+    return LetteredText(question[: leads[0].start()], [match[0] for match in leads], texts, gaps)
 
 
 def _last_option(rest: str, data: Any) -> str:
@@ -117,5 +117,5 @@ def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value.strip()
     elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)

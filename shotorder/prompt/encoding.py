@@ -127,7 +127,7 @@ def _chat_choices(
             "let the model write: generation: {max_tokens: 2000}."
         )
     context, space = tokenizer.chat_form.split(text)
-    return context, tuple(space + tokenizer.chat_form.written(each) for each in answers)
+    return context, tuple(space + tokenizer.chat_form.written(answer) for answer in answers)
 
 
 def _chat_text(tokenizer: Tokenizer, messages: Messages) -> str:

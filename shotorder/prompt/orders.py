@@ -83,13 +83,13 @@ def expand(design: str | int | tuple[int, ...], length: int, seed: int | str) ->
 
 
 def _sampled(number: int, length: int, seed: int | str) -> list[Permutation]:
-    found = {tuple(range(length)): None}
+    orders = {tuple(range(length)): None}
     draws = count()
-    while len(found) < number:
+    while len(orders) < number:
         draw = f"{seed}:{next(draws)}"
         ranks = [hash_rank(draw, position) for position in range(length)]
-        found[tuple(sorted(range(length), key=ranks.__getitem__))] = None
-    return list(found)
+        orders[tuple(sorted(range(length), key=ranks.__getitem__))] = None
+    return list(orders)
 
 
 def _williams(length: int) -> list[Permutation]:

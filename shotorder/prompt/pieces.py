@@ -48,8 +48,8 @@ class TokenCuts:
         """The first cut at `start` or later."""
         if not self._backend:
             return None
-        places = (found.start() for found in _PLACE.finditer(text, start))
-        return next((at for at in places if self._is_between(text[at - 1 : at + 1])), None)
+        positions = (match.start() for match in _PLACE.finditer(text, start))
+        return next((at for at in positions if self._is_between(text[at - 1 : at + 1])), None)
 
     def ending(self, context: str, continuation: str) -> str:
         """An end of `context` to which `continuation` adds the tokens that it adds to all of it."""
@@ -97,13 +97,13 @@ class TokenCuts:
     @cached_property
     def _added(self) -> list[str]:
         tokens = self._backend.get_added_tokens_decoder().values()
-        normalized = [self._normalized(each.content) for each in tokens if each.normalized]
-        return [each.content for each in tokens] + normalized
+        normalized = [self._normalized(token.content) for token in tokens if token.normalized]
+        return [token.content for token in tokens] + normalized
 
     @cached_property
     def _added_ends(self) -> set[str]:
         """What follows an added token starts a text of its own, or loses its space to it."""
-        return {each[-1:] for each in self._added}
+        return {token[-1:] for token in self._added}
 
     @cached_property
     def _added_text(self) -> str:
@@ -145,7 +145,7 @@ def _steps(part: Any) -> list[dict[str, Any]]:
         if step["type"] != "Sequence":
             return [step]
         inner = step.get("normalizers") or step.get("pretokenizers") or []
-        return [found for each in inner for found in spread(each)]
+        return [part for member in inner for part in spread(member)]
 
     try:
         return spread(json.loads(part.__getstate__())) if part else []

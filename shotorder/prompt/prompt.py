@@ -47,7 +47,7 @@ class Prompt:
 class Candidate:
     """Context and continuation as one sequence, of which the last `scored` tokens count.
 
-    It is `stem` and then `suffix`. The choices of a prompt share one stem, and none of it is scored.
+    It is `stem` and then `suffix`. A prompt's choices share one stem, and none of it is scored.
     """
 
     suffix: Tokens
@@ -90,17 +90,19 @@ class Request:
 
     @property
     def context_tokens(self) -> int:
-        return max((each.length - each.scored for each in self.candidates), default=0)
+        return max(
+            (candidate.length - candidate.scored for candidate in self.candidates), default=0
+        )
 
     @property
     def length(self) -> int:
-        return max((each.length for each in self.candidates), default=0)
+        return max((candidate.length for candidate in self.candidates), default=0)
 
     @property
     def held_tokens(self) -> int:
         """How many it keeps in memory."""
-        stems = {id(each.stem): len(each.stem) for each in self.candidates}
-        return sum(stems.values()) + sum(len(each.suffix) for each in self.candidates)
+        stems = {id(candidate.stem): len(candidate.stem) for candidate in self.candidates}
+        return sum(stems.values()) + sum(len(candidate.suffix) for candidate in self.candidates)
 
     def private(self) -> dict[str, Any]:
         """Its line in the private folder."""

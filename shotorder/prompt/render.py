@@ -155,7 +155,11 @@ class Renderer:
         if node is None:
             return ()
         texts = tuple(self._text(node, _Scope({}, {"answer": answer})) for answer in answers)
-        return tuple(x + ending for x in texts) if ending and one_starts_another(texts) else texts
+        return (
+            tuple(text + ending for text in texts)
+            if ending and one_starts_another(texts)
+            else texts
+        )
 
     def _messages(self, item: _Scope) -> Messages:
         messages = []
@@ -178,7 +182,10 @@ class Renderer:
                 return node.separator.join(filter(None, [self._text(x, scope) for x in node.join]))
             case EachExample():
                 if id(node) not in self._blocks:
-                    texts = [self._text(node.each_example, _scope_of(x)) for x in self.examples]
+                    texts = [
+                        self._text(node.each_example, _scope_of(example))
+                        for example in self.examples
+                    ]
                     self._blocks[id(node)] = node.separator.join(texts)
                 return self._blocks[id(node)]
             case Field():
@@ -195,7 +202,9 @@ def _scope_of(example: ExampleRow) -> _Scope:
 def _arranged(row: Row, columns: Sequence[str], order: Order) -> Row:
     if len(columns) == 1:
         return row | {columns[0]: order.arranged(entries_of(row, columns[0]))}
-    return row | dict(zip(columns, order.arranged([row[x] for x in columns]), strict=True))
+    return row | dict(
+        zip(columns, order.arranged([row[column] for column in columns]), strict=True)
+    )
 
 
 def _relettered(text: LetteredText, marks: Sequence[str], options: Sequence[str]) -> str:

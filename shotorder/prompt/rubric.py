@@ -43,7 +43,9 @@ class Rubric:
         self.is_one_call = self.judge.calls == "all-in-one"
         # Without our text, the judge has heard of no option's number and no way to abstain.
         self.is_shown = self._study.prompt.shows_rubric
-        self.criteria = {each.name: self._choices(each) for each in self.judge.criteria}
+        self.criteria = {
+            criterion.name: self._choices(criterion) for criterion in self.judge.criteria
+        }
 
     def graded_with(self, name: str) -> list[Choices]:
         """The criteria that share a prompt with this one, itself included."""
@@ -51,27 +53,31 @@ class Rubric:
 
     def as_asked(self, name: str, said: Mapping[str, int]) -> list[Choices]:
         """`graded_with`, where a condition has `said` for what a reply may call the grades."""
-        own = self.criteria[name]
-        asked = replace(own, said=dict(said or own.said))
-        return [asked if each is own else each for each in self.graded_with(name)]
+        choices = self.criteria[name]
+        asked = replace(choices, said=dict(said or choices.said))
+        return [asked if other is choices else other for other in self.graded_with(name)]
 
     def style(self, base: PromptStyle, name: str) -> PromptStyle:
         """`base` with the rubric and choices of the criterion `name`, in its words and order."""
-        own, together = self.criteria[name], self.graded_with(name)
+        choices, together = self.criteria[name], self.graded_with(name)
         order = base.orders.get(OPTION_ORDER)
         if base.label_words or order:
-            own = self._choices(own.criterion, base.label_words, order)
+            choices = self._choices(choices.criterion, base.label_words, order)
             # The examples share the rubric, so they are answered as it now says.
-            base, together = replace(base, label_words=own.answers), [own]
+            base, together = replace(base, label_words=choices.answers), [choices]
         closing = self._words.all_grades if self.is_one_call else self._words.one_grade
         # Not for an `extract` alone: a reply can be read anew only if its prompt stays the same.
         if base.reply or base.messages:
             closing = None
-        parts = [self.judge.guidelines, *(each.text for each in together), closing]
+        parts = [self.judge.guidelines, *(choices.text for choices in together), closing]
         text = "\n\n".join(filter(None, parts))
-        spellings = tuple(own.said.items())
+        spellings = tuple(choices.said.items())
         return replace(
-            base, rubric=text, choices=own.answers, grade_names=own.names, spellings=spellings
+            base,
+            rubric=text,
+            choices=choices.answers,
+            grade_names=choices.names,
+            spellings=spellings,
         )
 
     def named(self, condition: Condition, part: PartKey) -> Condition:
@@ -111,7 +117,7 @@ class Rubric:
         if may_abstain:
             names, values = [*names, wording.VERDICTS[2]], [*values, None]
             spellings.append(wording.SPELLINGS[2])
-        labels = {label: n for n, own in enumerate(spellings) for label in own}
+        labels = {label: n for n, of_choice in enumerate(spellings) for label in of_choice}
         names = _renamed(names, values, words)
         listed = order.arranged(names) if order else names
         text = f"{head}\n{wording.CHOOSE.format(answers=', '.join(listed))}"
@@ -125,7 +131,10 @@ class Rubric:
     def _options(
         self, criterion: Criterion, head: str, words: Sequence[str], order: Order | None
     ) -> Choices:
-        options = [(x.label, None if x.na else x.value) for x in criterion.options or []]
+        options = [
+            (option.label, None if option.na else option.value)
+            for option in criterion.options or []
+        ]
         labels = {label: n for n, (label, _) in enumerate(options)}
         may_abstain = (
             self.is_shown if criterion.not_applicable is None else criterion.not_applicable
@@ -175,6 +184,6 @@ def _renamed(names: list[str], values: Sequence[float | None], words: Sequence[s
 def _levels(scale: Scale) -> list[str]:
     """With one number of decimals, so that 4.0 and 4.5 are equally long."""
     low, step = Decimal(repr(scale.min)), Decimal(repr(scale.step))
-    decimals = max(0, *(-int(each.normalize().as_tuple().exponent) for each in (low, step)))
+    decimals = max(0, *(-int(number.normalize().as_tuple().exponent) for number in (low, step)))
     steps = round((scale.max - scale.min) / scale.step)
     return [f"{low + n * step:.{decimals}f}" for n in range(steps + 1)]

@@ -54,11 +54,11 @@ def chat_form(apply: Callable[[Messages, bool], str]) -> ChatForm:
     question = ("user", _USER)
     prompt = written(question).partition(_USER)[2]
     turn, padded = (written(question, ("assistant", x)) for x in (_ANSWER, f" {_ANSWER} "))
-    before, found, closing = turn.partition(_USER)[2].partition(_ANSWER)
+    before, answer, closing = turn.partition(_USER)[2].partition(_ANSWER)
     return ChatForm(
         has_system_role=_SYSTEM in written(("system", _SYSTEM), question),
-        lead=before[len(prompt) :] if found and before.startswith(prompt) else "",
-        trims_answers=bool(found) and turn == padded,
+        lead=before[len(prompt) :] if answer and before.startswith(prompt) else "",
+        trims_answers=bool(answer) and turn == padded,
         closing=closing,
     )
 
@@ -97,11 +97,13 @@ class Tokenizer:
         return list(text["input_ids"][: mask.index(0)])
 
     def _max_tokens(self, config: Any) -> int:
-        own = next(filter(None, (getattr(config, key, None) for key in _LENGTH_KEYS)), None)
+        model_limit = next(filter(None, (getattr(config, key, None) for key in _LENGTH_KEYS)), None)
         wanted = self._study.model.max_tokens
-        if wanted and own and wanted > own:
-            raise InputError(f"model.max_tokens is {wanted}, but the model's limit is {own}")
-        return wanted or own or limits.DEFAULT_MAX_TOKENS
+        if wanted and model_limit and wanted > model_limit:
+            raise InputError(
+                f"model.max_tokens is {wanted}, but the model's limit is {model_limit}"
+            )
+        return wanted or model_limit or limits.DEFAULT_MAX_TOKENS
 
     def apply_chat(self, messages: Messages, add_generation_prompt: bool = True) -> str:
         try:

@@ -11,7 +11,7 @@ from shotorder.store.results import Results
 
 
 def collapse_statements(analysis: Analysis) -> Iterator[Statement]:
-    names = [name for name, each in analysis.conditions.items() if each.collapsed]
+    names = [name for name, outcome in analysis.conditions.items() if outcome.collapsed]
     if names:
         listed = f" ({', '.join(names)})" if len(names) <= 4 else ""
         yield Statement(

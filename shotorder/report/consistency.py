@@ -79,8 +79,8 @@ class JudgeConfirmation:
             lead = f"On reserved items that are no longer held out (use {use.earlier_uses + 1})"
         form = "+z.2f" if self.scale_range else "+z.1%"
         delta, low, high = (
-            format(each * (self.scale_range or 1), form)
-            for each in (growth.delta, *growth.interval)
+            format(figure * (self.scale_range or 1), form)
+            for figure in (growth.delta, *growth.interval)
         )
         verdict = "that could be chance, so don't count on a gain"
         if growth.p < ALPHA:
@@ -146,12 +146,12 @@ class _PartSection:
 
 
 def effects(part: Assessment) -> Iterator[str]:
-    for each in part.example_set_analysis:
-        if each.bias_direction in ("LENIENCY", "SEVERITY"):
-            leaning = "lenient" if each.bias_direction == "LENIENCY" else "severe"
+    for analysis in part.example_set_analysis:
+        if analysis.bias_direction in ("LENIENCY", "SEVERITY"):
+            leaning = "lenient" if analysis.bias_direction == "LENIENCY" else "severe"
             yield (
-                f"Set {each.example_set_id} is {leaning}: "
-                f"{each.mean_score_shift_vs_baseline:+.2f} against {baseline_of(part)}."
+                f"Set {analysis.example_set_id} is {leaning}: "
+                f"{analysis.mean_score_shift_vs_baseline:+.2f} against {baseline_of(part)}."
             )
     if pair := part.example_set_difference:
         yield (
@@ -164,7 +164,7 @@ def effects(part: Assessment) -> Iterator[str]:
             yield "Scores follow the first example's grade (primacy)."
         if effect.recency_effect_detected:
             yield "Scores follow the last example's grade (recency)."
-    yield from (each.description for each in part.overfitting_signals or [])
+    yield from (signal.description for signal in part.overfitting_signals or [])
     if noise := part.noise:
         deviation = noise.standard_deviation
         size = "" if deviation is None else f" (standard deviation {deviation:.2f})"
@@ -178,8 +178,10 @@ def effects(part: Assessment) -> Iterator[str]:
 def all_effects(report: Report) -> list[str]:
     """Every part's effects under its name, and once only those that all parts have."""
     said = [(subject(part), list(effects(part))) for part in report.parts or [report]]
-    common = [sentence for sentence in said[0][1] if all(sentence in own for _, own in said)]
-    named = [f"{name}: {x}" for name, own in said for x in own if x not in common]
+    common = [
+        sentence for sentence in said[0][1] if all(sentence in sentences for _, sentences in said)
+    ]
+    named = [f"{name}: {x}" for name, sentences in said for x in sentences if x not in common]
     named += [f"All parts: {sentence}" if report.parts else sentence for sentence in common]
     return named
 
@@ -188,41 +190,51 @@ def _tables(part: Assessment, rule: Rule) -> dict[str, ReportTable]:
     advice, excluded = part.recommendations, part.excluded_configurations
     sets, orderings = part.example_set_analysis, part.ordering_effects
     items = sorted(
-        part.per_item_analysis, key=lambda x: (x.stability != "UNSTABLE", -(x.score_variance or 0))
+        part.per_item_analysis,
+        key=lambda item: (item.stability != "UNSTABLE", -(item.score_variance or 0)),
     )
     of_advice: Columns = {
-        "priority": (str, [x.priority for x in advice]),
-        "advice": (str, [x.description for x in advice]),
-        "why": (str, [x.rationale for x in advice]),
+        "priority": (str, [recommendation.priority for recommendation in advice]),
+        "advice": (str, [recommendation.description for recommendation in advice]),
+        "why": (str, [recommendation.rationale for recommendation in advice]),
     }
     of_excluded: Columns = {
-        "configuration": (str, [x.example_config_id for x in excluded]),
-        "completed": (count, [x.completed for x in excluded]),
-        "why": (str, [x.reason for x in excluded]),
+        "configuration": (str, [exclusion.example_config_id for exclusion in excluded]),
+        "completed": (count, [exclusion.completed for exclusion in excluded]),
+        "why": (str, [exclusion.reason for exclusion in excluded]),
     }
     of_sets: Columns = {
-        "set": (str, [x.example_set_id for x in sets]),
-        "shift": (decimal, [x.mean_score_shift_vs_baseline for x in sets]),
-        "Holm p": (p_value, [x.p_holm for x in sets]),
-        "bias": (str, [x.bias_direction for x in sets]),
-        "items shifted": (count, [x.items_with_shift_count for x in sets]),
-        "against the pool": (str, [x.representativeness_flag for x in sets]),
+        "set": (str, [analysis.example_set_id for analysis in sets]),
+        "shift": (decimal, [analysis.mean_score_shift_vs_baseline for analysis in sets]),
+        "Holm p": (p_value, [analysis.p_holm for analysis in sets]),
+        "bias": (str, [analysis.bias_direction for analysis in sets]),
+        "items shifted": (count, [analysis.items_with_shift_count for analysis in sets]),
+        "against the pool": (str, [analysis.representativeness_flag for analysis in sets]),
     }
     of_orderings: Columns = {
-        "ordering": (str, [x.ordering_id for x in orderings]),
-        "shift, as a share of the scale": (percent, [x.position_bias_magnitude for x in orderings]),
-        "items moved": (count, [len(x.affected_item_positions) for x in orderings]),
-        "primacy": (str, [x.primacy_effect_detected for x in orderings]),
-        "recency": (str, [x.recency_effect_detected for x in orderings]),
+        "ordering": (str, [ordering.ordering_id for ordering in orderings]),
+        "shift, as a share of the scale": (
+            percent,
+            [ordering.position_bias_magnitude for ordering in orderings],
+        ),
+        "items moved": (count, [len(ordering.affected_item_positions) for ordering in orderings]),
+        "primacy": (str, [ordering.primacy_effect_detected for ordering in orderings]),
+        "recency": (str, [ordering.recency_effect_detected for ordering in orderings]),
     }
     of_items: Columns = {
-        "item": (str, [x.item_id for x in items]),
-        "lowest": ("{:g}".format, [x.score_range.min if x.score_range else None for x in items]),
-        "highest": ("{:g}".format, [x.score_range.max if x.score_range else None for x in items]),
-        "stability": (str, [x.stability for x in items]),
-        "to the set": (str, [x.example_set_sensitivity for x in items]),
-        "to the order": (str, [x.ordering_sensitivity for x in items]),
-        "flips to cannot assess": (str, [x.cannot_assess_flip for x in items]),
+        "item": (str, [item.item_id for item in items]),
+        "lowest": (
+            "{:g}".format,
+            [item.score_range.min if item.score_range else None for item in items],
+        ),
+        "highest": (
+            "{:g}".format,
+            [item.score_range.max if item.score_range else None for item in items],
+        ),
+        "stability": (str, [item.stability for item in items]),
+        "to the set": (str, [item.example_set_sensitivity for item in items]),
+        "to the order": (str, [item.ordering_sensitivity for item in items]),
+        "flips to cannot assess": (str, [item.cannot_assess_flip for item in items]),
     }
     baseline = f"Baseline: {' and '.join(part.baseline) or 'none'}."
     fitted = "Primacy and recency are fitted over all orderings together."
@@ -237,19 +249,19 @@ def _tables(part: Assessment, rule: Rule) -> dict[str, ReportTable]:
 
 
 def _section(
-    part: Assessment, scores: Scores, found: JudgeFactors, rule: Rule, is_drawn: bool
+    part: Assessment, scores: Scores, judge_factors: JudgeFactors, rule: Rule, is_drawn: bool
 ) -> _PartSection:
-    varied = found.factor_effects, found.position_bias
+    varied = judge_factors.factor_effects, judge_factors.position_bias
     return _PartSection(
         name=subject(part),
         effects=list(effects(part)),
         pictures=dict(
             chain(factor_pictures(*varied), figures.judge_pictures(scores)) if is_drawn else ()
         ),
-        tables={name: x for name, x in factor_tables(*varied).items() if x.rows}
+        tables={name: table for name, table in factor_tables(*varied).items() if table.rows}
         | _tables(part, rule),
         unavailable=part.unavailable,
-        factors=found.sentences,
+        factors=judge_factors.sentences,
     )
 
 
@@ -267,7 +279,9 @@ def _sections(
         yield Section("For a person to review", [Bullets(report.review)])
     for part, paragraphs in zip(parts, said, strict=True):
         blocks: list[Block] = [*(paragraphs if report.parts else []), *part.pictures.values()]
-        blocks += [Folded(x) if name == "items" else x for name, x in part.tables.items()]
+        blocks += [
+            Folded(table) if name == "items" else table for name, table in part.tables.items()
+        ]
         blocks += [aside(f"`{field}` is null. {why}") for field, why in part.unavailable.items()]
         yield Section(part.name or "Scores", blocks)
     if explanation := report.explanation:
@@ -275,7 +289,9 @@ def _sections(
             f"{explanation.model} wrote these from the judge's rationales. They are unchecked, and "
             f"changed no figure or verdict. {explanation.failure or ''}"
         )
-        causes = [f"{x.cause} ({', '.join(x.example_config_ids)})" for x in explanation.causes]
+        causes = [
+            f"{cause.cause} ({', '.join(cause.example_config_ids)})" for cause in explanation.causes
+        ]
         yield Section("Suggested causes (model-written)", [aside(note), Bullets(causes)])
 
 
@@ -297,7 +313,7 @@ def write_page(
             report.parts or [report], parts, chain(by_part, repeat(NO_FACTORS)), strict=False
         )
         shown = [
-            _section(*each, report.rule, is_drawn=n < _MOST_DRAWN) for n, each in enumerate(every)
+            _section(*entry, report.rule, is_drawn=n < _MOST_DRAWN) for n, entry in enumerate(every)
         ]
         subtitle = "Does this judge's score depend on its examples and their order?"
         page.write_page(
@@ -306,8 +322,8 @@ def write_page(
         if not export:
             return
         for n, section in enumerate(shown, 1):
-            pictures = {f"part-{n}-{name}": each for name, each in section.pictures.items()}
-            tables = {f"part-{n}-{name}": each for name, each in section.tables.items()}
+            pictures = {f"part-{n}-{name}": picture for name, picture in section.pictures.items()}
+            tables = {f"part-{n}-{name}": table for name, table in section.tables.items()}
             write_exports(path.parent, pictures, tables)
 
 
@@ -337,14 +353,19 @@ def write_judge_report(
     document = report.model_dump()
     if confirmations := list(_judge_confirmations(folder)):
         document["confirmations"] = as_document(confirmations)
-        findings = {"confirmed": [each.sentence for each in confirmations], **findings}
+        findings = {
+            "confirmed": [confirmation.sentence for confirmation in confirmations],
+            **findings,
+        }
     by_part = list(map(_judge_factors, read_parts(folder))) if plan.study.vary else []
-    for part, entry, found in zip(
+    for part, entry, judge_factors in zip(
         report.parts or [report], document["parts"] or [document], by_part, strict=False
     ):
-        entry.update(as_document(found))
+        entry.update(as_document(judge_factors))
         lead = f"{subject(part)}: " if report.parts else ""
-        findings.setdefault("factors", []).extend(lead + each for each in found.sentences)
+        findings.setdefault("factors", []).extend(
+            lead + sentence for sentence in judge_factors.sentences
+        )
     write_atomically(out / ANALYSIS, json_text(document | {"findings": findings}))
     origin, confirmed = provenance(folder), findings.get("confirmed", [])
     write_page(

@@ -39,23 +39,28 @@ def factor_statements(effects: Effects) -> Iterator[Statement]:
     """About the factor that moves accuracy more than order does, and the one that flips more."""
     order = effects.get("order")
     sds = {
-        name: each.accuracy_sd or 0
-        for name, each in effects.items()
-        if is_clear(each.p) or (name == "set" and each.gap and is_clear(each.gap.p))
+        name: factor_effect.accuracy_sd or 0
+        for name, factor_effect in effects.items()
+        if is_clear(factor_effect.p)
+        or (name == "set" and factor_effect.gap and is_clear(factor_effect.gap.p))
     }
     largest = max(sds, key=sds.__getitem__, default="order")
     if sds.get(largest, 0) > sds.get("order", 0):
         yield _matters(largest, effects[largest])
-    rivals = [(name, each) for name, each in effects.items() if name not in ("set", "order")]
-    for name, each in rivals[:1]:
-        if _is_beyond_noise(each) and not (order and order.flip_rate >= each.flip_rate):
+    rivals = [
+        (name, factor_effect)
+        for name, factor_effect in effects.items()
+        if name not in ("set", "order")
+    ]
+    for name, rival in rivals[:1]:
+        if _is_beyond_noise(rival) and not (order and order.flip_rate >= rival.flip_rate):
             fact = (
                 f"Between prompts that differ only in {factor_name(name)}, the prediction changed "
-                f"{percent(each.flip_rate)} of the time"
+                f"{percent(rival.flip_rate)} of the time"
             )
             advice = _ADVICE.get(name, "give the exact prompt with any result")
             rank = Rank.PREDICTIONS_CHANGED
-            yield Statement(rank, fact, advice, only_opens=True, size=each.flip_rate)
+            yield Statement(rank, fact, advice, only_opens=True, size=rival.flip_rate)
 
 
 def _is_beyond_noise(effect: FactorEffect) -> bool:
@@ -89,23 +94,29 @@ def _matters(factor: str, effect: FactorEffect) -> Statement:
 def ranking_sentences(effects: Effects) -> Iterator[str]:
     if not effects:
         return
-    moving = [name for name, each in effects.items() if is_clear(each.p)]
+    moving = [name for name, factor_effect in effects.items() if is_clear(factor_effect.p)]
     yield _ranking(effects, has_shares=len(effects) > 1 and bool(moving))
     if len(effects) > 1 and moving:
         yield f"Accuracy clearly varies with {listed(map(factor_name, moving))}."
-    elif len(effects) > 1 and any(each.p is not None for each in effects.values()):
+    elif len(effects) > 1 and any(
+        factor_effect.p is not None for factor_effect in effects.values()
+    ):
         yield "No factor's overall test shows a spread in accuracy to share out."
     finer = [
-        f"{factor_name(name)} ({p_clause(each.log_probability_p or 0)})"
-        for name, each in effects.items()
-        if is_clear(each.log_probability_p) and name not in moving
+        f"{factor_name(name)} ({p_clause(factor_effect.log_probability_p or 0)})"
+        for name, factor_effect in effects.items()
+        if is_clear(factor_effect.log_probability_p) and name not in moving
     ]
     if finer:
         yield (
             "The right answer's log-probability, which can show an effect with fewer items, "
             f"clearly varies with {listed(finer)}."
         )
-    if pooled := [factor_name(name) for name, each in effects.items() if each.includes_zero_shot]:
+    if pooled := [
+        factor_name(name)
+        for name, factor_effect in effects.items()
+        if factor_effect.includes_zero_shot
+    ]:
         yield (
             f"The figures for {listed(pooled)} take in the zero-shot prompts too; "
             "`zero_shot: false` leaves those out."
@@ -116,21 +127,21 @@ def ranking_sentences(effects: Effects) -> Iterator[str]:
 
 def _ranking(effects: Effects, has_shares: bool) -> str:
     entries: list[str] = []
-    for name, each in effects.items():
-        is_first, (low, high) = not entries, map(percent, each.flip_rate_interval)
-        entry = f"{factor_name(name)}, {percent(each.flip_rate)} ({low} to {high})"
+    for name, factor_effect in effects.items():
+        is_first, (low, high) = not entries, map(percent, factor_effect.flip_rate_interval)
+        entry = f"{factor_name(name)}, {percent(factor_effect.flip_rate)} ({low} to {high})"
         if is_first:
             entry = (
-                f"a change of {factor_name(name)} flips {percent(each.flip_rate)} of predictions "
-                f"(95% interval {low} to {high})"
+                f"a change of {factor_name(name)} flips {percent(factor_effect.flip_rate)} of "
+                f"predictions (95% interval {low} to {high})"
             )
-        if floor := each.noise_floor:
+        if floor := factor_effect.noise_floor:
             between = " between identical prompts" if is_first else ""
             entry += f", against {percent(floor.flip_rate)}{between}"
-        if has_shares and each.share is not None and each.share_interval:
+        if has_shares and factor_effect.share is not None and factor_effect.share_interval:
             spread = " of the spread in accuracy" if is_first else ""
             entry += ", with {:.0%}{} ({:.0%} to {:.0%})".format(
-                each.share, spread, *each.share_interval
+                factor_effect.share, spread, *factor_effect.share_interval
             )
         entries.append(entry)
     if len(entries) == 1:
@@ -176,7 +187,7 @@ def _lean(bias: PositionBias) -> str:
     names = list(bias.positions)[: 2 if is_swap else None]
     # The clearest gain, or with none the largest.
     name = max(names, key=lambda x: (bias.positions[x].lean.interval[0], -names.index(x)))
-    where, own = f"position {name}", bias.positions[name]
+    where, position = f"position {name}", bias.positions[name]
     if is_swap:
         where = f"the answer {name}, whichever response it stands for"
         if bias.names_places:
@@ -186,8 +197,9 @@ def _lean(bias: PositionBias) -> str:
         what = what if is_swap else "Answers don't clearly lean to any option's position"
         return f"{what} ({p_clause(bias.p)})"
     return (
-        f"{'Verdicts' if is_swap else 'Answers'} lean to {where}: it gets {percent(own.share)} of "
-        f"them, against {percent(own.fair_share)} if position didn't matter ({p_clause(bias.p)})"
+        f"{'Verdicts' if is_swap else 'Answers'} lean to {where}: it gets "
+        f"{percent(position.share)} of them, against {percent(position.fair_share)} if position "
+        f"didn't matter ({p_clause(bias.p)})"
     )
 
 

@@ -50,15 +50,15 @@ def factor_pictures(
 
 def _positions(factor: str, bias: PositionBias) -> Picture:
     rows = list(bias.positions.values())
-    has_labels = any(each.accuracy is not None for each in rows)
+    has_labels = any(position.accuracy is not None for position in rows)
     figure, panels = new_panels(2.6, 1 + has_labels)
-    for place, each in enumerate(rows):
-        panels[0].bar(place, each.share, 0.6, color=GOOD)
-        panels[0].vlines(place, *each.share_interval, colors="black", lw=1)
-        panels[0].hlines(each.fair_share, place - 0.4, place + 0.4, colors=BAD, lw=2)
-        if each.accuracy_interval:
-            panels[1].bar(place, each.accuracy, 0.6, color=GOOD)
-            panels[1].vlines(place, *each.accuracy_interval, colors="black", lw=1)
+    for place, entry in enumerate(rows):
+        panels[0].bar(place, entry.share, 0.6, color=GOOD)
+        panels[0].vlines(place, *entry.share_interval, colors="black", lw=1)
+        panels[0].hlines(entry.fair_share, place - 0.4, place + 0.4, colors=BAD, lw=2)
+        if entry.accuracy_interval:
+            panels[1].bar(place, entry.accuracy, 0.6, color=GOOD)
+            panels[1].vlines(place, *entry.accuracy_interval, colors="black", lw=1)
     names, step = [short(name, 16) for name in bias.positions], -(-len(rows) // _MOST_TICKS)
     for axes, label in zip(panels, ["share of answers", "accuracy"], strict=False):
         axes.set_xticks(range(0, len(rows), step), names[::step])
@@ -79,22 +79,34 @@ def _ranking(effects: dict[str, FactorEffect]) -> Picture:
     figure, panels = new_panels(1.1 + 0.3 * len(rows), 1 + has_shares, sharey=True)
     flips, spread = panels[0], panels[-1]
     keys = [Patch(color=GOOD, label="estimate"), legend_key("95% interval", "black")]
-    for place, each in enumerate(rows):
-        flips.barh(place, each.flip_rate, 0.6, color=GOOD)
-        flips.hlines(place, *each.flip_rate_interval, colors="black", lw=1)
-        if each.noise_floor:
-            flips.plot(each.noise_floor.flip_rate, place, "D", c=BAD, mec="white", clip_on=False)
+    for position, factor_effect in enumerate(rows):
+        flips.barh(position, factor_effect.flip_rate, 0.6, color=GOOD)
+        flips.hlines(position, *factor_effect.flip_rate_interval, colors="black", lw=1)
+        if factor_effect.noise_floor:
+            flips.plot(
+                factor_effect.noise_floor.flip_rate,
+                position,
+                "D",
+                c=BAD,
+                mec="white",
+                clip_on=False,
+            )
         if has_shares:
-            spread.barh(place, each.share, 0.6, color=GOOD if is_clear(each.p) else _FAINT)
-            spread.hlines(place, *each.share_interval or [], colors="black", lw=1)
-    if any(each.noise_floor for each in rows):
+            spread.barh(
+                position,
+                factor_effect.share,
+                0.6,
+                color=GOOD if is_clear(factor_effect.p) else _FAINT,
+            )
+            spread.hlines(position, *factor_effect.share_interval or [], colors="black", lw=1)
+    if any(factor_effect.noise_floor for factor_effect in rows):
         keys.append(legend_key("identical prompts", BAD, marker="D", ls=""))
     flips.set_yticks(range(len(rows)), list(map(factor_name, effects)))
     flips.set(ylim=(len(rows) - 0.5, -0.5), xlabel="flip rate: share of predictions that change")
     flips.set_xlim(0, min(1, 1.05 * flips.get_xlim()[1]))
     if has_shares:
         spread.set(xlim=(0, 1), xlabel="share of the spread in accuracy")
-        if not all(is_clear(each.p) for each in rows):
+        if not all(is_clear(factor_effect.p) for factor_effect in rows):
             keys.append(Patch(color=_FAINT, label="could be chance"))
     for axes in panels:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -126,7 +138,7 @@ def pictures(
 
 def _zero_shot_lines(results: Results, analysis: Analysis, draw: Any) -> list[Line2D]:
     """Draw the baselines of the few-shot conditions with `axvline` or `axhline`."""
-    names = [each.name for each in results.plan.conditions if each.group is None]
+    names = [condition.name for condition in results.plan.conditions if condition.group is None]
     if not results.groups:
         return []
     styles = ["--", ":", "-."]
@@ -151,21 +163,27 @@ def _accuracy(results: Results, analysis: Analysis) -> Picture:
     names, outcomes = list(analysis.conditions), list(analysis.conditions.values())
     ranked = _ranked(results)
     rows = np.concatenate(ranked)
-    colours = [COLOURS[n % len(COLOURS)] for n, each in enumerate(ranked) for _ in each]
+    colours = [COLOURS[n % len(COLOURS)] for n, of_set in enumerate(ranked) for _ in of_set]
     accuracy = [outcomes[row].accuracy for row in rows]
     low, high = np.array([outcomes[row].interval for row in rows]).T
-    is_named, is_dense, places = len(rows) <= _MOST_NAMED, len(rows) > _MOST_MARKS, range(len(rows))
+    is_named, is_dense, positions = (
+        len(rows) <= _MOST_NAMED,
+        len(rows) > _MOST_MARKS,
+        range(len(rows)),
+    )
     figure, (axes,) = new_panels(1.5 + 0.2 * len(rows) if is_named else 4)
     faces = ["white" if outcomes[r].collapsed else c for r, c in zip(rows, colours, strict=True)]
     if is_named:
-        axes.hlines(places, low, high, colors=colours, alpha=0.5)
-        axes.scatter(accuracy, places, c=faces, edgecolors=colours, zorder=3)
-        axes.set_yticks(places, [short(names[row]) for row in rows])
+        axes.hlines(positions, low, high, colors=colours, alpha=0.5)
+        axes.scatter(accuracy, positions, c=faces, edgecolors=colours, zorder=3)
+        axes.set_yticks(positions, [short(names[row]) for row in rows])
         axes.set_ylim(len(rows) - 0.4, -0.6)
     else:
-        axes.vlines(places, low, high, colors=colours, alpha=0.25, rasterized=is_dense)
-        axes.scatter(places, accuracy, 9, faces, edgecolors=colours, zorder=3, rasterized=is_dense)
-        middles = np.cumsum([len(each) for each in ranked]) - [(len(x) + 1) / 2 for x in ranked]
+        axes.vlines(positions, low, high, colors=colours, alpha=0.25, rasterized=is_dense)
+        axes.scatter(
+            positions, accuracy, 9, faces, edgecolors=colours, zorder=3, rasterized=is_dense
+        )
+        middles = np.cumsum([len(of_set) for of_set in ranked]) - [(len(x) + 1) / 2 for x in ranked]
         step = -(-len(ranked) // _MOST_NAMED)
         labels = [short(name, 24) for name in main_groups(results)][::step]
         axes.set_xticks(middles[::step], labels, rotation=90 if sum(map(len, labels)) > 70 else 0)
@@ -198,7 +216,7 @@ def _binned(values: Array, axis: int) -> Array:
 
 
 def _grid(results: Results) -> Picture:
-    rows = [row for each in _ranked(results) for row in each]
+    rows = [row for of_set in _ranked(results) for row in of_set]
     rows = sorted(set(range(len(results.correct))) - set(rows)) + rows
     correct = results.correct[rows][:, np.lexsort((-results.correct.mean(0), results.gold))]
     figure, (axes,) = new_panels(1.4 + 0.17 * min(len(rows), _MOST_NAMED))
@@ -229,17 +247,21 @@ def _grid(results: Results) -> Picture:
 
 
 def _flips(analysis: Analysis) -> Picture:
-    pairs = [each for each in analysis.contrasts if each.factor == "order"]
-    gains, losses, flips = np.reshape([(x.gains, x.losses, x.flips) for x in pairs], (-1, 3)).T
+    pairs = [contrast for contrast in analysis.contrasts if contrast.factor == "order"]
+    gains, losses, flips = np.reshape(
+        [(pair.gains, pair.losses, pair.flips) for pair in pairs], (-1, 3)
+    ).T
     is_named = len(pairs) <= _MOST_NAMED
     figure, (axes,) = new_panels(1.3 + 0.2 * len(pairs) if is_named else 3.6)
     if is_named:
-        places, others = range(len(pairs)), flips - gains - losses
-        axes.barh(places, gains, color=GOOD, label="wrong to right")
-        axes.barh(places, -losses, color=BAD, label="right to wrong")
+        positions, others = range(len(pairs)), flips - gains - losses
+        axes.barh(positions, gains, color=GOOD, label="wrong to right")
+        axes.barh(positions, -losses, color=BAD, label="right to wrong")
         if others.any():
-            axes.barh(places, others, left=gains, color="#bbbbbb", label="wrong to another wrong")
-        axes.set_yticks(places, [short(f"{x.a} to {x.b}", 60) for x in pairs])
+            axes.barh(
+                positions, others, left=gains, color="#bbbbbb", label="wrong to another wrong"
+            )
+        axes.set_yticks(positions, [short(f"{pair.a} to {pair.b}", 60) for pair in pairs])
         axes.set(ylim=(len(pairs) - 0.4, -0.6), xlabel="number of items")
         axes.xaxis.set_major_formatter(lambda value, _: f"{abs(value):.0f}")
     else:
@@ -256,8 +278,10 @@ def _variance(analysis: Analysis) -> Picture:
     figure, panels = new_panels(2.4, len(strata), sharex=True)
     for axes, stratum in zip(panels, strata, strict=True):
         parts, total = stratum.components, stratum.total or 1
-        low, high = np.array([each.interval for each in parts.values()]).T / total
-        axes.barh(range(len(parts)), [each.share or 0 for each in parts.values()], color=GOOD)
+        low, high = np.array([component.interval for component in parts.values()]).T / total
+        axes.barh(
+            range(len(parts)), [component.share or 0 for component in parts.values()], color=GOOD
+        )
         axes.hlines(range(len(parts)), low, np.minimum(high, 1), colors="black", lw=1)
         axes.set_yticks(range(len(parts)), [name.replace("_", " ") for name in parts])
         axes.set(xlim=(0, 1), title=", ".join(level_names(stratum.levels)))
@@ -274,7 +298,7 @@ def _variance(analysis: Analysis) -> Picture:
 
 def _slot_pull(analysis: Analysis) -> Picture:
     sets, every_choice = analysis.slots.slot_pull, analysis.choices or []
-    choices = [x for x in every_choice if any(x in each for each in sets.values())]
+    choices = [x for x in every_choice if any(x in of_set for of_set in sets.values())]
     # With two choices, one's pull is the other's.
     choices = choices[-1:] if len(every_choice) == 2 else choices[:_MOST_PANELS]
     figure, panels = new_panels(3, len(choices), sharey=True)
@@ -318,17 +342,17 @@ def _remedies(results: Results, analysis: Analysis) -> Picture:
         methods["ensemble"] = analysis.ensemble
     figure, (axes,) = new_panels(1.2 + 0.5 * len(methods))
     main, marks = set(main_rows(results)), []
-    for place, (method, found) in enumerate(methods.items()):
-        for row, each in enumerate(found.values()):
-            offset = 0.5 * (row / len(found) - 0.5) if len(found) > 1 else 0
+    for position, (method, outcomes) in enumerate(methods.items()):
+        for row, outcome in enumerate(outcomes.values()):
+            offset = 0.5 * (row / len(outcomes) - 0.5) if len(outcomes) > 1 else 0
             if method == "ensemble" or row in main:
-                marks.append((each.accuracy, place + offset, each.collapsed))
+                marks.append((outcome.accuracy, position + offset, outcome.collapsed))
     keys = []
     for collapsed, colour, marker in ((False, GOOD, "o"), (True, BAD, "x")):
-        own = np.array([mark[:2] for mark in marks if mark[2] == collapsed])
-        if len(own):
-            is_dense = len(own) > _MOST_MARKS
-            axes.scatter(*own.T, 18, colour, marker=marker, alpha=0.7, rasterized=is_dense)
+        points = np.array([mark[:2] for mark in marks if mark[2] == collapsed])
+        if len(points):
+            is_dense = len(points) > _MOST_MARKS
+            axes.scatter(*points.T, 18, colour, marker=marker, alpha=0.7, rasterized=is_dense)
             label = "predicts nearly one class" if collapsed else "one condition or ensemble"
             keys.append(legend_key(label, colour, marker=marker, ls=""))
     axes.set_yticks(range(len(methods)), [REMEDIES[method] for method in methods])
@@ -340,7 +364,9 @@ def _remedies(results: Results, analysis: Analysis) -> Picture:
 
 
 def _transfer(transfers: Sequence[Transfer]) -> Picture:
-    pairs = [each for each in transfers if each.source == transfers[0].source][:_MOST_PANELS]
+    pairs = [transfer for transfer in transfers if transfer.source == transfers[0].source][
+        :_MOST_PANELS
+    ]
     figure, panels = new_panels(3.2, len(pairs))
     for axes, pair in zip(panels, pairs, strict=True):
         axes.scatter(*100 * np.array(pair.centred_accuracies), s=14, c=GOOD, alpha=0.6)
@@ -350,7 +376,7 @@ def _transfer(transfers: Sequence[Transfer]) -> Picture:
 
 
 def judge_pictures(scores: Scores) -> Iterator[tuple[str, Picture]]:
-    names, classes = [each.id for each in scores.configurations], scores.classes
+    names, classes = [configuration.id for configuration in scores.configurations], scores.classes
     grades = commonest(np.moveaxis(scores.grades, 2, 0)) if classes else scores.means
     usual = commonest(grades) if classes else mean_of(grades, 0)
     shown = grades[:, np.argsort(usual, kind="stable")]

@@ -157,7 +157,7 @@ def _size_sentences(plan: Plan, size: StudySize | None) -> Iterator[str]:
     if size.orders is None:
         yield f"{items} two prompts that differ only in {factor_name(size.factor)}."
         return
-    possible = factorial(max(each.shots for each in plan.conditions))
+    possible = factorial(max(condition.shots for condition in plan.conditions))
     pinned = "pin their spread to within a quarter"
     if possible <= size.orders:
         every = "both orders" if possible == 2 else f"all {possible:,} orders"
@@ -238,22 +238,22 @@ def _verb(interval: list[float], above: str, below: str, unclear: str) -> str:
 
 
 def _remedies(analysis: Analysis) -> Iterator[str]:
-    for method, each in analysis.remedies.items():
-        if each.delta is None or each.interval is None:  # The raw result itself.
+    for method, remedy in analysis.remedies.items():
+        if remedy.delta is None or remedy.interval is None:  # The raw result itself.
             continue
-        if each.collapse:
+        if remedy.collapse:
             yield (
-                f"{REMEDIES[method]} ends in a collapse: in {each.collapsed_conditions:,} of "
-                f"{counted(each.conditions, 'condition')} it predicts nearly one class, so a "
+                f"{REMEDIES[method]} ends in a collapse: in {remedy.collapsed_conditions:,} of "
+                f"{counted(remedy.conditions, 'condition')} it predicts nearly one class, so a "
                 "narrow spread there is not stability."
             )
         else:
             raw = analysis.remedies["raw"]
-            verb = _verb(each.interval, "raises", "lowers", "doesn't clearly change")
+            verb = _verb(remedy.interval, "raises", "lowers", "doesn't clearly change")
             yield (
-                f"{REMEDIES[method]} {verb} mean accuracy: {percent(each.mean)} against "
-                f"{percent(raw.mean)} ({points(each.delta)} points, "
-                f"{interval_clause(each.interval)})."
+                f"{REMEDIES[method]} {verb} mean accuracy: {percent(remedy.mean)} against "
+                f"{percent(raw.mean)} ({points(remedy.delta)} points, "
+                f"{interval_clause(remedy.interval)})."
             )
 
 
@@ -262,7 +262,7 @@ def _choice(plan: Plan, analysis: Analysis) -> Iterator[str]:
     if not best:
         return
     outcome, zero_shot = analysis.conditions[best.best], best_zero_shot(plan, analysis)
-    tied = sum(each.correct == outcome.correct for each in analysis.conditions.values()) - 1
+    tied = sum(other.correct == outcome.correct for other in analysis.conditions.values()) - 1
     missing = _left_out_conditions(analysis)
     if tied + 1 == best.candidates:
         every = "Every remaining condition" if missing else "Every condition"

@@ -13,23 +13,29 @@ _MOST_PARTS = 20
 
 def gate_tables(part: Assessment, is_deciding: bool) -> Iterator[tuple[str, ReportTable]]:
     of_checks: Columns = {
-        "check": (str, [x.name for x in part.checks]),
-        "outcome": (str, [x.decision for x in part.checks]),
+        "check": (str, [check.name for check in part.checks]),
+        "outcome": (str, [check.decision for check in part.checks]),
         "finding": (str, list(map(finding, part.checks))),
     }
     note = "" if is_deciding else "These decide only with --rule reliability."
     yield "checks", ReportTable("Checks of the reliability rule", of_checks, note)
     agreements = _agreements(part)
     if part.zero_shot:
-        agreements |= {f"{name}, zero-shot": x for name, x in _agreements(part.zero_shot).items()}
+        agreements |= {
+            f"{name}, zero-shot": agreement
+            for name, agreement in _agreements(part.zero_shot).items()
+        }
     if agreements:
         rows = agreements.values()
         of_agreement: Columns = {
             "scores": (str, list(agreements)),
-            "items": (count, [x.items for x in rows]),
+            "items": (count, [agreement.items for agreement in rows]),
         }
         for heading, key, form in FIGURES:
-            of_agreement[heading] = f"{{:{form}}}".format, [getattr(x, key) for x in rows]
+            of_agreement[heading] = (
+                f"{{:{form}}}".format,
+                [getattr(agreement, key) for agreement in rows],
+            )
         note = "Of single answers. Kappa is quadratically weighted, unless options have no order."
         yield "agreement", ReportTable("Agreement with people", of_agreement, note)
     for name, title, figures in (
@@ -39,10 +45,10 @@ def gate_tables(part: Assessment, is_deciding: bool) -> Iterator[tuple[str, Repo
         if figures and figures.change and (moved := figures.change.moved_most):
             grade: Format = str if part.classes else decimal
             of_moved: Columns = {
-                "item": (str, [x.item_id for x in moved]),
-                "before": (grade, [x.before for x in moved]),
-                "after": (grade, [x.after for x in moved]),
-                "people": (grade, [x.gold for x in moved]),
+                "item": (str, [moved_item.item_id for moved_item in moved]),
+                "before": (grade, [moved_item.before for moved_item in moved]),
+                "after": (grade, [moved_item.after for moved_item in moved]),
+                "people": (grade, [moved_item.gold for moved_item in moved]),
             }
             yield name, ReportTable(title, of_moved)
 
@@ -56,7 +62,7 @@ def _agreements(part: Assessment | ZeroShot) -> dict[str, Agreement]:
 def as_markdown(report: Report, title: str) -> str:
     first, *rest = map(markdown_text, report.verdict)
     lines = [f"### {report.decision}: {markdown_text(title)}", "", first.partition(": ")[2], ""]
-    lines += [f"- {each}" for each in rest]
+    lines += [f"- {line}" for line in rest]
     for part in (report.parts or [report])[:_MOST_PARTS]:
         for name, table in gate_tables(part, True):
             if name != "checks" or report.rule == "reliability":

@@ -102,7 +102,11 @@ def _spread(analysis: Analysis) -> str:
     low, high = (analysis.conditions[end].correct for end in (spread.lowest, spread.highest))
     sets = analysis.sets.values()
     where = f"set {name}"
-    if len(sets) > 1 and spread.range and spread.range == max(each.range for each in sets):
+    if (
+        len(sets) > 1
+        and spread.range
+        and spread.range == max(example_set.range for example_set in sets)
+    ):
         where += f", the widest of {len(sets):,}"
     correct = f"{low:,} to {high:,} correct" if low < high else f"{low:,} correct"
     always = "" if low < high else " in every order"
@@ -115,7 +119,7 @@ def _overall_p(effect: OrderTest) -> str:
 
 
 def _order_contrasts(analysis: Analysis) -> list[Contrast]:
-    return [each for each in analysis.contrasts if each.factor == "order"]
+    return [contrast for contrast in analysis.contrasts if contrast.factor == "order"]
 
 
 def _established(analysis: Analysis, effect: OrderTest) -> Iterator[str]:
@@ -127,7 +131,7 @@ def _established(analysis: Analysis, effect: OrderTest) -> Iterator[str]:
         weaker.append("any one set")
     if not _is_beyond_chance(spread):
         weaker.append("that range")
-    if all(each.p_holm >= ALPHA for each in _order_contrasts(analysis)):
+    if all(contrast.p_holm >= ALPHA for contrast in _order_contrasts(analysis)):
         weaker.append("any one contrast after Holm's adjustment")
     if weaker:
         yield f"That is stronger evidence than {' or '.join(weaker)} gives alone."
@@ -135,7 +139,7 @@ def _established(analysis: Analysis, effect: OrderTest) -> Iterator[str]:
 
 def _is_confirmed(analysis: Analysis) -> bool:
     contrasts = [use.contrast for use in analysis.confirmations if use.contrast]
-    return any(each.factor == "order" and each.p < ALPHA for each in contrasts)
+    return any(contrast.factor == "order" and contrast.p < ALPHA for contrast in contrasts)
 
 
 def _sign_of_effect(analysis: Analysis) -> str | None:
@@ -144,7 +148,7 @@ def _sign_of_effect(analysis: Analysis) -> str | None:
     if spread.p_holm < ALPHA:
         return f"set {name} alone shows an effect (Holm {p_clause(spread.p_holm)})"
     contrasts = _order_contrasts(analysis)
-    best = min(contrasts, key=lambda each: each.p, default=None)
+    best = min(contrasts, key=lambda contrast: contrast.p, default=None)
     if best and best.p * len(contrasts) < ALPHA:
         return f"{best.b} alone differs from {best.a} ({p_clause(best.p)})"
     if _is_beyond_chance(spread):
@@ -171,8 +175,8 @@ def _not_established(analysis: Analysis, effect: OrderTest) -> Iterator[str]:
 
 
 def _not_ruled_out(analysis: Analysis) -> str:
-    ends = [abs(end) for each in _order_contrasts(analysis) for end in each.exact_interval]
-    possible = max(ends + [each.range_limit for each in analysis.sets.values()])
+    ends = [abs(end) for contrast in _order_contrasts(analysis) for end in contrast.exact_interval]
+    possible = max(ends + [set_spread.range_limit for set_spread in analysis.sets.values()])
     return (
         f"With this many items, a difference of {size_in_points(possible)} points between two "
         "orders can't be ruled out."
@@ -187,19 +191,19 @@ def _variance(analysis: Analysis) -> Iterator[str]:
     strata = analysis.variance
     if not strata:
         return
-    each = max(strata, key=lambda stratum: stratum.sd_across_orders or 0)
-    where = ", ".join(level_names(each.levels))
+    widest = max(strata, key=lambda stratum: stratum.sd_across_orders or 0)
+    where = ", ".join(level_names(widest.levels))
     lead = f"Where orders differ most ({where}), accuracy" if len(strata) > 1 else "Accuracy"
-    if each.sd_across_sets is None:
+    if widest.sd_across_sets is None:
         yield "With one set, the choice of examples can't be compared with their order."
-    elif each.sd_across_orders is None:
+    elif widest.sd_across_orders is None:
         yield "With one order for each set, the effects of set and order can't be separated."
     else:
-        hedge = f"; {each.sets} sets are too few to tell which matters more"
+        hedge = f"; {widest.sets} sets are too few to tell which matters more"
         yield (
-            f"{lead} has a standard deviation of {size_in_points(each.sd_across_orders)} points "
-            f"across orders and {size_in_points(each.sd_across_sets)} across sets, order included"
-            f"{hedge if each.sets < ENOUGH_SETS else ''}."
+            f"{lead} has a standard deviation of {size_in_points(widest.sd_across_orders)} points "
+            f"across orders and {size_in_points(widest.sd_across_sets)} across sets, order included"
+            f"{hedge if widest.sets < ENOUGH_SETS else ''}."
         )
 
 
@@ -215,7 +219,7 @@ def _slots(plan: Plan, analysis: Analysis) -> Iterator[str]:
     for name in usable:
         choice, pulls = max(varied[name].items(), key=lambda pair: max(pair[1]) - min(pair[1]))
         # With one item there are no intervals. Otherwise every slot of this choice has one.
-        ends = [each for each in analysis.slots.slot_intervals[name][choice] if each]
+        ends = [interval for interval in analysis.slots.slot_intervals[name][choice] if interval]
         most, least = pulls.index(max(pulls)), pulls.index(min(pulls))
         if ends and ends[most][0] > ends[least][1]:
             leaders = [n + 1 for n, (_, high) in enumerate(ends) if high >= ends[most][0]]
@@ -259,19 +263,24 @@ def _why_no_slot(plan: Plan, analysis: Analysis) -> str:
 
 def _varied(by_choice: dict[str, list[float | None]]) -> dict[str, list[float]]:
     """The choices that have a pull in every slot."""
-    known = {choice: [x for x in pulls if x is not None] for choice, pulls in by_choice.items()}
+    known = {
+        choice: [pull for pull in pulls if pull is not None] for choice, pulls in by_choice.items()
+    }
     return {choice: pulls for choice, pulls in known.items() if pulls == by_choice[choice]}
 
 
 def _factors(results: Results, analysis: Analysis) -> Iterator[str]:
     for factor, means in analysis.factors.items():
         main = main_levels(results, factor)
-        levels = [each for each in means if each.level in main]
+        levels = [level_mean for level_mean in means if level_mean.level in main]
         if len(levels) > 1:
-            values = [each.accuracy for each in levels]
+            values = [level.accuracy for level in levels]
             first = level_name(factor, levels[0].level)
-            adjusted = [each.paired_p_holm for each in levels if each.paired_p_holm is not None]
-            single = sum(x.factor == factor and x.p_holm < ALPHA for x in analysis.contrasts)
+            adjusted = [level.paired_p_holm for level in levels if level.paired_p_holm is not None]
+            single = sum(
+                contrast.factor == factor and contrast.p_holm < ALPHA
+                for contrast in analysis.contrasts
+            )
             if min(adjusted, default=1) < ALPHA:
                 verdict = f"at least one other clearly differs from {first}"
             else:

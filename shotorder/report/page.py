@@ -112,12 +112,14 @@ def write_exports(
 def left_over(out: Path, written: Collection[Path]) -> list[str]:
     """A sentence on files that may pass for this export's, but could be about other runs."""
     folder = out / EXPORTS
-    found = {x for x in folder.rglob("*") if x.suffix in (".csv", ".svg", ".pdf")} - set(written)
-    if not found:
+    stale = {path for path in folder.rglob("*") if path.suffix in (".csv", ".svg", ".pdf")} - set(
+        written
+    )
+    if not stale:
         return []
-    example = min(found).relative_to(folder).as_posix()
+    example = min(stale).relative_to(folder).as_posix()
     return [
-        f"{folder} also holds {counted(len(found), 'file')} that this report didn't write, such "
+        f"{folder} also holds {counted(len(stale), 'file')} that this report didn't write, such "
         f"as {example}. Take care not to mix them with this report's."
     ]
 
@@ -128,13 +130,13 @@ def notebook_html(folder: RunFolder) -> str:
     findings = read_json(folder.path / ANALYSIS).get("findings", {}) if has_analysis else {}
     columns: Columns = {
         "condition": (str, list(counts)),
-        "answered": (count, [each.n for each in counts.values()]),
-        "accuracy": (percent, [each.accuracy for each in counts.values()]),
+        "answered": (count, [condition_counts.n for condition_counts in counts.values()]),
+        "accuracy": (percent, [condition_counts.accuracy for condition_counts in counts.values()]),
     }
     return render(
         "notebook.html",
         title=f"{plan.study.name}: {plan.study.model.title}",
-        findings=[each for each in findings.values() if each],
+        findings=[sentences for sentences in findings.values() if sentences],
         # A search picked its cells by their scores, so their accuracies would mislead.
         table=None if plan.search else ReportTable("Conditions", columns),
         most=_MOST_ROWS,

@@ -41,5 +41,5 @@ def legend_key(label: str, colour: str = GREY, **style: Any) -> Line2D:
 
 def add_legend(figure: Figure, keys: Sequence[Any]) -> None:
     # Labels are passed too, as matplotlib would skip one that starts with an underscore.
-    labels = [each.get_label() for each in keys]
+    labels = [key.get_label() for key in keys]
     figure.legend(keys, labels, loc="outside upper right", ncols=min(len(keys), 4))

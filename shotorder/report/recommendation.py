@@ -29,7 +29,7 @@ class ZeroShot:
 
 
 def best_zero_shot(plan: Plan, analysis: Analysis) -> ZeroShot | None:
-    names = [each.name for each in plan.conditions if each.group is None]
+    names = [condition.name for condition in plan.conditions if condition.group is None]
     if not names:
         return None
     best = max(names, key=lambda name: analysis.conditions[name].correct)
@@ -45,7 +45,11 @@ def zero_shot_statements(plan: Plan, analysis: Analysis) -> Iterator[Statement]:
     are_all_worse = effect.below == effect.conditions
     if is_clear and change.delta > 0:
         rank, verdict, advice = Rank.MOVES_ACCURACY, "help on average", "use examples here"
-        if all(analysis.conditions[each.name].collapsed for each in plan.conditions if each.group):
+        if all(
+            analysis.conditions[condition.name].collapsed
+            for condition in plan.conditions
+            if condition.group
+        ):
             rank = Rank.EXAMPLES_HELP_A_COLLAPSE
     elif is_clear and zero_shot.outcome.collapsed:
         rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
@@ -85,8 +89,12 @@ def _accuracies(effect: ExamplesEffect) -> str:
 
 def _single_conditions(analysis: Analysis, effect: ExamplesEffect) -> Iterator[str]:
     """A mean can hide conditions that clearly differ from zero-shot, in either direction."""
-    clear = [x for x in analysis.contrasts if x.factor == "examples" and x.p_holm < ALPHA]
-    better = sum(each.gains > each.losses for each in clear)
+    clear = [
+        contrast
+        for contrast in analysis.contrasts
+        if contrast.factor == "examples" and contrast.p_holm < ALPHA
+    ]
+    better = sum(contrast.gains > contrast.losses for contrast in clear)
     worse = len(clear) - better
     if clear and effect.conditions > 1:
         sides = [f"helps in {counted(better, 'condition')}"] if better else []

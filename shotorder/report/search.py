@@ -135,7 +135,7 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
 
 
 def _cost(plan: Plan, log: SearchLog) -> Iterator[str]:
-    candidates = len({each.candidate for each in plan.conditions})
+    candidates = len({condition.candidate for condition in plan.conditions})
     kind = "configuration" if plan.criteria else "condition"
     yield (
         f"The search tried {len(log.items_seen()):,} of {counted(candidates, kind)} in "
@@ -185,22 +185,22 @@ def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str,
 
 def _of_test(run: RunFolder) -> list[tuple[str, str]]:
     """What the test of the choice doesn't have in common with the rounds."""
-    own = ("Plan SHA-256", "Answers", "Tokens (as stated)", "Verification")
+    wanted = ("Plan SHA-256", "Answers", "Tokens (as stated)", "Verification")
     rows = provenance(RunFolder(run.path / CONFIRMED))
-    return [(f"The test: {name}", value) for name, value in rows if name in own]
+    return [(f"The test: {name}", value) for name, value in rows if name in wanted]
 
 
 def _gains(outcome: Outcome) -> ReportTable:
-    gains = [each for each in (outcome.over_first, outcome.over_zero_shot) if each]
+    gains = [gain for gain in (outcome.over_first, outcome.over_zero_shot) if gain]
     return ReportTable(
         f"{outcome.choice} against its baselines",
         {
-            "baseline": (str, [each.over for each in gains]),
-            "its score": (percent, [each.accuracy for each in gains]),
+            "baseline": (str, [gain.over for gain in gains]),
+            "its score": (percent, [gain.accuracy for gain in gains]),
             "the choice's": (percent, [outcome.accuracy for _ in gains]),
-            "gain": (points, [each.delta for each in gains]),
-            INTERVAL: (end_in_points, [each.interval for each in gains]),
-            "p": (p_value, [each.p for each in gains]),
+            "gain": (points, [gain.delta for gain in gains]),
+            INTERVAL: (end_in_points, [gain.interval for gain in gains]),
+            "p": (p_value, [gain.p for gain in gains]),
         },
         "Paired by item, in points. The choice and its calibration were frozen before these items "
         "were scored.",
@@ -212,11 +212,14 @@ def _rounds(plan: Plan, log: SearchLog) -> ReportTable:
         "Rounds",
         {
             "round": (count, range(1, len(log.rounds) + 1)),
-            "candidates": (count, [len(each.merits) for each in log.rounds]),
-            "items each": (count, [each.items for each in log.rounds]),
-            unit_of(plan): (count, [each.tokens for each in log.rounds]),
-            "leader": (str, [each.leader for each in log.rounds]),
-            "its merit": (percent, [each.merits[each.leader] for each in log.rounds]),
+            "candidates": (count, [len(logged_round.merits) for logged_round in log.rounds]),
+            "items each": (count, [logged_round.items for logged_round in log.rounds]),
+            unit_of(plan): (count, [logged_round.tokens for logged_round in log.rounds]),
+            "leader": (str, [logged_round.leader for logged_round in log.rounds]),
+            "its merit": (
+                percent,
+                [logged_round.merits[logged_round.leader] for logged_round in log.rounds],
+            ),
         },
         "Round 1 scouts the sets. From round 2 on, a third of the candidates go on, with the first "
         "prompt and zero-shot. An item is paid for once.",
@@ -225,7 +228,7 @@ def _rounds(plan: Plan, log: SearchLog) -> ReportTable:
 
 def _finalists(plan: Plan, log: SearchLog) -> ReportTable:
     merits = dict(sorted(log.rounds[-1].merits.items(), key=lambda pair: -pair[1]))
-    named = {each.candidate: each for each in reversed(plan.conditions)}
+    named = {condition.candidate: condition for condition in reversed(plan.conditions)}
     return ReportTable(
         "The last round",
         {
@@ -239,11 +242,11 @@ def _finalists(plan: Plan, log: SearchLog) -> ReportTable:
 
 def _picture(log: SearchLog, outcome: Outcome) -> Picture:
     paths = defaultdict(list)
-    for number, each in enumerate(log.rounds[1:], 2):
-        for name, merit in each.merits.items():
+    for number, logged_round in enumerate(log.rounds[1:], 2):
+        for name, merit in logged_round.merits.items():
             paths[name].append((number, 100 * merit))
     figure, (axes,) = new_panels(3.4)
-    for name in sorted(paths, key=lambda each: -len(paths[each]))[:_MOST_DRAWN]:
+    for name in sorted(paths, key=lambda name: -len(paths[name]))[:_MOST_DRAWN]:
         axes.plot(*zip(*paths[name], strict=True), c="#999999", lw=0.6, marker=".", ms=3, alpha=0.6)
     marked = {
         outcome.zero_shot: ("no examples", COLOURS[1]),
@@ -255,7 +258,10 @@ def _picture(log: SearchLog, outcome: Outcome) -> Picture:
         if anchor:
             axes.plot(*zip(*paths[anchor], strict=True), c=colour, lw=1.8, marker="o", ms=4)
             keys.append(legend_key(f"{role}: {short(anchor, 28)}", colour))
-    labels = [f"round {n}\n{x.items:,} items" for n, x in enumerate(log.rounds[1:], 2)]
+    labels = [
+        f"round {n}\n{logged_round.items:,} items"
+        for n, logged_round in enumerate(log.rounds[1:], 2)
+    ]
     axes.set_xticks(range(2, len(log.rounds) + 1), labels)
     axes.set_ylabel("merit (%)")
     add_legend(figure, keys)

@@ -42,7 +42,9 @@ def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
         yield "Before an answer", _quoted(prompt.answer_separator)
         yield "Between examples", _quoted(prompt.example_separator)
     criteria = study.judge.criteria if study.judge else []
-    has_reasons = any(each.reason for each in criteria) or (study.judge and study.judge.reasons)
+    has_reasons = any(criterion.reason for criterion in criteria) or (
+        study.judge and study.judge.reasons
+    )
     if study.examples.reason or has_reasons:
         yield "Before a reason", _quoted(prompt.reason_separator)
     if prompt.chat and not prompt.messages:
@@ -53,16 +55,16 @@ def _rubric(judge: Judge) -> Iterator[tuple[str, str | None]]:
     yield "Guidelines", judge.guidelines
     if judge.autorubric:
         yield "Criteria", "Those of the AutoRubric data set."
-    for each in judge.criteria:
-        asked = f"{each.requirement}\n" if each.requirement else ""
-        yield f"Criterion {each.name}", f"{asked}Grades: {_grades(each)}"
+    for criterion in judge.criteria:
+        asked = f"{criterion.requirement}\n" if criterion.requirement else ""
+        yield f"Criterion {criterion.name}", f"{asked}Grades: {_grades(criterion)}"
 
 
 def _grades(criterion: Criterion) -> str:
     if scale := criterion.scale:
         return f"{scale.min:g} to {scale.max:g}, in steps of {scale.step:g}"
     if criterion.options:
-        return ", ".join(_quoted(each.label) for each in criterion.options)
+        return ", ".join(_quoted(option.label) for option in criterion.options)
     return "met or unmet"
 
 

@@ -47,8 +47,12 @@ class ReportTable:
         columns = []
         for heading, (_, values) in self.columns.items():
             if heading in (INTERVAL, CHANGE_INTERVAL):
-                columns.append([f"{heading} low", *(x[0] if x else None for x in values)])
-                columns.append([f"{heading} high", *(x[1] if x else None for x in values)])
+                columns.append(
+                    [f"{heading} low", *(value[0] if value else None for value in values)]
+                )
+                columns.append(
+                    [f"{heading} high", *(value[1] if value else None for value in values)]
+                )
             else:
                 columns.append([heading, *values])
         buffer = io.StringIO()

@@ -39,35 +39,41 @@ _HOLM = (
 def factor_tables(
     effects: dict[str, FactorEffect], biases: dict[str, PositionBias]
 ) -> dict[str, ReportTable]:
-    found = {"flip-rates": _flip_rates(effects), "accuracy-spread": _spread(effects)}
-    return found | {name.replace("_", "-"): _positions(name, x) for name, x in biases.items()}
+    by_name = {"flip-rates": _flip_rates(effects), "accuracy-spread": _spread(effects)}
+    return by_name | {
+        name.replace("_", "-"): _positions(name, position_bias)
+        for name, position_bias in biases.items()
+    }
 
 
 def _positions(factor: str, bias: PositionBias) -> ReportTable:
     rows = bias.positions.values()
     columns: Columns = {
         POSITIONS[factor]: (str, list(bias.positions)),
-        "share of answers": (percent, [x.share for x in rows]),
-        "if position didn't matter": (percent, [x.fair_share for x in rows]),
-        "lean": (points, [x.lean.delta for x in rows]),
-        CHANGE_INTERVAL: (end_in_points, [x.lean.interval for x in rows]),
-        "p": (p_value, [x.lean.p for x in rows]),
-        "accuracy when it is right": (percent, [x.accuracy for x in rows]),
-        INTERVAL: (percent, [x.accuracy_interval for x in rows]),
+        "share of answers": (percent, [position.share for position in rows]),
+        "if position didn't matter": (percent, [position.fair_share for position in rows]),
+        "lean": (points, [position.lean.delta for position in rows]),
+        CHANGE_INTERVAL: (end_in_points, [position.lean.interval for position in rows]),
+        "p": (p_value, [position.lean.p for position in rows]),
+        "accuracy when it is right": (percent, [position.accuracy for position in rows]),
+        INTERVAL: (percent, [position.accuracy_interval for position in rows]),
     }
     note = "The lean is the gap between the two shares, in points. Each p takes its row alone."
     return ReportTable(f"Position bias, by {factor_name(factor)}", columns, note)
 
 
 def _flip_rates(effects: dict[str, FactorEffect]) -> ReportTable:
-    rows, floors = effects.values(), [each.noise_floor for each in effects.values()]
+    rows, floors = (
+        effects.values(),
+        [factor_effect.noise_floor for factor_effect in effects.values()],
+    )
     columns: Columns = {
         "factor": (str, list(map(factor_name, effects))),
-        "levels": (count, [x.levels for x in rows]),
-        "flip rate": (percent, [x.flip_rate for x in rows]),
-        INTERVAL: (percent, [x.flip_rate_interval for x in rows]),
-        "noise floor": (percent, [x.flip_rate if x else None for x in floors]),
-        "p": (p_value, [x.p if x else None for x in floors]),
+        "levels": (count, [factor_effect.levels for factor_effect in rows]),
+        "flip rate": (percent, [factor_effect.flip_rate for factor_effect in rows]),
+        INTERVAL: (percent, [factor_effect.flip_rate_interval for factor_effect in rows]),
+        "noise floor": (percent, [floor.flip_rate if floor else None for floor in floors]),
+        "p": (p_value, [floor.p if floor else None for floor in floors]),
     }
     note = "How often two prompts that differ in this factor alone give an item different answers."
     if any(floors):
@@ -76,17 +82,30 @@ def _flip_rates(effects: dict[str, FactorEffect]) -> ReportTable:
 
 
 def _spread(effects: dict[str, FactorEffect]) -> ReportTable:
-    known = {name: each for name, each in effects.items() if each.accuracy_sd is not None}
-    rows, shares = known.values(), [x.share_interval for x in known.values()]
+    known = {
+        name: factor_effect
+        for name, factor_effect in effects.items()
+        if factor_effect.accuracy_sd is not None
+    }
+    rows, shares = (
+        known.values(),
+        [factor_effect.share_interval for factor_effect in known.values()],
+    )
     columns: Columns = {
         "factor": (str, list(map(factor_name, known))),
-        "standard deviation": (size_in_points, [x.accuracy_sd for x in rows]),
-        INTERVAL: (size_in_points, [x.accuracy_sd_interval for x in rows]),
-        "p": (p_value, [x.p for x in rows]),
-        "share": (percent, [x.share for x in rows]),
-        "share, at least": (percent, [x[0] if x else None for x in shares]),
-        "share, at most": (percent, [x[1] if x else None for x in shares]),
-        "p for log-probability": (p_value, [x.log_probability_p for x in rows]),
+        "standard deviation": (
+            size_in_points,
+            [factor_effect.accuracy_sd for factor_effect in rows],
+        ),
+        INTERVAL: (size_in_points, [factor_effect.accuracy_sd_interval for factor_effect in rows]),
+        "p": (p_value, [factor_effect.p for factor_effect in rows]),
+        "share": (percent, [factor_effect.share for factor_effect in rows]),
+        "share, at least": (percent, [share[0] if share else None for share in shares]),
+        "share, at most": (percent, [share[1] if share else None for share in shares]),
+        "p for log-probability": (
+            p_value,
+            [factor_effect.log_probability_p for factor_effect in rows],
+        ),
     }
     note = (
         "In points of accuracy, across the levels that were tried, with all else fixed and the "
@@ -98,7 +117,7 @@ def _spread(effects: dict[str, FactorEffect]) -> ReportTable:
 
 def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dict[str, ReportTable]:
     """Those that have rows, by the name that the page and the CSV files use."""
-    found = {
+    by_name = {
         **factor_tables(analysis.factor_effects, analysis.position_bias),
         "sets": _sets(analysis),
         "conditions": _conditions(plan, analysis),
@@ -114,22 +133,22 @@ def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dic
         "selection": _selection(analysis),
         "transfer": _transfer(transfers),
     }
-    return {name: table for name, table in found.items() if table.rows}
+    return {name: table for name, table in by_name.items() if table.rows}
 
 
 def _sets(analysis: Analysis) -> ReportTable:
     rows = analysis.sets.values()
     columns: Columns = {
         "set": (str, list(analysis.sets)),
-        "orders": (count, [x.orders for x in rows]),
-        "mean accuracy": (percent, [x.mean for x in rows]),
-        "standard deviation": (size_in_points, [x.sd for x in rows]),
-        "range": (size_in_points, [x.range for x in rows]),
-        "range by chance": (size_in_points, [x.chance_range for x in rows]),
-        "items that flip": (count, [len(x.flipping_items) for x in rows]),
-        "Cochran's Q": ("{:.1f}".format, [x.cochran_q for x in rows]),
-        "p": (p_value, [x.p for x in rows]),
-        "Holm p": (p_value, [x.p_holm for x in rows]),
+        "orders": (count, [set_spread.orders for set_spread in rows]),
+        "mean accuracy": (percent, [set_spread.mean for set_spread in rows]),
+        "standard deviation": (size_in_points, [set_spread.sd for set_spread in rows]),
+        "range": (size_in_points, [set_spread.range for set_spread in rows]),
+        "range by chance": (size_in_points, [set_spread.chance_range for set_spread in rows]),
+        "items that flip": (count, [len(set_spread.flipping_items) for set_spread in rows]),
+        "Cochran's Q": ("{:.1f}".format, [set_spread.cochran_q for set_spread in rows]),
+        "p": (p_value, [set_spread.p for set_spread in rows]),
+        "Holm p": (p_value, [set_spread.p_holm for set_spread in rows]),
     }
     note = (
         "Spreads are in points of accuracy. With no order effect, the range stays within "
@@ -143,39 +162,48 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
     rows = analysis.conditions.values()
     columns: Columns = {
         "condition": (str, list(analysis.conditions)),
-        "order": (str, [" ".join(map(str, x.permutation)) for x in plan.conditions]),
-        "correct": (count, [x.correct for x in rows]),
-        "accuracy": (percent, [x.accuracy for x in rows]),
-        INTERVAL: (percent, [x.interval for x in rows]),
-        "macro-F1": (percent, [x.macro_f1 for x in rows]),
-        "log-probability of the right answer": (decimal, [x.log_probability for x in rows]),
-        "predicted": (str, [" / ".join(map(str, x.predicted)) for x in rows]),
-        "nearly one class": (str, [x.collapsed for x in rows]),
+        "order": (
+            str,
+            [" ".join(map(str, condition.permutation)) for condition in plan.conditions],
+        ),
+        "correct": (count, [outcome.correct for outcome in rows]),
+        "accuracy": (percent, [outcome.accuracy for outcome in rows]),
+        INTERVAL: (percent, [outcome.interval for outcome in rows]),
+        "macro-F1": (percent, [outcome.macro_f1 for outcome in rows]),
+        "log-probability of the right answer": (
+            decimal,
+            [outcome.log_probability for outcome in rows],
+        ),
+        "predicted": (str, [" / ".join(map(str, outcome.predicted)) for outcome in rows]),
+        "nearly one class": (str, [outcome.collapsed for outcome in rows]),
     }
-    for method, found in analysis.calibration.items():
-        columns[f"correct after {method} calibration"] = count, [x.correct for x in found.values()]
+    for method, outcomes in analysis.calibration.items():
+        columns[f"correct after {method} calibration"] = (
+            count,
+            [outcome.correct for outcome in outcomes.values()],
+        )
     note = (
         f"Predictions are counted for {' / '.join(analysis.choices or ['each position'])}; the "
         f"labels have {' / '.join(map(str, analysis.gold))}."
     )
-    is_counted = any(x.predicted for x in rows)
+    is_counted = any(outcome.predicted for outcome in rows)
     return ReportTable("Conditions", columns, note if is_counted else "")
 
 
 def _contrasts(analysis: Analysis) -> ReportTable:
     rows = analysis.contrasts
     columns: Columns = {
-        "from": (str, [x.a for x in rows]),
-        "to": (str, [x.b for x in rows]),
-        "gains": (count, [x.gains for x in rows]),
-        "losses": (count, [x.losses for x in rows]),
-        "flips": (count, [x.flips for x in rows]),
-        "change": (points, [x.delta for x in rows]),
-        INTERVAL: (end_in_points, [x.exact_interval for x in rows]),
-        "p": (p_value, [x.p for x in rows]),
-        "Holm p": (p_value, [x.p_holm for x in rows]),
-        "items needed": (count, [x.items_needed for x in rows]),
-        "items for 5 points": (count, [x.items_for_5_points for x in rows]),
+        "from": (str, [contrast.a for contrast in rows]),
+        "to": (str, [contrast.b for contrast in rows]),
+        "gains": (count, [contrast.gains for contrast in rows]),
+        "losses": (count, [contrast.losses for contrast in rows]),
+        "flips": (count, [contrast.flips for contrast in rows]),
+        "change": (points, [contrast.delta for contrast in rows]),
+        INTERVAL: (end_in_points, [contrast.exact_interval for contrast in rows]),
+        "p": (p_value, [contrast.p for contrast in rows]),
+        "Holm p": (p_value, [contrast.p_holm for contrast in rows]),
+        "items needed": (count, [contrast.items_needed for contrast in rows]),
+        "items for 5 points": (count, [contrast.items_for_5_points for contrast in rows]),
     }
     note = (
         f"Changes are in points. {_HOLM} 'Items needed' would detect this change, and 'items for "
@@ -185,14 +213,18 @@ def _contrasts(analysis: Analysis) -> ReportTable:
 
 
 def _log_probability(analysis: Analysis) -> ReportTable:
-    rows = [(x, x.log_probability) for x in analysis.contrasts if x.log_probability]
+    rows = [
+        (contrast, contrast.log_probability)
+        for contrast in analysis.contrasts
+        if contrast.log_probability
+    ]
     columns: Columns = {
-        "from": (str, [x.a for x, _ in rows]),
-        "to": (str, [x.b for x, _ in rows]),
+        "from": (str, [contrast.a for contrast, _ in rows]),
+        "to": (str, [contrast.b for contrast, _ in rows]),
         "change": (decimal, [change.delta for _, change in rows]),
         INTERVAL: (small, [change.interval for _, change in rows]),
         "p": (p_value, [change.p for _, change in rows]),
-        "Holm p": (p_value, [x.log_probability_p_holm for x, _ in rows]),
+        "Holm p": (p_value, [contrast.log_probability_p_holm for contrast, _ in rows]),
     }
     note = (
         "Of the right answer among the choices, in nats. It moves even where no prediction does, "
@@ -205,21 +237,23 @@ def _level_columns(rows: list[Levels]) -> Columns:
     """A column for each factor."""
     values = {factor: [x[factor] for x in rows] for factor in rows[0]} if rows else {}
     return {
-        factor: (count if all(isinstance(x, int) for x in levels) else str, levels)
+        factor: (count if all(isinstance(level, int) for level in levels) else str, levels)
         for factor, levels in values.items()
     }
 
 
 def _variance(analysis: Analysis) -> ReportTable:
     rows = [
-        (x.levels, name, part) for x in analysis.variance for name, part in x.components.items()
+        (stratum.levels, name, part)
+        for stratum in analysis.variance
+        for name, part in stratum.components.items()
     ]
     columns: Columns = {
         **_level_columns([levels for levels, _, _ in rows]),
         "component": (str, [name.replace("_", " ") for _, name, _ in rows]),
-        "share": (percent, [x.share for _, _, x in rows]),
-        "variance": (small, [x.variance for _, _, x in rows]),
-        INTERVAL: (small, [x.interval for _, _, x in rows]),
+        "share": (percent, [component.share for _, _, component in rows]),
+        "variance": (small, [component.variance for _, _, component in rows]),
+        INTERVAL: (small, [component.interval for _, _, component in rows]),
     }
     note = "Of being right (1) or wrong (0) on one item in one condition, so at most 0.25."
     return ReportTable("Variance components", columns, note)
@@ -248,28 +282,34 @@ def _slot_pull(analysis: Analysis) -> ReportTable:
 def _label_bias(analysis: Analysis) -> ReportTable:
     rows, choices = analysis.label_bias, analysis.choices or []
     columns: Columns = {
-        "labels, first to last": (str, [", ".join(choices[n] for n in x.pattern) for x in rows]),
-        **_level_columns([x.levels for x in rows]),
-        "conditions": (count, [x.conditions for x in rows]),
-        "accuracy": (percent, [x.accuracy for x in rows]),
+        "labels, first to last": (
+            str,
+            [", ".join(choices[n] for n in label_pattern.pattern) for label_pattern in rows],
+        ),
+        **_level_columns([label_pattern.levels for label_pattern in rows]),
+        "conditions": (count, [label_pattern.conditions for label_pattern in rows]),
+        "accuracy": (percent, [label_pattern.accuracy for label_pattern in rows]),
     }
     for n, choice in enumerate(choices):
-        columns[f"predicted {n}: {choice}"] = percent, [x.predicted_shares[n] for x in rows]
+        columns[f"predicted {n}: {choice}"] = (
+            percent,
+            [label_pattern.predicted_shares[n] for label_pattern in rows],
+        )
     return ReportTable("Predictions by the examples' label pattern", columns)
 
 
 def _factors(analysis: Analysis) -> ReportTable:
-    rows = [x for means in analysis.factors.values() for x in means]
+    rows = [level_mean for means in analysis.factors.values() for level_mean in means]
     columns: Columns = {
         "factor": (str, [name for name, means in analysis.factors.items() for _ in means]),
-        "level": (str, [x.level for x in rows]),
-        "conditions": (count, [x.conditions for x in rows]),
-        "accuracy": (percent, [x.accuracy for x in rows]),
-        INTERVAL: (percent, [x.interval for x in rows]),
-        "change": (points, [x.delta for x in rows]),
-        CHANGE_INTERVAL: (end_in_points, [x.paired_interval for x in rows]),
-        "p": (p_value, [x.paired_p for x in rows]),
-        "Holm p": (p_value, [x.paired_p_holm for x in rows]),
+        "level": (str, [level_mean.level for level_mean in rows]),
+        "conditions": (count, [level_mean.conditions for level_mean in rows]),
+        "accuracy": (percent, [level_mean.accuracy for level_mean in rows]),
+        INTERVAL: (percent, [level_mean.interval for level_mean in rows]),
+        "change": (points, [level_mean.delta for level_mean in rows]),
+        CHANGE_INTERVAL: (end_in_points, [level_mean.paired_interval for level_mean in rows]),
+        "p": (p_value, [level_mean.paired_p for level_mean in rows]),
+        "Holm p": (p_value, [level_mean.paired_p_holm for level_mean in rows]),
     }
     names = list(map(factor_name, analysis.factors))
     title = f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
@@ -281,14 +321,20 @@ def _remedies(analysis: Analysis) -> ReportTable:
     rows = analysis.remedies.values()
     columns: Columns = {
         "remedy": (str, [REMEDIES[method] for method in analysis.remedies]),
-        "mean accuracy": (percent, [x.mean for x in rows]),
-        "lowest": (percent, [x.lowest for x in rows]),
-        "highest": (percent, [x.highest for x in rows]),
-        "widest range in a set": (size_in_points, [x.widest_range for x in rows]),
-        "change": (points, [x.delta for x in rows]),
-        INTERVAL: (end_in_points, [x.interval for x in rows]),
-        "conditions with nearly one class": (count, [x.collapsed_conditions for x in rows]),
-        "collapse": (str, [x.collapse for x in rows]),
+        "mean accuracy": (percent, [remedy_result.mean for remedy_result in rows]),
+        "lowest": (percent, [remedy_result.lowest for remedy_result in rows]),
+        "highest": (percent, [remedy_result.highest for remedy_result in rows]),
+        "widest range in a set": (
+            size_in_points,
+            [remedy_result.widest_range for remedy_result in rows],
+        ),
+        "change": (points, [remedy_result.delta for remedy_result in rows]),
+        INTERVAL: (end_in_points, [remedy_result.interval for remedy_result in rows]),
+        "conditions with nearly one class": (
+            count,
+            [remedy_result.collapsed_conditions for remedy_result in rows],
+        ),
+        "collapse": (str, [remedy_result.collapse for remedy_result in rows]),
     }
     note = "Ranges and changes are in points."
     if analysis.examples_effect:
@@ -304,17 +350,30 @@ def _drops_orders(ranking: SetRanking) -> bool:
 
 
 def _ranking(analysis: Analysis) -> ReportTable:
-    keys = [(source, measure) for source, found in analysis.ranking.items() for measure in found]
+    keys = [
+        (source, measure)
+        for source, by_measure in analysis.ranking.items()
+        for measure in by_measure
+    ]
     rows = [analysis.ranking[source][measure] for source, measure in keys]
-    kept = [x.kept_accuracy if all(map(_drops_orders, x.sets.values())) else None for x in rows]
+    kept = [
+        ranking.kept_accuracy if all(map(_drops_orders, ranking.sets.values())) else None
+        for ranking in rows
+    ]
     columns: Columns = {
         "probes": (str, [source for source, _ in keys]),
         "measure": (str, [MEASURES[measure] for _, measure in keys]),
-        "all orders": (percent, [x.all_accuracy.mean for x in rows]),
-        "sd, all": (size_in_points, [x.all_accuracy.sd for x in rows]),
-        "top four": (percent, [x.mean if x else None for x in kept]),
-        "sd, top four": (size_in_points, [x.sd if x else None for x in kept]),
-        "top one": (percent, [x.best_accuracy.mean for x in rows]),
+        "all orders": (percent, [ranking.all_accuracy.mean for ranking in rows]),
+        "sd, all": (size_in_points, [ranking.all_accuracy.sd for ranking in rows]),
+        "top four": (
+            percent,
+            [mean_over_sets.mean if mean_over_sets else None for mean_over_sets in kept],
+        ),
+        "sd, top four": (
+            size_in_points,
+            [mean_over_sets.sd if mean_over_sets else None for mean_over_sets in kept],
+        ),
+        "top one": (percent, [ranking.best_accuracy.mean for ranking in rows]),
     }
     if not any(kept):
         del columns["top four"], columns["sd, top four"]
@@ -337,12 +396,21 @@ def _ranking_by_set(analysis: Analysis) -> ReportTable:
         "probes": (str, [source for source, _, _ in keys]),
         "measure": (str, [MEASURES[measure] for _, measure, _ in keys]),
         "set": (str, [name for _, _, name in keys]),
-        "inputs": (count, [x.probes for x in rows]),
-        "top order": (str, [x.best for x in rows]),
-        "top one": (percent, [x.best_accuracy for x in rows]),
-        "top four": (percent, [x.kept_accuracy if _drops_orders(x) else None for x in rows]),
-        "all orders": (percent, [x.all_accuracy for x in rows]),
-        "rank correlation with accuracy": (decimal, [x.rank_correlation for x in rows]),
+        "inputs": (count, [set_ranking.probes for set_ranking in rows]),
+        "top order": (str, [set_ranking.best for set_ranking in rows]),
+        "top one": (percent, [set_ranking.best_accuracy for set_ranking in rows]),
+        "top four": (
+            percent,
+            [
+                set_ranking.kept_accuracy if _drops_orders(set_ranking) else None
+                for set_ranking in rows
+            ],
+        ),
+        "all orders": (percent, [set_ranking.all_accuracy for set_ranking in rows]),
+        "rank correlation with accuracy": (
+            decimal,
+            [set_ranking.rank_correlation for set_ranking in rows],
+        ),
     }
     if not any(map(_drops_orders, rows)):
         del columns["top four"]
@@ -358,23 +426,23 @@ def _selection(analysis: Analysis) -> ReportTable:
     rows = among.values()
     columns: Columns = {
         "among": (str, list(among)),
-        "best": (str, [x.best for x in rows]),
-        "its accuracy": (percent, [x.accuracy for x in rows]),
-        "cross-validated": (percent, [x.cross_validated for x in rows]),
-        "selection bias": (points, [x.bias for x in rows]),
-        "average condition": (percent, [x.mean for x in rows]),
+        "best": (str, [best_condition.best for best_condition in rows]),
+        "its accuracy": (percent, [best_condition.accuracy for best_condition in rows]),
+        "cross-validated": (percent, [best_condition.cross_validated for best_condition in rows]),
+        "selection bias": (points, [best_condition.bias for best_condition in rows]),
+        "average condition": (percent, [best_condition.mean for best_condition in rows]),
     }
     return ReportTable("Choosing by accuracy", columns, "The bias is in points.")
 
 
 def _transfer(rows: Sequence[Transfer]) -> ReportTable:
     columns: Columns = {
-        "chosen on": (str, [x.source for x in rows]),
-        "scored on": (str, [x.target for x in rows]),
-        "common orders": (count, [x.orders for x in rows]),
-        "rank correlation": (decimal, [x.rank_correlation for x in rows]),
-        "gain": (points, [x.gain for x in rows]),
-        INTERVAL: (end_in_points, [x.gain_interval for x in rows]),
+        "chosen on": (str, [transfer.source for transfer in rows]),
+        "scored on": (str, [transfer.target for transfer in rows]),
+        "common orders": (count, [transfer.orders for transfer in rows]),
+        "rank correlation": (decimal, [transfer.rank_correlation for transfer in rows]),
+        "gain": (points, [transfer.gain for transfer in rows]),
+        INTERVAL: (end_in_points, [transfer.gain_interval for transfer in rows]),
     }
     note = "Gains are in points over the average order, on items that took no part in the choice."
     return ReportTable("Carry-over between runs", columns, note)
@@ -382,9 +450,12 @@ def _transfer(rows: Sequence[Transfer]) -> ReportTable:
 
 def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> ReportTable:
     dissent, rows = np.zeros(len(results.items)), []
-    for own in results.reordered.values():
-        dissent += [len(own) - np.bincount(each).max() for each in results.predictions[own].T]
-        rows += own
+    for rows_of_set in results.reordered.values():
+        dissent += [
+            len(rows_of_set) - np.bincount(answers).max()
+            for answers in results.predictions[rows_of_set].T
+        ]
+        rows += rows_of_set
     right = results.correct[rows].mean(0) if rows else dissent
     answers: Sequence[Any] = class_names(results) or range(results.choice_count) or [None]
     flipping = np.argsort(-dissent, kind="stable")[: np.count_nonzero(dissent)].tolist()

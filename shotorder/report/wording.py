@@ -144,6 +144,6 @@ class Statement:
 
 def opening(statements: Iterable[Statement]) -> list[str]:
     """The sentences in rank order. Only the first gives advice, so no advice conflicts."""
-    first, *others = sorted(statements, key=lambda each: (each.rank, -each.size))
-    later = [sentence for each in others if not each.only_opens for sentence in each.sentences]
+    first, *others = sorted(statements, key=lambda statement: (statement.rank, -statement.size))
+    later = [sentence for other in others if not other.only_opens for sentence in other.sentences]
     return [f"{first.fact}, so {first.advice}.", *first.details, *later]

@@ -68,13 +68,15 @@ def write_report(
     with page.drawing():
         if len(runs) > 1:
             return _write_several(folders, runs, analyses, out, export, texts)
-        own = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts)
-        _write_analysis(out, analyses[0], findings=own.findings, transfer=[])
-        title, origin = own.plan.study.name, provenance(folders[0])
-        page.write_page(out / REPORT, title, own.subtitle, list(own.sections()), origin)
+        study_page = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts)
+        _write_analysis(out, analyses[0], findings=study_page.findings, transfer=[])
+        title, origin = study_page.plan.study.name, provenance(folders[0])
+        page.write_page(
+            out / REPORT, title, study_page.subtitle, list(study_page.sections()), origin
+        )
         if export:
-            write_exports(out, own.pictures, own.tables)
-    return asdict(own.findings)
+            write_exports(out, study_page.pictures, study_page.tables)
+    return asdict(study_page.findings)
 
 
 def _write_several(
@@ -115,8 +117,8 @@ def _write_several(
         written = write_exports(out, first.pictures | pictures, first.tables | joint.tables)
         for n, within in enumerate(joint.export_folders()):
             # One at a time, as a hundred runs' figures wouldn't fit in memory.
-            own = StudyPage.of(runs[n], folders[n].manifest(), analyses[n])
-            written += write_exports(out, own.pictures, own.tables, within)
+            study_page = StudyPage.of(runs[n], folders[n].manifest(), analyses[n])
+            written += write_exports(out, study_page.pictures, study_page.tables, within)
         shown["exports"] = left_over(out, written)
     return shown
 
@@ -138,9 +140,14 @@ def _usable(folder: RunFolder) -> Results:
 
 def run_analysis(folder: RunFolder, results: Results) -> Analysis:
     plan, manifest = folder.plan(), folder.manifest()
-    kept_conditions, kept_items = {x.name for x in results.plan.conditions}, set(results.items)
+    kept_conditions, kept_items = (
+        {condition.name for condition in results.plan.conditions},
+        set(results.items),
+    )
     left_out = LeftOut(
-        conditions=[each.name for each in plan.conditions if each.name not in kept_conditions],
+        conditions=[
+            condition.name for condition in plan.conditions if condition.name not in kept_conditions
+        ],
         items=[item for item in plan.items if item not in kept_items],
     )
     confirmed = [_confirmed(*use) for use in confirmations(folder)]

@@ -49,7 +49,7 @@ def _new_manifest(plan: Plan, plan_sha256: str) -> Manifest:
         plan_sha256=plan_sha256,
         study_folder=None,
         versions={"python": platform.python_version()}
-        | {each: version(each) for each in _PACKAGES},
+        | {package: version(package) for package in _PACKAGES},
         hardware={
             "system": platform.system(),
             "machine": platform.machine(),
@@ -108,9 +108,9 @@ def _how_to_continue(old: RunFolder) -> str:
     if manifest.status == "complete" and (is_tested or not plan.search):
         return f"{old.path} is complete, so there is nothing to resume."
     # A confirmation lies inside its run, where no other run may go.
-    place = old.path.resolve()
-    name = f"{place.parent.name}-{place.name}" if plan.confirmation else place.name
-    out = (place.parent if plan.confirmation else place).with_name(f"{name}-continued")
+    path = old.path.resolve()
+    name = f"{path.parent.name}-{path.name}" if plan.confirmation else path.name
+    out = (path.parent if plan.confirmation else path).with_name(f"{name}-continued")
     command = ["search" if plan.search else "run", old.path / PLAN, "--out", out]
     if manifest.status != "planned":
         command += ["--reuse", old.path]
@@ -235,9 +235,9 @@ def is_private_file(path: Path) -> bool:
     return path.name in names and has_owner
 
 
-def refuse_other_run(folder: Path, own: Path, flag: str) -> None:
+def refuse_other_run(folder: Path, path: Path, flag: str) -> None:
     """`folder` is where `flag` would write about `own`. A confirmation is a run of its own."""
-    if is_run(folder.resolve()) and not folder.resolve().samefile(own):
+    if is_run(folder.resolve()) and not folder.resolve().samefile(path):
         raise InputError(
             f"{folder} is another run, whose files would be replaced; choose another {flag}"
         )

@@ -127,8 +127,8 @@ def _read_run(request: CheckOptions, access: Access | None) -> CheckInput:
     if request.file.is_given:
         raise InputError("--columns, --values and --sides are for a score file, not a run")
     parts = [
-        x if x.is_nominal else replace(x, scale=request.scale or x.scale)
-        for x in run_scores(folder, access)
+        scores if scores.is_nominal else replace(scores, scale=request.scale or scores.scale)
+        for scores in run_scores(folder, access)
     ]
     plan = folder.plan()
     run = CheckInput(parts, {}, plan.study, plan, maybe_truncated=folder.manifest().maybe_truncated)
@@ -154,12 +154,14 @@ def _read_file(request: CheckOptions, criteria: dict[str | None, Criterion]) -> 
         pinned = study.model_copy(update={"data": pin_data(study.data, base, request.access)})
         texts = StudyTexts(Dataset(pinned, base, request.access))
     parts = [
-        replace(x, is_scale_observed=not request.scale) for x in file.scores(request.scale, texts)
+        replace(scores, is_scale_observed=not request.scale)
+        for scores in file.scores(request.scale, texts)
     ]
     if texts:
         criteria = {part.criterion: criterion_of(part, texts) for part in parts}
     parts = [
-        with_classes(x, criteria[x.criterion]) if x.criterion in criteria else x for x in parts
+        with_classes(scores, criteria[scores.criterion]) if scores.criterion in criteria else scores
+        for scores in parts
     ]
     private = private_fields(study) if study else {}
     return CheckInput(parts, file.rationales, study, criteria=criteria, private_request=private)
@@ -215,8 +217,8 @@ def check_judge(request: CheckOptions) -> Report:
 
 def _refuse_paths(request: CheckOptions) -> None:
     source = request.source.resolve()
-    written = [each.resolve() for each in (request.folder, request.json) if each]
-    if request.explainer and any(each.is_relative_to(source) for each in written):
+    written = [path.resolve() for path in (request.folder, request.json) if path]
+    if request.explainer and any(path.is_relative_to(source) for path in written):
         raise InputError(
             "--explain can quote the data, so --out and --json must lie outside the run"
         )
@@ -237,7 +239,7 @@ def _refuse_paths(request: CheckOptions) -> None:
 def _inputs(request: CheckOptions) -> Iterator[tuple[str, str]]:
     for lead, source in (("", request.source), (_BASELINE, request.baseline), ("", request.study)):
         files = [*(source / name for name in (PLAN, *HASHED)), source] if source else []
-        yield from ((lead + each.name, sha256_file(each)) for each in files if each.is_file())
+        yield from ((lead + file.name, sha256_file(file)) for file in files if file.is_file())
 
 
 def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
@@ -246,19 +248,21 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
         raise InputError("--classes goes from the highest share to the lowest, as in 0.9 0.75 0.5")
     if request.scale and not -1e12 <= request.scale[0] < request.scale[1] <= 1e12:
         raise InputError("--scale needs the lowest score, then the highest")
-    found = _read_input(request)
-    parts = with_majorities(found.parts, settings)
-    report = check(parts, settings, _rule(request, found, settings))
+    check_input = _read_input(request)
+    parts = with_majorities(check_input.parts, settings)
+    report = check(parts, settings, _rule(request, check_input, settings))
     if report.rule != "classes" and (unused := _OF_CLASSES.intersection(request.settings)):
         flags = ", ".join(f"--{name}" for name in sorted(unused))
         report.verdict.append(f"The decision doesn't use {flags}; for that, add --rule classes.")
     if model := request.explainer:
-        with _asking(model, request.endpoint, found.study, found.private_request) as ask:
-            report.explanation = explain(report, parts, found.rationales, model, ask)
+        with _asking(
+            model, request.endpoint, check_input.study, check_input.private_request
+        ) as ask:
+            report.explanation = explain(report, parts, check_input.rationales, model, ask)
     title, origin = request.source.name, [(f"{k} SHA-256", v) for k, v in inputs.items()]
-    if found.plan:
-        of_baseline = [each for each in origin if each[0].startswith(_BASELINE)]
-        title = found.plan.study.name
+    if check_input.plan:
+        of_baseline = [entry for entry in origin if entry[0].startswith(_BASELINE)]
+        title = check_input.plan.study.name
         origin = [*provenance(RunFolder.open(request.source)), *of_baseline]
     write_atomically(request.json or request.folder / JSON, json_text(report.model_dump()))
     write_atomically(request.folder / MARKDOWN, as_markdown(report, title))
@@ -266,16 +270,20 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
     return report
 
 
-def _rule(request: CheckOptions, found: CheckInput, settings: Settings) -> GateRule:
+def _rule(request: CheckOptions, check_input: CheckInput, settings: Settings) -> GateRule:
     if request.rule == "classes" and (request.baseline or request.limits):
         raise InputError("--baseline and --limit are for --rule reliability; remove --rule classes")
-    gate, baseline, maybe_truncated = found.study and found.study.gate, None, found.maybe_truncated
+    gate, baseline, maybe_truncated = (
+        check_input.study and check_input.study.gate,
+        None,
+        check_input.maybe_truncated,
+    )
     if request.baseline:
-        before = _read_baseline(request, request.baseline, found.criteria)
-        if found.plan and before.plan:
-            changes = between_runs(found.plan, before.plan)
+        before = _read_baseline(request, request.baseline, check_input.criteria)
+        if check_input.plan and before.plan:
+            changes = between_runs(check_input.plan, before.plan)
         else:
-            changes = between_files(found.parts, before.parts)
+            changes = between_files(check_input.parts, before.parts)
             if gate:
                 changes.append(
                     "The study's `gate` is part of the change, so give limits with --limit."
@@ -284,5 +292,5 @@ def _rule(request: CheckOptions, found: CheckInput, settings: Settings) -> GateR
         maybe_truncated += before.maybe_truncated
         baseline = Baseline(with_majorities(before.parts, settings), changes)
     limits = GivenLimits(gate or Gate(), typed_gate(request.limits))
-    limits.refuse_unknown([each.criterion for each in found.parts if each.criterion])
+    limits.refuse_unknown([scores.criterion for scores in check_input.parts if scores.criterion])
     return GateRule(request.rule, limits, baseline, maybe_truncated)

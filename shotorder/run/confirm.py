@@ -37,7 +37,7 @@ def record_use(run: RunFolder, confirmation: RunFolder) -> None:
 
 def earlier_uses(run: RunFolder, plan: Plan) -> int:
     """In this run, and in those near it that scored or confirmed any of the same rows."""
-    data, reserved, own = plan.study.data, set(plan.reserved), run.manifest().plan_sha256
+    data, reserved, plan_sha256 = plan.study.data, set(plan.reserved), run.manifest().plan_sha256
     uses = max(len(run.manifest().reserved_uses), len(list(run.path.glob(f"confirm-*/{PLAN}"))))
     asked = cache(lambda: _asked(run, plan))
     for other in map(RunFolder, _near(run)):
@@ -52,7 +52,7 @@ def earlier_uses(run: RunFolder, plan: Plan) -> int:
         if their_files != data.digests(data.items) and asked().isdisjoint(_asked(other, theirs)):
             continue
         # The same search of likelihoods makes the same choice, so it is no second try.
-        if plan.search and plan.record_kind == "scored" and manifest.plan_sha256 == own:
+        if plan.search and plan.record_kind == "scored" and manifest.plan_sha256 == plan_sha256:
             continue
         if reserved & set(theirs.reserved):
             uses += len(manifest.reserved_uses)
@@ -63,21 +63,21 @@ def earlier_uses(run: RunFolder, plan: Plan) -> int:
 
 def _near(run: RunFolder) -> set[Path]:
     """The runs beside it, and the one that it reuses."""
-    own = run.path.resolve()
-    near = {path.parent for path in own.parent.glob(f"*/{MANIFEST}")}
+    resolved = run.path.resolve()
+    near = {path.parent for path in resolved.parent.glob(f"*/{MANIFEST}")}
     if origin := run.reuse():
-        near.add((own / origin.folder).resolve())
-    return near - {own}
+        near.add((resolved / origin.folder).resolve())
+    return near - {resolved}
 
 
 def _asked(run: RunFolder, plan: Plan) -> set[tuple[RowId, str]]:
     """The item and the prompt's hash of its first records, as far as they can be read."""
-    found = set()
+    asked = set()
     with suppress(InputError, OSError):
-        for place, line in islice(run.lines(), _RECORDS_COMPARED):
-            record: Record = parse(plan.record_type, line, place)
-            found.add((record.item, record.context_sha256))
-    return found
+        for location, line in islice(run.lines(), _RECORDS_COMPARED):
+            record: Record = parse(plan.record_type, line, location)
+            asked.add((record.item, record.context_sha256))
+    return asked
 
 
 @dataclass(frozen=True)
@@ -112,9 +112,9 @@ def _confirm(
         open_study(run.path / PLAN, access).plan()
     standings = standings_for_choosing(run, parts)
     merits, conditions = standings.merits, candidates(parts, standings)
-    planned = dict.fromkeys(each.candidate for each in plan.conditions)
+    planned = dict.fromkeys(condition.candidate for condition in plan.conditions)
     left_out = [name for name in planned if name not in merits]
-    if named := [each for each in left_out if each in (wanted.condition, wanted.baseline)]:
+    if named := [failed for failed in left_out if failed in (wanted.condition, wanted.baseline)]:
         raise InputError(f"In {run.path}, too many of the answers in {named[0]} failed to test it")
     choice, chosen_by = _choice(merits, parts[0], wanted)
     confirmation = Confirmation(
@@ -126,7 +126,7 @@ def _confirm(
     )
     taken = {use.folder for use in manifest.reserved_uses}
     names = (f"confirm-{n}" for n in count(1))
-    name = next(each for each in names if each not in taken and not (run.path / each).exists())
+    name = next(name for name in names if name not in taken and not (run.path / name).exists())
     if options.private and options.private.resolve().is_relative_to(run.path.resolve()):
         raise InputError("--private holds data set text, so it must lie outside the run")
 
@@ -168,7 +168,7 @@ def _choice(merits: dict[str, float], results: Results, wanted: ConfirmOptions) 
         raise InputError(f"--by {rule} needs several orders and the same choices for every item")
     source = next(iter(by_source))
     sets = by_source[source][rule.replace("-", "_")].sets.values()
-    entropy = {name: value for each in sets for name, value in each.entropy.items()}
+    entropy = {name: value for example_set in sets for name, value in example_set.entropy.items()}
     return max(entropy, key=entropy.__getitem__), f"{rule} ({source})"
 
 
@@ -187,19 +187,24 @@ def _baseline(
         raise InputError(f"The choice is {choice}, so --baseline must be another condition")
     if given:
         return known(merits, given, "--baseline")
-    chosen, others = conditions[choice], [x for name, x in conditions.items() if name != choice]
+    chosen, others = (
+        conditions[choice],
+        [condition for name, condition in conditions.items() if name != choice],
+    )
     if not others:
         raise InputError("The run has one condition, so there is nothing to compare it with")
     defaults = others
     if chosen.group is not None:
         forward = [
-            x for x in others if (x.group, x.levels.get("order")) == (chosen.group, "forward")
+            other
+            for other in others
+            if (other.group, other.levels.get("order")) == (chosen.group, "forward")
         ]
         shared = {(name, chosen.levels.get(name)) for name in prompt_factors(plan)}
-        zero_shot = [each for each in others if each.group is None]
-        zero_shot.sort(key=lambda each: -len(shared & each.levels.items()))
+        zero_shot = [other for other in others if other.group is None]
+        zero_shot.sort(key=lambda condition: -len(shared & condition.levels.items()))
         defaults = forward[:1] + zero_shot[:1] or others[:1]
-    return max((each.candidate for each in defaults), key=merits.__getitem__)
+    return max((default.candidate for default in defaults), key=merits.__getitem__)
 
 
 def _warn_if_zero_shot_is_better(

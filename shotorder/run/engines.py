@@ -20,9 +20,9 @@ ENGINES: dict[str, Backend] = {
 }
 
 
-def choose(study: StudyConfig, engine: str, place: str = "--engine") -> tuple[Backend, Method]:
+def choose(study: StudyConfig, engine: str, key: str = "--engine") -> tuple[Backend, Method]:
     """`place` is where the user named the engine."""
-    backend = registered(ENGINES, engine, place)
+    backend = registered(ENGINES, engine, key)
     if study.generation and study.model.hosted:
         backend = ChatBackend()
     method = Written(study.generation) if study.generation else Likelihood()

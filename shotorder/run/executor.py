@@ -68,13 +68,13 @@ def _records(
     if not sizes:
         return
     owners = [(position, choice) for position, size in sizes.items() for choice in range(size)]
-    found: dict[int, dict[int, list[float]]] = defaultdict(dict)
-    for index, logprobs in runner.score(candidates_of(batch[each] for each in sizes)):
+    by_case: dict[int, dict[int, list[float]]] = defaultdict(dict)
+    for index, logprobs in runner.score(candidates_of(batch[size] for size in sizes)):
         position, choice = owners[index]
-        found[position][choice] = logprobs
-        if len(found[position]) == sizes[position]:
-            case, by_choice = batch[position], found.pop(position)
-            record = make_record(plan, case, [by_choice[each] for each in sorted(by_choice)])
+        by_case[position][choice] = logprobs
+        if len(by_case[position]) == sizes[position]:
+            case, by_choice = batch[position], by_case.pop(position)
+            record = make_record(plan, case, [by_choice[choice] for choice in sorted(by_choice)])
             if record.near_tie and (exact := runner.score_exactly(case.request.candidates)):
                 record = make_record(plan, case, exact)
                 record.near_tie = True

@@ -45,13 +45,17 @@ def _suggest_extracts(experiment: Experiment, replies: Sequence[tuple[Case, str]
     criteria: Sequence[Criterion | None] = judge.criteria if judge else [None]
     for criterion in criteria:
         name = criterion.name if criterion else None
-        own = [x for x in replies if x[0].condition.call or x[0].condition.criterion == name]
-        if found := _best(experiment, own, name):
-            candidate, count, example = found
+        unread = [
+            reply
+            for reply in replies
+            if reply[0].condition.call or reply[0].condition.criterion == name
+        ]
+        if best := _best(experiment, unread, name):
+            candidate, count, example = best
             is_own = criterion and (criterion.extract or len(criteria) > 1)
-            place = f"In the criterion {brief(name)}" if is_own else "Under `generation`"
+            section = f"In the criterion {brief(name)}" if is_own else "Under `generation`"
             sentences.append(
-                f"{place}, this reads {count} of {len(own)}, taking {brief(example)} from the "
+                f"{section}, this reads {count} of {len(unread)}, taking {brief(example)} from the "
                 f"first:\n  extract: {_as_yaml(candidate)}"
             )
     return sentences
@@ -63,13 +67,13 @@ def _best(
     """The candidate, how many replies it reads, and what it takes from the first of them."""
     texts = [without_thinking(text) or "" for _, text in replies]
     cues = "|".join([re.escape(criterion), _CUES]) if criterion else _CUES
-    found = []
+    ranked = []
     for candidate in _candidates(texts, cues):
         settings = Generation.model_validate({"extract": candidate})
         reader = _reader(experiment, settings, criterion)
         answers = [reader.read(text, case.item, criterion) for case, text in replies]
-        read = [text for text, each in zip(texts, answers, strict=True) if not each.failure]
-        right = sum(bool(each.correct) for each in answers)
+        read = [text for text, answer in zip(texts, answers, strict=True) if not answer.failure]
+        right = sum(bool(answer.correct) for answer in answers)
         path = candidate.get("json") if isinstance(candidate, dict) else candidate
         is_named = path is None or bool(re.search(cues, path, re.IGNORECASE))
         # Any line is a free-text answer, so there a line or a key must also be right sometimes.
@@ -77,13 +81,18 @@ def _best(
         if 2 * len(read) > len(replies) and is_credible and settings.extract:
             is_about = bool(criterion and criterion.casefold() in str(candidate).casefold())
             result = candidate, len(read), extracted(read[0], settings.extract)
-            found.append(((is_about, is_named, right, len(read)), result))
-    return max(found, key=lambda each: each[0])[1] if found else None
+            ranked.append(((is_about, is_named, right, len(read)), result))
+    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
 
 def _candidates(texts: list[str], cues: str) -> list[Candidate]:
     """The most exact come first, and win a tie."""
-    paths = [path for text in texts for each in json_objects(text)[0] for path in _paths(each, [])]
+    paths = [
+        path
+        for text in texts
+        for document in json_objects(text)[0]
+        for path in _paths(document, [])
+    ]
     patterns = list(_MARKS)
     for text in texts:
         patterns += [f"<{x}>\\s*(.+?)\\s*</{x}>" for x in re.findall(f"(?i)<({cues})>", text)]
@@ -102,8 +111,8 @@ def _paths(value: Any, steps: list[str]) -> Iterator[str]:
     if not isinstance(value, dict):
         yield ".".join(steps)
     elif len(steps) < _DEEPEST:
-        for key, each in value.items():
-            yield from _paths(each, [*steps, key])
+        for key, inner in value.items():
+            yield from _paths(inner, [*steps, key])
 
 
 def _reader(experiment: Experiment, tried: Generation, criterion: str | None) -> ReplyReader:
@@ -112,10 +121,10 @@ def _reader(experiment: Experiment, tried: Generation, criterion: str | None) ->
     settings = dataset.study.reply_settings.model_copy(update={"extract": tried.extract})
     changes: dict[str, Any] = {"generation": settings}
     if judge := dataset.judge:
-        own = [
+        criteria = [
             x.model_copy(update={"extract": None}) for x in judge.criteria if x.name == criterion
         ]
-        changes["judge"] = judge.model_copy(update={"criteria": own, "autorubric": False})
+        changes["judge"] = judge.model_copy(update={"criteria": criteria, "autorubric": False})
     changed = replace(dataset, study=dataset.study.model_copy(update=changes))
     return ReplyReader(changed, Rubric(changed, encoder.rubric_wording) if judge else None)
 
@@ -131,8 +140,14 @@ def _as_yaml(candidate: Candidate) -> str:
 
 def sample_cells(plan: Plan, cells: Cells) -> list[tuple[str, RowId]]:
     """Cells spread over conditions and items. Not zero-shot's, which show no form to copy."""
-    calling = [x for x in plan.conditions if cells.get(x.name) and x.is_called]
-    names = [each.name for each in calling if each.shots] or [each.name for each in calling]
+    calling = [
+        condition
+        for condition in plan.conditions
+        if cells.get(condition.name) and condition.is_called
+    ]
+    names = [condition.name for condition in calling if condition.shots] or [
+        condition.name for condition in calling
+    ]
     picked = [names[n * len(names) // _MOST_REPLIES] for n in range(_MOST_REPLIES) if names]
     return list(dict.fromkeys((x, cells[x][n % len(cells[x])]) for n, x in enumerate(picked)))
 
@@ -184,7 +199,7 @@ def _extract_remedy(suggestions: list[str], run: str) -> str:
 
 def _limit_remedy(experiment: Experiment, cut_off: list[Reply]) -> str:
     now = experiment.plan.study.reply_settings.max_tokens
-    is_thinking = any(not (without_thinking(each.text) or "").strip() for each in cut_off)
+    is_thinking = any(not (without_thinking(reply.text) or "").strip() for reply in cut_off)
     wanted = min(max(4 * now, THINKING_TOKENS if is_thinking else 256), limits.GENERATED_TOKENS)
     if context := experiment.encoder.tokenization.max_tokens:
         wanted = min(wanted, context - experiment.longest.request.length)
@@ -221,8 +236,8 @@ def smoke_replies(folder: RunFolder) -> Iterator[ShownReply]:
                 if attempt == last:
                     reading = _reading(plan, condition, answer, reply.text)
                 repair = f", repair {attempt}" if attempt else ""
-                place = f"{condition.name}, item {record.item}{repair}"
-                yield ShownReply(place, excerpt(reply.text), reading)
+                location = f"{condition.name}, item {record.item}{repair}"
+                yield ShownReply(location, excerpt(reply.text), reading)
 
 
 def _reading(plan: Plan, condition: Condition, answer: Answer, reply: str) -> str:

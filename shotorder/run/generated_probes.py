@@ -41,8 +41,8 @@ def generate_probes(
                 samples |= _sample(experiment, executor, batch, literals)
             observer.advance(GENERATING, len(batch))
         known = [*experiment.draw.items.values(), *experiment.draw.reserved.values()]
-        seen = {normalised(each.question) for each in known}
-        seen |= {normalised(each.question) for each in experiment.draw.examples.values()}
+        seen = {normalised(item.question) for item in known}
+        seen |= {normalised(example.question) for example in experiment.draw.examples.values()}
         frozen[group] = []
         for source in conditions:
             for question in probes.questions_in(samples[source.name], literals):
@@ -65,7 +65,7 @@ def _frozen_samples(
     """What the model wrote in an earlier attempt, if it is still what that attempt froze."""
     samples = RunFolder(private).read(GeneratedText, GENERATED_TEXT).samples
     hashes = {name: sha256_text(text) for name, text in samples.items()}
-    names = {each.name for conditions in groups.values() for each in conditions}
+    names = {condition.name for conditions in groups.values() for condition in conditions}
     if hashes != folder.read(GeneratedProbes, GENERATED).samples or samples.keys() != names:
         raise StoredFileError(
             f"{private / GENERATED_TEXT} is not the text that {GENERATED} froze; restore it"
@@ -75,7 +75,7 @@ def _frozen_samples(
 
 def _fits(experiment: Experiment, probe: Item, conditions: list[Condition]) -> bool:
     try:
-        return all(experiment.builders[each.name].fits(probe) for each in conditions)
+        return all(experiment.builders[condition.name].fits(probe) for condition in conditions)
     except InputError:
         return False
 
@@ -91,10 +91,10 @@ def _sample(
         # Text that ends in white space ends in a token that the model rarely saw, and derails it.
         text = renderer.render_probe(opening, like.row).text.rstrip()
         requests.append(reply_request(encoder.tokenizer, Prompt(text)))
-    room = plan.tokenization.max_tokens - max(each.length for each in requests)
+    room = plan.tokenization.max_tokens - max(request.length for request in requests)
     if room < 1 or not encoder.tokenizer:
         raise InputError("The examples leave the model no room to write probes")
-    answers = [study.prompt.answer_separator + each for each in plan.choices or []]
+    answers = [study.prompt.answer_separator + choice for choice in plan.choices or []]
     fixed = [*literals, *map(str.rstrip, literals), *answers, study.prompt.example_separator, "\n"]
     sampling = Sampling(
         max_tokens=min(study.probing.max_tokens, room),
@@ -102,7 +102,10 @@ def _sample(
         seed=int.from_bytes(hash_rank(study.probing.seed, conditions[0].name)[:4]),
         stop_tokens=list(encoder.tokenizer.special_tokens),
         top_k=study.probing.top_k,
-        repeatable={token for each in encoder.tokenizer.encode(fixed) for token in each},
+        repeatable={token for tokens in encoder.tokenizer.encode(fixed) for token in tokens},
     )
     replies = executor.generate(requests, sampling)
-    return {x.name: opening + reply.text for x, reply in zip(conditions, replies, strict=True)}
+    return {
+        condition.name: opening + reply.text
+        for condition, reply in zip(conditions, replies, strict=True)
+    }

@@ -51,7 +51,10 @@ def _same_server(earlier: ServerInfo | None, now: ServerInfo) -> ServerInfo:
             f"tolerance is {tolerance:.2g}. Start it as it was."
         )
     noises = earlier.noise, now.noise
-    noise = max(noises, key=lambda each: (each.changed_predictions, each.largest_gap))
+    noise = max(
+        noises,
+        key=lambda repeat_noise: (repeat_noise.changed_predictions, repeat_noise.largest_gap),
+    )
     return earlier.model_copy(update={"noise": noise})
 
 
@@ -63,7 +66,10 @@ def _with_earlier_scores(
     ledger = Ledger(
         reuse.ledger,
         ReusedScore,
-        lambda x: x.probe != are_probes or x.item not in unsaved.get(x.condition, ()),
+        lambda reused_score: (
+            reused_score.probe != are_probes
+            or reused_score.item not in unsaved.get(reused_score.condition, ())
+        ),
     )
     if not reuse.earlier:
         yield from cases
@@ -97,14 +103,16 @@ class _Records:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._offsets = {_of_record(x): offset for offset, x in whole_lines(path, ScoredRecord)}
+        self._offsets = {
+            _of_record(record): offset for offset, record in whole_lines(path, ScoredRecord)
+        }
 
     def find(self, case: Case) -> ScoredRecord | None:
         request = case.request
         # A record's hash is of the distinct contexts, and doesn't say which choices share one.
         if len(set(request.contexts)) not in (1, len(request.contexts)):
             return None
-        choices = [tokens_sha256(each.targets) for each in request.candidates]
+        choices = [tokens_sha256(candidate.targets) for candidate in request.candidates]
         identity = _identity(sha256_text(request.text), request.context_tokens, choices)
         if identity not in self._offsets:
             return None

@@ -81,7 +81,7 @@ class Recorder:
     def _count_answers(self, record: WrittenRecord) -> None:
         if calls := self._manifest.calls:
             calls.answers += len(record.answers)
-            for failure in filter(None, (each.failure for each in record.answers)):
+            for failure in filter(None, (answer.failure for answer in record.answers)):
                 calls.failures[failure] = calls.failures.get(failure, 0) + 1
 
     def _count_scores(self, record: ScoredRecord, is_probe: bool) -> None:
@@ -106,8 +106,8 @@ class Recorder:
         if self._private and contents:
             key = "probe" if is_probe else "item"
             self._private[name].append(
-                {**content, "format": FORMAT, "condition": each.condition, key: each.item}
-                for each, content in zip(records, contents, strict=True)
+                {**content, "format": FORMAT, "condition": record.condition, key: record.item}
+                for record, content in zip(records, contents, strict=True)
             )
 
 
@@ -117,15 +117,20 @@ def fill(
     """Write a record for each cell that `schedule` gives, unless an earlier attempt saved it."""
     file = recorder.open(PROBES if job.are_probes else RECORDS, schedule.cells)
     results = partial(read_block, job.attempt.folder, job.experiment.plan)
-    for number, each in enumerate(schedule.rounds(results), 1):
+    for number, this_round in enumerate(schedule.rounds(results), 1):
         amount = verify
         if isinstance(verify, int):
-            amount = min(count_cells(each.cells), verify if each.is_last else math.ceil(verify / 2))
+            amount = min(
+                count_cells(this_round.cells),
+                verify if this_round.is_last else math.ceil(verify / 2),
+            )
             verify -= amount
-        is_alone = number == 1 and each.is_last
-        own = replace(job, sample=Sample(each.cells, amount), round=None if is_alone else number)
-        if each.cells:
-            _fill_round(method, own, recorder, file, each.cells)
+        is_alone = number == 1 and this_round.is_last
+        round_job = replace(
+            job, sample=Sample(this_round.cells, amount), round=None if is_alone else number
+        )
+        if this_round.cells:
+            _fill_round(method, round_job, recorder, file, this_round.cells)
     file.sort()
 
 

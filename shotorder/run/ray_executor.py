@@ -64,16 +64,16 @@ class _Actor:
 
 def _share_out(ray: Any, runtime: Runtime, wanted: int | None) -> tuple[int, int, int]:
     """How many workers to start, and the threads and GPUs of each."""
-    nodes = [each["Dataset"] for each in ray.nodes() if each["Alive"]]
-    cores = [int(each.get("CPU", 0)) for each in nodes]
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cores = [int(node.get("CPU", 0)) for node in nodes]
     has_gpu = runtime.device.lower() == "cuda"
     if not has_gpu and runtime.device.lower() != "cpu":
         raise InputError("With --ray, --device is cpu or cuda; Ray gives each worker its GPU")
     shares = wanted or max(2, sum(cores) // _MOST_THREADS)
     threads = runtime.threads or (1 if has_gpu else min(max(cores), sum(cores) // shares) or 1)
     room = sum(
-        int(min(each // threads, node.get("GPU", 0) if has_gpu else each))
-        for each, node in zip(cores, nodes, strict=True)
+        int(min(cpus // threads, node.get("GPU", 0) if has_gpu else cpus))
+        for cpus, node in zip(cores, nodes, strict=True)
     )
     workers = min(wanted or room, limits.WORKERS)
     if not 1 <= workers <= room:
@@ -95,11 +95,11 @@ class RayExecutor:
             raise InputError(f"--ray {address} can't be used: {first_line(error)}") from None
         try:
             self._actors = self._start_actors(backend, config, workers)
-            ready: list[RunnerInfo] = self._get([each.info.remote() for each in self._actors])
+            ready: list[RunnerInfo] = self._get([actor.info.remote() for actor in self._actors])
         except BaseException:
             self.close()
             raise
-        loosest = max(ready, key=lambda each: each.tolerance)
+        loosest = max(ready, key=lambda runner_info: runner_info.tolerance)
         self.info = replace(loosest, concurrency=len(self._actors))
         self.info.engine.details["workers"] = len(self._actors)
         self._idle: SimpleQueue[Any] = SimpleQueue()

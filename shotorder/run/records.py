@@ -20,7 +20,9 @@ def is_tie(case: Case, scores: Sequence[float], normalize: str, tolerance: float
     """Whether errors within `tolerance` per token could swap the top two scores."""
     second, first = sorted(scores)[-2:]
     pairs = zip(case.request.candidates, case.divisors(normalize), strict=True)
-    return first - second < 2 * tolerance * max(each.scored / divisor for each, divisor in pairs)
+    return first - second < 2 * tolerance * max(
+        candidate.scored / divisor for candidate, divisor in pairs
+    )
 
 
 def tokens_sha256(tokens: list[int]) -> str:
@@ -120,7 +122,7 @@ def candidates_of(cases: Iterable[Case]) -> list[Candidate]:
 def unshared_tokens(case: Case) -> int:
     """What `plain` and lm-eval compute: each distinct input of a case once."""
     inputs = {
-        (id(each.stem), each.suffix[:-1].tobytes()): each.length - 1
-        for each in case.request.candidates
+        (id(candidate.stem), candidate.suffix[:-1].tobytes()): candidate.length - 1
+        for candidate in case.request.candidates
     }
     return sum(inputs.values())

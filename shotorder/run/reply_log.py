@@ -68,10 +68,14 @@ class ReplyLog:
                 completion_tokens=sum(usage.completion_tokens for usage in counts),
                 replies=len(counts),
             )
-        calls.limit_field = next((x.limit_field for x in replies if x.limit_field), None)
+        calls.limit_field = next(
+            (reply.limit_field for reply in replies if reply.limit_field), None
+        )
         prompts = [(reply.model, reply.long_prompt) for reply in replies if reply.long_prompt]
         # A model that read one prompt whole had room for the shorter ones too.
         room: dict[str | None, int] = defaultdict(int)
         for model, prompt in prompts:
             room[model] = max(room[model], prompt.bytes if prompt.is_whole else 0)
-        calls.maybe_truncated = sum(x.bytes > room[model] for model, x in prompts) or None
+        calls.maybe_truncated = (
+            sum(long_prompt.bytes > room[model] for model, long_prompt in prompts) or None
+        )

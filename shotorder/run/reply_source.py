@@ -42,12 +42,14 @@ class EarlierReplies:
     """A reply is one sample. Two calls that shared it would hide the noise between them."""
 
     def __init__(self, reuse: Reuse, saved: Container[CallKey], plan: Plan) -> None:
-        self._ledger = Ledger(reuse.ledger, ReusedReply, lambda x: x.key in saved)
-        taken = {x.from_key for x in self._ledger}
+        self._ledger = Ledger(
+            reuse.ledger, ReusedReply, lambda reused_reply: reused_reply.key in saved
+        )
+        taken = {reused_reply.from_key for reused_reply in self._ledger}
         replies = reuse.earlier.replies if reuse.earlier else {}
         self._unused = {
-            request: {key: reply for key, reply in own.items() if key not in taken}
-            for request, own in replies.items()
+            request: {key: reply for key, reply in by_key.items() if key not in taken}
+            for request, by_key in replies.items()
         }
         # Without a request's hash, a reply serves only the same call of the same plan.
         is_same_plan = reuse.earlier and reuse.earlier.has_prompts_of(plan)
@@ -153,7 +155,9 @@ class ReplySource:
         self._settings, self._lock = settings, threading.Lock()
         self.log = ReplyLog(private / REPLIES)
         panel = plan.study.judge.panel if plan.study.judge else []
-        self._models: dict[str | None, str | None] = {each.id: each.model for each in panel}
+        self._models: dict[str | None, str | None] = {
+            panellist.id: panellist.model for panellist in panel
+        }
         sent = plan.study.model_copy(update={"generation": restored(settings, job.private_request)})
         self._setup = setup_of(plan, job.attempt.manifest.settings, sent)
         del self._setup["generation.request_sha256"]
@@ -162,7 +166,9 @@ class ReplySource:
         for key, reply in saved.items():
             self._same_model.check(key.call, reply)
         self._earlier = EarlierReplies(job.reuse, saved, plan) if job.reuse else None
-        self._requests = Ledger(private / REQUESTS, SavedRequest, lambda x: x.key in saved)
+        self._requests = Ledger(
+            private / REQUESTS, SavedRequest, lambda saved_request: saved_request.key in saved
+        )
 
     def get(self, case: Case, key: CallKey, repairs: Repairs, may_call: bool) -> Reply | None:
         """The saved reply, or an earlier run's, or the model's.

@@ -65,7 +65,11 @@ def setup_of(plan: Plan, settings: Mapping[str, Any], study: StudyConfig) -> dic
     `study` stands in for the plan's, with or without the request's private fields.
     """
     sections = study.model_dump(include=_SETUP)
-    setup = {f"{name}.{key}": x for name, own in sections.items() for key, x in (own or {}).items()}
+    setup = {
+        f"{name}.{key}": x
+        for name, section in sections.items()
+        for key, x in (section or {}).items()
+    }
     setup["model.attention"] = settings["attention"]
     setup["model.bos"] = plan.tokenization.start_tokens
     if setup["model.sha256"]:
@@ -127,9 +131,12 @@ class EarlierRun:
                 f"--reuse: the replies of {self.folder.path} aren't in {private.resolve()}; "
                 "put its private folder back there"
             )
-        requests = {x.key: x for _, x in whole_lines(private / REQUESTS, SavedRequest)}
+        requests = {
+            saved_request.key: saved_request
+            for _, saved_request in whole_lines(private / REQUESTS, SavedRequest)
+        }
         has_hashes = (private / REQUESTS).exists() or not self.folder.is_old
-        found: dict[str | None, dict[CallKey, Reply]] = {}
+        by_request: dict[str | None, dict[CallKey, Reply]] = {}
         for _, saved in whole_lines(private / REPLIES, SavedReply):
             key = CallKey(saved.call, saved.item, saved.repeat, saved.attempt)
             reply, request = replace(reply_of(saved), usage=None), requests.get(key)
@@ -139,8 +146,8 @@ class EarlierRun:
                     "run; restore it"
                 )
             if reply.failure in _OF_THE_MODEL:
-                found.setdefault(request.request_sha256 if request else None, {})[key] = reply
-        return found
+                by_request.setdefault(request.request_sha256 if request else None, {})[key] = reply
+        return by_request
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,9 @@ def answer_study(
     options: Options,
     observer: Observer,
     on_frozen: Callable[[RunFolder], None] = lambda _: None,
-    schedule_for: Callable[[Experiment, RunFolder], Schedule] = lambda x, _: full_grid(x.plan),
+    schedule_for: Callable[[Experiment, RunFolder], Schedule] = lambda experiment, _: full_grid(
+        experiment.plan
+    ),
 ) -> RunFolder:
     """Plan and answer. `on_frozen` is called once the plan is on the disk."""
     with Meter() as meter:

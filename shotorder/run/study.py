@@ -71,7 +71,7 @@ def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Obs
     settings, private = manifest.settings, options.private
     if manifest.private_folder:
         private = private or (run.path / manifest.private_folder).resolve()
-    own = replace(
+    test_options = replace(
         options,
         out=out.path,
         private=private and private.with_name(f"{private.name}-{CONFIRMED}"),
@@ -81,13 +81,13 @@ def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Obs
     )
     if plan.record_kind == "scored":
         verify = settings["verify"] if options.verify is None else options.verify
-        own = replace(own, engine=settings["engine"], verify=verify)
+        test_options = replace(test_options, engine=settings["engine"], verify=verify)
     observer.note(
         f"The search chose {choice}. Testing it on {len(plan.reserved):,} reserved items."
     )
     dataset = run.dataset(study.dataset.access)
     pinned = PinnedStudy(dataset, None, confirmation, None, study.private_request)
-    answer_study(pinned, own, observer, partial(record_use, run))
+    answer_study(pinned, test_options, observer, partial(record_use, run))
 
 
 def run_study(study: PinnedStudy, options: Options, observer: Observer) -> RunFolder:

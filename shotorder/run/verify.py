@@ -40,8 +40,8 @@ class Sample:
         return {n for n, case in enumerate(batch) if self.has(case.condition.name, case.item.id)}
 
 
-def gap_per_token(record: ScoredRecord, harness_result: HarnessResult) -> float:
-    pairs = zip(record.logprobs, harness_result.sums, strict=False)
+def gap_per_token(record: ScoredRecord, theirs: HarnessResult) -> float:
+    pairs = zip(record.logprobs, theirs.sums, strict=False)
     gaps = [abs(math.fsum(ours) - theirs) / len(ours) for ours, theirs in pairs]
     return max(gaps) if all(map(math.isfinite, gaps)) else math.inf
 
@@ -49,29 +49,27 @@ def gap_per_token(record: ScoredRecord, harness_result: HarnessResult) -> float:
 def disagreements(
     case: Case,
     record: ScoredRecord,
-    harness_result: HarnessResult,
+    theirs: HarnessResult,
     normalize: str,
     tolerance: float,
 ) -> Iterator[str]:
     """These go to the manifest, so they quote no text."""
     ours = list(zip(case.request.contexts, case.request.continuations, strict=True))
-    if len(ours) != len(harness_result.pairs):
-        yield f"lm-eval has {len(harness_result.pairs)} choices, and we have {len(ours)}"
-    for (context, rest), (their_context, their_rest) in zip(
-        ours, harness_result.pairs, strict=False
-    ):
+    if len(ours) != len(theirs.pairs):
+        yield f"lm-eval has {len(theirs.pairs)} choices, and we have {len(ours)}"
+    for (context, rest), (their_context, their_rest) in zip(ours, theirs.pairs, strict=False):
         texts = [context + rest, their_context + their_rest]
         if texts[0] != texts[1] or context.rstrip() != their_context.rstrip():
-            place = sum(takewhile(bool, map(str.__eq__, *texts)))
-            yield f"lm-eval's prompt differs from ours at character {place}"
-    if (gap := gap_per_token(record, harness_result)) > tolerance:
+            position = sum(takewhile(bool, map(str.__eq__, *texts)))
+            yield f"lm-eval's prompt differs from ours at character {position}"
+    if (gap := gap_per_token(record, theirs)) > tolerance:
         yield f"the scores differ by {gap:.3g} per token, and the tolerance is {tolerance:g}"
-    if harness_result.metrics is None:
+    if theirs.metrics is None:
         return
-    if (harness_result.item, harness_result.gold) != (record.item, record.gold):
+    if (theirs.item, theirs.gold) != (record.item, record.gold):
         yield "lm-eval read another id or gold label from the row"
     metric = {"none": "acc", "characters": "acc_norm"}.get(normalize)
     is_correct = record.prediction == record.gold
     is_decided = not is_tie(case, record.scores, normalize, tolerance)
-    if metric and is_decided and harness_result.metrics[metric] != is_correct:
-        yield f"lm-eval's {metric} is {harness_result.metrics[metric]:g}, and ours is {is_correct:d}"
+    if metric and is_decided and theirs.metrics[metric] != is_correct:
+        yield f"lm-eval's {metric} is {theirs.metrics[metric]:g}, and ours is {is_correct:d}"

@@ -72,7 +72,7 @@ class Outages:
     def _error(self, lead: str) -> InputError:
         with self._lock:
             errors = list(self._errors.values())
-        counts = Counter(each.reply.failure for each in errors)
+        counts = Counter(error.reply.failure for error in errors)
         kinds = ", ".join(f"{n:,} {why}" for why, n in counts.most_common())
         slow = " A slow model needs a longer --timeout." if "time-out" in counts else ""
         return InputError(
@@ -145,7 +145,7 @@ class Written(Method):
 
 
 def _count_calls(plan: Plan, cells: Cells) -> int:
-    calling = [each.name for each in plan.conditions if each.is_called]
+    calling = [condition.name for condition in plan.conditions if condition.is_called]
     return sum(len(cells.get(name, ())) for name in calling) * plan.study.repeats
 
 

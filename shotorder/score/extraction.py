@@ -22,16 +22,20 @@ def extracted(reply: str, extract: Extract) -> str | None:
 def lines_of(reply: str) -> list[str]:
     """Without blank lines, and the fences around code."""
     lines = [line.strip() for line in reply.splitlines()]
-    return [x for x in lines if x and (not x.startswith(forms.FENCE) or x.count(forms.FENCE) > 1)]
+    return [
+        line
+        for line in lines
+        if line and (not line.startswith(forms.FENCE) or line.count(forms.FENCE) > 1)
+    ]
 
 
 def _by_regex(reply: str, pattern: str) -> str | None:
     """The first group of the last match, made whole: `(\\d)` on 4.5 gives 4.5, as 4 wasn't said."""
-    found = last_match(pattern, reply)
-    group = 1 if found and found.re.groups else 0
-    if not found or not found[group]:
+    match = last_match(pattern, reply)
+    group = 1 if match and match.re.groups else 0
+    if not match or not match[group]:
         return None
-    start, end = found.span(group)
+    start, end = match.span(group)
 
     def is_spelt_out(left: int, right: int) -> bool:
         """Whether the pattern itself asks for this text, as `(\\d)/5` does and `.*` doesn't."""
@@ -40,8 +44,8 @@ def _by_regex(reply: str, pattern: str) -> str | None:
         return not other or other.span(group) != (start, end)
 
     left, right = _whole(reply, start, end)
-    may_cut_start = found.start() < start and not forms.INSIDE_NUMBER.match(reply, start)
-    may_cut_end = end < found.end() and not forms.INSIDE_NUMBER.match(reply, end)
+    may_cut_start = match.start() < start and not forms.INSIDE_NUMBER.match(reply, start)
+    may_cut_end = end < match.end() and not forms.INSIDE_NUMBER.match(reply, end)
     if left < start and may_cut_start and is_spelt_out(left, start):
         left = start
     if end < right and may_cut_end and is_spelt_out(end, right):
@@ -69,14 +73,14 @@ def _whole(reply: str, start: int, end: int) -> tuple[int, int]:
 def _by_json(reply: str, path: str) -> str | None:
     """The value at `path`, if all the reply's objects that have one agree, and the rest of it."""
     documents, rest = json_objects(reply)
-    given = [value for each in documents if (value := _at(each, path)) is not None]
+    given = [value for document in documents if (value := _at(document, path)) is not None]
     if not given or any(value != given[0] for value in given):
         return None
     value = str(given[0]).lower() if isinstance(given[0], bool) else given[0]
     if not isinstance(value, str):
         return None
     strays = re.findall(forms.STRAY_VALUE.format(re.escape(path.rpartition(".")[2])), rest)
-    return value if all(value.startswith("".join(each)) for each in strays) else None
+    return value if all(value.startswith("".join(stray)) for stray in strays) else None
 
 
 def json_objects(reply: str) -> tuple[list[Any], str]:

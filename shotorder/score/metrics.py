@@ -44,26 +44,26 @@ def as_number(text: str) -> str | None:
     A percentage keeps its sign, since 50% is neither 50 nor, to every reader, 0.5.
     """
     text = _without_lead_in(text).casefold()
-    found = forms.AMOUNT.fullmatch(text) if len(text) <= forms.LONGEST_AMOUNT else None
+    match = forms.AMOUNT.fullmatch(text) if len(text) <= forms.LONGEST_AMOUNT else None
     if (
-        not found
-        or forms.CHANGES_VALUE.search(found["unit"])
-        or (found["sign"] and found["late_sign"])
+        not match
+        or forms.CHANGES_VALUE.search(match["unit"])
+        or (match["sign"] and match["late_sign"])
     ):
         return None
-    if found["grouped"]:
-        value = Fraction(found["grouped"].replace(",", ""))
+    if match["grouped"]:
+        value = Fraction(match["grouped"].replace(",", ""))
     else:
-        value = Fraction(found["plain"] or found["comma"].replace(",", "."))
-    if "-" in (found["sign"], found["late_sign"]):
+        value = Fraction(match["plain"] or match["comma"].replace(",", "."))
+    if "-" in (match["sign"], match["late_sign"]):
         value = -value
-    return f"{value}%" if found["percent"] else str(value)
+    return f"{value}%" if match["percent"] else str(value)
 
 
 def _unit_of(amount: str) -> str:
     """The words after the number, with no plural s. Empty if there are none."""
-    found = forms.AMOUNT.fullmatch(_without_lead_in(amount).casefold())
-    return found["unit"].removesuffix("s") if found else ""
+    match = forms.AMOUNT.fullmatch(_without_lead_in(amount).casefold())
+    return match["unit"].removesuffix("s") if match else ""
 
 
 class TextMetric(ABC):

@@ -25,47 +25,52 @@ class Picker:
         self, spellings: Mapping[str, int], labels: Collection[str] = (), top: float | None = None
     ) -> None:
         self._exact, self._top = spellings, top
-        self._labels = {as_text(each) for each in labels}
+        self._labels = {as_text(label) for label in labels}
         self._loose: dict[str, int | None] = {}
         for spelling, position in spellings.items():
             if self._loose.setdefault(_key(spelling), position) != position:
                 self._loose[_key(spelling)] = None
         # A single letter counts in its own case only, or every article would be the answer A.
         words = sorted(filter(None, map(undecorated, spellings)), key=len, reverse=True)
-        named = [f"(?i:{re.escape(x)})" if len(x) > 1 else re.escape(x) for x in words]
+        named = [f"(?i:{re.escape(word)})" if len(word) > 1 else re.escape(word) for word in words]
         either = "|".join([forms.NUMBER.pattern, *named])
         self._mention = re.compile(rf"(?<![\w.])(?:{either})(?!\w|\.\d)")
 
     def in_reply(self, reply: str) -> int | None:
         """The answer that opens a reply, unless it could be a list's number or is taken back."""
         first, *later = lines_of(reply) or [""]
-        found = self._statement(first, needs_known_label=True)
-        if not found:
+        statement = self._statement(first, needs_known_label=True)
+        if not statement:
             return None
-        if _opens_a_list(first, found, later) and self._named(found.prose) != found.position:
+        if (
+            _opens_a_list(first, statement, later)
+            and self._named(statement.prose) != statement.position
+        ):
             return None
-        rest = [found.prose, *(_unlisted(_plain(line)) for line in later)]
-        if any(self._gives_another(line, found.position) for line in rest):
+        rest = [statement.prose, *(_unlisted(_plain(line)) for line in later)]
+        if any(self._gives_another(line, statement.position) for line in rest):
             return None
-        return found.position
+        return statement.position
 
     def in_extract(self, text: str, reply: str) -> int | None:
         """The answer in the `text` that was extracted from `reply`, under any label."""
-        found = self._statement(text.strip(), needs_known_label=False)
-        if not found or self._gives_another(found.prose, found.position):
+        statement = self._statement(text.strip(), needs_known_label=False)
+        if not statement or self._gives_another(statement.prose, statement.position):
             return None
         others = [line for line in lines_of(reply) if text.strip() not in line]
-        if _opens_a_list(text.strip(), found, others):
-            return found.position if self._named(found.prose) == found.position else None
-        if text.strip() in lines_of(reply) and self._is_aside(text.strip(), found):
+        if _opens_a_list(text.strip(), statement, others):
+            return (
+                statement.position if self._named(statement.prose) == statement.position else None
+            )
+        if text.strip() in lines_of(reply) and self._is_aside(text.strip(), statement):
             stated = [self._statement(line, needs_known_label=True) for line in others]
-            if any(x and x.is_labelled and x.position != found.position for x in stated):
+            if any(x and x.is_labelled and x.position != statement.position for x in stated):
                 return None
-        return found.position
+        return statement.position
 
-    def _is_aside(self, line: str, found: _Statement) -> bool:
+    def _is_aside(self, line: str, statement: _Statement) -> bool:
         """Whether a whole line could be about something else, as `Confidence: 5` or a list is."""
-        if found.is_labelled:
+        if statement.is_labelled:
             return not self._statement(line, needs_known_label=True)
         return bool(forms.LIST_NUMBER.match(_plain(line)))
 
@@ -157,15 +162,15 @@ def _is_given(mention: re.Match[str]) -> bool:
     return bool(forms.SETS_IT_OFF.search(before)) and not forms.WORD_FOLLOWS.match(after)
 
 
-def _opens_a_list(line: str, found: _Statement, others: list[str]) -> bool:
+def _opens_a_list(line: str, statement: _Statement, others: list[str]) -> bool:
     """Whether the number that `line` starts with could be that of a list's entry or a heading."""
     bare = _plain(line)
-    if found.is_labelled or not forms.LIST_NUMBER.match(bare):
+    if statement.is_labelled or not forms.LIST_NUMBER.match(bare):
         return False
-    if line.startswith("#") or forms.NEXT_LIST_NUMBER.search(found.prose):
+    if line.startswith("#") or forms.NEXT_LIST_NUMBER.search(statement.prose):
         return True
-    if any(forms.LIST_NUMBER.match(_plain(each)) for each in others):
+    if any(forms.LIST_NUMBER.match(_plain(other)) for other in others):
         return True
-    is_title = ":" in found.prose or " " not in found.prose or "**" in line
+    is_title = ":" in statement.prose or " " not in statement.prose or "**" in line
     is_title = is_title or (bool(others) and not line.endswith((".", "!")))
     return is_title and bare.lstrip("(").startswith(("1.", "1)"))

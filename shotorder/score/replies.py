@@ -27,8 +27,8 @@ def _read_task_reply(dataset: Dataset, reply: str, item: Item, is_cut_off: bool)
         return Answer(failure="cut-off")
     text = text if text == reply else text.lstrip()
     for stop in marking.until:
-        text, found, _ = text.partition(stop)
-        is_cut_off = is_cut_off and not found
+        text, stop_seen, _ = text.partition(stop)
+        is_cut_off = is_cut_off and not stop_seen
     filtered = _filtered(marking, text, item)
     if filtered is not None:
         answer = _compared(filtered, marking.metric)
@@ -130,8 +130,8 @@ class ReplyReader:
     def _grade(self, text: str, item: Item, rubric: Rubric, criterion: str) -> Answer | None:
         """Where one reply grades all criteria, it must grade each."""
         grades = {
-            each.criterion.name: self._position(text, item, each, rubric.is_one_call)
-            for each in rubric.as_asked(criterion, item.spellings)
+            choices.criterion.name: self._position(text, item, choices, rubric.is_one_call)
+            for choices in rubric.as_asked(criterion, item.spellings)
         }
         grade = grades[criterion]
         if grade is None or None in grades.values():
@@ -150,8 +150,12 @@ class ReplyReader:
             return picker.in_reply(text)
         lead = undecorated(criterion.name).casefold() + ":"
         lines = [undecorated(line.lstrip("#-")).removeprefix("* ") for line in lines_of(text)]
-        own = [line for line in lines if line.casefold().startswith(lead)]
-        return picker.in_reply(own[0].split(":", lead.count(":"))[-1]) if len(own) == 1 else None
+        of_criterion = [line for line in lines if line.casefold().startswith(lead)]
+        return (
+            picker.in_reply(of_criterion[0].split(":", lead.count(":"))[-1])
+            if len(of_criterion) == 1
+            else None
+        )
 
     def _choice(self, text: str, item: Item) -> Answer | None:
         # A text that is listed twice counts where it is right.

@@ -60,11 +60,11 @@ def krippendorff_alpha(answers: Array, is_nominal: bool = False) -> Estimate | N
         return np.asarray(within / n * (n - 1) / (squares - np.sum(sums**2, -1) / n))
 
     parts = within, sums, squares, sizes
-    whole, items = float(disagreement(*(each.sum(0) for each in parts))), len(sizes)
+    whole, items = float(disagreement(*(part.sum(0) for part in parts))), len(sizes)
     if round(whole, 12) == 0:
         return Estimate(1, 1, 1, items)
     with np.errstate(divide="ignore", invalid="ignore"):
-        left_out = disagreement(*(each.sum(0) - each for each in parts))
+        left_out = disagreement(*(part.sum(0) - part for part in parts))
         spread = stdtrit(items - 1, _UPPER_END) * np.std(left_out) * np.sqrt(items - 1) / whole
     # Where one item holds all the variety, nothing is known.
     if not spread < np.log(1e6):
@@ -87,8 +87,8 @@ def mean_gaps(answers: Array, is_nominal: bool = False) -> Array:
 def kappa(answers: Array, gold: Array, is_nominal: bool = False) -> float | None:
     """Cohen's, of paired answers: quadratically weighted, or unweighted for names."""
     if is_nominal:
-        own, theirs = _counts(np.stack([answers, gold], 1)) / len(gold)
-        seen, by_chance = np.mean(answers != gold), 1 - own @ theirs
+        ours, theirs = _counts(np.stack([answers, gold], 1)) / len(gold)
+        seen, by_chance = np.mean(answers != gold), 1 - ours @ theirs
     else:
         seen = np.mean((answers - gold) ** 2)
         by_chance = answers.var() + gold.var() + (answers.mean() - gold.mean()) ** 2
@@ -100,27 +100,27 @@ def kappa_by_item(answers: Array, gold: Array, is_nominal: bool = False) -> Arra
 
     NaN for an item with no answer or label, and for all where the labels are all the same.
     """
-    found, is_paired = np.full(len(gold), np.nan), np.isfinite(answers - gold).any(0)
+    kappas, is_paired = np.full(len(gold), np.nan), np.isfinite(answers - gold).any(0)
     answers, gold = answers[:, is_paired], gold[is_paired]
     if len(np.unique(gold)) < 2:
-        return found
+        return kappas
     # Each item's mean answer and its label as vectors, and their mean squares.
     if is_nominal:
-        own = _counts(np.vstack([answers, gold]))
+        counts = _counts(np.vstack([answers, gold]))
         theirs = np.unique(np.r_[answers[np.isfinite(answers)], gold]) == gold[:, None]
-        own = (own - theirs) / np.isfinite(answers).sum(0)[:, None]
+        counts = (counts - theirs) / np.isfinite(answers).sum(0)[:, None]
         own_squares = their_squares = np.ones(len(gold))
     else:
-        own, theirs = np.nanmean(answers, 0)[:, None], gold[:, None]
+        counts, theirs = np.nanmean(answers, 0)[:, None], gold[:, None]
         own_squares, their_squares = np.nanmean(answers**2, 0), gold**2
-    seen = own_squares + their_squares - 2 * np.sum(own * theirs, 1)
-    to_any_label = own_squares + their_squares.mean() - 2 * own @ theirs.mean(0)
-    to_any_answer = own_squares.mean() + their_squares - 2 * theirs @ own.mean(0)
+    seen = own_squares + their_squares - 2 * np.sum(counts * theirs, 1)
+    to_any_label = own_squares + their_squares.mean() - 2 * counts @ theirs.mean(0)
+    to_any_answer = own_squares.mean() + their_squares - 2 * theirs @ counts.mean(0)
     by_chance = to_any_label.mean()
     ratio = seen.mean() / by_chance
     influence = seen - ratio * (to_any_label + to_any_answer - by_chance)
-    found[is_paired] = 1 - ratio - influence / by_chance
-    return found
+    kappas[is_paired] = 1 - ratio - influence / by_chance
+    return kappas
 
 
 def spearman(answers: Array, gold: Array) -> float | None:

@@ -118,7 +118,7 @@ def _why_one_order(results: Results, left_out: LeftOut) -> str:
         return "This confirmation doesn't compare two orders of one set."
     if left_out.conditions:
         return "No set has two orders left in which enough answers succeeded."
-    if all(each.shots < 2 for each in results.plan.conditions):
+    if all(condition.shots < 2 for condition in results.plan.conditions):
         return "It takes two examples to have an order. Raise `examples.shots`."
     return "Each set has one order. Add another to `orders`."
 
@@ -140,8 +140,8 @@ def _unavailable(results: Results, left_out: LeftOut) -> Iterator[tuple[str, str
     if "content-free" not in results.probes and not plan.confirmation:
         yield "calibration", "For contextual calibration, run with `probes: [content-free]`."
     if plan.generates_probes:
-        found = results.probes.get("generated", {})
-        short = sum(len(found.get(group[0].name, ())) < 2 for group in plan.groups().values())
+        generated = results.probes.get("generated", {})
+        short = sum(len(generated.get(group[0].name, ())) < 2 for group in plan.groups().values())
         if short:
             instead = "" if "pool" in plan.study.probes else ", or use `probes: [pool]`"
             yield (

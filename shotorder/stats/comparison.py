@@ -58,7 +58,7 @@ def _common_items(first: Results, second: Results) -> tuple[list[int], list[int]
 
     An item that was drawn for both can be too long for one model, or fail in one run.
     """
-    drawn = [{*each.plan.items, *each.plan.dropped} for each in (first, second)]
+    drawn = [{*results.plan.items, *results.plan.dropped} for results in (first, second)]
     if task_key(first.plan) != task_key(second.plan) or drawn[0] != drawn[1]:
         return None
     columns = {item: column for column, item in enumerate(second.items)}
@@ -76,23 +76,25 @@ def settings_of(results: Results, manifest: Manifest) -> Settings:
     """All that could make two runs on the same items answer differently."""
     plan, study = results.plan, results.plan.study
     conditions = [plan.conditions[row] for row in main_rows(results)]
-    shown = sorted({repr((each.examples, each.item_examples)) for each in conditions})
-    found = {
+    shown = sorted(
+        {repr((condition.examples, condition.item_examples)) for condition in conditions}
+    )
+    settings = {
         "model.id": None if study.model.sha256 else study.model.id,
         "model.files": study.model.sha256 and _digest(sorted(study.model.sha256.values())),
         "examples.pool": study.data.pool and _digest(study.data.digests(study.data.pool)),
         "examples.shown": _digest(shown),
         # Zero-shot pairs count toward the flip rates of `vary`'s factors.
-        "zero_shot": study.vary and any(each.group is None for each in plan.conditions),
+        "zero_shot": study.vary and any(condition.group is None for condition in plan.conditions),
         "engine": manifest.engine and manifest.engine.used,
     }
     document = study.model_dump(exclude=_IGNORED, exclude_none=True)
     for section, value in document.items():
         if isinstance(value, dict):
-            found |= {f"{section}.{key}": each for key, each in value.items()}
+            settings |= {f"{section}.{key}": setting for key, setting in value.items()}
         else:
-            found[section] = value
-    return {key: value for key, value in found.items() if value is not None}
+            settings[section] = value
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def _digest(value: Any) -> str:
@@ -101,11 +103,11 @@ def _digest(value: Any) -> str:
 
 def differences(first: Settings, second: Settings) -> dict[str, list[str]]:
     """The keys whose values differ, by kind: model, prompt, examples, settings or engine."""
-    found: dict[str, list[str]] = {}
+    by_key: dict[str, list[str]] = {}
     for kind, key in _by_kind(first | second):
         if first.get(key) != second.get(key):
-            found.setdefault(kind, []).append(key)
-    return found
+            by_key.setdefault(kind, []).append(key)
+    return by_key
 
 
 def study_key(settings: Settings) -> str:
@@ -180,10 +182,12 @@ class Comparison:
 def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
     rows = main_rows(results)
     outcomes = [analysis.conditions[results.plan.conditions[row].name] for row in rows]
-    accuracies = [each.accuracy for each in outcomes]
-    levels = {x: len(main_levels(results, x) - {None}) for x in results.plan.factors}
+    accuracies = [outcome.accuracy for outcome in outcomes]
+    levels = {factor: len(main_levels(results, factor) - {None}) for factor in results.plan.factors}
     varied = {factor: count for factor, count in levels.items() if count > 1}
-    effects = {x: each for x, each in analysis.factor_effects.items() if x in varied}
+    effects = {
+        x: factor_effect for x, factor_effect in analysis.factor_effects.items() if x in varied
+    }
     per_item = results.correct[rows].mean(0)
     return Cell(
         name=place.name,
@@ -199,7 +203,7 @@ def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
         worst=min(accuracies),
         best=max(accuracies),
         accuracies=accuracies,
-        collapsed_conditions=sum(each.collapsed for each in outcomes),
+        collapsed_conditions=sum(outcome.collapsed for outcome in outcomes),
         flip_rates={x: effects[x].flip_rate for x in varied if x in effects},
         flip_rate_intervals={x: effects[x].flip_rate_interval for x in varied if x in effects},
         failed_conditions=len(results.failed_conditions),
@@ -217,15 +221,15 @@ def pairs(
 
     Holm's correction is over all the pairs that are returned.
     """
-    found = []
+    compared = []
     for a, b in combinations(range(len(runs)), 2):
         # Otherwise a run that fails on the hard conditions would look the better one.
         failed = runs[a].failed_conditions | runs[b].failed_conditions
         first, second = (runs[n].correct[_rows_without(runs[n], failed)] for n in (a, b))
         if len(first) and len(second) and (columns := _common_items(runs[a], runs[b])):
             changes = second.mean(0)[columns[1]] - first.mean(0)[columns[0]]
-            found.append((a, b, len(changes), paired_difference(changes)))
-    adjusted = inference.holm([change.p for *_, change in found])
+            compared.append((a, b, len(changes), paired_difference(changes)))
+    adjusted = inference.holm([change.p for *_, change in compared])
     return [
         Pair(
             a=names[a],
@@ -237,5 +241,5 @@ def pairs(
             p=change.p,
             p_holm=float(p_holm),
         )
-        for (a, b, items, change), p_holm in zip(found, adjusted, strict=True)
+        for (a, b, items, change), p_holm in zip(compared, adjusted, strict=True)
     ]

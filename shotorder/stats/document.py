@@ -14,9 +14,9 @@ def as_document(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()
     if isinstance(value, dict):
-        return {key: as_document(each) for key, each in value.items()}
+        return {key: as_document(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [as_document(each) for each in value]
+        return [as_document(inner) for inner in value]
     if not is_dataclass(value):
         return value
     document: dict[str, Any] = {}

@@ -99,8 +99,8 @@ def is_collapsed(predicted: Array, gold: Array) -> bool:
 def macro_f1(predictions: Array, gold: Array, choices: int) -> float:
     """The mean F1 of the classes that are right, or predicted, at least once."""
     hits, predicted, due = (
-        np.bincount(each, minlength=choices)[:choices]
-        for each in (gold[predictions == gold], predictions, gold)
+        np.bincount(answers, minlength=choices)[:choices]
+        for answers in (gold[predictions == gold], predictions, gold)
     )
     is_seen = predicted + due > 0
     return float(np.mean(2 * hits[is_seen] / (predicted + due)[is_seen]))
@@ -122,12 +122,12 @@ def log_probabilities(results: Results) -> Array | None:
 
 def outcomes(results: Results) -> dict[str, Outcome]:
     """Each condition's, by name."""
-    found, logs = {}, log_probabilities(results)
+    by_name, logs = {}, log_probabilities(results)
     for row, condition in enumerate(results.plan.conditions):
         raw = outcome(results, results.predictions[row], results.correct[row])
         mean = None if logs is None else float(logs[row].mean())
-        found[condition.name] = replace(raw, log_probability=mean)
-    return found
+        by_name[condition.name] = replace(raw, log_probability=mean)
+    return by_name
 
 
 def outcome(results: Results, predictions: Array, correct: Array | None = None) -> Outcome:
@@ -159,38 +159,45 @@ def _log_probability_changes(results: Results) -> list[Difference]:
     logs = log_probabilities(results)
     if logs is None or logs.shape[1] < 2:
         return []
-    named = dict(zip((each.name for each in results.plan.conditions), logs, strict=True))
+    named = dict(zip((condition.name for condition in results.plan.conditions), logs, strict=True))
     return [mean_difference(named[b] - named[a]) for a, b in results.plan.contrasts]
 
 
 def contrasts(results: Results) -> list[Contrast]:
     plan, counted, n = results.plan, list(paired_counts(results)), len(results.items)
-    named = {each.name: each for each in plan.conditions}
-    gains, losses = [each.gains for each in counted], [each.losses for each in counted]
+    named = {condition.name: condition for condition in plan.conditions}
+    gains, losses = (
+        [paired_counts.gains for paired_counts in counted],
+        [paired_counts.losses for paired_counts in counted],
+    )
     p = inference.mcnemar(gains, losses)
     ends, adjusted = inference.tango(gains, losses, n), inference.holm(p)
     exact = inference.exact_paired(gains, losses, n)
     in_logs = _log_probability_changes(results)
-    adjusted_logs = inference.holm([each.p for each in in_logs]).tolist()
+    adjusted_logs = inference.holm([log.p for log in in_logs]).tolist()
     return [
         Contrast(
             a=a,
             b=b,
-            gains=each.gains,
-            losses=each.losses,
-            flips=len(each.flipped),
-            delta=each.delta,
+            gains=paired_counts.gains,
+            losses=paired_counts.losses,
+            flips=len(paired_counts.flipped),
+            delta=paired_counts.delta,
             factor=_differing_factor(plan, named[a], named[b]),
             interval=ends[row].tolist(),
             exact_interval=exact[row].tolist(),
             p=float(p[row]),
             p_holm=float(adjusted[row]),
-            items_needed=inference.items_needed(each.gains, each.losses, n, each.delta or 0),
-            items_for_5_points=inference.items_needed(each.gains, each.losses, n, SMALL_DIFFERENCE),
+            items_needed=inference.items_needed(
+                paired_counts.gains, paired_counts.losses, n, paired_counts.delta or 0
+            ),
+            items_for_5_points=inference.items_needed(
+                paired_counts.gains, paired_counts.losses, n, SMALL_DIFFERENCE
+            ),
             log_probability=in_logs[row] if in_logs else None,
             log_probability_p_holm=adjusted_logs[row] if in_logs else None,
         )
-        for row, ((a, b), each) in enumerate(zip(plan.contrasts, counted, strict=True))
+        for row, ((a, b), paired_counts) in enumerate(zip(plan.contrasts, counted, strict=True))
     ]
 
 
@@ -204,7 +211,9 @@ def repeats(results: Results) -> Disagreement | None:
         both = (first != MISSING) & (others != MISSING)
         return float(np.mean((first != others)[both])) if both.any() else None
 
-    pairs = np.array([(own[0], row) for own in results.reordered.values() for row in own[1:]], int)
+    pairs = np.array(
+        [(rows[0], row) for rows in results.reordered.values() for row in rows[1:]], int
+    )
     return Disagreement(
         repeats=answers.shape[2],
         identical_prompts=differing(answers[:, :, :1], answers[:, :, 1:]),
@@ -224,8 +233,8 @@ def order_effects(
         return None, {}
     sets, draws, flips = {}, draws_for(results), np.zeros(len(results.items), bool)
     centred = [results.correct[x] - results.correct[x].mean(0) for x in results.reordered.values()]
-    tests = [inference.sign_flip(each, draws, rng) for each in centred]
-    adjusted = inference.holm([each.p for each in tests])
+    tests = [inference.sign_flip(of_set, draws, rng) for of_set in centred]
+    adjusted = inference.holm([test.p for test in tests])
     for (name, rows), test, p_holm in zip(results.reordered.items(), tests, adjusted, strict=True):
         correct = results.correct[rows]
         accuracy, names = correct.mean(1), [results.plan.conditions[row].name for row in rows]

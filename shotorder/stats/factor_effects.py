@@ -78,10 +78,10 @@ def _p_over_replicates(blocks: Sequence[Array]) -> float:
 
 
 def _p_of_one_shape(blocks: list[Array]) -> float:
-    found, (levels, replicates, items) = deviations(blocks), blocks[0].shape
-    squares, noise = found.rows.mean(1) ** 2, found.rows.var(1, ddof=1) / items
-    between, within = squares[found.signs > 0].sum(), squares[found.signs < 0].sum()
-    crossed, residual = noise[found.signs > 0].sum(), noise[found.signs < 0].sum()
+    observed, (levels, replicates, items) = deviations(blocks), blocks[0].shape
+    squares, noise = observed.rows.mean(1) ** 2, observed.rows.var(1, ddof=1) / items
+    between, within = squares[observed.signs > 0].sum(), squares[observed.signs < 0].sum()
+    crossed, residual = noise[observed.signs > 0].sum(), noise[observed.signs < 0].sum()
     if between + residual <= within + crossed + 1e-15:
         return 1
     # A level can also move single items, which its replicates all share and so don't show.
@@ -89,21 +89,21 @@ def _p_of_one_shape(blocks: list[Array]) -> float:
     return float(fdtrc(levels - 1, levels * (replicates - 1), between / error)) if error else 0
 
 
-def spread(found: Deviations, p: float, rng: Generator) -> Spread:
+def spread(deviations: Deviations, p: float, rng: Generator) -> Spread:
     """The root of the variance, for values from 0 to 1 on two items or more.
 
     `p` is that of the test for any effect. The interval leaves out zero just when it rejects.
     """
-    rows, signs, n = found.rows, found.signs, found.rows.shape[1]
+    rows, signs, n = deviations.rows, deviations.signs, deviations.rows.shape[1]
     # Products of two different items have no noise in their expectation.
-    own = signs @ rows**2
-    with_others = ((signs * rows.sum(1)) @ rows - own) / (n - 1)
+    flipped = signs @ rows**2
+    with_others = ((signs * rows.sum(1)) @ rows - flipped) / (n - 1)
     variance, raw = float(with_others.mean()), float(np.sum(rows.mean(1) ** 2))
     # Two errors: of the effect's size along its own direction, and of the noise taken out.
     # As in `bounded_mean`, two imagined items keep the first from being zero.
     along = float(with_others.var(ddof=1)) / n / raw if raw > 1e-15 else 0
     along = Z * np.sqrt(along + 1 / n**2)
-    around = Z * _error_with_no_effect(found, rng)
+    around = Z * _error_with_no_effect(deviations, rng)
     sd, low = np.sqrt(max(variance, 0)), 0.0
     if p < ALPHA and variance > 0:
         by_chance = min(around, variance * ndtri(ALPHA) / ndtri(max(p, 1e-300)))
@@ -113,31 +113,31 @@ def spread(found: Deviations, p: float, rng: Generator) -> Spread:
     return Spread(sd, [low, high], p)
 
 
-def _error_with_no_effect(found: Deviations, rng: Generator) -> float:
+def _error_with_no_effect(deviations: Deviations, rng: Generator) -> float:
     """Of the variance. Random signs give the norm of the item-by-item products in linear time."""
-    centred, n = found.rows - found.rows.mean(1, keepdims=True), found.rows.shape[1]
+    centred, n = deviations.rows - deviations.rows.mean(1, keepdims=True), deviations.rows.shape[1]
     probes = rng.choice([-1.0, 1.0], (n, _PROBES))
-    products = centred.T @ (found.signs[:, None] * (centred @ probes))
-    products -= (found.signs @ centred**2)[:, None] * probes
+    products = centred.T @ (deviations.signs[:, None] * (centred @ probes))
+    products -= (deviations.signs @ centred**2)[:, None] * probes
     return float(np.sqrt(2 * np.sum(products**2) / _PROBES) / (n * (n - 1)))
 
 
 def variance_shares(spreads: Sequence[Spread]) -> list[tuple[float, list[float]]] | None:
     """Each variance as a share of their sum, with its interval. None if the sum is zero."""
-    variance = np.array([each.sd for each in spreads]) ** 2
+    variance = np.array([spread.sd for spread in spreads]) ** 2
     if not variance.sum():
         return None
-    low, high = np.array([each.interval for each in spreads]).T ** 2
+    low, high = np.array([spread.interval for spread in spreads]).T ** 2
     # Of several factors with no effect, one often seems to have some.
-    certain = low * [each.p * len(spreads) < ALPHA for each in spreads]
-    found = []
+    certain = low * [spread.p * len(spreads) < ALPHA for spread in spreads]
+    shares = []
     for n, is_other in enumerate(~np.eye(len(spreads), dtype=bool)):
         # Each end meets the others' opposite end. Their upper margins add in quadrature.
         most = variance[is_other].sum() + np.linalg.norm((high - variance)[is_other])
         least = certain[is_other].sum()
         ends = [low[n] / (low[n] + most) if low[n] else 0, high[n] / (high[n] + least)]
-        found.append((float(variance[n] / variance.sum()), list(map(float, ends))))
-    return found
+        shares.append((float(variance[n] / variance.sum()), list(map(float, ends))))
+    return shares
 
 
 @dataclass(frozen=True)
@@ -194,13 +194,15 @@ def factor_effects(
             p = order_p
         else:
             p = _p(results, [correct[rows] for rows in blocks], rng)
-        spreads[factor] = spread(deviations([correct[x] for x in blocks]), p, rng)
+        spreads[factor] = spread(deviations([correct[block] for block in blocks]), p, rng)
         found[factor] = replace(
             effect,
             accuracy_sd=spreads[factor].sd,
             accuracy_sd_interval=spreads[factor].interval,
             p=p,
-            log_probability_p=None if logs is None else _p(results, [logs[x] for x in blocks], rng),
+            log_probability_p=None
+            if logs is None
+            else _p(results, [logs[block] for block in blocks], rng),
             includes_order=_includes_order(results.plan, blocks) if factor == "set" else None,
             gap=None if factor == "order" else level_gap(results, factor),
         )
@@ -297,8 +299,8 @@ def study_size(results: Results, effects: dict[str, FactorEffect]) -> StudySize 
     if factor is None or len(results.items) < 2:
         return None
     groups = [results.correct[rows] for rows in matched_rows(results.plan, factor)]
-    squares = sum(np.sum(np.var(each - each.mean(0), 1, ddof=1)) for each in groups)
-    residual = float(squares) / sum(len(each) - 1 for each in groups)
+    squares = sum(np.sum(np.var(group - group.mean(0), 1, ddof=1)) for group in groups)
+    residual = float(squares) / sum(len(group) - 1 for group in groups)
     # A difference can't be had without as many items that change.
     variance = max(2 * residual, SMALL_DIFFERENCE * (1 - SMALL_DIFFERENCE))
     items = ceil(DETECTABLE**2 * variance / SMALL_DIFFERENCE**2)

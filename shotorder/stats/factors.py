@@ -31,7 +31,7 @@ def matched_rows(plan: Plan, factor: str) -> list[list[int]]:
 
     Zero-shot has no set and no order, so it is never in a group with a few-shot condition.
     """
-    kind = next((each for each in FACTORS if each.name == factor), None)
+    kind = next((kind for kind in FACTORS if kind.name == factor), None)
     groups = defaultdict(list)
     for row, condition in enumerate(plan.conditions):
         is_comparable = not (kind and condition.shots) or kind.can_contrast(condition.levels)
@@ -42,13 +42,13 @@ def matched_rows(plan: Plan, factor: str) -> list[list[int]]:
 
 def like_for_like(plan: Plan) -> tuple[list[int], list[int]]:
     """The zero-shot rows and the few-shot rows that ask in a way that the other kind has too."""
-    arranging = [each.name for each in FACTORS if each.arranges_examples]
+    arranging = [factor.name for factor in FACTORS if factor.arranges_examples]
     by_prompt: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for row, condition in enumerate(plan.conditions):
         by_prompt[other_levels(plan, condition, *arranging)][condition.group is not None].append(
             row
         )
-    pairs = [each for each in by_prompt.values() if all(each)]
+    pairs = [pair for pair in by_prompt.values() if all(pair)]
     return [x for zero, _ in pairs for x in zero], [x for _, few in pairs for x in few]
 
 
@@ -92,7 +92,9 @@ def prompt_factors(plan: Plan) -> list[str]:
 
 def main_groups(results: Results) -> dict[str, list[int]]:
     """The rows of each set. In a study with no examples, each condition is its own group."""
-    return results.groups or {x.name: [row] for row, x in enumerate(results.plan.conditions)}
+    return results.groups or {
+        condition.name: [row] for row, condition in enumerate(results.plan.conditions)
+    }
 
 
 def main_rows(results: Results) -> list[int]:
@@ -122,10 +124,12 @@ def level_gap(results: Results, factor: str) -> LevelGap | None:
     """Among the main conditions' levels, each averaged over the other factors."""
     main, rows = main_levels(results, factor), _level_rows(results.plan, factor)
     correct = results.correct[:, results.labelled]
-    per_item = {level: correct[own].mean(0) for level, own in rows.items() if level in main}
+    per_item = {
+        level: correct[of_level].mean(0) for level, of_level in rows.items() if level in main
+    }
     if len(per_item) < 2:
         return None
-    means = {level: float(each.mean()) for level, each in per_item.items()}
+    means = {level: float(values.mean()) for level, values in per_item.items()}
     low, *_, high = sorted(means, key=means.__getitem__)
     p = paired_difference(per_item[high] - per_item[low]).p * comb(len(means), 2)
     return LevelGap(high, means[high], low, means[low], min(p, 1))
@@ -141,19 +145,22 @@ def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean
         # The baseline's own level goes last, so that the question is whether more shots help.
         main = main_levels(results, factor)
         levels.sort(key=lambda level: level not in main)
-    found, per_item = [], [results.correct[rows[level]].mean(0) for level in levels]
-    for level, own in zip(levels, per_item, strict=True):
-        interval = inference.bounded_mean(own, 0, 1)
+    level_means, per_item = [], [results.correct[rows[level]].mean(0) for level in levels]
+    for level, values in zip(levels, per_item, strict=True):
+        interval = inference.bounded_mean(values, 0, 1)
         if len(rows[level]) == 1:
-            interval = inference.wilson(own.sum(), len(own)).tolist()
-        found.append(LevelMean(level, len(rows[level]), float(own.mean()), interval))
-    changes = [own - per_item[0] for own in per_item[1:]]
+            interval = inference.wilson(values.sum(), len(values)).tolist()
+        level_means.append(LevelMean(level, len(rows[level]), float(values.mean()), interval))
+    changes = [values - per_item[0] for values in per_item[1:]]
     p = [inference.sign_flip(change[None], draws_for(results), rng).p for change in changes]
     paired = list(map(paired_difference, changes))
-    p_holm, paired_p_holm = inference.holm(p), inference.holm([each.p for each in paired])
+    p_holm, paired_p_holm = (
+        inference.holm(p),
+        inference.holm([difference.p for difference in paired]),
+    )
     for n, change in enumerate(changes):
-        found[n + 1] = replace(
-            found[n + 1],
+        level_means[n + 1] = replace(
+            level_means[n + 1],
             delta=paired[n].delta,
             delta_interval=inference.bounded_mean(change, -1, 1),
             p=p[n],
@@ -162,16 +169,16 @@ def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean
             paired_p=paired[n].p,
             paired_p_holm=float(paired_p_holm[n]),
         )
-    return found
+    return level_means
 
 
 def _pair_counts(answers: Array) -> tuple[Array, Array]:
     """Over the first axis: the pairs that differ, and all pairs. MISSING is in no pair."""
     ordered = np.sort(answers, 0)
-    place = np.arange(len(ordered)).reshape(-1, *[1] * (ordered.ndim - 1))
+    position = np.arange(len(ordered)).reshape(-1, *[1] * (ordered.ndim - 1))
     starts_run = np.ones(ordered.shape, bool)
     starts_run[1:] = ordered[1:] != ordered[:-1]
-    earlier_equals = place - np.maximum.accumulate(place * starts_run, 0)
+    earlier_equals = position - np.maximum.accumulate(position * starts_run, 0)
     is_given = ordered != MISSING
     pairs = is_given.sum(0) * (is_given.sum(0) - 1) // 2
     return pairs - np.sum(earlier_equals * is_given, 0), pairs

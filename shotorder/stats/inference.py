@@ -74,9 +74,9 @@ def student(values: Array) -> Array:
 
 def bounded_mean(values: Array, low: float, high: float) -> list[float]:
     """For a mean over items. One imagined item at each bound keeps skewed samples honest."""
-    found = student(np.append(values, [low, high]))
+    interval = student(np.append(values, [low, high]))
     mean = float(values.mean())
-    return [max(low, min(float(found[0]), mean)), min(high, max(float(found[1]), mean))]
+    return [max(low, min(float(interval[0]), mean)), min(high, max(float(interval[1]), mean))]
 
 
 def mcnemar(gains: ArrayLike, losses: ArrayLike) -> Array:
@@ -176,7 +176,7 @@ def slopes(outcome: Array, features: Array, controls: list[Array]) -> Estimate:
         return tested(np.zeros(len(features)), np.ones(len(features)), 0)
     basis, sizes, _ = np.linalg.svd(design[known], full_matrices=False)
     basis = basis[:, sizes > _TINY * sizes[0]]
-    y, x = (each - each @ basis @ basis.T for each in (outcome[known], features[:, known]))
+    y, x = (values - values @ basis @ basis.T for values in (outcome[known], features[:, known]))
     spread, freedom = np.sum(x**2, 1), len(y) - basis.shape[1] - 1
     # A feature that the controls already explain has no slope of its own.
     weights = x / np.where(spread > _TINY, spread, np.inf)[:, None]

@@ -38,11 +38,11 @@ def option_places(results: Results, rows: list[int]) -> Array:
     known = dict(zip(plan.items, plan.option_counts or [], strict=False))
     most = max(map(int, plan.conditions[rows[0]].places or {}))
     counts = np.array([known.get(item, most) for item in results.items])
-    places = np.tile(np.arange(counts.max(), dtype=np.int16), (len(rows), len(counts), 1))
+    slots = np.tile(np.arange(counts.max(), dtype=np.int16), (len(rows), len(counts), 1))
     for count in np.unique(counts):
-        own = [(plan.conditions[row].places or {})[str(count)] for row in rows]
-        places[:, counts == count, :count] = np.array(own)[:, None]
-    return places
+        by_row = [(plan.conditions[row].places or {})[str(count)] for row in rows]
+        slots[:, counts == count, :count] = np.array(by_row)[:, None]
+    return slots
 
 
 def swap_sides(results: Results) -> PairSides | None:
@@ -66,7 +66,9 @@ def swap_sides(results: Results) -> PairSides | None:
 def _place_named(answer: str) -> int | None:
     """By its first word for a place, as in "Response B" or "A>B"."""
     words = re.findall(r"[a-z]+|\d+", answer.lower())
-    return next((n for word in words for n, own in enumerate(_PLACES) if word in own), None)
+    return next(
+        (n for word in words for n, place_words in enumerate(_PLACES) if word in place_words), None
+    )
 
 
 def _profile(results: Results) -> ItemProfile:
@@ -77,18 +79,18 @@ def _profile(results: Results) -> ItemProfile:
     return ItemProfile((count,), part.names[:count], abstentions, part.is_scale)
 
 
-def is_new(places: Array) -> Array:
+def is_new(slots: Array) -> Array:
     """From (arrangement, item, option) to whether the item meets each for the first time.
 
     An item with fewer options meets some arrangement twice, which must count once.
     """
-    found, kinds = np.zeros(places.shape[:2], bool), defaultdict(list)
-    for item in range(places.shape[1]):
-        kinds[places[:, item].tobytes()].append(item)
+    is_first, kinds = np.zeros(slots.shape[:2], bool), defaultdict(list)
+    for item in range(slots.shape[1]):
+        kinds[slots[:, item].tobytes()].append(item)
     for items in kinds.values():
-        firsts = np.unique(places[:, items[0]], axis=0, return_index=True)[1]
-        found[firsts[:, None], items] = True
-    return found
+        firsts = np.unique(slots[:, items[0]], axis=0, return_index=True)[1]
+        is_first[firsts[:, None], items] = True
+    return is_first
 
 
 @dataclass(frozen=True)
@@ -114,9 +116,9 @@ class Arrangements:
 
     def shares(self, values: Array, weights: Array | int = 1) -> Array:
         """From (arrangement, item) options or positions to (item, each of those)."""
-        found = np.zeros(self.places.shape[1:])
-        np.add.at(found, (np.arange(len(found)), values), self.weights * weights)
-        return found
+        totals = np.zeros(self.places.shape[1:])
+        np.add.at(totals, (np.arange(len(totals)), values), self.weights * weights)
+        return totals
 
 
 @dataclass(frozen=True)
@@ -148,37 +150,43 @@ def by_position(groups: Sequence[Arrangements], gold: Array, labelled: Array) ->
         answered += group.shares(group.shown(group.predictions)) / len(groups)
         # Each answer that the item got, as if it had been given in every arrangement.
         chosen = group.shares(group.predictions)
-        for places, weights in zip(group.places, group.weights, strict=True):
-            moved = np.take_along_axis(chosen, places.argsort(1), 1)
+        for slots, weights in zip(group.places, group.weights, strict=True):
+            moved = np.take_along_axis(chosen, slots.argsort(1), 1)
             fair += weights[:, None] * moved / len(groups)
         due += group.shares(group.shown(gold), labelled)
         right += group.shares(group.shown(gold), group.predictions == gold)
-    found = []
-    for own, own_fair, own_due, own_right in zip(answered.T, fair.T, due.T, right.T, strict=True):
+    positions = []
+    for own_answered, own_fair, own_due, own_right in zip(
+        answered.T, fair.T, due.T, right.T, strict=True
+    ):
         recalls = own_right[own_due > 0] / own_due[own_due > 0]
         position = Position(
-            share=float(own.mean()),
-            share_interval=bounded_mean(own, 0, 1),
+            share=float(own_answered.mean()),
+            share_interval=bounded_mean(own_answered, 0, 1),
             fair_share=float(own_fair.mean()),
-            lean=paired_difference(np.round(own - own_fair, 12)),
+            lean=paired_difference(np.round(own_answered - own_fair, 12)),
             accuracy=float(recalls.mean()) if len(recalls) else None,
             accuracy_interval=bounded_mean(recalls, 0, 1) if len(recalls) else None,
             items=len(recalls),
         )
-        found.append(position)
-    return found
+        positions.append(position)
+    return positions
 
 
 def any_lean(positions: Sequence[Position]) -> float:
     """The p of the clearest lean, allowing for their number. Of two, each mirrors the other."""
     tests = len(positions) if len(positions) > 2 else 1
-    return min(1, tests * min(each.lean.p for each in positions))
+    return min(1, tests * min(position.lean.p for position in positions))
 
 
 def common_recalls(positions: Sequence[Position]) -> list[float]:
     """Without a position that only a few items reach, such as one item's fifth option."""
-    least = _RARE * max(each.items for each in positions)
-    return [x.accuracy for x in positions if x.accuracy is not None and x.items >= least]
+    least = _RARE * max(position.items for position in positions)
+    return [
+        position.accuracy
+        for position in positions
+        if position.accuracy is not None and position.items >= least
+    ]
 
 
 def recall_sd(positions: Sequence[Position]) -> float | None:
@@ -218,37 +226,43 @@ class PositionBias:
 
 def position_biases(results: Results) -> dict[str, PositionBias]:
     """By factor. `results` holds no failure."""
-    found = {}
+    by_factor = {}
     if groups := matched_rows(results.plan, "option_order"):
-        found["option_order"] = _of_options(results, groups)
+        by_factor["option_order"] = _of_options(results, groups)
     if (groups := matched_rows(results.plan, "swap")) and (sides := swap_sides(results)):
-        found["swap"] = _of_swap(results, groups, sides)
-    return found
+        by_factor["swap"] = _of_swap(results, groups, sides)
+    return by_factor
 
 
 def _of_options(results: Results, groups: list[list[int]]) -> PositionBias:
-    arranged = [Arrangements(option_places(results, x), results.predictions[x]) for x in groups]
+    arranged = [
+        Arrangements(option_places(results, group), results.predictions[group]) for group in groups
+    ]
     positions = by_position(arranged, results.gold, results.labelled)
     return PositionBias(
-        positions={str(number): each for number, each in enumerate(positions, 1)},
+        positions={str(number): position for number, position in enumerate(positions, 1)},
         p=any_lean(positions),
         recall_sd=recall_sd(positions),
         averaged=_averaged(results, groups, arranged),
-        has_same_items=all(each.items == results.labelled.sum() for each in positions),
+        has_same_items=all(position.items == results.labelled.sum() for position in positions),
     )
 
 
 def _of_swap(results: Results, groups: list[list[int]], sides: PairSides) -> PositionBias:
     ways, side_of, arranged = np.array([[0, 1, 2], [1, 0, 2]]), sides.of_choice, []
     for rows in groups:
-        places = ways[[int(results.plan.conditions[row].swapped) for row in rows], None]
-        places = np.repeat(places, len(results.items), 1)
-        arranged.append(Arrangements(places, side_of[results.predictions[rows]]))
+        slots = ways[[int(results.plan.conditions[row].swapped) for row in rows], None]
+        slots = np.repeat(slots, len(results.items), 1)
+        arranged.append(Arrangements(slots, side_of[results.predictions[rows]]))
     positions = by_position(arranged, side_of[results.gold], results.labelled)
-    survived = 1 - flip_shares([np.stack([each.predictions for each in arranged], 1)])
+    survived = 1 - flip_shares(
+        [np.stack([arrangements.predictions for arrangements in arranged], 1)]
+    )
     return PositionBias(
         positions={
-            title: each for title, each in zip(sides.titles, positions, strict=True) if title
+            title: position
+            for title, position in zip(sides.titles, positions, strict=True)
+            if title
         },
         p=any_lean(positions[:2]),
         recall_sd=recall_sd(positions[:2]),
@@ -266,7 +280,7 @@ def _averaged(
     if not (results.has_scores and items.any()):
         return None
     scored = (
-        (each.weights[:, items], results.scores[rows][:, items])
-        for rows, each in zip(groups, arranged, strict=True)
+        (arrangements.weights[:, items], results.scores[rows][:, items])
+        for rows, arrangements in zip(groups, arranged, strict=True)
     )
     return averaged(scored, results.gold[items])

@@ -74,13 +74,15 @@ def rank_correlation(first: Array, second: Array) -> float | None:
 
 def transfers(names: Sequence[str], runs: Sequence[Results]) -> list[Transfer]:
     """Both ways between every two runs that have their items and some orders in common."""
-    sources = [(x.digests(x.items), x.label) for x in (run.plan.study.data for run in runs)]
-    found = []
+    sources = [
+        (data.digests(data.items), data.label) for data in (run.plan.study.data for run in runs)
+    ]
+    transfers = []
     for a, b in permutations(range(len(runs)), 2):
         if sources[a] == sources[b]:
             with suppress(InputError):
-                found.append(transfer(runs[a], runs[b], names[a], names[b]))
-    return found
+                transfers.append(transfer(runs[a], runs[b], names[a], names[b]))
+    return transfers
 
 
 def transfer(source: Results, target: Results, source_name: str, target_name: str) -> Transfer:
@@ -94,7 +96,7 @@ def transfer(source: Results, target: Results, source_name: str, target_name: st
         ours, theirs = right[0][rows[:, 0]], right[1][rows[:, 1]]
         weights = _top_weights(ours[:, :half].sum(1), 1)
         gains.append(weights @ theirs[:, half:] - theirs[:, half:].mean(0))
-        centred.append([each.mean(1) - each.mean() for each in (ours, theirs)])
+        centred.append([correct.mean(1) - correct.mean() for correct in (ours, theirs)])
     gain = np.mean(gains, 0)
     first, second = np.round(np.concatenate(centred, 1), 12)
     return Transfer(
@@ -111,27 +113,38 @@ def transfer(source: Results, target: Results, source_name: str, target_name: st
 
 def _prompt_key(plan: Plan, condition: Condition) -> str:
     """Equal for conditions that show the same, whatever they and their sets are called."""
-    levels = [each for each in condition.levels.items() if each[0] in prompt_factors(plan)]
+    levels = [level for level in condition.levels.items() if level[0] in prompt_factors(plan)]
     return repr((condition.examples, condition.item_examples, sorted(levels)))
 
 
 def _common_groups(source: Results, target: Results) -> list[Array]:
     """For each set, the (order, 2) rows of the conditions that show the same prompt in both."""
-    labelled = [dict(zip(each.items, each.gold.tolist(), strict=True)) for each in (source, target)]
-    files = [each.plan.study.data.digests(each.plan.study.data.items) for each in (source, target)]
+    labelled = [
+        dict(zip(results.items, results.gold.tolist(), strict=True)) for results in (source, target)
+    ]
+    files = [
+        results.plan.study.data.digests(results.plan.study.data.items)
+        for results in (source, target)
+    ]
     if labelled[0] != labelled[1] or files[0] != files[1]:
         raise InputError("they don't score the same items of the same file")
-    pools = [each.plan.study.data.digests(each.plan.study.data.pool) for each in (source, target)]
-    theirs = {_prompt_key(target.plan, x): row for row, x in enumerate(target.plan.conditions)}
-    ours = [_prompt_key(source.plan, each) for each in source.plan.conditions]
+    pools = [
+        results.plan.study.data.digests(results.plan.study.data.pool)
+        for results in (source, target)
+    ]
+    theirs = {
+        _prompt_key(target.plan, condition): row
+        for row, condition in enumerate(target.plan.conditions)
+    }
+    ours = [_prompt_key(source.plan, condition) for condition in source.plan.conditions]
     groups = [
         [(row, theirs[ours[row]]) for row in rows if ours[row] in theirs]
         for rows in source.groups.values()
     ]
-    found = [np.array(rows) for rows in groups if len(rows) > 1]
-    if not found or pools[0] != pools[1]:
+    common = [np.array(rows) for rows in groups if len(rows) > 1]
+    if not common or pools[0] != pools[1]:
         raise InputError("they have no set of examples in common, in two or more orders")
-    return found
+    return common
 
 
 MEASURES = {"global_entropy": global_entropy, "local_entropy": local_entropy}
@@ -182,7 +195,7 @@ def without_labels(results: Results) -> dict[str, dict[str, Ranking]]:
     """By source of probes, then by measure. The scored items can serve as probes too."""
     if not results.plan.choices:
         return {}
-    found = {}
+    by_source = {}
     for source in ("generated", "pool", "items"):
         by_measure: dict[str, dict[str, SetRanking]] = {measure: {} for measure in MEASURES}
         for group, rows in results.reordered.items():
@@ -205,8 +218,8 @@ def without_labels(results: Results) -> dict[str, dict[str, Ranking]]:
                     rank_correlation=rank_correlation(merit, accuracy),
                 )
         if all(by_measure.values()):
-            found[source] = {measure: _over_sets(sets) for measure, sets in by_measure.items()}
-    return found
+            by_source[source] = {measure: _over_sets(sets) for measure, sets in by_measure.items()}
+    return by_source
 
 
 def _over_sets(sets: dict[str, SetRanking]) -> Ranking:
@@ -216,9 +229,9 @@ def _over_sets(sets: dict[str, SetRanking]) -> Ranking:
 
     return Ranking(
         sets,
-        all_accuracy=mean([each.all_accuracy for each in sets.values()]),
-        best_accuracy=mean([each.best_accuracy for each in sets.values()]),
-        kept_accuracy=mean([each.kept_accuracy for each in sets.values()]),
+        all_accuracy=mean([set_ranking.all_accuracy for set_ranking in sets.values()]),
+        best_accuracy=mean([set_ranking.best_accuracy for set_ranking in sets.values()]),
+        kept_accuracy=mean([set_ranking.kept_accuracy for set_ranking in sets.values()]),
     )
 
 

@@ -60,8 +60,8 @@ def evaluate(
         probes = np.array([content_free[name] for name in names])
         predictions["contextual"] = contextual(results.scores, probes).argmax(-1)
     calibration = {
-        method: {name: outcome(results, row) for name, row in zip(names, found, strict=True)}
-        for method, found in predictions.items()
+        method: {name: outcome(results, row) for name, row in zip(names, by_row, strict=True)}
+        for method, by_row in predictions.items()
     }
     ensembles = {}
     if results.reordered:
@@ -85,7 +85,7 @@ def _overall(results: Results, predictions: Array, raw: Array | None) -> RemedyR
         mean=float(accuracy[rows].mean()),
         lowest=float(accuracy[rows].min()),
         highest=float(accuracy[rows].max()),
-        widest_range=max(float(np.ptp(accuracy[own])) for own in main_groups(results).values()),
+        widest_range=max(float(np.ptp(accuracy[rows])) for rows in main_groups(results).values()),
         collapsed_conditions=collapsed,
         collapse=collapsed > len(rows) / 2,
         delta=None if change is None else float(change.mean()),

@@ -61,17 +61,17 @@ def components(values: Array) -> dict[str, Component]:
     if sets > 1:
         between = _MeanSquare(orders * items * float(by_set.mean(1).var(ddof=1)), sets - 1)
         crossed = _interaction(by_set * np.sqrt(orders), sets - 1)
-    found = {"item": _combined([item], [crossed if sets > 1 else residual], sets * orders)}
+    parts = {"item": _combined([item], [crossed if sets > 1 else residual], sets * orders)}
     if sets > 1:
-        found["set"] = _combined([between, residual], [order, crossed], orders * items)
-        found["set_by_item"] = _combined([crossed], [residual], orders)
+        parts["set"] = _combined([between, residual], [order, crossed], orders * items)
+        parts["set_by_item"] = _combined([crossed], [residual], orders)
     if orders > 1:
-        found["order"] = _combined([order], [residual], items)
-        found["order_by_item"] = _combined([residual], [], 1)
-    total = sum(variance for variance, _ in found.values())
+        parts["order"] = _combined([order], [residual], items)
+        parts["order_by_item"] = _combined([residual], [], 1)
+    total = sum(variance for variance, _ in parts.values())
     return {
         name: Component(variance, interval, variance / total if total else None)
-        for name, (variance, interval) in found.items()
+        for name, (variance, interval) in parts.items()
     }
 
 
@@ -93,8 +93,12 @@ def _combined(
     added: list[_MeanSquare], taken: list[_MeanSquare], divisor: int
 ) -> tuple[float, tuple[float, float]]:
     """A variance and its interval. Margins add in quadrature (variance estimates recovery)."""
-    value = sum(each.value for each in added) - sum(each.value for each in taken)
-    margins = [each.margins() for each in added] + [each.margins()[::-1] for each in taken]
+    value = sum(mean_square.value for mean_square in added) - sum(
+        mean_square.value for mean_square in taken
+    )
+    margins = [mean_square.margins() for mean_square in added] + [
+        mean_square.margins()[::-1] for mean_square in taken
+    ]
     down, up = np.sqrt(np.sum(np.square(margins), 0))
     # A negative estimate means none was seen, and mustn't pull the upper end down with it.
     estimates = np.array([value, value - down, max(0, value) + up]) / divisor
@@ -135,7 +139,7 @@ def variance(results: Results) -> list[Stratum]:
     """One entry for each combination of the fixed factors' levels. It takes crossed factors."""
     if is_one_at_a_time(results.plan):
         return []
-    factors, strata, found = fixed_factors(results.plan), defaultdict(list), []
+    factors, strata, stratums = fixed_factors(results.plan), defaultdict(list), []
     for rows in results.groups.values():
         first = results.plan.conditions[rows[0]]
         strata[tuple(map(first.levels.get, factors)), len(rows)].append(rows)
@@ -148,17 +152,17 @@ def variance(results: Results) -> list[Stratum]:
             levels=dict(zip(factors, levels, strict=True)),
             sets=len(sets),
             orders=orders,
-            total=sum(each.variance for each in parts.values()),
+            total=sum(component.variance for component in parts.values()),
             components=parts,
             sd_across_orders=float(accuracy.std(1, ddof=1).mean()) if orders > 1 else None,
             sd_across_sets=float(accuracy.std(0, ddof=1).mean()) if len(sets) > 1 else None,
         )
-        found.append(stratum)
-    return found
+        stratums.append(stratum)
+    return stratums
 
 
 def slot_pull(results: Results) -> SlotEffects:
-    found = SlotEffects({}, {}, {})
+    slot_effects = SlotEffects({}, {}, {})
     for name, rows in results.reordered.items():
         labels = np.array([results.plan.conditions[row].labels or [] for row in rows])
         pulls, ranges, ranks = {}, {}, []
@@ -166,23 +170,23 @@ def slot_pull(results: Results) -> SlotEffects:
             stands, answer = labels == choice, (results.plan.choices or [])[choice]
             per_item = slots.pull_per_item(slots.log_odds(results.scores[rows], choice), stands)
             means, has_several = per_item.mean(1), len(results.items) > 1
-            pulls[answer] = [None if np.isnan(each) else float(each) for each in means]
+            pulls[answer] = [None if np.isnan(mean) else float(mean) for mean in means]
             ends = inference.student(per_item).tolist() if has_several else [None] * len(means)
             ranges[answer] = [None if np.isnan(m) else e for m, e in zip(means, ends, strict=True)]
             ranks.append(slots.separable_directions(stands))
         if not ranks:
             continue
-        found.slot_pull[name], found.slot_intervals[name] = pulls, ranges
+        slot_effects.slot_pull[name], slot_effects.slot_intervals[name] = pulls, ranges
         if min(ranks) >= labels.shape[1] - 1:
-            found.slots_located[name] = "yes"
+            slot_effects.slots_located[name] = "yes"
         else:
-            found.slots_located[name] = "partly" if max(ranks) > 1 else "no"
-    return found
+            slot_effects.slots_located[name] = "partly" if max(ranks) > 1 else "no"
+    return slot_effects
 
 
 def label_bias(results: Results) -> list[LabelPattern]:
     """One entry for each sequence of example labels, at each level of the prompt's factors."""
-    factors, patterns, found = prompt_factors(results.plan), defaultdict(list), []
+    factors, patterns, label_patterns = prompt_factors(results.plan), defaultdict(list), []
     for row, condition in enumerate(results.plan.conditions):
         if condition.labels:
             patterns[tuple(map(condition.levels.get, factors)), tuple(condition.labels)].append(row)
@@ -196,5 +200,5 @@ def label_bias(results: Results) -> list[LabelPattern]:
             accuracy=float(results.correct[rows].mean()),
             predicted_shares=(counts / counts.sum()).tolist(),
         )
-        found.append(entry)
-    return found
+        label_patterns.append(entry)
+    return label_patterns

@@ -44,7 +44,11 @@ def summary_of(folder: RunFolder, plan: Plan) -> dict[str, Any]:
         for results in read_block(folder, plan, block):
             counts |= _condition_counts(results)
             contrasts += _contrast_counts(results)
-    conditions = {x.name: counts[x.name] for x in plan.conditions if x.name in counts}
+    conditions = {
+        condition.name: counts[condition.name]
+        for condition in plan.conditions
+        if condition.name in counts
+    }
     return {"format": FORMAT, "conditions": conditions, "contrasts": contrasts}
 
 

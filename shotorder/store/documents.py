@@ -213,9 +213,9 @@ class SearchLog(Document):
     def items_seen(self) -> dict[str, int]:
         """How many of `items` each candidate that took part answered."""
         seen: dict[str, int] = defaultdict(int)
-        for each in self.rounds:
-            for name in each.merits:
-                seen[name] = max(seen[name], each.items)
+        for logged_round in self.rounds:
+            for name in logged_round.merits:
+                seen[name] = max(seen[name], logged_round.items)
         return dict(seen)
 
     def blocks(self, plan: Plan) -> list[dict[str, list[RowId]]]:
@@ -223,6 +223,10 @@ class SearchLog(Document):
         seen = self.items_seen()
         firsts = {count: self.items[:count] for count in set(seen.values())}
         return [
-            {x.name: items for x in plan.conditions if seen.get(x.candidate) == count}
+            {
+                condition.name: items
+                for condition in plan.conditions
+                if seen.get(condition.candidate) == count
+            }
             for count, items in firsts.items()
         ]

@@ -126,7 +126,7 @@ class RunFolder:
     def open(cls, path: Path | None) -> "RunFolder":
         """Without a path, the newest run under `runs/` that scored anything."""
         if path is None:
-            scored = sorted(RUNS.glob(f"*/{RECORDS}"), key=lambda each: each.stat().st_mtime_ns)
+            scored = sorted(RUNS.glob(f"*/{RECORDS}"), key=lambda path: path.stat().st_mtime_ns)
             if not scored:
                 raise InputError(f"There is no run under {RUNS}/; name its folder with --out")
             path = scored[-1].parent
@@ -163,8 +163,14 @@ class RunFolder:
     def probe_cells(self, plan: Plan) -> dict[str, list[str]]:
         """The ids of each condition's probes: the plan's, then those generated for its set."""
         generated = self.read(GeneratedProbes, GENERATED).probes if plan.generates_probes else {}
-        ids = {group: [each.id for each in own] for group, own in generated.items()}
-        return {x.name: plan.probes + ids.get(x.group or "", []) for x in plan.conditions}
+        ids = {
+            group: [generated_probe.id for generated_probe in generated_probes]
+            for group, generated_probes in generated.items()
+        }
+        return {
+            condition.name: plan.probes + ids.get(condition.group or "", [])
+            for condition in plan.conditions
+        }
 
     def unplanned(self, plan: Plan, manifest: Manifest) -> Iterator[tuple[str, str]]:
         """Each file, with its problem, in which a complete run isn't what `plan` asks for."""
@@ -197,8 +203,8 @@ class RunFolder:
             raise InputError(f"{self.path} is {state}, so it has no results; {remedy}")
         for name in (PLAN, *HASHED):
             pinned = manifest.plan_sha256 if name == PLAN else manifest.sha256.get(name)
-            found = sha256_file(self.path / name) if (self.path / name).is_file() else None
-            if found != pinned:
+            actual = sha256_file(self.path / name) if (self.path / name).is_file() else None
+            if actual != pinned:
                 raise InputError(f"{self.path / name} changed after the run; see `shotorder audit`")
         if unplanned := next(self.unplanned(self.plan(), manifest), None):
             name, problem = unplanned
@@ -214,7 +220,7 @@ class RunFolder:
                 yield f"{name}, line {number}", line
 
     def records(self, name: str = RECORDS) -> Iterator[ScoredRecord]:
-        return (parse(ScoredRecord, line, place) for place, line in self.lines(name))
+        return (parse(ScoredRecord, line, location) for location, line in self.lines(name))
 
     def dataset(self, access: Access) -> Dataset:
         return Dataset(self.plan().study, self.study_folder(), access)

@@ -211,11 +211,11 @@ class Plan(Stored):
 
     def groups(self) -> dict[str, list[Condition]]:
         """The few-shot conditions of one judge and criterion, or of a study, by `group`."""
-        found: dict[str, list[Condition]] = {}
+        by_group: dict[str, list[Condition]] = {}
         for condition in self.conditions:
             if condition.group is not None:
-                found.setdefault(condition.group, []).append(condition)
-        return found
+                by_group.setdefault(condition.group, []).append(condition)
+        return by_group
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"study": RUN_SETTINGS}, exclude_none=True)
@@ -225,7 +225,9 @@ class Plan(Stored):
         update: dict[str, Any] = {"choices_read_as_text": stored.choices_read_as_text}
         if stored.layouts is None:
             unstored = {"layout": None, "orders": None}
-            update["conditions"] = [x.model_copy(update=unstored) for x in self.conditions]
+            update["conditions"] = [
+                condition.model_copy(update=unstored) for condition in self.conditions
+            ]
             update["layouts"] = None
         return self.model_copy(update=update).stored()
 

@@ -12,10 +12,10 @@ def _indented(value: Any, margin: str) -> str:
     """JSON with lists of plain values on one line, so that a plan stays short enough to read."""
     inner = margin + "  "
     if isinstance(value, dict) and value:
-        lines = [f"{json.dumps(key)}: {_indented(each, inner)}" for key, each in value.items()]
+        lines = [f"{json.dumps(key)}: {_indented(entry, inner)}" for key, entry in value.items()]
         opening, closing = "{}"
     elif isinstance(value, list) and value and isinstance(value[0], dict | list | tuple):
-        lines = [_indented(each, inner) for each in value]
+        lines = [_indented(entry, inner) for entry in value]
         opening, closing = "[]"
     else:
         return json.dumps(value, allow_nan=False)

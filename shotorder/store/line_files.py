@@ -64,7 +64,7 @@ class RecordFile:
         """`due` has the items that each condition may get. Conditions usually share one list."""
         self.path, self._file = path, LineFile(path, SYNC_SECONDS)
         lists = {id(items): items for items in due.values()}
-        columns = {key: {item: n for n, item in enumerate(each)} for key, each in lists.items()}
+        columns = {key: {item: n for n, item in enumerate(items)} for key, items in lists.items()}
         self._rows: dict[str, tuple[int, dict[RowId, int]]] = {}
         size = 0
         for condition, items in due.items():
@@ -84,24 +84,27 @@ class RecordFile:
         """Those of `cells` that have no record yet."""
         if not self._marks.any():
             return cells
-        return {name: [x for x in items if not self.has(name, x)] for name, items in cells.items()}
+        return {
+            name: [item for item in items if not self.has(name, item)]
+            for name, items in cells.items()
+        }
 
     def recover(self, plan: Plan) -> Iterator[Record]:
         """What an earlier attempt saved."""
         self._file.drop_torn_line()
         for number, (offset, line) in enumerate(self._file.lines(), 1):
-            place = f"{self.path}, line {number}"
-            record: Record = parse(plan.record_type, line, place)
+            location = f"{self.path}, line {number}"
+            record: Record = parse(plan.record_type, line, location)
             is_due = record.item in self._rows.get(record.condition, (0, {}))[1]
             if not is_due or self.has(record.condition, record.item):
-                raise StoredFileError(f"{place} is repeated or not in the plan; remove it")
+                raise StoredFileError(f"{location} is repeated or not in the plan; remove it")
             self._marks[self._position(record.condition, record.item)] = offset + 1
             yield record
 
     def append(self, records: Sequence[Record]) -> None:
         offsets = self._file.append(record.stored() for record in records)
-        places = [self._position(each.condition, each.item) for each in records]
-        self._marks[places] = [offset + 1 for offset in offsets]
+        positions = [self._position(record.condition, record.item) for record in records]
+        self._marks[positions] = [offset + 1 for offset in offsets]
 
     def _in_order(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:

@@ -47,10 +47,15 @@ class Part:
                 names=tuple(plan.choices or prompt.answers or prompt.marks or ascii_uppercase)
             )
         # AutoRubric's criteria aren't in the study.
-        criterion = next((x for x in judge.criteria if x.name == condition.criterion), None)
+        criterion = next(
+            (criterion for criterion in judge.criteria if criterion.name == condition.criterion),
+            None,
+        )
         names = [answer.strip() for answer in grades.answers]
         if criterion and criterion.options:  # Those are answered by their numbers.
-            names = [*(x.label for x in criterion.options), wording.NOT_APPLICABLE][: len(names)]
+            names = [*(option.label for option in criterion.options), wording.NOT_APPLICABLE][
+                : len(names)
+            ]
         is_scale = bool(criterion and criterion.scale)
         return cls(condition.judge, condition.criterion, grades, tuple(names), is_scale)
 

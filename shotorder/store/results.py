@@ -25,18 +25,18 @@ def planned_records(folder: RunFolder, plan: Plan) -> Iterator[tuple[tuple[int, 
     rows = {condition.name: row for row, condition in enumerate(plan.conditions)}
     columns = {item: column for column, item in enumerate(plan.items)}
     grades = [plan.grades(condition) for condition in plan.conditions]
-    widths = [len(each.answers if each else plan.choices or []) for each in grades]
+    widths = [len(grade.answers if grade else plan.choices or []) for grade in grades]
     seen, kind = [bytearray(len(plan.items)) for _ in plan.conditions], plan.record_type
-    for place, line in folder.lines():
+    for location, line in folder.lines():
         try:
-            record: Record = parse(kind, line, place)
+            record: Record = parse(kind, line, location)
         except StoredFileError as error:
             raise StoredFileError(f"{folder.path}: {error}; see `shotorder audit`") from None
         row, column = rows.get(record.condition), columns.get(record.item)
         if row is None or column is None or seen[row][column]:
-            raise _unplanned(folder, place)
+            raise _unplanned(folder, location)
         if not _fits(record, plan, widths[row]):
-            raise _unplanned(folder, place)
+            raise _unplanned(folder, location)
         seen[row][column] = True
         yield (row, column), record
 
@@ -44,22 +44,22 @@ def planned_records(folder: RunFolder, plan: Plan) -> Iterator[tuple[tuple[int, 
 def _fits(record: Record, plan: Plan, choices: int) -> bool:
     """Whether the record has the plan's shape. `choices` is 0 where the plan doesn't say."""
     if isinstance(record, WrittenRecord):
-        given = [each for each in record.answers if not each.failure]
+        given = [answer for answer in record.answers if not answer.failure]
         if plan.has_positions:
-            found = [record.gold or 0, *(each.prediction for each in given)]
-            is_known = all(each in range(choices or limits.CHOICES) for each in found)
+            positions = [record.gold or 0, *(answer.prediction for answer in given)]
+            is_known = all(position in range(choices or limits.CHOICES) for position in positions)
         else:
             is_known = record.gold is None and all(
-                each.answer_sha256 and each.prediction is None for each in given
+                answer.answer_sha256 and answer.prediction is None for answer in given
             )
         return len(record.answers) == plan.study.repeats and is_known
     size = len(record.scores)
     return choices in (0, size) and 0 <= record.prediction < size and 0 <= (record.gold or 0) < size
 
 
-def _unplanned(folder: RunFolder, place: str) -> StoredFileError:
+def _unplanned(folder: RunFolder, location: str) -> StoredFileError:
     return StoredFileError(
-        f"{folder.path}: {place} is no record of the plan; see `shotorder audit`"
+        f"{folder.path}: {location} is no record of the plan; see `shotorder audit`"
     )
 
 
@@ -67,21 +67,21 @@ def _read_probes(folder: RunFolder, plan: Plan) -> ProbeScores:
     """The scores of exactly the plan's probes, by kind and condition, in the plan's order."""
     due = [(name, probe) for name, ids in folder.probe_cells(plan).items() for probe in ids]
     unseen, scores = set(due), {}
-    for place, line in folder.lines(PROBES) if due else ():
-        record = parse(ScoredRecord, line, f"{folder.path}: {place}")
+    for location, line in folder.lines(PROBES) if due else ():
+        record = parse(ScoredRecord, line, f"{folder.path}: {location}")
         cell = record.condition, str(record.item)
         if cell not in unseen or not _fits(record, plan, len(plan.choices or [])):
-            raise _unplanned(folder, place)
+            raise _unplanned(folder, location)
         unseen.remove(cell)
         scores[cell] = record.scores
     if unseen:
         raise StoredFileError(f"{folder.path} lacks records of probes; see `shotorder audit`")
-    found: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
+    by_kind: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     for name, probe in due:
-        found[probe.partition(":")[0]][name].append(scores[name, probe])
+        by_kind[probe.partition(":")[0]][name].append(scores[name, probe])
     return {
         kind: {name: np.array(rows) for name, rows in by_condition.items()}
-        for kind, by_condition in found.items()
+        for kind, by_condition in by_kind.items()
     }
 
 
@@ -151,7 +151,10 @@ class Results:
     @cached_property
     def groups(self) -> dict[str, list[int]]:
         """The rows of each set's conditions, which differ only in order."""
-        return {name: [self.rows[x.name] for x in own] for name, own in self.plan.groups().items()}
+        return {
+            name: [self.rows[condition.name] for condition in conditions]
+            for name, conditions in self.plan.groups().items()
+        }
 
     @cached_property
     def reordered(self) -> dict[str, list[int]]:
@@ -175,7 +178,10 @@ def without_failures(parts: Sequence[Results]) -> list[Results]:
     """Paired figures need the same items everywhere, and a failure is no wrong answer."""
     if not any(np.any(results.table.status == FAILED) for results in parts):
         return list(parts)
-    kept = [x.with_conditions(np.flatnonzero(~x.table.fails_too_often()).tolist()) for x in parts]
+    kept = [
+        results.with_conditions(np.flatnonzero(~results.table.fails_too_often()).tolist())
+        for results in parts
+    ]
     is_lost = np.any([np.any(results.predictions == MISSING, 0) for results in kept], 0)
     lost, left = np.flatnonzero(is_lost).tolist(), np.flatnonzero(~is_lost).tolist()
     return [
@@ -214,12 +220,16 @@ def read_block(
         shown = plan.model_copy(update={"conditions": conditions, "items": items, "contrasts": []})
     if len(shown.conditions) * len(shown.items) * plan.study.repeats > limits.RECORDS:
         raise StoredFileError(f"{folder.path}: its plan has over {limits.RECORDS:,} records")
-    fillers = [_Filler(_with_only(shown, own), part) for part, own in parts_of(shown)]
-    places = {x.name: (own, row) for own in fillers for row, x in enumerate(own.plan.conditions)}
+    fillers = [_Filler(_with_only(shown, conditions), part) for part, conditions in parts_of(shown)]
+    rows = {
+        condition.name: (filler, row)
+        for filler in fillers
+        for row, condition in enumerate(filler.plan.conditions)
+    }
     columns = {item: column for column, item in enumerate(shown.items)}
     for _, record in planned_records(folder, plan):
-        if record.condition in places and record.item in columns:
-            filler, row = places[record.condition]
+        if record.condition in rows and record.item in columns:
+            filler, row = rows[record.condition]
             filler.add(record, row, columns[record.item])
     return [filler.results(plan) for filler in fillers]
 

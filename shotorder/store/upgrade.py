@@ -13,14 +13,14 @@ FORMAT = 3
 Document = dict[str, Any]
 
 
-def upgraded(kind: str, document: Document, place: str) -> Document:
+def upgraded(kind: str, document: Document, location: str) -> Document:
     """`kind` names the class that will read the document."""
     stored = document.get("format")
     if type(stored) is not int:
-        raise StoredFileError(f"{place} has no `format`, so shotorder didn't write it")
+        raise StoredFileError(f"{location} has no `format`, so shotorder didn't write it")
     if not 1 <= stored <= FORMAT:
         raise InputError(
-            f"{place} has format {stored}, and this shotorder reads 1 to {FORMAT}; "
+            f"{location} has format {stored}, and this shotorder reads 1 to {FORMAT}; "
             "upgrade shotorder"
         )
     for older in range(stored, FORMAT):
@@ -28,7 +28,7 @@ def upgraded(kind: str, document: Document, place: str) -> Document:
             if step := _STEPS.get((older, kind)):
                 step(document)
         except (LookupError, TypeError, AttributeError):
-            raise StoredFileError(f"{place} isn't what format {stored} holds") from None
+            raise StoredFileError(f"{location} isn't what format {stored} holds") from None
     return document | {"format": FORMAT}
 
 

@@ -35,7 +35,7 @@ def _custom_prompt_conflicts(study: StudyConfig) -> Iterator[str]:
         yield "`task` supplies the prompt's text, so remove prompt.messages and prompt.reply"
     if prompt.messages:
         yield from _messages(study)
-    reasons = [each.reason for each in study.judge.criteria] if study.judge else []
+    reasons = [criterion.reason for criterion in study.judge.criteria] if study.judge else []
     if prompt.reply and any([study.examples.reason, *reasons]):
         yield "prompt.reply is an example's whole answer; show the `reason` column there instead"
     if prompt.chat_options and not prompt.chat:
@@ -49,25 +49,25 @@ def _custom_prompt_conflicts(study: StudyConfig) -> Iterator[str]:
 
 def _messages(study: StudyConfig) -> Iterator[str]:
     prompt, turns = study.prompt, study.prompt.messages or []
-    places, last = prompt.placeholders, turns[-1]
+    placeholders, last = prompt.placeholders, turns[-1]
     if not prompt.chat:
         yield "prompt.messages needs a chat model; remove prompt.chat: false"
     if study.placements:
         yield "prompt.messages says where the examples go, so remove placements"
-    if turns.count("examples") + places.count("examples") != 1:
+    if turns.count("examples") + placeholders.count("examples") != 1:
         yield (
             "prompt.messages needs exactly one place for the examples: the entry `examples`, for "
             "turns, or {{examples}} in a content"
         )
-    columns = set(places) - {"examples", "item", "instruction", "rubric"}
-    if "item" not in places and not columns:
+    columns = set(placeholders) - {"examples", "item", "instruction", "rubric"}
+    if "item" not in placeholders and not columns:
         yield "prompt.messages never shows the item; put {{item}} in a content"
     if columns and study.probes:
         yield "probes have no columns, so prompt.messages can show them only as {{item}}"
     has_instruction = prompt.instruction or (study.vary and study.vary.instruction)
-    if bool(has_instruction) != ("instruction" in places):
+    if bool(has_instruction) != ("instruction" in placeholders):
         yield "with prompt.messages, prompt.instruction and {{instruction}} need each other"
-    if "rubric" in places and not study.judge:
+    if "rubric" in placeholders and not study.judge:
         yield "prompt.messages has {{rubric}}, which needs a `judge`"
     if any(isinstance(turn, Message) and _STATEMENT.search(turn.content) for turn in turns):
         yield "prompt.messages is sent as written; {% ... %} belongs in prompt.template"
@@ -77,7 +77,7 @@ def _messages(study: StudyConfig) -> Iterator[str]:
 
 def _judge_replies(study: StudyConfig, judge: Judge) -> Iterator[str]:
     is_shown = study.prompt.shows_rubric
-    extracts = [each.extract for each in judge.criteria]
+    extracts = [criterion.extract for criterion in judge.criteria]
     if any(extracts) and not study.generation:
         yield "a criterion's `extract` reads written replies; add `generation: {}`"
     for criterion in judge.criteria:
@@ -95,7 +95,7 @@ def _judge_replies(study: StudyConfig, judge: Judge) -> Iterator[str]:
     shared = study.generation.extract if study.generation else None
     has_one_prompt = judge.calls == "all-in-one" or not is_shown
     is_read_by_name = judge.calls == "all-in-one" and not shared and not any(extracts)
-    used = [repr(each or shared) for each in extracts]
+    used = [repr(extract or shared) for extract in extracts]
     if has_one_prompt and not is_read_by_name and (None in extracts or len(set(used)) < len(used)):
         yield "these criteria are asked for in the same words, so each needs its own `extract`"
 
@@ -268,7 +268,7 @@ def _judge(study: StudyConfig) -> Iterator[str]:
         if study.gate:
             yield "`gate` has the limits for a `judge`; add one, or remove it"
         return
-    names = [each.name for each in judge.criteria]
+    names = [criterion.name for criterion in judge.criteria]
     for name in (study.gate and study.gate.criteria) or {}:
         if names and name not in names:
             yield f"gate.criteria has {brief(name)}, which is no criterion. {suggest(name, names)}"
@@ -284,13 +284,15 @@ def _judge(study: StudyConfig) -> Iterator[str]:
         yield "judge needs `criteria`, or `autorubric: true` to take them from the data"
     if judge.reasons and not judge.autorubric:
         yield "judge.reasons is for AutoRubric data; name a `reason` column in each criterion"
-    if judge.shuffle_options and not (judge.autorubric or any(x.options for x in judge.criteria)):
+    if judge.shuffle_options and not (
+        judge.autorubric or any(criterion.options for criterion in judge.criteria)
+    ):
         yield "judge.shuffle_options needs a criterion with options"
     if judge.calls == "all-in-one" and not study.generation:
         yield "judge.calls: all-in-one needs written replies; add `generation: {}`"
     if judge.calls == "all-in-one" and study.examples.select == "balanced":
         yield "whole rows can't be balanced on every criterion; use examples.select: coverage"
-    if any(each.model for each in judge.panel) and not study.model.hosted:
+    if any(panellist.model for panellist in judge.panel) and not study.model.hosted:
         yield "judges with models of their own need model.hosted: true"
 
 

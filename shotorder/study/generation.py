@@ -40,14 +40,14 @@ def _usable_pattern(pattern: str) -> str:
 def last_match(pattern: str, text: str) -> Any:
     """The match object, or None."""
     try:
-        found = list(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS))
+        matches = list(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS))
     except TimeoutError:
         # Calling the reply unreadable would make the result depend on the machine's speed.
         raise InputError(
             f"The regex {brief(pattern)} took over {limits.PATTERN_SECONDS} seconds on one reply. "
             "Simplify it; a repeat inside a repeat is the usual cause."
         ) from None
-    return found[-1] if found else None
+    return matches[-1] if matches else None
 
 
 class Finder(Section):
@@ -59,7 +59,7 @@ class Finder(Section):
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        given = [each for each in (self.regex, self.path) if each is not None]
+        given = [way for way in (self.regex, self.path) if way is not None]
         if len(given) != 1 or not given[0]:
             raise ValueError("give one of `regex` and `json`")
         return self

@@ -77,8 +77,8 @@ class Criterion(Section):
             raise ValueError("`ordered` is for a criterion with options")
         if self.round and not self.scale:
             raise ValueError("`round` is for a criterion with a scale")
-        _distinct_names([each.label for each in self.options or []], "options")
-        if self.options and sum(not each.na for each in self.options) < 2:
+        _distinct_names([option.label for option in self.options or []], "options")
+        if self.options and sum(not option.na for option in self.options) < 2:
             raise ValueError("a criterion needs two or more options with a value")
         return self
 
@@ -110,9 +110,9 @@ class Judge(Section):
 
     @model_validator(mode="after")
     def distinct(self) -> Self:
-        _distinct_names([each.name for each in self.criteria], "criteria")
-        _distinct_names([each.id for each in self.panel], "judges")
-        is_weighted = {each.weight is not None for each in self.criteria}
+        _distinct_names([criterion.name for criterion in self.criteria], "criteria")
+        _distinct_names([panellist.id for panellist in self.panel], "judges")
+        is_weighted = {criterion.weight is not None for criterion in self.criteria}
         if len(is_weighted) > 1:
             raise ValueError("give every criterion a `weight`, or none")
         if self.cannot_assess is not None and False in is_weighted:

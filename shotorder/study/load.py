@@ -69,8 +69,8 @@ def study_of(keys: Mapping[str, Any]) -> StudyConfig:
 
 def _advice(path: Path) -> str:
     """For a file that isn't YAML. Text pasted from a page can have spaces that only look so."""
-    before, found, _ = path.read_bytes().partition(":\N{NO-BREAK SPACE}".encode())
-    if found:
+    before, separator, _ = path.read_bytes().partition(":\N{NO-BREAK SPACE}".encode())
+    if separator:
         line = before.count(b"\n") + 1
         return f"Line {line} has a no-break space after a colon; type an ordinary space there."
     return "Indent with spaces, and put text that has {{, a colon or # in double quotes."
@@ -102,7 +102,7 @@ def parse_study(document: dict[str, Any], origin: str) -> StudyConfig:
 
 def _describe(error: ValidationError, document: Any) -> str:
     """The most specific problem, under the user's own keys and not pydantic's union labels."""
-    found = []
+    problems = []
     for problem in error.errors():
         keys, value = [], document
         for part in problem["loc"]:
@@ -117,8 +117,8 @@ def _describe(error: ValidationError, document: Any) -> str:
             message = f"needs keys under it, not {brief(problem['input'])}"
         elif problem["type"] != "value_error":
             message += f", not {brief(problem['input'])}"
-        found.append((len(keys), f"{'.'.join(keys)}: {message}" if keys else message))
-    return max(found, key=lambda each: each[0])[1]
+        problems.append((len(keys), f"{'.'.join(keys)}: {message}" if keys else message))
+    return max(problems, key=lambda problem: problem[0])[1]
 
 
 def _as_typed(node: yaml.Node, allowance: Iterator[int], depth: int) -> Any:

@@ -42,7 +42,7 @@ PLACEHOLDER_NAMES = ("item", "examples", "instruction", "rubric")
 
 def _order(value: Any) -> Any:
     if isinstance(value, list):
-        positions = [row_id(each) for each in value]
+        positions = [row_id(position) for position in value]
         if set(positions) == set(range(len(positions))):
             return [int(position) + 1 for position in positions]
         if set(positions) != set(range(1, len(positions) + 1)):
@@ -177,7 +177,11 @@ class PromptSettings(Section):
     def placeholders(self) -> list[str]:
         """The name that each place in `messages` starts with."""
         contents = [turn.content for turn in self.messages or [] if isinstance(turn, Message)]
-        return [re.findall(r"\w+", place)[0] for x in contents for place in PLACEHOLDER.findall(x)]
+        return [
+            re.findall(r"\w+", placeholder)[0]
+            for content in contents
+            for placeholder in PLACEHOLDER.findall(content)
+        ]
 
     @property
     def shows_rubric(self) -> bool:
@@ -284,7 +288,7 @@ def _option_order(value: Any) -> Any:
 def _levels(value: Any) -> Any:
     if not (isinstance(value, dict) and value):
         raise ValueError("give each level a name, as in {short: ..., long: ...}")
-    levels = {name: "" if isinstance(each, Unset) else each for name, each in value.items()}
+    levels = {name: "" if isinstance(level, Unset) else level for name, level in value.items()}
     if len(set(map(repr, levels.values()))) < len(levels):
         raise ValueError("two levels are the same; remove one")
     return levels
@@ -374,7 +378,7 @@ class StudyConfig(Section):
     @property
     def has_custom_reply_form(self) -> bool:
         """Whether the study says how a reply looks, so that we mustn't ask for another form."""
-        extracts = [each.extract for each in self.judge.criteria] if self.judge else []
+        extracts = [criterion.extract for criterion in self.judge.criteria] if self.judge else []
         extracts.append(self.generation.extract if self.generation else None)
         return any([self.prompt.messages, self.prompt.reply, *extracts])
 

@@ -29,9 +29,9 @@ class Unquoted(str):
 
 def _typed(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _typed(each) for key, each in value.items()}
+        return {key: _typed(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_typed(each) for each in value]
+        return [_typed(inner) for inner in value]
     if isinstance(value, Unquoted):
         return json.loads(re.sub(r"^(-?)\.", r"\g<1>0.", value.lower()))
     return None if isinstance(value, Unset) else value

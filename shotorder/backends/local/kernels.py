@@ -59,8 +59,8 @@ def choose_linear(twin: Any, chunk: int) -> dict[str, str]:
     head = twin.get_output_embeddings()
     linear = [m for m in twin.modules() if type(m) in (torch.nn.Linear, Conv1D)]
     return {
-        "layers": _take_faster([each for each in linear if each is not head], chunk),
-        "head": _take_faster([each for each in linear if each is head], _TYPICAL_READS),
+        "layers": _take_faster([layer for layer in linear if layer is not head], chunk),
+        "head": _take_faster([layer for layer in linear if layer is head], _TYPICAL_READS),
     }
 
 

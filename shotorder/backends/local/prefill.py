@@ -33,7 +33,7 @@ class Prefill:
         end = (len(prompt) - 1) // BLOCK * BLOCK
         common = 0 if self._latest is None else common_length(self._latest, prompt)
         shared, self._latest = min(end, common // BLOCK * BLOCK), prompt
-        self._kept = [each for each in self._kept if each[0] <= shared]
+        self._kept = [entry for entry in self._kept if entry[0] <= shared]
         done, cache = self._kept[-1] if self._kept else (0, None)
         if shared > done:
             done, cache = shared, self._extended(cache, prompt[done:shared])
@@ -57,11 +57,11 @@ def checked_prefill(model: Any, longest: Tokens, tolerance: float) -> tuple[Pref
     try:
         # A repair makes a prompt longer, by no fixed amount.
         refuse_length_dependence(model, sys.maxsize)
-        own, ours = (_next_token(model, longest, x) for x in (None, prefill.cache_of(longest)))
+        plain, ours = (_next_token(model, longest, x) for x in (None, prefill.cache_of(longest)))
     except Exception as error:  # An architecture can object in any way, and then goes without.
         return None, first_line(error)
-    likeliest = own.topk(min(8, len(own))).indices
-    gap = float((own - ours)[likeliest].abs().max())
+    likeliest = plain.topk(min(8, len(plain))).indices
+    gap = float((plain - ours)[likeliest].abs().max())
     return (prefill, "") if gap <= tolerance else (None, f"differs by {gap:.2g} per token")
 
 

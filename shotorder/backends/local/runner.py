@@ -73,7 +73,7 @@ class LocalRunner(ModelRunner):
         return self._files.load_tokenizer()
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
-        prompts = [each.candidates[0].tokens.tolist() for each in requests]
+        prompts = [request.candidates[0].tokens.tolist() for request in requests]
         cache = None
         if self._prefill and len(requests) == 1:
             cache = self._prefill.cache_of(requests[0].candidates[0].tokens)
@@ -94,7 +94,9 @@ class ScoringRunner(LocalRunner):
         )
         rounded = rounding.NOISE_FACTOR * noise.largest_gap if noise else TYPE_TOLERANCES[dtype]
         tolerance = max(SHARED_TOLERANCE, rounded)
-        longest = max(config.longest.request.candidates, key=lambda each: len(each.tokens))
+        longest = max(
+            config.longest.request.candidates, key=lambda candidate: len(candidate.tokens)
+        )
         self._scorer: Scorer = Plain(self._model)
         details: dict[str, Any] = {}
         if settings["engine"] == "shared":

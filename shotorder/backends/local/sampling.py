@@ -25,8 +25,8 @@ def write_replies(
     """
     stops = settings.stop_tokens
     width, padding = max(map(len, prompts)), stops[0] if stops else 0
-    batch = [[padding] * (width - len(each)) + each for each in prompts]
-    mask = [[0] * (width - len(each)) + [1] * len(each) for each in prompts]
+    batch = [[padding] * (width - len(prompt)) + prompt for prompt in prompts]
+    mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
     sampled = {"do_sample": True, "temperature": settings.temperature, "top_k": settings.top_k or 0}
     # A model's own settings, such as a repetition penalty, are no part of the plan.
     model.generation_config = GenerationConfig(
@@ -39,7 +39,9 @@ def write_replies(
 
     def has_stop_text(tokens: Any, *_: Any, **__: Any) -> Any:
         texts = tokenizer.batch_decode(tokens[:, width:], clean_up_tokenization_spaces=False)
-        return torch.tensor([_stop_at(x, settings) is not None for x in texts], device=model.device)
+        return torch.tensor(
+            [_stop_at(text, settings) is not None for text in texts], device=model.device
+        )
 
     with torch.random.fork_rng(devices=[]), torch.inference_mode():
         torch.manual_seed(settings.seed)
@@ -76,8 +78,8 @@ def _reply(tokenizer: Any, tokens: list[int], settings: Sampling) -> Reply:
 def _stop_at(text: str, settings: Sampling) -> int | None:
     """Where the first stop text begins. White space before the reply stops nothing."""
     start = len(text) - len(text.lstrip())
-    places = [text.find(each, start) for each in settings.stop_texts if each]
-    return min((place for place in places if place >= 0), default=None)
+    positions = [text.find(stop, start) for stop in settings.stop_texts if stop]
+    return min((position for position in positions if position >= 0), default=None)
 
 
 @dataclass(frozen=True)

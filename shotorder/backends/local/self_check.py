@@ -26,12 +26,12 @@ def fastest_exact(
         try:
             refuse_length_dependence(model, len(longest.tokens))
             scorer = build()
-            found = score_all(scorer, checked + decoys)
-            gap = max(abs(sum(a) - sum(b)) / len(a) for a, b in zip(expected, found, strict=False))
+            scores = score_all(scorer, checked + decoys)
+            gap = max(abs(sum(a) - sum(b)) / len(a) for a, b in zip(expected, scores, strict=False))
         except Exception as error:  # An architecture can object in any way; `plain` still works.
             rejected[name] = first_line(error)
             continue
-        if gap <= tolerance and np.isfinite(sum(map(sum, found))):
+        if gap <= tolerance and np.isfinite(sum(map(sum, scores))):
             scorer.tokens_computed = 0
             notes = {"checked_tokens": len(longest.tokens), "gap": gap, "rejected": rejected}
             if isinstance(scorer, Shared):

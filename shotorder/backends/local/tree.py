@@ -46,14 +46,16 @@ def common_length(first: Tokens, second: Tokens) -> int:
 
 def in_prefix_order(candidates: Sequence[Candidate]) -> list[int]:
     """Their indices, so that neighbours share as much as they can."""
-    stems = {id(each.stem): each.stem for each in candidates}
+    stems = {id(candidate.stem): candidate.stem for candidate in candidates}
     texts = {key: stem.tobytes() for key, stem in stems.items()}
-    keys = [(texts[id(each.stem)], each.suffix[:-1].tobytes()) for each in candidates]
+    keys = [
+        (texts[id(candidate.stem)], candidate.suffix[:-1].tobytes()) for candidate in candidates
+    ]
     return sorted(range(len(candidates)), key=keys.__getitem__)
 
 
 def build_tree(candidates: Sequence[Candidate]) -> Tree:
-    path = np.zeros(max(each.length for each in candidates), np.int64)
+    path = np.zeros(max(candidate.length for candidate in candidates), np.int64)
     tokens, depths, nodes, targets, owners = [], [], [], [], []
     previous, size = candidates[0].suffix[:0], 0
     for owner in in_prefix_order(candidates):
@@ -67,15 +69,15 @@ def build_tree(candidates: Sequence[Candidate]) -> Tree:
         owners.append(np.full(scored, owner))
         previous, size = sequence, size + length - shared
     by_node = np.argsort(np.concatenate(nodes), kind="stable")
-    reads = (np.concatenate(each)[by_node] for each in (nodes, targets, owners))
+    reads = (np.concatenate(parts)[by_node] for parts in (nodes, targets, owners))
     return Tree(np.concatenate(tokens), np.concatenate(depths), *reads)
 
 
 def block_of(depths: Indices, start: int, stop: int) -> Block:
-    own, ancestors = depths[start:stop], int(depths[start])
-    key_depths = np.concatenate([np.arange(ancestors), own])
+    block_depths, ancestors = depths[start:stop], int(depths[start])
+    key_depths = np.concatenate([np.arange(ancestors), block_depths])
     # One more row, for the node after the block: what it sees is what must be carried over.
-    query_depths = np.append(own, depths[stop] if stop < len(depths) else 0)[:, None]
+    query_depths = np.append(block_depths, depths[stop] if stop < len(depths) else 0)[:, None]
     keys = np.arange(len(key_depths))
     queries = (ancestors + np.arange(len(query_depths)))[:, None]
     # A key's subtree ends at the first later node that is no deeper than it.
@@ -83,4 +85,4 @@ def block_of(depths: Indices, start: int, stop: int) -> Block:
     visible = (keys <= queries) & ~has_left
     path = np.flatnonzero(visible[-1])
     in_place = int(np.sum(path == np.arange(len(path))))
-    return Block(len(own), ancestors, key_depths, visible[:-1], path[in_place:], in_place)
+    return Block(len(block_depths), ancestors, key_depths, visible[:-1], path[in_place:], in_place)

@@ -14,7 +14,7 @@ from shotorder.backends.servers.server import Server
 from shotorder.backends.servers.vllm import Vllm
 from shotorder.data.model_files import ModelFiles
 
-SERVERS: dict[str, type[Server]] = {each.name: each for each in (Vllm, LlamaCpp)}
+SERVERS: dict[str, type[Server]] = {server.name: server for server in (Vllm, LlamaCpp)}
 # Of the weights' size, with a forward pass and a server that may still grow.
 _ROOM = 1.5
 

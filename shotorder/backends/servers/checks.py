@@ -31,20 +31,20 @@ def check_model(server: Server, files: ModelFiles) -> None:
 
 def check_prompts(server: Server, files: ModelFiles, candidates: Sequence[Candidate]) -> None:
     """Refuse a server that can't hold these candidates, or doesn't score what it is asked."""
-    longest = max(len(each.tokens) for each in candidates)
+    longest = max(len(candidate.tokens) for candidate in candidates)
     if longest > server.served.context:
         raise InputError(
             f"The longest prompt and answer have {longest:,} tokens, and the server's context is "
             f"{server.served.context:,}. Start it with a longer one."
         )
     tokenizer = files.load_tokenizer()
-    used = sorted({token for each in candidates for token in each.tokens.tolist()})
+    used = sorted({token for candidate in candidates for token in candidate.tokens.tolist()})
     _check_tokens(server, tokenizer, used, files.study.model.id)
-    shortest = min(candidates, key=lambda each: len(each.tokens)).tokens.tolist()
+    shortest = min(candidates, key=lambda candidate: len(candidate.tokens)).tokens.tolist()
     step = tokenizer.vocab_size // (_UNLIKELY_TOKENS + 1)
     targets = [step * (n + 1) for n in range(_UNLIKELY_TOKENS)]
     first, second = (server.next_token(shortest[:n], targets).logprobs for n in (1, 2))
-    if all(first[each] == second[each] for each in targets):
+    if all(first[target] == second[target] for target in targets):
         raise InputError(
             "The server gives the same log-probabilities after different prompts, so it doesn't "
             "score what we send. Check --engine and --endpoint."

@@ -66,21 +66,21 @@ class LlamaCpp(Server):
 
     def _next_token(self, prompt: list[int], targets: Sequence[int]) -> NextToken:
         replies: list[NextToken] = []
-        found: dict[int, float] = {}
+        logprobs: dict[int, float] = {}
 
         def write(token: int, likeliest: int) -> None:
             replies.append(self._write(prompt, token, likeliest))
-            found.update(replies[-1].logprobs | found)
+            logprobs.update(replies[-1].logprobs | logprobs)
 
         for target in targets:
-            if target not in found and self._can_write(target):
+            if target not in logprobs and self._can_write(target):
                 write(target, _LIKELIEST)
         # The others can only be read from the list, which grows until it is the whole vocabulary.
         likeliest = 2
-        while not found.keys() >= set(targets) and likeliest < (self.served.vocabulary or 0):
+        while not logprobs.keys() >= set(targets) and likeliest < (self.served.vocabulary or 0):
             likeliest *= _WIDENING
             write(self._letter, likeliest)
-        return NextToken(found, sum(each.computed for each in replies))
+        return NextToken(logprobs, sum(reply.computed for reply in replies))
 
     def _write(self, prompt: list[int], token: int, likeliest: int) -> NextToken:
         request = {

@@ -31,7 +31,11 @@ class ServerRunner(ModelRunner):
     def __init__(self, server: Server, config: RunnerConfig) -> None:
         self._server, served = server, server.served
         prompts = [case.request.candidates for case in config.sample]
-        candidates = [each for own in (config.longest.request.candidates, *prompts) for each in own]
+        candidates = [
+            candidate
+            for candidates in (config.longest.request.candidates, *prompts)
+            for candidate in candidates
+        ]
         check_prompts(server, config.files, candidates)
         self._scorer = ServerScorer(server, config.runtime.connection.concurrency)
         alone, together = self._scorer.score_twice(prompts)
@@ -49,7 +53,7 @@ class ServerRunner(ModelRunner):
             version=served.version,
             context=served.context,
             noise=_noise(config, alone, together),
-            fingerprint=[fmean(each[0]) for each in alone],
+            fingerprint=[fmean(logprobs[0]) for logprobs in alone],
         )
         self._drift = drift_tolerance(about.noise)
         tolerance = max(SERVER_TOLERANCE, TYPE_TOLERANCES[config.plan.study.model.dtype])
@@ -68,8 +72,8 @@ class ServerRunner(ModelRunner):
 
     def _refuse_other_weights(self, config: RunnerConfig, theirs: list[Logprobs]) -> None:
         gaps = [
-            _gap(ours, own[index])
-            for case, own in zip(config.sample[:_FIRST_CASES], theirs, strict=False)
+            _gap(ours, alone[index])
+            for case, alone in zip(config.sample[:_FIRST_CASES], theirs, strict=False)
             for index, ours in self._local.score(case.request.candidates)
         ]
         if not max(gaps) <= self.info.tolerance:

@@ -53,35 +53,39 @@ class ServerScorer:
             self._server.forget()
             alone.append(score_all(self, candidates))
         self._server.forget()
-        together = iter(score_all(self, [each for own in prompts for each in own]))
+        together = iter(
+            score_all(self, [candidate for candidates in prompts for candidate in candidates])
+        )
         self._server.forget()
-        return [alone, [[next(together) for _ in own] for own in prompts]]
+        return [alone, [[next(together) for _ in candidates] for candidates in prompts]]
 
     def _finished(self, running: set[Future[_Done]]) -> Iterator[tuple[int, list[float]]]:
         done = wait(running, return_when=FIRST_COMPLETED).done
         running -= done
         for future in done:
-            found, computed = future.result()
+            logprobs, computed = future.result()
             self.tokens_computed += computed
-            yield from found.items()
+            yield from logprobs.items()
 
     def _score_group(self, group: dict[int, Candidate]) -> _Done:
         """Candidates of one context. Each distinct start of an answer is one request."""
         context = _context(next(iter(group.values()))).tolist()
-        answers = {index: tuple(each.targets) for index, each in group.items()}
+        answers = {index: tuple(candidate.targets) for index, candidate in group.items()}
         following: dict[tuple[int, ...], set[int]] = defaultdict(set)
         for answer in answers.values():
-            for place, token in enumerate(answer):
-                following[answer[:place]].add(token)
+            for position, token in enumerate(answer):
+                following[answer[:position]].add(token)
         after = {
             start: self._server.next_token([*context, *start], sorted(following[start]))
             for start in sorted(following)
         }
-        found = {
-            index: [after[answer[:place]].logprobs[token] for place, token in enumerate(answer)]
+        by_prefix = {
+            index: [
+                after[answer[:position]].logprobs[token] for position, token in enumerate(answer)
+            ]
             for index, answer in answers.items()
         }
-        return found, sum(each.computed for each in after.values())
+        return by_prefix, sum(next_token.computed for next_token in after.values())
 
 
 def _context(candidate: Candidate) -> Tokens:

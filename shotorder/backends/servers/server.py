@@ -54,9 +54,9 @@ class Server(ABC):
     def next_token(self, prompt: list[int], targets: Sequence[int]) -> NextToken:
         """The model's own log-probability of each target after `prompt`, before any sampling."""
         with self._reading("ignores our request for the log-probabilities of chosen tokens"):
-            found = self._next_token(prompt, targets)
-            lowest = min(found.logprobs[target] for target in targets)
-            is_sound = all(value <= 0 for value in found.logprobs.values())
+            next_token = self._next_token(prompt, targets)
+            lowest = min(next_token.logprobs[target] for target in targets)
+            is_sound = all(value <= 0 for value in next_token.logprobs.values())
         if not is_sound:
             raise InputError(
                 "The server gives values that are no log-probabilities. Start it with its "
@@ -67,7 +67,7 @@ class Server(ABC):
                 f"A token's log-probability is under {self.floor:g}, where {self.name} no longer "
                 "gives it exactly. Check the choices, or use another --engine."
             )
-        return found
+        return next_token
 
     def text_of(self, tokens: list[int]) -> str:
         with self._reading("turns no token ids into text"):

@@ -56,8 +56,8 @@ class Vllm(Server):
             reply = self._endpoint.ask("/v1/completions", request)
             usage = reply["usage"]
             self._check_count(usage["prompt_tokens"], prompt)
-            (place,) = reply["choices"][0]["logprobs"]["top_logprobs"]
-            for name, value in place.items():
+            (top,) = reply["choices"][0]["logprobs"]["top_logprobs"]
+            for name, value in top.items():
                 # Unpacking refuses a token that is given as text, which could be a number too.
                 (_, token) = name.split("token_id:")
                 logprobs[int(token)] = float(value)
@@ -69,8 +69,8 @@ class Vllm(Server):
 def _card_of(model: Model, cards: list[dict[str, Any]]) -> dict[str, Any]:
     """The model or adapter with the study's name, or else from a folder of that name."""
     wanted, key = (model.adapter, "adapter") if model.adapter else (model.id, "id")
-    named = [each for each in cards if wanted in (each["id"], each["root"])]
-    of_kind = [each for each in cards if bool(each["parent"]) == bool(model.adapter)]
+    named = [card for card in cards if wanted in (card["id"], card["root"])]
+    of_kind = [card for card in cards if bool(card["parent"]) == bool(model.adapter)]
     named += [x for x in of_kind if last_name(x["root"]).casefold() == last_name(wanted).casefold()]
     if not named:
         raise InputError(

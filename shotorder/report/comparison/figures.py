@@ -39,7 +39,7 @@ def _panels(
         figsize=(_WIDTH, 0.6 + rows * (0.65 + line * len(models))), layout="constrained"
     )
     grid = list(figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).flat)
-    unlike, found = matrix.unlike_rows(comparison), []
+    unlike, panels = matrix.unlike_rows(comparison), []
     for axes, (task, row) in zip(grid, tasks.items(), strict=False):
         sizes = sorted({cell.items for cell in row})
         items = (f"{sizes[0]:,} to " if len(sizes) > 1 else "") + counted(sizes[-1], "item")
@@ -52,13 +52,13 @@ def _panels(
         axes.tick_params("y", length=0)
         axes.grid(axis="x", color="#e4e7ea", lw=0.6)
         axes.set_axisbelow(True)
-        found += [(axes, models.index(cell.model), cell) for cell in row]
+        panels += [(axes, models.index(cell.model), cell) for cell in row]
         for absent in set(models) - {cell.model for cell in row}:
             _remark(axes, models.index(absent), "no run")
     for unused in grid[len(tasks) :]:
         unused.remove()
     figure.supxlabel(label, fontsize="medium")
-    return figure, found
+    return figure, panels
 
 
 def _remark(axes: Any, line: int, text: str) -> None:

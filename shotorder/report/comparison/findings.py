@@ -27,15 +27,15 @@ MOST_SENTENCES = 6
 def sentences(comparison: Comparison) -> Iterator[str]:
     pairs = comparison.pairs
     if len(pairs) > MOST_SENTENCES:
-        clear = sum(each.p_holm < ALPHA for each in pairs)
+        clear = sum(pair.p_holm < ALPHA for pair in pairs)
         yield (
             f"Mean accuracy clearly differs in {clear:,} of {len(pairs):,} pairs of runs on the "
-            f"same items, allowing for their number; {sum(x.p < ALPHA for x in pairs):,} would "
-            "have p under 0.05 alone. The report's table of pairs has each."
+            f"same items, allowing for their number; {sum(pair.p < ALPHA for pair in pairs):,} "
+            "would have p under 0.05 alone. The report's table of pairs has each."
         )
     else:
         cells = {cell.name: cell for cell in comparison.runs}
-        yield from (_pair(each, cells[each.a], cells[each.b], len(pairs)) for each in pairs)
+        yield from (_pair(pair, cells[pair.a], cells[pair.b], len(pairs)) for pair in pairs)
     yield from failures(comparison.runs)
     unpaired = comb(len(comparison.runs), 2) - len(pairs)
     if unpaired:
@@ -82,32 +82,35 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
 
 def tables(comparison: Comparison, settings: Mapping[str, Settings]) -> dict[str, ReportTable]:
     """By the name that the page and the CSV files use. `settings` is by run."""
-    found = {
+    by_name = {
         "comparison": _runs(comparison),
         "pairs": _pairs(comparison),
         "differences": _differences(comparison, settings),
     }
-    return {name: table for name, table in found.items() if table.rows}
+    return {name: table for name, table in by_name.items() if table.rows}
 
 
 def _runs(comparison: Comparison) -> ReportTable:
     rows = comparison.runs
     columns: Columns = {
-        "run": (str, [x.name for x in rows]),
-        "task": (str, [x.task for x in rows]),
-        "model": (str, [x.model for x in rows]),
-        "items": (count, [x.items for x in rows]),
-        "conditions": (count, [x.conditions for x in rows]),
-        "mean accuracy": (percent, [x.mean for x in rows]),
-        INTERVAL: (percent, [x.interval for x in rows]),
-        "worst accuracy": (percent, [x.worst for x in rows]),
-        "best accuracy": (percent, [x.best for x in rows]),
+        "run": (str, [cell.name for cell in rows]),
+        "task": (str, [cell.task for cell in rows]),
+        "model": (str, [cell.model for cell in rows]),
+        "items": (count, [cell.items for cell in rows]),
+        "conditions": (count, [cell.conditions for cell in rows]),
+        "mean accuracy": (percent, [cell.mean for cell in rows]),
+        INTERVAL: (percent, [cell.interval for cell in rows]),
+        "worst accuracy": (percent, [cell.worst for cell in rows]),
+        "best accuracy": (percent, [cell.best for cell in rows]),
         **{
-            f"flip rate, {factor_name(factor)}": (percent, [x.flip_rates.get(factor) for x in rows])
+            f"flip rate, {factor_name(factor)}": (
+                percent,
+                [cell.flip_rates.get(factor) for cell in rows],
+            )
             for factor in factors_of(rows)
         },
-        "collapsed conditions": (count, [x.collapsed_conditions for x in rows]),
-        "failed conditions": (count, [x.failed_conditions for x in rows]),
+        "collapsed conditions": (count, [cell.collapsed_conditions for cell in rows]),
+        "failed conditions": (count, [cell.failed_conditions for cell in rows]),
         "taken over": (str, list(map(design, rows))),
     }
     return ReportTable("Each run's figures", columns, "The interval is the mean's, over items.")
@@ -116,14 +119,14 @@ def _runs(comparison: Comparison) -> ReportTable:
 def _pairs(comparison: Comparison) -> ReportTable:
     rows = comparison.pairs
     columns: Columns = {
-        "from": (str, [x.a for x in rows]),
-        "to": (str, [x.b for x in rows]),
-        "differ in": (str, [", ".join(x.differences) or "nothing recorded" for x in rows]),
-        "items": (count, [x.items for x in rows]),
-        "change": (wording.points, [x.delta for x in rows]),
-        INTERVAL: (wording.end_in_points, [x.interval for x in rows]),
-        "p": (wording.p_value, [x.p for x in rows]),
-        "Holm p": (wording.p_value, [x.p_holm for x in rows]),
+        "from": (str, [pair.a for pair in rows]),
+        "to": (str, [pair.b for pair in rows]),
+        "differ in": (str, [", ".join(pair.differences) or "nothing recorded" for pair in rows]),
+        "items": (count, [pair.items for pair in rows]),
+        "change": (wording.points, [pair.delta for pair in rows]),
+        INTERVAL: (wording.end_in_points, [pair.interval for pair in rows]),
+        "p": (wording.p_value, [pair.p for pair in rows]),
+        "Holm p": (wording.p_value, [pair.p_holm for pair in rows]),
     }
     note = (
         "Changes are in points of mean accuracy. They hold for these runs' own conditions; other "
@@ -176,24 +179,26 @@ class JointReport:
         plans = [run.plan for run in runs]
         settings = list(map(settings_of, runs, (folder.manifest() for folder in folders)))
         placed = places(plans, settings, [folder.path.resolve().name for folder in folders])
-        names = [each.name for each in placed]
-        found = Comparison(list(map(cell, placed, runs, analyses)), pairs(names, runs, settings))
-        tasks, models = [x.task for x in placed], [x.model for x in placed]
-        credits = "; ".join(dict.fromkeys(filter(None, (x.study.data.credit for x in plans))))
+        names = [slot.name for slot in placed]
+        comparison = Comparison(
+            list(map(cell, placed, runs, analyses)), pairs(names, runs, settings)
+        )
+        tasks, models = [slot.task for slot in placed], [slot.model for slot in placed]
+        credits = "; ".join(dict.fromkeys(filter(None, (plan.study.data.credit for plan in plans))))
         return cls(
             title=f"{_listed(tasks, 'task')} on {_listed(models, 'model')}",
             subtitle=f"{len(runs)} runs. The item is the unit of every test and interval."
             + (f" Data: {credits}." if credits else ""),
-            comparison=found,
+            comparison=comparison,
             transfers=transfers(names, runs),
-            matrix=matrix(found),
-            tables=tables(found, dict(zip(names, settings, strict=True))),
-            sentences=list(sentences(found)),
+            matrix=matrix(comparison),
+            tables=tables(comparison, dict(zip(names, settings, strict=True))),
+            sentences=list(sentences(comparison)),
         )
 
     @property
     def names(self) -> list[str]:
-        return [each.name for each in self.comparison.runs]
+        return [run.name for run in self.comparison.runs]
 
     def export_folders(self) -> Iterator[str]:
         """One for each run, whatever characters its name has."""

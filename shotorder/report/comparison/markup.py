@@ -8,9 +8,9 @@ from shotorder.report.comparison.matrix import ABSENT, COLLAPSED, UNLIKE, Matrix
 from shotorder.report.table import markdown_text
 
 _LATEX = {
-    **{each: rf"\{each}" for each in "#$%&_{}"},
+    **{mark: rf"\{mark}" for mark in "#$%&_{}"},
     # Braces keep these from becoming a ligature, or an argument of the line break before them.
-    **{each: f"{{{each}}}" for each in "[]*`"},
+    **{mark: f"{{{mark}}}" for mark in "[]*`"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",

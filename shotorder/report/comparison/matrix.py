@@ -53,10 +53,10 @@ class Matrix:
 
 
 def by_task(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
-    found: dict[str, list[Cell]] = {}
+    cells_by_task: dict[str, list[Cell]] = {}
     for cell in cells:
-        found.setdefault(cell.task, []).append(cell)
-    return found
+        cells_by_task.setdefault(cell.task, []).append(cell)
+    return cells_by_task
 
 
 def models_of(cells: Sequence[Cell]) -> list[str]:
@@ -71,9 +71,14 @@ def matrix(comparison: Comparison) -> Matrix:
     cells, models = comparison.runs, models_of(comparison.runs)
     unlike, blocks = unlike_rows(comparison), []
     for task, row in by_task(cells).items():
-        own, lines = {cell.model: cell for cell in row}, []
+        by_model, lines = {cell.model: cell for cell in row}, []
         for measure, shown in _measures(row, cells):
-            lines.append([measure, *(shown(own[x]) if x in own else ABSENT for x in models)])
+            lines.append(
+                [
+                    measure,
+                    *(shown(by_model[model]) if model in by_model else ABSENT for model in models),
+                ]
+            )
         blocks.append(Block(task + UNLIKE if task in unlike else task, lines))
     caption = ["Accuracy and flip rate, in percent.", taken_over(cells)]
     if factors_of(cells):
@@ -100,22 +105,24 @@ def failures(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _measures(row: list[Cell], cells: list[Cell]) -> Iterator[tuple[str, Callable[[Cell], str]]]:
-    yield "mean", lambda x: (COLLAPSED if is_collapsed(x) else "") + size_in_points(x.mean)
-    yield "worst", lambda x: size_in_points(x.worst)
-    yield "best", lambda x: size_in_points(x.best)
+    yield "mean", lambda cell: (COLLAPSED if is_collapsed(cell) else "") + size_in_points(cell.mean)
+    yield "worst", lambda cell: size_in_points(cell.worst)
+    yield "best", lambda cell: size_in_points(cell.best)
     for factor in factors_of(row):
         yield f"flip rate, {factor_name(factor)}", _flip_rate(factor)
     # What all runs share is said once, in the caption.
     if not _same_items(cells):
-        yield "items", lambda x: count(x.items)
+        yield "items", lambda cell: count(cell.items)
     if not _same_design(cells):
-        yield "conditions", lambda x: count(x.conditions)
+        yield "conditions", lambda cell: count(cell.conditions)
     if len({cell.few_shot for cell in cells}) > 1:
-        yield "examples", lambda x: "yes" if x.few_shot else "none"
+        yield "examples", lambda cell: "yes" if cell.few_shot else "none"
 
 
 def _flip_rate(factor: str) -> Callable[[Cell], str]:
-    return lambda x: size_in_points(x.flip_rates[factor]) if factor in x.flip_rates else ABSENT
+    return lambda cell: (
+        size_in_points(cell.flip_rates[factor]) if factor in cell.flip_rates else ABSENT
+    )
 
 
 def is_collapsed(cell: Cell) -> bool:
@@ -153,7 +160,7 @@ def taken_over(cells: Sequence[Cell]) -> str:
 
 def unlike_rows(comparison: Comparison) -> dict[str, list[str]]:
     """For each row whose runs differ in more than the model: what else differs."""
-    pairs, found = {(each.a, each.b): each for each in comparison.pairs}, {}
+    pairs, unlike = {(pair.a, pair.b): pair for pair in comparison.pairs}, {}
     for task, row in by_task(comparison.runs).items():
         kinds: list[str] = []
         for a, b in combinations(row, 2):
@@ -162,8 +169,8 @@ def unlike_rows(comparison: Comparison) -> dict[str, list[str]]:
             kinds += [] if pair and pair.items == a.items == b.items else ["items"]
             kinds += [] if design(a) == design(b) else ["design"]
         if others := [x for x in dict.fromkeys(kinds) if x not in ("model", "engine")]:
-            found[task] = others
-    return found
+            unlike[task] = others
+    return unlike
 
 
 def unlike_note(comparison: Comparison) -> Iterator[str]:
@@ -179,9 +186,11 @@ def places(
 ) -> list[Place]:
     """One for each run. `folders` has the names of the runs' folders."""
     models, tasks = _members(map(model_key, plans)), _members(map(task_key, plans))
-    model_names = _distinct({key: _model_names(plans[own[0]]) for key, own in models.items()})
+    model_names = _distinct(
+        {key: _model_names(plans[members[0]]) for key, members in models.items()}
+    )
     task_names = _distinct(
-        {key: _task_names([plans[n] for n in own]) for key, own in tasks.items()}
+        {key: _task_names([plans[n] for n in members]) for key, members in tasks.items()}
     )
     columns = [model_names[model_key(plan)] for plan in plans]
     row_names = {}
@@ -190,7 +199,7 @@ def places(
         for row in rows:
             studies = _shared([plans[n].study.name for n in row])
             details = [studies, _shared([folders[n] for n in row]), folders[row[0]]]
-            variants = [_variant(task, each) for each in details]
+            variants = [_variant(task, detail) for detail in details]
             row_names[row] = variants if len(rows) > 1 else [task]
     row_of = {n: name for row, name in _distinct(row_names).items() for n in row}
     if len(models) == len(plans):
@@ -203,10 +212,10 @@ def places(
 
 
 def _members(keys: Iterable[Key]) -> dict[Key, list[int]]:
-    found = defaultdict(list)
+    members = defaultdict(list)
     for position, key in enumerate(keys):
-        found[key].append(position)
-    return found
+        members[key].append(position)
+    return members
 
 
 def _rows(
@@ -247,9 +256,9 @@ def _task_names(plans: Sequence[Plan]) -> list[str]:
     source = _plain(path.name if data.hub and not study.task else path.stem)
     if _SPLIT.match(source) and path.parent.name.strip("."):
         source = _plain(path.parent.name)
-    own = _shared([each.study.name for each in plans])
+    study_name = _shared([plan.study.name for plan in plans])
     return [
-        _plain(own) if own and own != _UNNAMED else source,
+        _plain(study_name) if study_name and study_name != _UNNAMED else source,
         source,
         _plain("/".join(path.parts[-2:])),
         _variant(source, data.items or ""),
@@ -267,7 +276,7 @@ def _variant(name: str, detail: str) -> str:
 def _shared(names: Sequence[str]) -> str:
     """The words that all start with: "sst2" for "sst2-small" and "sst2-large"."""
     words = zip(*(re.findall(r"[\W_]*[^\W_]+|[\W_]+", name) for name in names), strict=False)
-    return "".join(same[0] for same in takewhile(lambda each: len(set(each)) == 1, words))
+    return "".join(same[0] for same in takewhile(lambda values: len(set(values)) == 1, words))
 
 
 def _plain(text: str) -> str:
@@ -279,7 +288,7 @@ def _plain(text: str) -> str:
 def _distinct(candidates: dict[Key, list[str]]) -> dict[Key, str]:
     """Each thing's first name. Things that share it take their first names that tell them apart."""
     lists = list(candidates.values())
-    names = [next(filter(None, each), "unnamed") for each in lists]
+    names = [next(filter(None, options), "unnamed") for options in lists]
     for clash in _members(names).values():
         for offered in zip(*(lists[n] for n in clash), strict=False):
             if all(offered) and len(set(offered)) == len(offered):
@@ -290,8 +299,8 @@ def _distinct(candidates: dict[Key, list[str]]) -> dict[Key, str]:
 
 
 def _numbered(names: Sequence[str]) -> list[str]:
-    found: list[str] = []
+    numbered: list[str] = []
     for name in names:
         options = [name, *(f"{name} ({n})" for n in range(2, len(names) + 1))]
-        found.append(next(each for each in options if each not in found))
-    return found
+        numbered.append(next(option for option in options if option not in numbered))
+    return numbered
