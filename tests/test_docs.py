@@ -48,3 +48,9 @@ def test_the_architecture_has_the_layers_that_are_enforced():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
     assert " -> ".join(layers) in " ".join((ROOT / "docs" / "architecture.md").read_text().split())
+
+
+def test_the_architecture_names_only_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text())
+    missing = [x for x in paths if not ((ROOT / "shotorder" / x).exists() or (ROOT / x).exists())]
+    assert len(paths) > 40 and not missing

@@ -68,7 +68,7 @@ def check_summary(
 
 
 def check_contrasts(folder: RunFolder, plan: Plan, tally: Tally, log: AuditLog) -> None:
-    """Those of `analysis.json`, if the folder has one. A judge's and a search's have none."""
+    """Check the contrasts in `analysis.json`, if it is there. Judges and searches have none."""
     if plan.criteria or plan.search or not (folder.path / ANALYSIS).is_file():
         return
     analysis = read_json(folder.path / ANALYSIS)

@@ -40,7 +40,7 @@ class AskedRow:
 
 @dataclass(frozen=True)
 class Interpreter:
-    """Of one condition."""
+    """Fills the layout of one condition."""
 
     layout: Layout
     # As `Condition.orders`.

@@ -46,7 +46,7 @@ def check_orders(prompts: Prompts, designs: Mapping[str, Sequence[Design]], log:
 
 
 def _orders_of(condition: Condition) -> dict[str, list[Permutation]]:
-    """By list, its order at each of its lengths."""
+    """Return each list's order at each of its lengths."""
     orders = {name: list(map(tuple, x.values())) for name, x in (condition.orders or {}).items()}
     if condition.shots:
         orders["order"] = [tuple(position - 1 for position in condition.permutation)]

@@ -110,7 +110,7 @@ class Replay:
 
     @property
     def anchors(self) -> tuple[str, str | None]:
-        """Of a search: the user's first prompt, and zero-shot if that is another."""
+        """Return a search's first prompt, and zero-shot if that is another one."""
         return anchors_of(self.experiment.plan)
 
     def check_search(self, run: RunFolder, search: Search, log: AuditLog) -> int:
@@ -144,7 +144,7 @@ class Replay:
         return self._reader.read(reply, asked, condition.criterion)
 
     def right_answers(self, condition: Condition, item: RowId) -> list[str] | None:
-        """Of free text, in the form whose hash a record has. None if they can't be listed."""
+        """Return the right free-text answers before hashing, or None if they can't be listed."""
         return self._reader.right_answers(self.prompts.item(condition, item))
 
     @cached_property

@@ -66,7 +66,7 @@ class _Sampled:
     divisors: Array
 
     def gaps(self, totals: Array, exact: Array) -> Array:
-        """Per token."""
+        """Return how far each total lies from the exact one, per token."""
         return np.asarray(abs(totals - exact) / [candidate.scored for candidate in self.candidates])
 
     def prediction(self, totals: Array) -> int:

@@ -62,7 +62,7 @@ def _location(key: Key) -> str:
 
 
 def _read_origins(folder: RunFolder, plan: Plan, log: AuditLog) -> dict[Key, Key]:
-    """For each reused score or reply, which of the earlier run's it is."""
+    """Map each reused score or reply to the earlier run's."""
     origins: dict[Key, Key] = {}
     kind: Any = ReusedReply if plan.study.generation else ReusedScore
     for location, line in sound_lines(folder, kind, REUSED, log):

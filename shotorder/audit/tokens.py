@@ -37,7 +37,7 @@ class RebuiltPrompt:
 
     @property
     def length(self) -> int:
-        """In tokens, with the longest choice."""
+        """Count the tokens of the prompt with its longest choice."""
         return max(len(context) + len(candidate) for context, candidate in self.sequences)
 
 

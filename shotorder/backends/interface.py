@@ -216,7 +216,7 @@ class Scorer(Protocol):
     tokens_computed: int
 
     def score(self, candidates: Sequence[Candidate]) -> Scored:
-        """As `ModelRunner.score`."""
+        """Score the candidates, as `ModelRunner.score` does."""
 
 
 def drift_tolerance(noise: RepeatNoise) -> float:

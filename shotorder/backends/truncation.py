@@ -29,7 +29,7 @@ Count = Callable[[Messages], int]
 
 
 class TruncationCheck:
-    """For one model. Threads may share it."""
+    """Checks the prompts of one model. Threads may share it."""
 
     def __init__(self) -> None:
         # The bytes and tokens of prompts that were read whole. No smaller one needs a test.

@@ -1,1 +1,1 @@
-"""Look through a plan's conditions within a budget. docs/search.md has the method."""
+"""Rank prompts, search among them within a budget, and test the choice."""

@@ -30,7 +30,7 @@ _DECIMALS = 6
 
 
 def promise(scores: Array, worth: Array) -> float:
-    """Of a scout's group. Calibration hints at what another order of its examples can reach."""
+    """Rate a scout's group. Calibration hints at what another order of its examples can reach."""
     forms = [scores, batch(scores)] if np.isfinite(scores).all() else [scores]
     return float(np.mean([_soft_accuracy(form, worth, _SCOUTING_TEMPERATURE) for form in forms]))
 
@@ -173,7 +173,7 @@ class Halving:
         return field
 
     def _unanswered(self, candidates: Sequence[str], items: int) -> Cells:
-        """In the plan's order, in which neighbours share the most."""
+        """List the cells that are still due. In the plan's order, neighbours share the most."""
         space = self._space
         due = {
             condition.name: space.items[self._seen[name] : items]
@@ -230,7 +230,7 @@ class Halving:
         return best
 
     def _scores(self, candidate: str, parts: list[Results]) -> list[Array]:
-        """For each part: (item, choice)."""
+        """Return each part's scores, with the axes (item, choice)."""
         by_part = zip(self._space.conditions[candidate], parts, strict=True)
         return [results.scores[results.rows[condition.name]] for condition, results in by_part]
 

@@ -90,7 +90,7 @@ class Outcome:
 
     @property
     def accuracies(self) -> dict[Candidate, float]:
-        """Of every prompt that was tested."""
+        """Return the accuracy of every prompt that was tested."""
         if self.accuracy is None or self.uncalibrated is None:
             return {}
         gains = filter(None, [self.over_first, self.over_zero_shot])
@@ -132,7 +132,7 @@ def is_tested(run: RunFolder) -> bool:
 
 
 def read_outcome(run: RunFolder) -> Outcome:
-    """Of a search whose rounds are complete."""
+    """Read the outcome of a search whose rounds are complete."""
     folder, log, manifest = RunFolder(run.path / CONFIRMED), run.search_log(), run.manifest()
     if not is_tested(run):
         raise InputError(
@@ -180,7 +180,7 @@ def _counted(folder: RunFolder) -> tuple[list[Results], int, int]:
 
 
 def _standings(parts: list[Results], use: Confirmation, log: SearchLog) -> Standings:
-    """Of each tested prompt, and of `CHOSEN`. Repeats are averaged, as in the rounds."""
+    """Rank the tested prompts and `CHOSEN`. Repeats are averaged, as in the rounds."""
     metric = Standings.of(parts, parts[0].plan.study.repeats).metric
     chosen = metric[use.choice]
     if log.offsets:

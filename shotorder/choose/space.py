@@ -121,7 +121,7 @@ def _in_proportion(
 
 
 class TokenCounter:
-    """Of cells that are answered together, so that they share their prefixes."""
+    """Counts the cost of cells that are answered together, and so share their prefixes."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment

@@ -43,7 +43,7 @@ class Standings:
 
     @property
     def merits(self) -> dict[str, float]:
-        """Rounded, so that the order of a sum can't break a tie."""
+        """Return each candidate's mean. It is rounded, so that the order of a sum breaks no tie."""
         return {name: round(float(by_unit.mean()), 12) for name, by_unit in self.metric.items()}
 
     def gain(self, candidate: str, over: str) -> Difference:

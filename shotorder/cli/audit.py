@@ -40,7 +40,7 @@ def audit(
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
-    """Recheck a run and its confirmations, with code that shares no logic with `run`."""
+    """Check a run and its confirmations against their plan, the data and their own arithmetic."""
     from shotorder.audit.audit import audit_run
     from shotorder.audit.rescore import Rescoring
     from shotorder.data.files import Access

@@ -128,7 +128,7 @@ def read_per_item_rubrics(files: Mapping[str, Any], reasons: bool) -> Judge:
 
 
 def _graded(location: str, item: dict[str, Any], rubric: Judge) -> list[tuple[Any, Any]]:
-    """For each criterion, people's grade and their reason."""
+    """Read people's grade and their reason for each criterion."""
     size, lists = len(rubric.criteria), []
     for key in ("ground_truth", "ground_truth_reasons"):
         lists.append(item.get(key) or [None] * size)

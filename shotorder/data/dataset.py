@@ -75,7 +75,7 @@ class Dataset:
 
     @cached_property
     def markings(self) -> dict[str, Marking]:
-        """By the name of each task that writes its answers."""
+        """Return how each task that writes its answers marks them, by the task's name."""
         tasks, settings = self.task.singles if self.task else [], self.study.reply_settings
         return {
             task.name: read_marking(task.name, task.config, settings.filter)
@@ -105,7 +105,7 @@ class Dataset:
 
     @cached_property
     def templates(self) -> list[Template]:
-        """As they were typed: each level of `vary.template`, or else the one template."""
+        """Return each level of `vary.template` as it was typed, or else the one template."""
         if levels := (self.study.vary or Vary()).template:
             return [Template(x, f"vary.template.{name}") for name, x in levels.items() if x]
         return [] if self.task else [Template(self.template.source, "prompt.template")]
@@ -119,7 +119,7 @@ class Dataset:
 
     @cached_property
     def judge(self) -> Judge | None:
-        """With its criteria, which an AutoRubric data set holds itself."""
+        """Return the judge with its criteria, which may come from an AutoRubric data set."""
         judge = self.study.judge
         if not (judge and judge.autorubric):
             return judge
@@ -143,7 +143,7 @@ class Dataset:
 
     @cached_property
     def grades(self) -> list[Column]:
-        """Where a row has its label for each criterion."""
+        """Return the column that holds a row's label for each criterion."""
         criteria = self.judge.criteria if self.judge else []
         return [
             Column(criterion.label or criterion.name, f"the label of {criterion.name}")
@@ -156,7 +156,7 @@ class Dataset:
 
     @cached_property
     def choices(self) -> Column | None:
-        """Where each row's own choices are, if they differ from row to row."""
+        """Return the column that holds each row's choices, if they differ from row to row."""
         choices = self.study.prompt.choices
         return Column(choices, "prompt.choices") if isinstance(choices, str) else None
 

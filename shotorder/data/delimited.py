@@ -95,7 +95,7 @@ def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) ->
 
 
 def _separator(head: list[str], dialect: Dialect) -> str:
-    """With no header: the one that gives most rows the first one's width. Commas are in prose."""
+    """Without a header, pick the separator that gives most rows the first row's width."""
 
     def regularity(separator: str) -> float:
         widths = []

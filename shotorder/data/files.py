@@ -48,7 +48,7 @@ class Access:
         return self.cache or Path(constants.HF_HUB_CACHE)
 
     def for_elsewhere(self) -> "Access":
-        """For a process with another working folder, which must hash the files itself."""
+        """Make a copy for a process in another working folder, which hashes the files itself."""
         cache, supplied = (path and path.resolve() for path in (self.cache, self.supplied))
         return replace(self, cache=cache, supplied=supplied, _hashes={}, _readings=[])
 

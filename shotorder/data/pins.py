@@ -194,7 +194,7 @@ def pin_model(model: Model, base: Path, access: Access) -> Model:
 def _pin_files(
     key: str, name: str, revision: str | None, base: Path, access: Access, listing: Listing
 ) -> Pin:
-    """Of the folder or repository that the study's `key` names."""
+    """Pin the files of the folder or repository that the study's `key` names."""
     folder = base / Path(name).expanduser()
     if folder.is_dir():
         if revision:

@@ -51,7 +51,7 @@ def _parquet_rows(name: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]
 
 
 def class_names(name: str, path: Path) -> dict[str, list[str]]:
-    """By column, the name of each class from 0. Empty if the file has no such metadata."""
+    """Read each column's class names. The result is empty if the file has no such metadata."""
     with _opened(name, path) as file:
         metadata = file.schema_arrow.metadata or {}
     try:

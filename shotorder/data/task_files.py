@@ -61,7 +61,7 @@ class TaskIndex:
 
     @cached_property
     def paths(self) -> dict[str, str]:
-        """By the name of a task or a group. The first file to define a name counts."""
+        """Map each task's or group's name to the first file that defines it."""
         paths: dict[str, str] = {}
         for path in sorted(self._defined, key=lambda relative: relative.split(os.sep)):
             for name in filter(None, map(self._defined[path].get, (b"task", b"group"))):
@@ -217,7 +217,7 @@ class _Opener:
 
 
 def _tagged(index: TaskIndex, tag: str) -> list[Path]:
-    """In the order of their names. No task's code runs for this."""
+    """Find the tasks that have this tag, sorted by name. No task's code runs."""
     by_name: dict[str, Path] = {}
     for path in index.may_have_tag(tag):
         try:
@@ -234,7 +234,7 @@ def _unpinned(path: Path) -> None:
 
 
 def _load(path: Path, pin: Pin | None, depth: int) -> Config:
-    """With what it includes. `pin` sees each file before it is read; None leaves out functions."""
+    """Load a file and its includes. `pin` sees each file first; None leaves out functions."""
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         pass

@@ -47,7 +47,7 @@ class Marking:
 
 
 def read_marking(name: str, config: Config, filter_name: str | None) -> Marking:
-    """Of the task `name`, with its first filter by default. Refuses what we can't reproduce."""
+    """Read how a task marks replies, by default with its first filter, or refuse it."""
     try:
         metric = _metric(config)
         chosen, filters = _filters(config, filter_name)

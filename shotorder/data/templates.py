@@ -108,7 +108,7 @@ class Template:
         return self._text(self._compiled, row)
 
     def render_trimmed(self, row: Mapping[str, Any]) -> str:
-        """With the padding of each field removed. For comparing rows, never for a prompt."""
+        """Render with each field's padding removed. This is for comparing rows, not for prompts."""
         return self._text(self._compiled_trimmed, row)
 
     def evaluate(self, row: Mapping[str, Any]) -> Any:
@@ -252,7 +252,7 @@ def option_lines(marks: Sequence[str], texts: Sequence[str]) -> str:
 
 
 def unlettered(texts: Sequence[str]) -> tuple[str, ...]:
-    """Without their letters, if each opens with its own. Those would move with the text."""
+    """Remove the options' letters if each opens with one, since they would move with the text."""
     leads = [
         re.match(rf"\s*(\({letter}\)\s*|{letter}[.):]\s+)(?=\S)", text)
         for letter, text in zip(ascii_uppercase, texts, strict=False)

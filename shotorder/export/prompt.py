@@ -39,7 +39,7 @@ class Prompt:
 
     @property
     def answers(self) -> list[str] | None:
-        """In the order of their scores. None if each row has its own, or they are free text."""
+        """List the answers in the order of their scores. None for free text or per-row answers."""
         return self._exported.answers and list(self._exported.answers)
 
     @property

@@ -99,7 +99,7 @@ def _warnings(document: dict[str, Any]) -> Iterator[str]:
 
 
 def _scored_cases(run: RunFolder, experiment: Experiment, builder: CaseBuilder) -> Iterator[Case]:
-    """In a search's finalists, those of the reserved items follow. Else those stay unseen."""
+    """Yield the cases that were scored. Only a search's finalists have reserved ones too."""
     plan, name = experiment.plan, builder.condition.name
 
     def answered(folder: RunFolder) -> list[RowId]:
@@ -146,7 +146,7 @@ def _checked(
 
 
 def _row(experiment: Experiment, case: Case) -> dict[str, Any]:
-    """As the data has it, before a factor changed it."""
+    """Return the item's row as the data has it, before any factor changed it."""
     drawn = experiment.builders[case.condition.name].draw
     row = (drawn.items.get(case.item.id) or drawn.reserved[case.item.id]).row
     per_item = experiment.plan.study.examples.per_item

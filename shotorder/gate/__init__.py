@@ -1,1 +1,1 @@
-"""The consistency report of a judge: from scores, by a run or any other harness, to a verdict."""
+"""Decide whether a judge is consistent enough, from a run's scores or another harness's."""

@@ -14,7 +14,7 @@ _VOTE = "Take each item's commonest answer over several orders."
 
 
 def clear_shift(scores: Scores, threshold: float) -> str | None:
-    """Over all items, noise averages out. Does a shift of the threshold or more show there?"""
+    """Describe a mean shift of at least the threshold, if the items together show one."""
     if not scores.few_shot:
         return None
     gaps = [(label, *gap) for label, measure in scores.measures() for gap in _widest_gaps(measure)]

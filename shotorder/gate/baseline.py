@@ -175,7 +175,7 @@ def _keys(after: Plan, before: Plan, section: str) -> list[str]:
 
 
 def between_files(after: Sequence[Scores], before: Sequence[Scores]) -> list[str]:
-    """As far as the configurations' names and `example_scores` show it."""
+    """List what differs, as far as the configurations' names and `example_scores` show it."""
     ours, theirs = (
         [configuration for part in parts for configuration in part.configurations]
         for parts in (after, before)

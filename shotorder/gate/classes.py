@@ -26,7 +26,7 @@ def headline(part: Assessment, threshold: float) -> str:
 
 
 def decide(part: Assessment, scores: Scores, threshold: float) -> tuple[Decision, str, str | None]:
-    """With its reason, and the next step. `part.checks` has those of the other rule."""
+    """Return the decision, its reason and the next step. `part.checks` is the other rule's."""
     if part.consistency_summary.stability_classification in FAILING:
         review = " It needs review." if part.requires_human_review else ""
         return "FAIL", headline(part, threshold) + review, None

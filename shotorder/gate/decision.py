@@ -346,7 +346,7 @@ def _stray_scores(scores: Scores, whose: str) -> Iterator[Check]:
 
 
 def _scale(scores: Scores) -> tuple[float, float]:
-    """Where it is only the range of the scores, people's count too."""
+    """Return the scale. If it is only the range of the scores, people's scores widen it."""
     low, high = scores.scale
     if scores.gold is None or np.isnan(scores.gold).all():
         return low, high

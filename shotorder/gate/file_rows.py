@@ -53,7 +53,7 @@ class FileOptions:
 
     @classmethod
     def parse(cls, columns: Sequence[str], values: Sequence[str], sides: str | None) -> Self:
-        """From each use of --columns and --values, and --sides."""
+        """Read each use of --columns and --values, and --sides."""
         if sides is not None and sides.lower() not in _SIDES:
             raise InputError(f"--sides is data or shown, not {brief(sides)}")
         return cls(_columns(columns), _values(values), sides and sides.lower())
@@ -63,7 +63,7 @@ class FileOptions:
         return bool(self.columns or self.values or self.sides)
 
     def as_json(self) -> dict[str, object]:
-        """Those that were given. A value of None is "cannot assess"."""
+        """Return the options that were given. A value of None means "cannot assess"."""
         values = {str(word): x if np.isfinite(x) else None for word, x in self.values.items()}
         given = {"columns": self.columns, "values": values, "sides": self.sides}
         return {key: value for key, value in given.items() if value}
@@ -235,7 +235,7 @@ class ScoreRows:
             raise InputError(problem) from None
 
     def _find_scores(self) -> None:
-        """Where the scores' columns are given by a pattern, or not at all."""
+        """Find the score columns, if the user gave only a pattern or nothing."""
         patterns = self._options.columns.get("score")
         used = set(map(fold_name, self._theirs.values()))
         others = [

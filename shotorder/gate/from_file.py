@@ -39,7 +39,7 @@ _MOST_QUOTED = 5
 def _read_gold(
     file: ScoreRows, indices: Iterable[int], cells: ScoreCells, scale: Scale | None, seen: Scale
 ) -> dict[RowId, float]:
-    """By item, from one criterion's rows. One row of an item is enough, and the rest must agree."""
+    """Read each item's gold for one criterion. One row is enough, and the rest must agree."""
     by_item: dict[RowId, tuple[float, int]] = {}
     for index in sorted(indices):
         cell, item = file.rows[index].get("gold"), row_id(file.rows[index][ITEM])

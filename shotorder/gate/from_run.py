@@ -58,7 +58,7 @@ def _total_of(parts: Sequence[Scores], plan: Plan) -> Scores:
     rule = plan.study.judge.cannot_assess if plan.study.judge else None
 
     def totals(grades: list[Array]) -> Array:
-        """From (item, ...) for each criterion to (submission, ...)."""
+        """Add up each criterion's (item, ...) grades into (submission, ...) totals."""
         terms = np.array([_terms(*x, rule) for x in zip(grades, criteria, strict=True)]).sum(0)
         sums = np.zeros((len(terms), len(submissions), *terms.shape[2:]))
         for n, columns in enumerate(submissions.values()):
@@ -95,7 +95,7 @@ def _terms(grades: Array, criterion: Grades, rule: str | float | None) -> list[A
 
 
 def _normalised(points: Array, positive: Array, negative: Array, counted: Array) -> Array:
-    """From 0 to 1. NaN if any answer failed, and NO_NUMBER if none counts."""
+    """Scale the total from 0 to 1. It is NaN if any answer failed, and NO_NUMBER if none counts."""
     with np.errstate(invalid="ignore", divide="ignore"):
         shares = [points / positive, 1 + points / negative]
     total = np.select([positive > 0, negative > 0], shares, points).clip(0, 1)

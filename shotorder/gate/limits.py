@@ -42,7 +42,7 @@ class GivenLimits:
 
 
 def typed_gate(limits: list[str]) -> Gate:
-    """From entries such as shift=0.05, or helpfulness.shift=5%."""
+    """Parse entries such as shift=0.05 or helpfulness.shift=5%."""
     document: dict[str, dict[str, Mapping[str, str]]] = {}
     shared: dict[str, str] = {}
     for entry in limits:

@@ -71,7 +71,7 @@ def _kappas(answers: JudgeAnswers) -> Array:
 
 
 def _against_chance(answers: JudgeAnswers) -> Iterator[Check]:
-    """On even labels a steady coin is no worse than the median grade."""
+    """Compare the judge with chance, because on even labels a coin does as well as the median."""
     if estimate := mean_over_items(_kappas(answers)):
         sentence = f"Kappa with people's scores is {points(estimate, 1)}, and chance gives 0."
         outcome = estimate.low > 0, estimate.high < 0
@@ -246,7 +246,7 @@ def _unscored(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iter
 
 
 def _shift(first: Array, second: Array, like: JudgeAnswers) -> tuple[Estimate, str] | None:
-    """From one (answer, item) to another, and what moves. Of classes, the share that moves most."""
+    """Estimate the shift between two (answer, item) arrays. For classes, take the largest."""
     if not like.scores.is_nominal:
         move = mean_over_items((mean_of(second, 0) - mean_of(first, 0)) / like.width)
         return (move, "the mean score") if move else None

@@ -31,7 +31,7 @@ _NEED_LABELS = ("error", "kappa", "chance")
 
 @dataclass(frozen=True)
 class JudgeAnswers:
-    """Of the configurations with examples. Zero-shot counts only where there is no other."""
+    """The answers under configurations with examples, or under zero-shot if there are none."""
 
     scores: Scores
     # What a distance is a share of.
@@ -43,7 +43,7 @@ class JudgeAnswers:
 
     @cached_property
     def levels(self) -> list[dict[str, Level | None]]:
-        """For each of `rows`."""
+        """Return the factors' levels for each of `rows`."""
         configurations = [self.scores.configurations[row] for row in self.rows]
         return [
             {"set": configuration.set, "order": configuration.ordering, **configuration.levels}
@@ -70,7 +70,7 @@ class JudgeAnswers:
 
     @cached_property
     def usual(self) -> Array:
-        """For each item its mean score, or of names the commonest."""
+        """Return each item's mean score, or its commonest class."""
         if self.scores.is_nominal:
             return commonest(self.single)
         return mean_of(self.single, 0)
@@ -80,7 +80,7 @@ class JudgeAnswers:
         return np.asarray(np.sign(apart) if self.scores.is_nominal else apart / self.width)
 
     def errors(self, gold: Array) -> Array:
-        """For each item."""
+        """Return each item's error against people's scores."""
         return mean_of(self.distance(self.single, gold), 0)
 
     def agreement(self, gold: Array | None) -> Agreement | None:
@@ -102,7 +102,7 @@ class JudgeAnswers:
 
 
 def as_raters(grades: Array) -> Array:
-    """From (configuration, item, repeat) to (answer, item)."""
+    """Reshape (configuration, item, repeat) to (answer, item)."""
     configurations, items, repeats = grades.shape
     return grades.swapaxes(1, 2).reshape(configurations * repeats, items)
 
@@ -173,7 +173,7 @@ def within(
 
 
 def next_step(check: Check, criterion: str | None) -> str:
-    """For a check whose interval reaches across its limit."""
+    """Say what would decide a check whose interval reaches across its limit."""
     kind, steps = check.name.removeprefix("zero-shot "), []
     if check.items_needed:
         items = "labelled items" if kind in _NEED_LABELS else "items"

@@ -90,7 +90,7 @@ class ScoreCells:
         )
 
     def any_score(self, cell: Any) -> float:
-        """As `score`, but the smaller reading of a cell such as 1,234. For finding columns."""
+        """Read a cell as `score` does, but take the smaller reading of one such as 1,234."""
         try:
             return self.score(cell)
         except InputError:

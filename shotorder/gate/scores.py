@@ -96,7 +96,7 @@ class Scores:
         return self.classes[int(grade)] if self.classes else float(grade)
 
     def recoded(self, recode: Callable[[Array], Array]) -> "Scores":
-        """With `recode` applied to every number: the judge's, people's and the examples'."""
+        """Apply `recode` to every number: the judge's, people's and the examples'."""
 
         def numbers(grades: Array) -> Array:
             return np.where(np.isfinite(grades), recode(grades), grades)
@@ -184,7 +184,7 @@ class Scores:
 
 
 def as_gold(grades: Array) -> Array | None:
-    """Only the numbers, and None if there is none."""
+    """Keep only the numbers. Return None if there is none."""
     is_number = np.isfinite(grades)
     return np.where(is_number, grades, np.nan) if is_number.any() else None
 
@@ -199,7 +199,7 @@ def grade_text(grade: float | str, form: str = "g") -> str:
 
 
 def votes_of(values: Array) -> Array:
-    """For each number, how many along the first axis equal it. 0 for what is no number."""
+    """Count how many values along the first axis equal each one. A non-number gets 0."""
     votes = np.zeros(values.shape, int)
     for kind in np.unique(values[np.isfinite(values)]):
         votes += (values == kind) * np.sum(values == kind, 0)
@@ -207,7 +207,7 @@ def votes_of(values: Array) -> Array:
 
 
 def commonest(values: Array) -> Array:
-    """Over the numbers of the first axis, and NaN where there is none. A tie goes to the first."""
+    """Take the first axis's commonest number, or NaN if it has none. The first wins a tie."""
     if not len(values):
         return np.full(values.shape[1:], np.nan)
     winners = np.take_along_axis(values, votes_of(values).argmax(0, keepdims=True), 0)[0]
@@ -215,24 +215,24 @@ def commonest(values: Array) -> Array:
 
 
 def median_of(values: Array) -> Array:
-    """Over the numbers of the first axis, and NaN where there is none."""
+    """Take the median of the first axis's numbers, or NaN if it has none."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return np.asarray(np.nanmedian(np.where(np.isfinite(values), values, np.nan), 0))
 
 
 def range_of(values: Array) -> Array:
-    """Over the first axis, and NaN with under two numbers."""
+    """Take the range of the first axis, or NaN if it has under two numbers."""
     highest, lowest = (x.reduce(values, 0, initial=np.nan) for x in (np.fmax, np.fmin))
     return np.where(np.isfinite(values).sum(0) > 1, highest - lowest, np.nan)
 
 
 def tidy(values: Array) -> Array:
-    """So that 0.8 - 0.3 doesn't exceed a threshold of 0.5."""
+    """Round away floating-point error, so that 0.8 - 0.3 doesn't exceed a threshold of 0.5."""
     return np.round(values, 9)
 
 
 def class_names(labels: Iterable[str | None]) -> tuple[str, ...]:
-    """In alphabetical order, so that two runs number them alike."""
+    """Sort the classes alphabetically, so that two runs number them alike."""
     return tuple(sorted(label for label in labels if label is not None))
 
 

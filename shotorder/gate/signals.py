@@ -36,7 +36,7 @@ def _words(text: str) -> list[str]:
 
 
 def _length_ranks(texts: list[str]) -> Array:
-    """From 0 for the shortest to 1 for the longest."""
+    """Rank the texts by length, from 0 for the shortest to 1 for the longest."""
     from scipy.stats import rankdata  # Slow to import, and many runs never get here.
 
     return np.asarray(

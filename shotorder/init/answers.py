@@ -169,7 +169,7 @@ def guess_answers(
 
 
 def _are_classes(counts: list[int]) -> bool:
-    """By how often each label occurs. Even many are classes, if few of them occur once only."""
+    """Decide from the labels' counts. Even many labels are classes if few occur only once."""
     if len(counts) > min(max(sum(counts) / 2, 2), limits.CHOICES):
         return False
     return len(counts) <= 20 or counts.count(1) <= len(counts) / 3
@@ -333,7 +333,7 @@ def _twins(columns: Columns, label: str, keys: list[str]) -> Iterator[str]:
 
 
 def _is_named_as_label(column: str, label: str) -> bool:
-    """As `category` or `label_text` is, or `team` beside the label `team_id`."""
+    """Whether the name suggests a label, as `category` does, or `team` beside `team_id`."""
     stem, label_stem = (
         re.sub(r"[\W_]*(text|name|str|id|idx|code)$", "", name.rpartition(".")[2].strip().lower())
         for name in (column, label)

@@ -164,7 +164,7 @@ def _are_trees(name: str, cells: list[Any]) -> bool:
 
 
 def _words(cell: Any) -> str:
-    """With a space at each end, so that `in` finds whole words only."""
+    """Return the words with a space at each end, so that `in` finds only whole words."""
     return " ".join(["", *re.findall(r"[^\W_]+", str(cell or "").casefold()), ""])
 
 

@@ -234,7 +234,7 @@ class JudgeStarter:
         return text
 
     def _sizes(self) -> dict[str, int | str]:
-        """As many items and examples as the data has room for."""
+        """Choose as many items and examples as the data has room for."""
         splits, pool = self._splits, self._pool
         scored = self._is_unusable[-len(splits.tables[splits.items].rows) :].count(False)
         if splits.pool == splits.items:

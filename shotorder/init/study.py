@@ -180,7 +180,7 @@ class _Starter:
         )
 
     def sizes(self) -> dict[str, int | str]:
-        """As many items and examples as the data has room for."""
+        """Choose as many items and examples as the data has room for."""
         splits, strata, labelled = self._splits, self.answers.strata, self._labelled()
         pool, scored = Counter(strata[: labelled[splits.pool]]), labelled[splits.items]
         if splits.pool == splits.items:

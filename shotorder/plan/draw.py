@@ -54,7 +54,7 @@ class Fitted(NamedTuple):
 
 
 def designs(dataset: Dataset, usual: Examples) -> Iterator[Examples]:
-    """Best first. `usual` has every study's defaults, and what the study gives never changes."""
+    """Yield the designs, best first. A key that the study sets is the same in all of them."""
     given, tasks = dataset.study.examples, dataset.task.singles if dataset.task else []
     counts = {task.config.get("num_fewshot") or None for task in tasks}
     own_shots = counts.pop() if len(counts) == 1 else None
@@ -96,7 +96,7 @@ class Draw:
         return list(dict.fromkeys([self.labelling.rows, self.labelling.pool]))
 
     def example(self, item: RowId, example: RowId, renderer: Renderer) -> ExampleRow:
-        """In the renderer's template and words."""
+        """Return the example in the renderer's template and words."""
         owner, style = item if (item, example) in self.examples else None, renderer.style
         key = style.template, style.marks, style.label_words, owner, example
         if key not in self._rendered:
@@ -273,7 +273,7 @@ def _fitted_sets(
 def _group_sets(
     pool: Rows, by_task: dict[str, Drawn], task_of: dict[RowId, str]
 ) -> list[ExampleSet]:
-    """In each set, an item has the examples of its own task."""
+    """Build sets in which each item has the examples of its own task."""
     sets = []
     for alike in zip(*by_task.values(), strict=True):
         ids = {

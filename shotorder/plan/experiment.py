@@ -44,7 +44,7 @@ class Case:
         return [len(choice) if normalize == "characters" else 1 for choice in self.item.choices]
 
     def scores(self, logprobs: list[list[float]], normalize: str, dtype: str) -> list[float]:
-        """From the log-probabilities of each choice's tokens to its score."""
+        """Turn the log-probabilities of each choice's tokens into its score."""
         pairs = zip(logprobs, self.divisors(normalize), strict=True)
         scores = [math.fsum(of_choice) / divisor for of_choice, divisor in pairs]
         if not all(map(math.isfinite, scores)):
@@ -105,7 +105,7 @@ class CaseBuilder:
 
 @lru_cache(maxsize=1)
 def _renderer(builder: CaseBuilder, item: RowId) -> Renderer:
-    """Only the latest is kept, because it holds its examples' text."""
+    """Build a renderer. Only the latest is cached, because it holds its examples' text."""
     bare = Renderer(builder.style, task=builder.task)
     ids = builder.condition.examples_of(item)
     return replace(bare, examples=tuple(builder.draw.example(item, row_id, bare) for row_id in ids))
@@ -137,7 +137,7 @@ class Experiment:
 
     @property
     def draw(self) -> Draw:
-        """Of the first judge and criterion, where there are several."""
+        """Return the first part's draw. All parts have the same items."""
         return next(iter(self.builders.values())).draw
 
     def case(self, condition: str, item: RowId, is_probe: bool = False) -> Case:

@@ -68,7 +68,7 @@ class Variant:
     departs: bool = False
 
     def at(self, factor: str, level: Level, tag: str | None, **changes: Any) -> "Variant":
-        """With one more level. A `tag` of None keeps it out of the name."""
+        """Add one level. A `tag` of None keeps it out of the condition's name."""
         tags = self.tags | {factor: tag} if tag else self.tags
         return replace(self, levels=self.levels | {factor: level}, tags=tags, **changes)
 
@@ -139,7 +139,7 @@ class ListFactor(Factor):
         return sum(size(design, self._longest(shots)) for design in self.designs) or 1
 
     def orders(self, shots: int) -> dict[str, Order]:
-        """By level."""
+        """Return the distinct orders by their levels' names."""
         length = self._longest(shots)
         distinct = distinct_orders(self.designs, length, self.seed)
         return {self.level(order, length): order for order in distinct}

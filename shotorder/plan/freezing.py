@@ -93,7 +93,7 @@ def refuse_unaskable(
 def overlong_items(
     builders: Sequence[CaseBuilder], items: Sequence[RowId], tokens: Mapping[str, int]
 ) -> set[RowId]:
-    """Those that are too long in any condition. An item with another fault is refused."""
+    """Find the items that are too long in any condition. An item with another fault is refused."""
     cases = _longest_cases(builders, items, tokens)
     return {case.item.id for builder, case in cases if not builder.encoder.fits(case.request)}
 

@@ -27,7 +27,7 @@ def fixed_answers(dataset: Dataset) -> list[str] | None:
 
 
 class Labelling:
-    """By `data.label`, or by an lm-eval task. A judge has a subclass for each of its parts."""
+    """Labels rows by `data.label` or by an lm-eval task. A judge's parts have a subclass."""
 
     judge: str | None = None
     criterion: str | None = None

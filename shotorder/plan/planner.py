@@ -166,7 +166,7 @@ class _Planner:
         return [named[name] for name in names]
 
     def _draws(self) -> dict[PartKey, Draw]:
-        """By judge and criterion. All have the same items, and an ordinary study has just one."""
+        """Draw for each part. An ordinary study has one part, and all parts have the same items."""
         # A search's test draws the search's grid, which may be over the limit for a full run.
         is_search = bool(self._search or (self._confirmation and self._confirmation.is_of_search))
         study = self._study
@@ -249,7 +249,7 @@ class _Planner:
         return [len(drawn.items[item].choices) for item in items]
 
     def _skipped(self, drawn: Draw) -> dict[str, int] | None:
-        """Where items and pool are one file, its rows count once, as items."""
+        """Count the skipped rows. If items and pool are one file, its rows count as items."""
         if not self._study.data.skip_unusable:
             return None
         items, *pool = (len(rows.skipped) for rows in drawn.splits)

@@ -67,7 +67,7 @@ def set_name(number: int) -> str:
 
 
 def quotas(classes: Sequence[str], sets: int, shots: int) -> list[Counter[int]]:
-    """For each set, how many examples of each class."""
+    """Say how many examples of each class each set gets."""
     size = len(classes)
     values = [value for name in classes if isinstance(value := folded(name), Decimal)]
     if len(values) == size > shots:

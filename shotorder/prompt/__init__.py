@@ -1,1 +1,1 @@
-"""Render a row as a prompt, turn that into a request, and read a reply."""
+"""Turn a row and its examples into a prompt, and that into a request for a backend."""

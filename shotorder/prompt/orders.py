@@ -33,12 +33,12 @@ class Order:
         return [entries[position] for position in self.permutation(len(entries))]
 
     def slots(self, length: int) -> list[int]:
-        """Where each entry of the forward order stands."""
+        """Return the slot in which each entry of the forward order stands."""
         return list(map(self.permutation(length).index, range(length)))
 
 
 def distinct_orders(designs: Sequence[Design], length: int, seed: int | str) -> list[Order]:
-    """Those of a list of this length. An order that several designs have is listed once."""
+    """List the designs' orders for this length. One that several designs have is listed once."""
     orders: dict[Permutation, Order] = {}
     for design in designs:
         hashable = design if isinstance(design, str | int) else tuple(design)

@@ -85,7 +85,7 @@ class Renderer:
         return question
 
     def render_example(self, example: ExampleRow) -> ExampleRow:
-        """In the style's template and words. Its lists don't move, as that is a second change."""
+        """Put an example in the style's template and words. Its lists never move."""
         layout = self.layout
         if layout.label_words or layout.marks:
             question = self._question(example.row, None, as_example=True)

@@ -21,7 +21,7 @@ PartKey = tuple[str | None, str | None]
 
 @dataclass(frozen=True)
 class Choices:
-    """In the rubric's own order, however they are shown."""
+    """One criterion's choices. They are in the rubric's own order, however they are shown."""
 
     criterion: Criterion
     # As the study has them, and as the model answers.
@@ -182,7 +182,7 @@ def _renamed(names: list[str], values: Sequence[float | None], words: Sequence[s
 
 
 def _levels(scale: Scale) -> list[str]:
-    """With one number of decimals, so that 4.0 and 4.5 are equally long."""
+    """Write the grades with one number of decimals, so that 4.0 and 4.5 are equally long."""
     low, step = Decimal(repr(scale.min)), Decimal(repr(scale.step))
     decimals = max(0, *(-int(number.normalize().as_tuple().exponent) for number in (low, step)))
     steps = round((scale.max - scale.min) / scale.step)

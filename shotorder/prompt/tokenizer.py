@@ -42,7 +42,7 @@ class ChatForm:
 
 
 def chat_form(apply: Callable[[Messages, bool], str]) -> ChatForm:
-    """Found by trial. `apply` takes messages, and whether to add the generation prompt."""
+    """Find the form by trial. `apply` takes messages, and whether to add the generation prompt."""
 
     def written(*turns: tuple[str, str]) -> str:
         messages = [{"role": role, "content": content} for role, content in turns]
@@ -129,7 +129,7 @@ class Tokenizer:
 
     @cached_property
     def stop_tokens(self) -> list[int]:
-        """Those at which `transformers.generate` stops, and whichever else ends a turn."""
+        """List the tokens at which `transformers.generate` stops, and the one that ends a turn."""
         import transformers
 
         has_own = "generation_config.json" in (self._study.model.sha256 or {})

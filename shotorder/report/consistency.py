@@ -114,7 +114,7 @@ def _tested(folder: RunFolder, name: str) -> JudgeConfirmation:
 
 @dataclass(frozen=True)
 class JudgeFactors:
-    """Of one judge on one criterion. The fields are keys of its part in `analysis.json`."""
+    """What `vary` shows for one part. The fields are keys of that part in `analysis.json`."""
 
     factor_effects: dict[str, FactorEffect]
     position_bias: dict[str, PositionBias]

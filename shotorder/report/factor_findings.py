@@ -160,7 +160,7 @@ def position_statements(biases: Biases) -> Iterator[Statement]:
 
 
 def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
-    """Without what the report's `opening` has said."""
+    """Yield the sentences on position, except what the report's `opening` has said."""
     for factor, bias in biases.items():
         if not opening.startswith(_lean(bias)):
             yield f"{_lean(bias)}."

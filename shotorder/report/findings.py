@@ -231,7 +231,7 @@ def findings(
 
 
 def _verb(interval: list[float], above: str, below: str, unclear: str) -> str:
-    """By which side of zero the whole interval lies on."""
+    """Pick the verb by the side of zero on which the whole interval lies."""
     if interval[0] > 0:
         return above
     return below if interval[1] < 0 else unclear

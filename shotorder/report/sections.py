@@ -69,7 +69,7 @@ def _grades(criterion: Criterion) -> str:
 
 
 def _quoted(text: str) -> str:
-    """So that white space shows."""
+    """Quote the text, so that its white space shows."""
     return json.dumps(text, ensure_ascii=False)
 
 

@@ -18,7 +18,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def markdown_text(text: str) -> str:
-    """On one line, with no markup."""
+    """Put the text on one line, and escape any markup."""
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 

@@ -50,7 +50,7 @@ def end_in_points(end: float) -> str:
 
 
 def p_value(p: float) -> str:
-    """With the digits that it takes to show its side of 0.05."""
+    """Format p with enough digits to show which side of 0.05 it is on."""
     if p < _SMALLEST_P:
         return f"< {_SMALLEST_P}"
     texts = (f"{p:.{digits}g}" for digits in count_from(2))

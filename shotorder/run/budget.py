@@ -37,7 +37,7 @@ class Meter:
         return self._peak
 
     def include(self, gib: float) -> None:
-        """Of another process. The peak is that of the largest one."""
+        """Take in another process's memory. The peak is that of the largest process."""
         self._peak = max(self._peak, int(gib * GIB))
 
     @property

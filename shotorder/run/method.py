@@ -67,4 +67,4 @@ class Method(ABC):
     def project(
         self, experiment: Experiment, smoke: Manifest, info: RunnerInfo, verified_tokens: int
     ) -> dict[str, float]:
-        """From a smoke run, the full run's `scoring_seconds`, `verifying_seconds`, `memory_gib`."""
+        """Project a full run's `scoring_seconds`, `verifying_seconds` and `memory_gib`."""

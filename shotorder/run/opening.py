@@ -93,7 +93,7 @@ class PinnedStudy:
         return experiment
 
     def derive(self, engine: str | None = None, *, is_frozen: bool) -> Experiment:
-        """With the tokens of `engine`, or else of the study's own."""
+        """Derive the plan with the tokenizer of `engine`, or else of the study's own engine."""
         dataset, study = self.dataset, self.dataset.study
         if study.scoring.harness_task:
             open_task(study.scoring.harness_task, dataset.base, dataset.access, None)
@@ -145,7 +145,7 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
 
 
 def pinned(study: StudyConfig, file: Path | None, access: Access) -> PinnedStudy:
-    """Without a file, the study's paths start at the working directory."""
+    """Pin a study. Without a file, its paths start at the working directory."""
     origin = file or "The study"
     backend, _ = choose(study, study.scoring.engine, f"{origin}: scoring.engine")
     registered(SELECTORS, study.examples.select or "random", f"{origin}: examples.select")

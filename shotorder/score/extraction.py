@@ -20,7 +20,7 @@ def extracted(reply: str, extract: Extract) -> str | None:
 
 
 def lines_of(reply: str) -> list[str]:
-    """Without blank lines, and the fences around code."""
+    """Split a reply into lines, leaving out blank ones and the fences around code."""
     lines = [line.strip() for line in reply.splitlines()]
     return [
         line

@@ -88,7 +88,7 @@ class ReplyReader:
         return reader
 
     def right_answers(self, item: Item) -> list[str] | None:
-        """Of free text, in the form that is hashed. None if the metric can't list them."""
+        """List the right free-text answers before hashing, or None if the metric can't."""
         if self._study.task:
             return _task_answers(self._dataset.marking(item.row), item)
         return self._metric.right_answers(item.accepted)
@@ -128,7 +128,7 @@ class ReplyReader:
         )
 
     def _grade(self, text: str, item: Item, rubric: Rubric, criterion: str) -> Answer | None:
-        """Where one reply grades all criteria, it must grade each."""
+        """Read a grade. A reply that is for all criteria must grade every one of them."""
         grades = {
             choices.criterion.name: self._position(text, item, choices, rubric.is_one_call)
             for choices in rubric.as_asked(criterion, item.spellings)

@@ -1,1 +1,1 @@
-"""Pure functions from arrays to estimates."""
+"""Statistics, as pure functions of tables and arrays."""

@@ -20,7 +20,7 @@ class Estimate:
 
 
 def mean_over_items(values: Array) -> Estimate | None:
-    """With Student's interval. None with under two items."""
+    """Estimate a mean with Student's interval. Return None for under two items."""
     known = values[np.isfinite(values)]
     if (n := len(known)) < 2:
         return None
@@ -31,7 +31,7 @@ def mean_over_items(values: Array) -> Estimate | None:
 
 
 def _counts(answers: Array) -> Array:
-    """From (rater, item) to (item, distinct answer)."""
+    """Count (rater, item) answers into (item, distinct answer)."""
     raters, items = np.nonzero(np.isfinite(answers))
     kinds, kind_of = np.unique(answers[raters, items], return_inverse=True)
     counts = np.zeros((answers.shape[1], len(kinds)))
@@ -40,7 +40,7 @@ def _counts(answers: Array) -> Array:
 
 
 def krippendorff_alpha(answers: Array, is_nominal: bool = False) -> Estimate | None:
-    """Of (rater, item). None where the answers that can be paired are all the same.
+    """Estimate alpha from (rater, item). Return None if all paired answers are the same.
 
     The interval is the jackknife's over items, on the logarithm of 1 - alpha.
     """

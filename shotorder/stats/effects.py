@@ -73,7 +73,7 @@ class OrderTest:
 
 @dataclass(frozen=True)
 class SetSpread:
-    """Of accuracy across one set's orders. `lowest` and `highest` name conditions."""
+    """The spread of accuracy across one set's orders. `lowest` and `highest` name conditions."""
 
     orders: int
     mean: float
@@ -90,7 +90,7 @@ class SetSpread:
 
 
 def is_collapsed(predicted: Array, gold: Array) -> bool:
-    """From counts per choice: nearly one class, where the labels themselves are not."""
+    """Whether nearly all predictions are one class, although the labels aren't."""
     top, n = int(predicted.argmax()), predicted.sum()
     others, others_due = n - predicted[top], n - gold[top]
     return bool(predicted[top] >= COLLAPSE_SHARE * n and others < others_due / 2)
@@ -155,7 +155,7 @@ def _differing_factor(plan: Plan, a: Condition, b: Condition) -> str:
 
 
 def _log_probability_changes(results: Results) -> list[Difference]:
-    """For each contrast, or none without likelihoods on two items."""
+    """Return each contrast's change. It takes likelihoods on at least two items."""
     logs = log_probabilities(results)
     if logs is None or logs.shape[1] < 2:
         return []

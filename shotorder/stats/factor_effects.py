@@ -114,7 +114,7 @@ def spread(deviations: Deviations, p: float, rng: Generator) -> Spread:
 
 
 def _error_with_no_effect(deviations: Deviations, rng: Generator) -> float:
-    """Of the variance. Random signs give the norm of the item-by-item products in linear time."""
+    """Estimate the variance's error. Random signs do that in time linear in the items."""
     centred, n = deviations.rows - deviations.rows.mean(1, keepdims=True), deviations.rows.shape[1]
     probes = rng.choice([-1.0, 1.0], (n, _PROBES))
     products = centred.T @ (deviations.signs[:, None] * (centred @ probes))
@@ -294,7 +294,7 @@ def orders_needed(noise_ratio: float) -> int:
 
 
 def study_size(results: Results, effects: dict[str, FactorEffect]) -> StudySize | None:
-    """For order, or else for the factor that flips most. None with nothing to compare."""
+    """Size a study for order, or else for the factor that flips most, if there is any."""
     factor = "order" if "order" in effects else next(iter(effects), None)
     if factor is None or len(results.items) < 2:
         return None

@@ -173,7 +173,7 @@ def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean
 
 
 def _pair_counts(answers: Array) -> tuple[Array, Array]:
-    """Over the first axis: the pairs that differ, and all pairs. MISSING is in no pair."""
+    """Count the first axis's pairs that differ, and all its pairs. MISSING is in no pair."""
     ordered = np.sort(answers, 0)
     position = np.arange(len(ordered)).reshape(-1, *[1] * (ordered.ndim - 1))
     starts_run = np.ones(ordered.shape, bool)

@@ -20,7 +20,7 @@ _TINY = 1e-9
 
 
 def wilson(correct: ArrayLike, n: int) -> Array:
-    """For a share. The last axis is (low, high), here and below."""
+    """Return Wilson's interval for a share. Every interval's last axis is (low, high)."""
     hits = np.asarray(correct, float)
     centre = (hits + Z**2 / 2) / (n + Z**2)
     half = Z * np.sqrt(hits * (n - hits) / n + Z**2 / 4) / (n + Z**2)
@@ -37,7 +37,7 @@ def tango_score(gains: Array, losses: Array, n: int, delta: Array) -> Array:
 
 
 def tango(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
-    """For a paired difference in accuracy: every difference that the score test accepts."""
+    """Return every paired difference in accuracy that Tango's score test accepts."""
     up, down = np.asarray(gains, float)[..., None], np.asarray(losses, float)[..., None]
     inside, outside = np.broadcast_arrays((up - down) / n, [-1.0, 1.0])
     for _ in range(_BISECTIONS):
@@ -48,7 +48,7 @@ def tango(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
 
 
 def exact_paired(gains: ArrayLike, losses: ArrayLike, n: int) -> Array:
-    """For a paired difference in accuracy. It holds zero just when McNemar's exact test does.
+    """Return an interval that holds zero just when McNemar's exact test accepts zero.
 
     That test asks whether gains are half of the changes, so its interval is Clopper and Pearson's
     for their share. The number of changes is uncertain too, so no end lies inside Tango's.
@@ -73,14 +73,14 @@ def student(values: Array) -> Array:
 
 
 def bounded_mean(values: Array, low: float, high: float) -> list[float]:
-    """For a mean over items. One imagined item at each bound keeps skewed samples honest."""
+    """Return a mean's interval. One imagined item at each bound allows for skewed samples."""
     interval = student(np.append(values, [low, high]))
     mean = float(values.mean())
     return [max(low, min(float(interval[0]), mean)), min(high, max(float(interval[1]), mean))]
 
 
 def mcnemar(gains: ArrayLike, losses: ArrayLike) -> Array:
-    """Exact and two-sided."""
+    """Return the p of McNemar's exact, two-sided test."""
     up, down = np.asarray(gains, int), np.asarray(losses, int)
     return np.asarray(np.minimum(1, 2 * bdtr(np.minimum(up, down), up + down, 0.5)))
 
@@ -189,7 +189,7 @@ def slopes(outcome: Array, features: Array, controls: list[Array]) -> Estimate:
 
 
 def mean_of(values: Array, axis: int) -> Array:
-    """Over the numbers, and NaN where there is none."""
+    """Take the mean of the numbers along an axis, or NaN where there is none."""
     is_number = np.isfinite(values)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.where(is_number, values, 0).sum(axis) / is_number.sum(axis))
@@ -203,7 +203,7 @@ class Difference:
 
 
 def paired_difference(changes: Array) -> Difference:
-    """From each item's change in accuracy, which lies between -1 and 1.
+    """Test the items' changes in accuracy, each of which lies between -1 and 1.
 
     Whole gains and losses get a contrast's exact test, so that the two can't disagree. Means over
     several conditions get the t test that belongs to `bounded_mean`.

@@ -22,7 +22,7 @@ _RARE = 0.1
 
 @dataclass(frozen=True)
 class PairSides:
-    """Of a pairwise comparison."""
+    """The two sides of a pairwise comparison, and the answers that favour each."""
 
     # (choice,): 0 or 1 for the response that it favours, and 2 for neither.
     of_choice: Array
@@ -64,7 +64,7 @@ def swap_sides(results: Results) -> PairSides | None:
 
 
 def _place_named(answer: str) -> int | None:
-    """By its first word for a place, as in "Response B" or "A>B"."""
+    """Return the position that an answer names first, as in "Response B" or "A>B"."""
     words = re.findall(r"[a-z]+|\d+", answer.lower())
     return next(
         (n for word in words for n, place_words in enumerate(_PLACES) if word in place_words), None
@@ -72,7 +72,7 @@ def _place_named(answer: str) -> int | None:
 
 
 def _profile(results: Results) -> ItemProfile:
-    """As the planner knew it."""
+    """Rebuild what the planner knew of the items' answers."""
     part, plan = results.part, results.plan
     count = max(plan.option_counts or [results.scores.shape[2] or len(part.names)])
     abstentions = tuple(np.flatnonzero(part.values == NO_NUMBER).tolist())
@@ -115,7 +115,7 @@ class Arrangements:
         return np.take_along_axis(self.places, wanted, 2)[..., 0]
 
     def shares(self, values: Array, weights: Array | int = 1) -> Array:
-        """From (arrangement, item) options or positions to (item, each of those)."""
+        """Tally (arrangement, item) options or positions into (item, option or position)."""
         totals = np.zeros(self.places.shape[1:])
         np.add.at(totals, (np.arange(len(totals)), values), self.weights * weights)
         return totals
@@ -196,7 +196,7 @@ def recall_sd(positions: Sequence[Position]) -> float | None:
 
 
 def averaged(groups: Iterable[tuple[Array, Array]], gold: Array) -> Averaged:
-    """From each group's (arrangement, item) weights and (arrangement, item, choice) scores."""
+    """Average each group's (arrangement, item, choice) scores by (arrangement, item) weights."""
     together, singly = [], []
     for weights, scores in groups:
         mean = np.sum(weights[..., None] * softmax(scores, axis=-1), 0)
@@ -225,7 +225,7 @@ class PositionBias:
 
 
 def position_biases(results: Results) -> dict[str, PositionBias]:
-    """By factor. `results` holds no failure."""
+    """Measure the position bias of each factor that moves a list. `results` has no failure."""
     by_factor = {}
     if groups := matched_rows(results.plan, "option_order"):
         by_factor["option_order"] = _of_options(results, groups)

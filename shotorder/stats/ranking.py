@@ -23,13 +23,13 @@ FOLDS, REPEATS = 5, 20
 
 
 def global_entropy(scores: Array) -> Array:
-    """From (order, probe, choice) to (order,): the entropy of the predicted labels' shares."""
+    """Return each order's entropy of predicted labels, from (order, probe, choice) scores."""
     predicted = scores.argmax(-1)[..., None] == np.arange(scores.shape[-1])
     return np.asarray(entr(np.sort(predicted.mean(-2))).sum(-1))
 
 
 def local_entropy(scores: Array) -> Array:
-    """From (order, probe, choice) to (order,): the mean entropy of each probe's choices."""
+    """Return each order's mean entropy of a probe's choices, from (order, probe, choice) scores."""
     return np.asarray(entr(softmax(scores, axis=-1)).sum(-1).mean(-1))
 
 
@@ -192,7 +192,7 @@ class BestByAccuracy:
 
 
 def without_labels(results: Results) -> dict[str, dict[str, Ranking]]:
-    """By source of probes, then by measure. The scored items can serve as probes too."""
+    """Rank the orders by source of probes and by measure. Scored items can be probes too."""
     if not results.plan.choices:
         return {}
     by_source = {}

@@ -21,12 +21,12 @@ class SlotTest:
 
 
 def log_odds(scores: Array, choice: int) -> Array:
-    """Of one choice against all the others. Choices are the last axis."""
+    """Return the log-odds of one choice against all others. Choices are the last axis."""
     return np.asarray(scores[..., choice] - logsumexp(np.delete(scores, choice, -1), axis=-1))
 
 
 def pull_per_item(odds: Array, stands: Array) -> Array:
-    """From (order, item) log-odds and (order, slot) booleans to (slot, item).
+    """Turn (order, item) log-odds and (order, slot) booleans into (slot, item) pulls.
 
     A slot in which the label always or never stands gets NaN.
     """

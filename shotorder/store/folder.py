@@ -124,7 +124,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path | None) -> "RunFolder":
-        """Without a path, the newest run under `runs/` that scored anything."""
+        """Open a run. Without a path, open the newest one under `runs/` that scored anything."""
         if path is None:
             scored = sorted(RUNS.glob(f"*/{RECORDS}"), key=lambda path: path.stat().st_mtime_ns)
             if not scored:
@@ -234,7 +234,7 @@ class RunFolder:
         return relative_path(other.resolve(), self.path.resolve()).as_posix()
 
     def study_folder(self) -> Path:
-        """Where the relative paths in this folder's plan start."""
+        """Return the folder at which the plan's relative paths start."""
         if not (self.path / MANIFEST).is_file():
             return self.path
         stored = self.manifest().study_folder

@@ -81,7 +81,7 @@ class RecordFile:
         return bool(self._marks[self._position(condition, item)])
 
     def missing(self, cells: Mapping[str, Sequence[RowId]]) -> Mapping[str, Sequence[RowId]]:
-        """Those of `cells` that have no record yet."""
+        """Return the `cells` that have no record yet."""
         if not self._marks.any():
             return cells
         return {

@@ -87,7 +87,7 @@ def _read_probes(folder: RunFolder, plan: Plan) -> ProbeScores:
 
 @dataclass(frozen=True)
 class Results:
-    """Of one part."""
+    """One part's table, with the plan's conditions that its rows stand for."""
 
     # With only the conditions that the table has.
     plan: Plan
@@ -195,7 +195,7 @@ def without_failures(parts: Sequence[Results]) -> list[Results]:
 
 
 def read_parts(folder: RunFolder) -> list[Results]:
-    """With the probes, for statistics that need every item in every condition."""
+    """Read every part with its probes. Each item must have a record in each condition."""
     plan = folder.plan()
     if plan.search:
         raise InputError(

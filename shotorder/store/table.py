@@ -56,7 +56,7 @@ class Table:
 
     @classmethod
     def of_grades(cls, items: Sequence[RowId], grades: Array, is_asked: Array) -> Self:
-        """For a judge of which only the grades are known. NaN is a failure."""
+        """Build a table for a judge of which only the grades are known. NaN is a failure."""
         table, is_given = cls.empty(len(grades), items, grades.shape[2]), ~np.isnan(grades)
         values, table.answer[is_given] = np.unique(grades[is_given], return_inverse=True)
         table.status[is_asked] = FAILED
@@ -106,7 +106,7 @@ class Table:
         )
 
     def with_failures(self, is_failure: Array) -> "Table":
-        """Those answers count as failed too."""
+        """Count the given answers as failed too."""
         return replace(
             self,
             status=np.where(is_failure & self.is_asked, np.int8(FAILED), self.status),
@@ -115,6 +115,6 @@ class Table:
         )
 
     def with_failures_as_wrong(self) -> "Table":
-        """For choosing a prompt, since an answer that failed can't be shipped."""
+        """Count each failure as wrong. That is for choosing a prompt, as a failure can't ship."""
         is_wrong = (self.status == FAILED) & np.isfinite(self.target)[:, None]
         return replace(self, metric=np.where(is_wrong, 0, self.metric))

@@ -68,7 +68,7 @@ def study_of(keys: Mapping[str, Any]) -> StudyConfig:
 
 
 def _advice(path: Path) -> str:
-    """For a file that isn't YAML. Text pasted from a page can have spaces that only look so."""
+    """Advise on a file that isn't YAML. Pasted text can have no-break spaces."""
     before, separator, _ = path.read_bytes().partition(":\N{NO-BREAK SPACE}".encode())
     if separator:
         line = before.count(b"\n") + 1

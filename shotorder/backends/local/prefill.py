@@ -29,7 +29,7 @@ class Prefill:
         self._latest: Tokens | None = None
 
     def cache_of(self, prompt: Tokens) -> Any:
-        """Of the prompt's whole blocks, short of its last token. None if there is no such block."""
+        """Return the cache of the whole blocks before the prompt's last token, if there are any."""
         end = (len(prompt) - 1) // BLOCK * BLOCK
         common = 0 if self._latest is None else common_length(self._latest, prompt)
         shared, self._latest = min(end, common // BLOCK * BLOCK), prompt

@@ -19,7 +19,7 @@ _OPENING_TOKENS = 32
 def write_replies(
     model: Any, tokenizer: Any, prompts: Sequence[list[int]], settings: Sampling, cache: Any = None
 ) -> list[Reply]:
-    """For each prompt, the new text before any stop token or stop text.
+    """Write the text that follows each prompt, up to a stop token or a stop text.
 
     `cache` is of the start of an only prompt.
     """
@@ -76,7 +76,7 @@ def _reply(tokenizer: Any, tokens: list[int], settings: Sampling) -> Reply:
 
 
 def _stop_at(text: str, settings: Sampling) -> int | None:
-    """Where the first stop text begins. White space before the reply stops nothing."""
+    """Find where the first stop text begins. White space before the reply stops nothing."""
     start = len(text) - len(text.lstrip())
     positions = [text.find(stop, start) for stop in settings.stop_texts if stop]
     return min((position for position in positions if position >= 0), default=None)

@@ -81,7 +81,7 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
 
 
 def tables(comparison: Comparison, settings: Mapping[str, Settings]) -> dict[str, ReportTable]:
-    """By the name that the page and the CSV files use. `settings` is by run."""
+    """Build the tables, under the names of their CSV files. `settings` is by run."""
     by_name = {
         "comparison": _runs(comparison),
         "pairs": _pairs(comparison),

@@ -250,7 +250,7 @@ def _model_names(plan: Plan) -> list[str]:
 
 
 def _task_names(plans: Sequence[Plan]) -> list[str]:
-    """From the studies' own name, or else from where their items come."""
+    """Name a task after its studies, or else after the source of its items."""
     study, data = plans[0].study, plans[0].study.data
     path = PurePosixPath(study.task or data.config or data.hub or data.items or "")
     source = _plain(path.name if data.hub and not study.task else path.stem)
