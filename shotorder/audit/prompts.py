@@ -17,6 +17,8 @@ from shotorder.store.formats import Condition, Plan
 from shotorder.store.layout import OPTION_ORDER, Layout
 from shotorder.study.values import RowId
 
+_KEPT_CHARACTERS = 2_000_000
+
 
 @dataclass(frozen=True)
 class ConditionData:
@@ -45,6 +47,9 @@ class Prompts:
         self.files, self.tokenizer = files, WholeTextTokenizer(files)
         # The questions of the probes that the model wrote, once they have been checked.
         self.generated: dict[str, str] = {}
+        # Several checks need each prompt, so the first ones are kept.
+        self._kept: dict[tuple[str, RowId], RebuiltPrompt] = {}
+        self._kept_characters = 0
         # The shared examples of the condition that was last rebuilt.
         self._latest: tuple[str, list[Scope]] | None = None
 
@@ -59,7 +64,13 @@ class Prompts:
         return self._asked(condition, self.plan.items[0] if item is None else item).answers
 
     def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
-        return self._rebuild(condition, item, self._asked(condition, item))
+        if rebuilt := self._kept.get((condition.name, item)):
+            return rebuilt
+        rebuilt = self._rebuild(condition, item, self._asked(condition, item))
+        if self._kept_characters < _KEPT_CHARACTERS:
+            self._kept[condition.name, item] = rebuilt
+            self._kept_characters += sum(map(len, rebuilt.texts))
+        return rebuilt
 
     def rebuild_probe(self, condition: Condition, name: RowId) -> RebuiltPrompt | None:
         """None for a generated probe whose text isn't here."""

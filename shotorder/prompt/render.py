@@ -4,9 +4,9 @@ Answers stay in the data's own order, wherever their options are shown. So a sco
 and a label mean the same in every condition.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from shotorder.data.lists import entries_of
 from shotorder.data.rows import ExampleRow
@@ -59,6 +59,11 @@ class Renderer:
     @cached_property
     def layout(self) -> Layout:
         return layout_of(self.style, bool(self.task))
+
+    @cached_property
+    def _continuations(self) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
+        """Most items have the same answers as the one before."""
+        return lru_cache(1)(self._write_continuations)
 
     def render(self, row: Row) -> Prompt:
         """The prompt that asks about `row`, which needs no label."""
@@ -122,7 +127,7 @@ class Renderer:
             contexts = (text,) * len(continuations)
         else:
             contexts = tuple(self._text(layout.text, item(choice)) for choice in question.choices)
-            continuations = self._continuations([question.ending]) * len(contexts)
+            continuations = self._continuations((question.ending,)) * len(contexts)
         if self.task:
             # An lm-eval task scores a context's trailing white space with the answer.
             pairs = zip(contexts, continuations, strict=True)
@@ -150,7 +155,7 @@ class Renderer:
         options, spellings = choices.texts if choices.marks else (), dict(self.style.spellings)
         return Question(text, answers, row=columns, options=options, spellings=spellings)
 
-    def _continuations(self, answers: Sequence[str]) -> tuple[str, ...]:
+    def _write_continuations(self, answers: tuple[str, ...]) -> tuple[str, ...]:
         node, ending = self.layout.continuation, self.layout.ending
         if node is None:
             return ()
