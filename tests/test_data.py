@@ -173,7 +173,7 @@ def test_own_multi_token_choices_are_stored_as_hashes(bench, normalize):
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
         ("a.json", "[1]", "a.json, row 1: expected a JSON object"),
         ("a.parquet", "id,ticket", "not readable Parquet"),
-        ("a.xlsx", "PK", "save it as CSV"),
+        ("a.ods", "PK", "save it as CSV"),
     ],
     ids=range(19),
 )

@@ -36,13 +36,14 @@ def test_spellings_of_one_class_are_named(bench):
     assert started.plan["choices"] == ["0", "1"] and "one class: [['1', '1.0']]" in started.notes
 
 
-def test_a_study_that_merges_codes_is_warned(bench):
+def test_a_study_that_merges_codes_is_refused(bench):
     for part in ("pool", "items"):
         rows = [x | {"team": ["1.1", "1.10", "2"][n % 3]} for n, x in enumerate(tickets(part))]
         write_lines(bench.folder / f"{part}.jsonl", rows)
-    study = bench.study(prompt={"choices": {"1.1": "billing", "2": "account"}})
-    said = shotorder("run", study, "--plan-only", "--out", bench.new_out()).output
-    assert "['1.1', '1.10'] are read as one number" in said
+    said = bench.refusal(prompt={"choices": {"1.1": "billing", "2": "account"}})
+    assert "['1.1', '1.10'] are equal as numbers" in said
+    choices = {"1.1": "billing", "1.10": "shipping", "2": "account"}
+    assert bench.plan(prompt={"choices": choices})["conditions"][1]["labels"] == [0, 1, 2]
 
 
 def test_columns_that_spell_the_label_are_not_shown(bench):

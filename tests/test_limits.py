@@ -1,5 +1,7 @@
 """Each limit, just past its edge."""
 
+import zipfile
+
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -9,6 +11,12 @@ from shotorder import limits
 
 NOT_SIZES = ("DEFAULT_MAX_TOKENS", "PATTERN_SECONDS")
 NAMES = [name for name in vars(limits) if name.isupper() and name not in NOT_SIZES]
+
+
+def zipped_zeros(path, size):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", bytes(size))
+    return path
 
 
 def sparse(path, size):
@@ -65,6 +73,7 @@ BEYOND = {
     "NESTING": lambda b, n: typed(b, f"orders: {'[' * n}{']' * n}"),
     "PLAN_BYTES": lambda b, n: b.refusal_of(sparse(b.folder / "big.json", n)),
     "DATA_FILE_BYTES": lambda b, n: as_pool(b, sparse(b.folder / "big.csv", n).name),
+    "WORKBOOK_BYTES": lambda b, n: as_pool(b, zipped_zeros(b.folder / "big.xlsx", n).name),
     "JSON_FILE_BYTES": lambda b, n: as_pool(b, sparse(b.folder / "big.json", n).name),
     "ROWS": many_rows,
     "LINE_CHARACTERS": lambda b, n: as_pool(b, "big.jsonl", "x" * n),

@@ -212,7 +212,7 @@ def test_a_regex_cuts_a_grade_only_where_it_says_so(pattern, reply, expected):
         (r"(\d+)\D*$", "It is 1,200 eggs.", "1200", "right"),
         (r"(\d+)", r"\boxed{1{,}200}", "1200", "right"),
         (r"(\d+)", r"\boxed{\frac{1}{2}}", "2", "unreadable"),
-        (r"(\d+)", "Step 1.\n18", "18", "right"),
+        (r"(\d+)", "Step 1.\n18", "18", "unreadable"),
         (r"#### (\d+)", "#### 5 million", "5", "unreadable"),
         (r"#### (\d+)", "#### 3 1/2", "3", "unreadable"),
         (r"#### (\d+)", "#### 18 of them", "18", "right"),

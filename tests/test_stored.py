@@ -239,3 +239,11 @@ def test_replies_are_reused_by_a_study_file_with_no_call(stored, endpoint, tmp_p
     shotorder("audit", tmp_path / "again")
     assert predictions(tmp_path / "again") == predictions(run)
     assert not endpoint.requests
+
+
+def test_an_old_runs_export_leaves_out_its_private_request_fields(stored, tmp_path):
+    run = stored("format-2/written")
+    assert "repetition_context" in (run / "plan.json").read_text()
+    shotorder("export", run, "--out", tmp_path / "export")
+    generation = read_json(tmp_path / "export" / "prompt.json")["generation"]
+    assert generation["request"] == {"top_p": 0.9} and generation["request_sha256"]

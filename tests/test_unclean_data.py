@@ -158,7 +158,7 @@ def test_clean_data_gets_no_warning(bench):
             " text 0",
         ),
         (["", *"abcde"], "empty, so the prompt shows nothing in their place: 1 of", ""),
-        ([float("nan"), *"abcde"], "NaN, which the prompt shows as that word: 1 of", "NaN"),
+        ([float("nan"), *"abcde"], "empty, so the prompt shows nothing in their place: 1 of", ""),
         (["a", "a", "A ", *"bcd"], "2 of the 6 items repeat another one's text", "a"),
     ],
     ids=["spaces", "empty", "nan", "repeats"],

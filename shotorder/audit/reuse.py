@@ -52,7 +52,10 @@ def check_reuse(folder: RunFolder, plan: Plan, manifest: Manifest, log: AuditLog
             log.compare(_location(key), "", evidence, theirs[origins[key]])
         elif not may_lack:
             log.add(_location(key), "the earlier run has no such score or reply")
-    log.notes.append(f"{what} are reused; {compared:,} were compared with {earlier.folder.path}.")
+    rest = " It stopped before it had a record of the others." if compared < len(ours) else ""
+    log.notes.append(
+        f"{what} are reused; {compared:,} were compared with {earlier.folder.path}.{rest}"
+    )
 
 
 def _location(key: Key) -> str:

@@ -66,6 +66,7 @@ def check(
         str | None,
         typer.Option(metavar="data|shown", help="The order that a swapped row's score counts in."),
     ] = None,
+    encoding: common.Encoding = None,
     study: Annotated[
         Path | None,
         typer.Option(
@@ -111,7 +112,7 @@ def check(
         private,
         explainer,
         endpoint,
-        FileOptions.parse(columns or [], values or [], sides),
+        FileOptions.parse(columns or [], values or [], sides, encoding),
         baseline,
         rule or DEFAULT_RULE,
         limit or [],

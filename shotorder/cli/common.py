@@ -135,3 +135,18 @@ def _surviving(stream: TextIO | None) -> TextIO:
         return stream
     pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+
+
+def _encoding(name: str | None) -> str | None:
+    from shotorder.study.values import known_encoding
+
+    try:
+        return name and known_encoding(name)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=_encoding, help="Of a CSV that isn't UTF-8, as cp1252."),
+]

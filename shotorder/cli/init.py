@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shotorder.cli.common import say
+from shotorder.cli.common import Encoding, say
 from shotorder.errors import InputError
 
 
@@ -35,6 +35,7 @@ def init(
             "--header/--no-header", help="Whether a CSV names its columns. Default: guessed."
         ),
     ] = None,
+    encoding: Encoding = None,
     judge: Annotated[
         Path | None,
         typer.Option(metavar="PROMPT", help="Study the judge whose prompt is in this file."),
@@ -47,9 +48,20 @@ def init(
     from shotorder.init.study import write_starter
 
     if hosted and not judge:
-        raise InputError("--hosted is for --judge; add that, or remove it")
+        raise InputError(
+            "--hosted is for --judge. For another study, set model.hosted: true in it."
+        )
     for line in write_starter(
-        data, out, model, label, text or [], items=items, header=header, judge=judge, hosted=hosted
+        data,
+        out,
+        model,
+        label,
+        text or [],
+        items=items,
+        header=header,
+        encoding=encoding,
+        judge=judge,
+        hosted=hosted,
     ):
         say(line)
     say(f"Wrote {out}. See its exact prompt with: shotorder run {out} --plan-only")

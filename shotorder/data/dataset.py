@@ -222,7 +222,7 @@ class Dataset:
 
     def _file_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> DataTable:
         study = self.study
-        dialect = Dialect(study.data.quotes, header=study.data.header is not False)
+        dialect = Dialect(study.data.quotes, study.data.header is not False, study.data.encoding)
         read = partial(read_table, dialect=dialect)
         columns = [study.data.id] if study.data.id else []
         shown = [*self.template_fields]

@@ -13,6 +13,7 @@ from shotorder.errors import InputError, brief
 
 NO_HEADER = "If the file has no header, set data.header: false; its columns are then c1, c2..."
 _AS_TEXT = "If quotation marks in this file are ordinary text, set data.quotes: false."
+_CELLS_COMPARED, _LINES_BEYOND_CHANCE = 10_000, 6
 
 
 class QuotingError(InputError):
@@ -29,6 +30,9 @@ class Dialect:
 
     quotes: bool = True
     header: bool = True
+    encoding: str | None = None
+    # Those that are tried.
+    separators: str = ",;\t|"
     # Of JSON: the rows are whichever list, at any depth, has most of the wanted columns.
     finds_rows: bool = False
 
@@ -72,18 +76,31 @@ def _are_numbered(below: list[list[str]], width: int) -> bool:
     return all(len(row) == width + 1 and row[0].isdigit() for row in below if _filled(row))
 
 
+def _fits_across_lines(below: list[str], separator: str, width: int, dialect: Dialect) -> bool:
+    """Whether all rows have this width, once cells may span lines. The last may be cut short."""
+    try:
+        rows = [row for row in dialect.reader(below, separator) if _filled(row)]
+    except csv.Error:
+        return False
+    return {len(row) for row in rows[:-1]} == {width}
+
+
 def _header_line(head: list[str], columns: Collection[str], dialect: Dialect) -> tuple[int, str]:
     """The line and separator that show the wanted columns, or else the most regular table."""
     wanted = {fold_name(column) for column in columns}
     candidates = []
-    for separator in ",;\t|":
+    for separator in dialect.separators:
         rows: list[list[str]] = [next(dialect.reader([x], separator), []) for x in head]
         for number, cells in enumerate(rows[: limits.HEADER_LINES]):
             names = [fold_name(cell) for cell in cells if cell.strip()]
             below = [len(row) == len(cells) for row in rows[number + 1 :] if _filled(row)]
             is_full = len(names) >= max(2, len(cells) / 2)
             fits = sum(below) >= len(below) / 2 or _are_numbered(rows[number + 1 :], len(cells))
-            is_regular = is_full and bool(below) and fits
+            is_regular = (
+                is_full
+                and bool(below)
+                and (fits or _fits_across_lines(head[number + 1 :], separator, len(cells), dialect))
+            )
             if is_comment(head[number]) and _is_above_names(rows[number + 1 :]):
                 is_regular = False
             rank = (len(wanted.intersection(names)), is_regular, -number, sum(below), len(names))
@@ -103,7 +120,7 @@ def _separator(head: list[str], dialect: Dialect) -> str:
             widths = [len(row) for row in dialect.reader(head, separator) if _filled(row)]
         return widths.count(widths[0]) / len(widths) if widths and widths[0] > 1 else 0
 
-    return max("\t;|,", key=regularity)
+    return max((x for x in "\t;|," if x in dialect.separators), key=regularity)
 
 
 class DelimitedFile:
@@ -120,8 +137,10 @@ class DelimitedFile:
         else:
             self._start, self._separator = 0, _separator(self._head, dialect)
         self._lines = chain(self._head[self._start :], lines)
-        # Line numbers of rows that may be several, that lost quotation marks, and that kept them.
-        self._joined: list[int] = []
+        # Rows that may be several, and the (column, cell) pairs of the first rows that aren't.
+        self._joined: list[_Entry] = []
+        self._seen: set[tuple[int, str]] = set()
+        # Line numbers of rows that lost quotation marks, and of those that kept them.
         self._unquoted: list[int] = []
         self._with_marks: list[int] = []
 
@@ -139,7 +158,11 @@ class DelimitedFile:
         for entry in entries:
             self._check_quoting(entry, len(first.cells))
             self._check_cells(entry, names)
+            if len(entry.lines) == 1 and len(self._seen) < _CELLS_COMPARED:
+                self._seen.update(enumerate(entry.cells))
             yield entry.number, dict(zip(names, entry.cells, strict=False))
+        for entry in filter(self._has_whole_rows, self._joined):
+            raise self._joined_rows(entry)
         warnings += self._warnings(names)
 
     def _entries(self) -> Iterator[_Entry]:
@@ -189,7 +212,7 @@ class DelimitedFile:
         """A stray mark opens a cell that runs on to the next one, and swallows the rows between."""
         if not self._dialect.quotes or '"' not in entry.lines[0]:
             return
-        plain = [line.rstrip("\r\n").split(self._separator) for line in entry.lines if line.strip()]
+        plain = self._without_quoting(entry)
         if any(len(cells) != width for cells in plain):
             return
         if len(plain) == 1:
@@ -198,13 +221,28 @@ class DelimitedFile:
             if any('"' in cell and not cell.startswith('"') for cell in plain[0]):
                 self._with_marks.append(entry.number)
         elif self._separator == "\t" or len(entry.cells) != width:
-            raise QuotingError(
-                f"{self._name}, line {entry.number}: a quotation mark joins {len(plain):,} lines "
-                f"into one row, though each has the cells of a row.\n{_AS_TEXT}"
-            )
+            raise self._joined_rows(entry)
         else:
             # Prose has commas, so a cell of several lines can look like this by chance.
-            self._joined.append(entry.number)
+            self._joined.append(entry)
+
+    def _without_quoting(self, entry: _Entry) -> list[list[str]]:
+        return [line.rstrip("\r\n").split(self._separator) for line in entry.lines if line.strip()]
+
+    def _has_whole_rows(self, entry: _Entry) -> bool:
+        """Whether its lines are too many for chance, or have ids or other rows' labels."""
+        rows = self._without_quoting(entry)
+        return len(rows) >= _LINES_BEYOND_CHANCE or any(
+            all(cell.isdigit() or (cell and (column, cell) in self._seen) for cell in cells)
+            for column, cells in enumerate(zip(*rows, strict=True))
+        )
+
+    def _joined_rows(self, entry: _Entry) -> QuotingError:
+        return QuotingError(
+            f"{self._name}, line {entry.number}: a quotation mark joins "
+            f"{len(self._without_quoting(entry)):,} lines into one row, though each has the cells "
+            f"of a row.\n{_AS_TEXT}"
+        )
 
     def _check_cells(self, entry: _Entry, names: list[str]) -> None:
         cells, width = entry.cells, len(names)
@@ -254,11 +292,6 @@ class DelimitedFile:
                 f"{self._name}: the header is on line {self._start + 1}, and the lines above it "
                 f"aren't read. {len(like_rows):,} of them could be rows, such as "
                 f"{brief(like_rows[0])}; if so, move them below it."
-            )
-        if self._joined:
-            yield (
-                f"{self._name}: {len(self._joined):,} quoted cells span lines that could each be "
-                f"a row, the first from line {self._joined[0]}. {_AS_TEXT}"
             )
         if self._unquoted and self._with_marks:
             yield (

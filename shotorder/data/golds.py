@@ -50,7 +50,9 @@ def _check_template(dataset: Dataset) -> None:
     given = [str(dataset.study.data.label)]
     if dataset.judge:
         given = [criterion.label or criterion.name for criterion in dataset.judge.criteria]
-    shown = {"template": dataset.template_fields, "messages": dataset.message_fields}
+    # The label's column may be one of the options, as long as no template shows it alone.
+    typed = [name for template in dataset.templates for name in template.fields]
+    shown = {"template": typed, "messages": dataset.message_fields}
     for key, name in ((key, name) for key, names in shown.items() for name in names):
         if name.casefold() in map(str.casefold, given):
             raise InputError(
@@ -136,30 +138,49 @@ def _by_mark(marks: Sequence[str], label: str, choices: tuple[str, ...]) -> int 
     return labels.match(label.strip().strip("()."), in_use)
 
 
-def _ways(dataset: Dataset) -> list[Way]:
+def _from_one(label: str, choices: tuple[str, ...]) -> int | None:
+    number = labels.position(label, ("", *choices))
+    return number - 1 if number else None
+
+
+def _ways(dataset: Dataset) -> list[tuple[str, Way]]:
+    """Each way in which a label can name a choice, with the `data.label_kind` that selects it."""
     given, answers = dataset.study.prompt.choices, dataset.study.prompt.answers or []
-    if not isinstance(given, dict):
-        marks = dataset.study.prompt.marks
-        lettered = [partial(_by_mark, letters) for letters in (marks, ascii_uppercase) if marks]
-        return [labels.match, *lettered, labels.position]
-    names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
-    return [lambda label, _: None if (n := labels.match(label, names)) is None else positions[n]]
+    if isinstance(given, dict):
+        names, positions = tuple(given), [answers.index(answer) for answer in given.values()]
+        return [
+            ("text", lambda x, _: None if (n := labels.match(x, names)) is None else positions[n])
+        ]
+    marks = dataset.study.prompt.marks
+    return [
+        ("text", labels.match),
+        *(("mark", partial(_by_mark, letters)) for letters in (marks, ascii_uppercase) if marks),
+        ("from-0", labels.position),
+        ("from-1", _from_one),
+    ]
 
 
 def _match_labels(splits: list[Rows], dataset: Dataset) -> None:
     """Labels are read one way for the whole study, never row by row."""
-    tried = []
-    for way in _ways(dataset):
+    tried, ways, wanted = [], _ways(dataset), dataset.study.data.label_kind
+    # Counting from 1 is never assumed.
+    for _, way in (x for x in ways if (x[0] == wanted if wanted else x[0] != "from-1")):
         tried.append(_matching(splits, way))
         if not tried[-1].unknown:
             break
+    if not tried:
+        raise InputError(f"data.label_kind: {wanted} doesn't fit prompt.choices; remove it")
     best = min(tried, key=lambda matching: len(matching.unknown))
     if best.unknown:
-        _refuse_counting_from_one(best)
+        if not wanted:
+            _refuse_counting_from_one(best)
         if not dataset.study.data.skip_unusable:
             raise _unknown_label(best, dataset)
         if dataset.study.prompt.answers:
             _refuse_two_readings(best, tried)
+    if not wanted:
+        _refuse_rival_reading(best, ways, dataset)
+    _refuse_merged_codes(splits, dataset)
     for rows in splits:
         rows.golds = best.golds[rows]
         unknown = {index: label for (split, index), label in best.unknown.items() if split is rows}
@@ -188,8 +209,57 @@ def _refuse_counting_from_one(matching: _Matching) -> None:
         if labels.folded(label) == count:
             raise InputError(
                 f"{rows.table.where(index)}: unknown label {brief(label)}. Positions run from 0 to "
-                f"{count - 1}, and these labels seem to count from 1.\nSubtract 1 in data.label, "
-                f'as in "{{{{label | int - 1}}}}", or {_MAP}.'
+                f"{count - 1}, and these labels seem to count from 1.\n"
+                f"Set data.label_kind: from-1, or {_MAP}."
+            )
+
+
+def _refuse_rival_reading(best: _Matching, ways: list[tuple[str, Way]], dataset: Dataset) -> None:
+    """Refuse labels that another way reads just as well, but as other answers."""
+    kind = next(kind for kind, way in ways if way is best.way)
+    # A label that spells a mark, or an answer that the study itself lists, means just that.
+    if kind == "mark" or (kind == "text" and dataset.study.prompt.answers):
+        return
+    for rival, way in ways:
+        if way is not best.way and (difference := _first_difference(best, way)):
+            rows, index, gold = difference
+            choices, label = rows.choices(index), dataset.label.read(rows.table.rows[index])
+            first, second = (brief(choices[n or 0], 30) for n in (best.golds[rows][index], gold))
+            raise InputError(
+                f"{rows.table.where(index)}: the label {brief(label)} could mean {first} or "
+                f"{second}, and both readings fit every row.\nSet data.label_kind to {kind} for "
+                f"the first, or to {rival} for the second."
+            )
+
+
+def _first_difference(best: _Matching, way: Way) -> tuple[Rows, int, int] | None:
+    """Find a row that `way` reads differently. Return None if it can't read every row."""
+    difference = None
+    for rows, golds in best.golds.items():
+        for index, (row, gold) in enumerate(zip(rows.table.rows, golds, strict=True)):
+            if gold is None:
+                continue
+            other = way(str(rows.dataset.label.read(row)), rows.choices_in(row))
+            if other is None:
+                return None
+            if other != gold and not difference:
+                difference = rows, index, other
+    return difference
+
+
+def _refuse_merged_codes(splits: list[Rows], dataset: Dataset) -> None:
+    """Labels match as numbers, but 1.1 and 1.10 can be the codes of two classes."""
+    given = dataset.study.prompt.choices
+    if not isinstance(given, dict | list):
+        return
+    typed = {str(dataset.label.read(row)) for rows in splits for row in rows.table.rows}
+    codes = set(map(labels.code_of, typed))
+    for code in sorted(codes - set(map(labels.code_of, given))):
+        alike = sorted(other for other in codes if labels.folded(other) == labels.folded(code))
+        if len(alike) > 1:
+            raise InputError(
+                f"The labels {brief(alike)} are equal as numbers, and could be one class or "
+                f"several.\nSpell each class in one way, or {_MAP}, with a line for each spelling."
             )
 
 

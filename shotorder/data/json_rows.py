@@ -22,6 +22,11 @@ class TypedNumber(float):
         return self.text
 
 
+def _constant(text: str) -> TypedNumber | None:
+    """pandas and Python write a missing value as NaN."""
+    return None if text == "NaN" else TypedNumber(text)
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
@@ -31,7 +36,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(
-    parse_float=TypedNumber, parse_constant=TypedNumber, object_pairs_hook=_without_repeats
+    parse_float=TypedNumber, parse_constant=_constant, object_pairs_hook=_without_repeats
 )
 
 

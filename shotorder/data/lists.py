@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from shotorder.data.json_rows import decode
@@ -68,3 +69,20 @@ def _json_token(token: str) -> str:
     if re.fullmatch(r"-?[0-9]+\.", token):
         return f"{token}0"
     return _CONSTANTS.get(token, token)
+
+
+def plain_value(cell: Any) -> Any:
+    """Turn a numpy, pandas or Parquet value into Python's own, with None for a missing one."""
+    if isinstance(cell, str):
+        return cell
+    if hasattr(cell, "tolist"):
+        cell = cell.tolist()
+    if isinstance(cell, Mapping):
+        return {key: plain_value(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(plain_value, cell))
+    if isinstance(cell, bytes):
+        with suppress(UnicodeError):
+            return cell.decode()
+    # NaN and NaT differ from themselves. Compared with itself, pandas' NA gives NA.
+    return cell if (cell == cell) is True else None

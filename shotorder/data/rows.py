@@ -132,7 +132,10 @@ class Rows:
                 )
             is_list = isinstance(cell, list) or is_list_of_texts(cell)
             answers = self._entries(cell, "data.label") if is_list else [cell]
-            return tuple(filter(None, map(labels.label_text, answers)))
+            texts = tuple(filter(None, map(labels.label_text, answers)))
+            # A set's parts make one answer, where other metrics accept any entry of the list.
+            is_set = texts and dataset.study.reply_settings.match == "set"
+            return (", ".join(texts),) if is_set else texts
         if dataset.choices is None:
             return tuple(dataset.study.prompt.answers or ())
         return listed_choices(self._entries(dataset.choices.read(row), "prompt.choices"))

@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import Any
 from shotorder import limits
 from shotorder.data.delimited import NO_HEADER, DelimitedFile, Dialect, fold_name
 from shotorder.data.json_rows import json_lines, json_rows
+from shotorder.data.lists import plain_value
+from shotorder.data.spreadsheets import XLSX, sheet_lines
 from shotorder.data.text_files import GZIP, count_lines, kind_of, lines_of, open_text, size_limit
 from shotorder.errors import InputError, brief, first_line, suggest
 
@@ -21,7 +23,7 @@ Row = dict[str, Any]
 DELIMITED = (".csv", ".tsv", ".txt")
 _TEXT = (*DELIMITED, ".json", ".jsonl", ".ndjson")
 # How the name of a readable file ends.
-SUFFIXES = (*_TEXT, *(ending + GZIP for ending in _TEXT), ".parquet")
+SUFFIXES = (*_TEXT, *(ending + GZIP for ending in _TEXT), ".parquet", XLSX)
 _ABSENT = object()
 _USUAL = Dialect()
 _ROWS_FOR_HINTS = 20
@@ -47,7 +49,7 @@ def _parquet_rows(name: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]
             if columns.count(column) > 1:
                 raise InputError(f"{name}: two columns are named {brief(column)}")
         batches = (batch.to_pylist() for batch in file.iter_batches(8192))
-        yield from enumerate(chain.from_iterable(batches), 1)
+        yield from enumerate(map(plain_value, chain.from_iterable(batches)), 1)
 
 
 def class_names(name: str, path: Path) -> dict[str, list[str]]:
@@ -129,7 +131,7 @@ def read_table(
     nested: dict[str, None] = {}
     for name, path in files.items():
         _refuse_oversize(name, path, wanted, dialect)
-        table.begin(f"{name}, {'row' if kind_of(name) in ('.json', '.parquet') else 'line'}")
+        table.begin(f"{name}, {'row' if kind_of(name) in ('.json', '.parquet', XLSX) else 'line'}")
         if name.lower().endswith(".parquet"):
             table.class_names |= {(name, key): x for key, x in class_names(name, path).items()}
         for number, row in _rows(name, path, wanted, dialect, table.warnings):
@@ -174,7 +176,7 @@ def _no_column(
 ) -> str:
     problem = f"no column {column!r}. {suggest(column, available)}"
     has_none = set(map(fold_name, wanted)).isdisjoint(map(fold_name, available))
-    if has_none and dialect.header and kind_of(name) in DELIMITED:
+    if has_none and dialect.header and kind_of(name) in (*DELIMITED, XLSX):
         return f"{problem}\n{NO_HEADER}"
     return problem
 
@@ -215,12 +217,16 @@ def _rows(
     name: str, path: Path, columns: Collection[str], dialect: Dialect, warnings: list[str]
 ) -> Iterator[tuple[int, Row]]:
     if not name.lower().endswith(SUFFIXES):
-        raise InputError(f"{name}: save it as CSV, TSV, JSON, JSON Lines or Parquet")
+        raise InputError(f"{name}: save it as CSV, TSV, JSON, JSON Lines, Parquet or .xlsx")
     kind = kind_of(name)
     if kind == ".parquet":
         yield from _parquet_rows(name, path)
         return
-    with open_text(name, path) as file:
+    if kind == XLSX:
+        as_csv = replace(dialect, quotes=True, separators=",")
+        yield from DelimitedFile(name, sheet_lines(name, path), columns, as_csv).rows(warnings)
+        return
+    with open_text(name, path, dialect.encoding if kind in DELIMITED else None) as file:
         if kind in DELIMITED:
             yield from DelimitedFile(name, lines_of(name, file), columns, dialect).rows(warnings)
         elif kind == ".json":

@@ -32,6 +32,12 @@ def with_fixed_date(chat_template: str) -> str:
     return _TODAY.sub(lambda call: repr(date(2025, 1, 1).strftime(call[2])), chat_template)
 
 
+def _refuse_random(*_: Any) -> None:
+    raise TypeError(
+        "`random` would give another prompt each time. To vary an order, use `orders` or `vary`"
+    )
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
@@ -39,6 +45,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, finalize=finalize)
         self.globals.clear()  # Otherwise `range` would hide a column of that name.
         self.filters["listed"] = parse_list
+        self.filters["random"] = _refuse_random
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A nested field named `items` or `values` is data, not the method of a dict.
@@ -56,6 +63,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 def _printable(value: Any) -> Any:
     if callable(value) and not isinstance(value, Undefined):
         raise TypeError("it prints a function, not a field")
+    if isinstance(value, bytes):
+        raise TypeError("it prints a cell of bytes that are no UTF-8 text")
     return "" if value is None else value
 
 
@@ -114,7 +123,7 @@ class Template:
     def evaluate(self, row: Mapping[str, Any]) -> Any:
         """The value of a template that is one `{{ expression }}`."""
         value = self._guarded(self._expression, row)
-        if isinstance(value, Undefined):
+        if any(isinstance(x, Undefined) for x in (value if isinstance(value, list) else [value])):
             raise InputError(f"{self.key} names a field that this row lacks")
         return value
 
@@ -223,7 +232,7 @@ class ReplyTemplate:
         if (answer := _ANSWER.search(source)) and "{%" not in source[: answer.end()]:
             head = CustomTemplate(source[: answer.end()], "prompt.reply", ["answer"])
             self.up_to_answer = None if head.fields else head.source
-            self.after_answer = _NEXT_JINJA.split(source[answer.end() :])[0].rstrip()
+            self.after_answer = opening_of(source[answer.end() :])
 
 
 def one_starts_another(texts: Sequence[str]) -> bool:
@@ -283,3 +292,8 @@ class OptionTemplate(Template):
     def _context(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
         lines = option_lines(self._marks, unlettered(self._texts_of(row)))
         return super()._context({**row, OPTIONS: lines})
+
+
+def opening_of(source: str) -> str:
+    """Return a template's own text before its first piece of Jinja."""
+    return _NEXT_JINJA.split(source)[0].rstrip()

@@ -49,15 +49,22 @@ def count_lines(name: str, path: Path, most_bytes: int) -> int:
 
 
 @contextmanager
-def open_text(name: str, path: Path) -> Iterator[TextIO]:
+def open_text(name: str, path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """Without an `encoding` the text is UTF-8, or what its byte-order mark says."""
     try:
         with _unpacked(name, path) as binary:
-            encoding = json.detect_encoding(binary.read(4))
+            marked = json.detect_encoding(binary.read(4))
             binary.seek(0)
+            encoding = encoding if encoding and marked == "utf-8" else marked
             with io.TextIOWrapper(binary, encoding, newline="") as file:
                 yield file
     except UnicodeError:
-        raise InputError(f"{name} is not UTF-8 text; save it again as UTF-8") from None
+        remedy = "Save it again as UTF-8"
+        if not kind_of(name).endswith(("json", "jsonl")):
+            remedy += ", or name its encoding with data.encoding or --encoding. Excel's is cp1252"
+        raise InputError(
+            f"{name} is not {(encoding or 'utf-8').upper()} text.\n{remedy}."
+        ) from None
     except RecursionError:
         raise InputError(f"{name} is nested too deeply to read") from None
 

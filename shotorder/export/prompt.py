@@ -7,6 +7,7 @@ from typing import Any
 
 from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
+from shotorder.data.lists import plain_value
 from shotorder.data.rows import ExampleRow, Rows
 from shotorder.data.tables import DataTable
 from shotorder.data.task_groups import MEMBER
@@ -81,7 +82,7 @@ class Prompt:
         answers, said = self.answers, self._exported.continuations
         if row is not None:
             said = self.continuations(row)
-            answers = answers or self._row_answers(dict(row))
+            answers = answers or self._row_answers(plain_value(row))
         if not (answers and said):
             raise InputError("This prompt's answers depend on the row, so pass that too")
         if isinstance(scores, str):
@@ -119,7 +120,7 @@ class Prompt:
     def _asked(self, row: Mapping[str, Any]) -> tuple[Question, Assembled]:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
-        recipe, columns = self._recipe, dict(row)
+        recipe, columns = self._recipe, plain_value(row)
         renderer = Renderer(recipe.style, self._examples(columns), self._task_for(columns))
         bare = None if renderer.examples else recipe.style.bare_question
         try:

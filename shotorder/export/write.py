@@ -26,6 +26,7 @@ from shotorder.store.json_text import json_text
 from shotorder.store.layout import OPTION_ORDER
 from shotorder.store.results import planned_records
 from shotorder.store.upgrade import FORMAT
+from shotorder.study.request import published
 from shotorder.study.schema import RUN_SETTINGS
 from shotorder.study.values import RowId
 
@@ -157,7 +158,12 @@ def _document(
     run: RunFolder, experiment: Experiment, choice: Choice, cases: Sequence[Case], folder: Path
 ) -> Exported:
     plan, condition = experiment.plan, cases[0].condition
-    study, grades, is_scored = plan.study, plan.grades(condition), plan.record_kind == "scored"
+    # A plan of an earlier release has the private fields themselves.
+    study, grades, is_scored = (
+        published(plan.study),
+        plan.grades(condition),
+        plan.record_kind == "scored",
+    )
     said = {case.request.continuations if is_scored else case.item.choices for case in cases}
     answers = (experiment.dataset.task or study.prompt).answers
     if condition.criterion:
@@ -206,7 +212,7 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
             recipe.answer_lead = form.split(opening)[1] + form.lead
             recipe.trims_answers = form.trims_answers
     if study.task or study.examples.per_item:
-        recipe.study, recipe.study_folder = study, RunFolder(folder).way_to(dataset.base)
+        recipe.study, recipe.study_folder = published(study), RunFolder(folder).way_to(dataset.base)
     if study.examples.per_item and condition.shots:
         recipe.order = str(condition.levels["order"]), condition.shots
         return recipe

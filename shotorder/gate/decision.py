@@ -152,7 +152,7 @@ def _figures(part: Assessment | ZeroShot, error: tuple[float, float] | None) -> 
         yield _of_change(part.change)
     if part.agreement:
         before = part.change.agreement_before if part.change else None
-        yield _of_agreement(part.agreement, before, error)
+        yield agreement_sentence(part.agreement, before, error)
 
 
 def _of_change(change: Change) -> str:
@@ -167,14 +167,15 @@ def _of_change(change: Change) -> str:
         f"{item.item_id} ({grade_text(item.before, '.3g')} to {grade_text(item.after, '.3g')})"
         for item in change.moved_most
     ]
-    said.append(
-        f"Items that moved most: {', '.join(moved[:_MOST_MOVED])}." if moved else "No item moved."
-    )
+    if moved:
+        said.append(f"Items that moved most: {', '.join(moved[:_MOST_MOVED])}.")
+    else:
+        said.append("No item moved, among those that have a score both times.")
     return " ".join(said)
 
 
-def _of_agreement(
-    now: Agreement, before: Agreement | None, error: tuple[float, float] | None
+def agreement_sentence(
+    now: Agreement, before: Agreement | None = None, error: tuple[float, float] | None = None
 ) -> str:
     figures = []
     for name, key, form in FIGURES:

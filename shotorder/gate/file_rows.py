@@ -38,7 +38,6 @@ _OTHER_NUMBERS = re.compile(
 _LEAST_SPAN = 0.2
 _NAME_THEM = "Name the configurations, as in --columns score=A,score=B or --columns 'score=run*'."
 _MOST_HINTS = 5
-_LOGS = Dialect(finds_rows=True)
 _NO_ERROR = set(map(folded, ("false", "no", "none", "0")))
 
 
@@ -50,17 +49,24 @@ class FileOptions:
     values: Mapping[str | Decimal, float] = field(default_factory=dict)
     # Whether a swapped row's score names a side in the data's order, or as it was shown.
     sides: str | None = None
+    encoding: str | None = None
 
     @classmethod
-    def parse(cls, columns: Sequence[str], values: Sequence[str], sides: str | None) -> Self:
+    def parse(
+        cls,
+        columns: Sequence[str],
+        values: Sequence[str],
+        sides: str | None,
+        encoding: str | None = None,
+    ) -> Self:
         """Read each use of --columns and --values, and --sides."""
         if sides is not None and sides.lower() not in _SIDES:
             raise InputError(f"--sides is data or shown, not {brief(sides)}")
-        return cls(_columns(columns), _values(values), sides and sides.lower())
+        return cls(_columns(columns), _values(values), sides and sides.lower(), encoding)
 
     @property
     def is_given(self) -> bool:
-        return bool(self.columns or self.values or self.sides)
+        return bool(self.columns or self.values or self.sides or self.encoding)
 
     def as_json(self) -> dict[str, object]:
         """Return the options that were given. A value of None means "cannot assess"."""
@@ -193,6 +199,7 @@ class ScoreRows:
         if path.suffix.lower() == ".eval":
             raise InputError(f"{path} is an Inspect AI log; `inspect log dump` gives its JSON")
         self._path, self._options = path, options
+        self._dialect = Dialect(encoding=options.encoding, finds_rows=True)
         # A column that --columns takes doesn't also stand for the one of its own name.
         taken = {fold_name(name) for names in options.columns.values() for name in names}
         self._theirs = {ours: ours for ours in COLUMNS if ours not in taken}
@@ -226,7 +233,9 @@ class ScoreRows:
         item = self._theirs.setdefault(ITEM, ITEM)
         files, spare = {str(self._path): self._path}, [*self._theirs.values(), *self._scores]
         try:
-            return read_table(files, [item], named, spare=spare, dialect=_LOGS, keep_all=keep_all)
+            return read_table(
+                files, [item], named, spare=spare, dialect=self._dialect, keep_all=keep_all
+            )
         except InputError as error:
             # That advice is for a study, which has the key.
             problem = str(error).removesuffix(f"\n{NO_HEADER}")

@@ -54,9 +54,10 @@ def _against_median(answers: JudgeAnswers, min_items: int) -> Iterator[Check]:
     estimate = mean_over_items(answers.errors(gold) - answers.distance(np.array(usual), gold))
     if estimate and (estimate.low > 0 or estimate.items >= min_items):
         guess = grade_text(answers.scores.shown(usual), ".3g")
+        lead = "It does worse than a constant. " if estimate.low > 0 else ""
         sentence = (
-            f"Against always answering {guess}, its error against people's scores differs by "
-            f"{points(estimate, unit(answers))}."
+            f"{lead}Against always answering {guess}, its error against people's scores "
+            f"differs by {points(estimate, unit(answers))}."
         )
         yield decided("accuracy", estimate, 0, (estimate.low <= 0, estimate.low > 0), sentence, 0)
 

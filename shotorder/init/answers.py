@@ -154,7 +154,11 @@ def guess_answers(
     """`rows` are those with a label. `names` are the file's own for its numbered classes."""
     labels = columns[label]
     if any(isinstance(label, list) or is_list_of_texts(label) for label in labels):
-        return _written(label, labels, "Each label is read as a list of accepted answers.")
+        reading = (
+            "Each label is read as a list of accepted answers, and any one of them is right. If "
+            "the answer needs all of them, set generation.match: set."
+        )
+        return _written(label, labels, reading)
     if answer_guess := _per_row_choices(rows, labels):
         return answer_guess
     if worked := _find_worked(labels):

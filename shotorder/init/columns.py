@@ -9,6 +9,7 @@ from typing import Any
 
 from shotorder.data.delimited import fold_name
 from shotorder.data.labels import code_of
+from shotorder.data.lists import is_list_of_texts, parse_list
 from shotorder.data.tables import DataTable, Row
 from shotorder.errors import InputError, suggest
 from shotorder.init.answers import LABEL_NAMES, AnswerGuess, Columns
@@ -49,6 +50,31 @@ def expression_of(column: str) -> str:
         *("true", "false", "none", "not", "self", "row"),
     )
     return column if is_word else f"row[{column!r}]"
+
+
+def shown_as(column: str, cell: Any) -> str:
+    """Return the template's text for a column, given one of its cells. A list gets a line each."""
+    name = expression_of(column)
+    if is_list_of_texts(cell):
+        name, cell = f"({name} | listed or [])", parse_list(cell)
+    if not isinstance(cell, list):
+        return f"{{{{{name}}}}}"
+    entry = "{{entry}}"
+    if cell and isinstance(cell[0], dict):
+        entry = ": ".join(f"{{{{entry[{key!r}]}}}}" for key in _text_keys(cell[0]))
+    return f"{{% for entry in {name} or [] %}}\n{entry}{{% endfor %}}"
+
+
+def _text_keys(entry: dict[str, Any]) -> list[str]:
+    """A message has a role and content, and a passage a title and text. Others may be labels."""
+    keys = [key for key in ("role", "title", "content", "text") if isinstance(entry.get(key), str)]
+    return keys or [key for key, value in entry.items() if _is_phrase(value)] or list(entry)
+
+
+def _content(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return " ".join(value for value in entry.values() if isinstance(value, str))
+    return entry
 
 
 def distinct(cells: list[Any]) -> int:
@@ -150,6 +176,8 @@ def _phrases(sample: Columns, taken: list[str]) -> list[str]:
 
 def _is_phrase(cell: Any) -> bool:
     """A date with its time has a space too, but is mostly digits."""
+    if isinstance(cell, list):
+        return any(_is_phrase(_content(entry)) for entry in cell)
     if not isinstance(cell, str) or " " not in cell.strip():
         return False
     return sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shotorder.data.delimited import Dialect, QuotingError, RepeatedNameError, fold_name, is_comment
 from shotorder.data.labels import folded
+from shotorder.data.spreadsheets import XLSX
 from shotorder.data.tables import DELIMITED, SUFFIXES, DataTable, Row, read_table
 from shotorder.data.text_files import kind_of
 from shotorder.errors import InputError, brief, first_line
@@ -33,14 +34,20 @@ class Splits:
         return [row for table in self.tables.values() for row in table.rows]
 
 
-def read_splits(data: Path, items: Path | None, columns: list[str], header: bool | None) -> Splits:
+def read_splits(
+    data: Path, items: Path | None, columns: list[str], header: bool | None, encoding: str | None
+) -> Splits:
     """`data` is a file or a folder. Without `header`, the first row decides whether it is one."""
     notes: list[str] = []
     pool, path = _in_folder(data, notes, has_items=bool(items)) if data.is_dir() else (data, data)
-    items, dialect = items or path, Dialect(header=header is not False)
+    items, dialect = items or path, Dialect(header=header is not False, encoding=encoding)
     notes += [] if pool == items else [f"Examples come from {pool}, and {items} is scored."]
-    if header is None and kind_of(pool.name) in DELIMITED and _starts_with_data(pool, columns):
-        dialect = Dialect(header=False)
+    if (
+        header is None
+        and kind_of(pool.name) in (*DELIMITED, XLSX)
+        and _starts_with_data(pool, columns, dialect)
+    ):
+        dialect = replace(dialect, header=False)
         notes.append(
             "The first row looks like data, not a header, so data.header is false and the columns "
             "are c1, c2... If it is a header, pass --header."
@@ -98,10 +105,10 @@ def _read(
             raise error from None
 
 
-def _starts_with_data(path: Path, columns: list[str]) -> bool:
+def _starts_with_data(path: Path, columns: list[str], dialect: Dialect) -> bool:
     """Whether a column's name is one of its own classes, or all but one name are numbers."""
     try:
-        rows = _read([path], [], Dialect())[0][path].rows[:SAMPLE]
+        rows = _read([path], [], dialect)[0][path].rows[:SAMPLE]
     except RepeatedNameError as error:
         # A row of data can have one cell twice, but so can a header.
         raise InputError(

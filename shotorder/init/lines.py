@@ -40,6 +40,8 @@ def data_lines(
         yield f"id: {quoted(id_column)}"
     else:
         yield "# id: id  # default: the row's number, from 0. A run folder shows the ids."
+    if splits.dialect.encoding:
+        yield f"encoding: {quoted(splits.dialect.encoding)}"
     if not splits.dialect.header:
         yield "header: false  # the columns are c1, c2..."
     if not splits.dialect.quotes:

@@ -162,6 +162,9 @@ def _fitted(layout: OptionLayout, columns: Columns, label: str) -> Lettered | No
     marks = _DIGITS if ways[how] is _by_number else ascii_uppercase
     if most > len(marks):
         return None
+    rivals = [x for x in tried if tried[x].count(None) == picks.count(None) and tried[x] != picks]
+    if rivals:
+        how += f" or {rivals[0]}. Both fit, so set data.label_kind"
     return Lettered(layout, [layout.mark.format(mark) for mark in marks[:most]], picks, how)
 
 

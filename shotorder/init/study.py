@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
+from typing import Any
 
 from shotorder.data.delimited import fold_name
 from shotorder.errors import InputError, brief, suggest
@@ -13,16 +14,18 @@ from shotorder.init.answers import AnswerGuess, Columns, guess_answers, unlabell
 from shotorder.init.columns import (
     choose_shown,
     columns_of,
-    expression_of,
     guess_id,
     guess_label,
     id_notes,
+    shown_as,
 )
 from shotorder.init.files import Splits, read_splits
 from shotorder.init.judge import JudgeStarter
 from shotorder.init.lines import data_lines, names, quoted, title
 from shotorder.init.options import Lettered, find_lettered
 
+# From this many rows, a class is unlikely to be absent from the other file by chance.
+_COMMON = 3
 _TEXT = """\
 # An order study. docs/study-file.md in the shotorder repository explains every key.
 name: {name}
@@ -49,6 +52,11 @@ _OPTIONS = """\
     from: {source}
     marks: {marks}
 # vary: {{option_order: cyclic}}  # to study the order of the options too"""
+_WRITTEN = """\
+generation:  # with no choices, the model writes its answer
+  max_tokens: 64
+  extract: first-line
+  match: text  # or number, set, contains"""
 _WORKED = """\
   reply: {reply}  # how an example is answered
 generation:  # the model reasons, and then gives its answer
@@ -66,13 +74,14 @@ def write_starter(
     *,
     items: Path | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
     judge: Path | None = None,
     hosted: bool = False,
 ) -> list[str]:
     """Write `out`, and return a note for each guess."""
     if out.exists():
         raise InputError(f"{out} already exists; choose another file with --out")
-    splits = read_splits(data, items, [*filter(None, [label]), *shown], header)
+    splits = read_splits(data, items, [*filter(None, [label]), *shown], header, encoding)
     starter: _Starter | JudgeStarter
     try:
         if judge:
@@ -132,9 +141,29 @@ class _Starter:
             raise InputError(
                 f"name the column to show the model with --text. {suggest('', columns)}"
             )
+        self._first_cells = {name: next(filter(None, x), None) for name, x in columns.items()}
+        self._refuse_other_spelling(columns[self._label])
         self._id = guess_id(list(splits.tables.values()))
         used = {fold_name(name) for name in (*taken, *self._shown, self._id or "")}
         self._unused = [name for name in columns if fold_name(name) not in used]
+
+    def _refuse_other_spelling(self, labels: list[Any]) -> None:
+        """A class that is common in one file and absent from the other may have two names."""
+        splits = self._splits
+        if splits.pool == splits.items or not self.answers.classes:
+            return
+        keys, size = self.answers.strata, self._labelled()[splits.pool]
+        pool, items = Counter(keys[:size]), Counter(keys[size:])
+        only_pool, only_items = (
+            [labels[keys.index(key)] for key in ours if ours[key] >= _COMMON and not theirs[key]]
+            for ours, theirs in ((pool, items), (items, pool))
+        )
+        if only_pool and only_items:
+            raise InputError(
+                f"only {splits.pool} has the label {brief(only_pool[0])}, and only {splits.items} "
+                f"has {brief(only_items[0])}.\nIf they are one class, spell it in one way. If not, "
+                "run `init` on one file, and add the other file and its class to the study."
+            )
 
     def _keep(self, are_usable: list[bool]) -> None:
         """`are_usable` has a flag for each row with a label."""
@@ -231,10 +260,12 @@ class _Starter:
     def template(self) -> str:
         texts = [title(name, "Text") for name in self._shown]
         answer = title(self._label, "Label") if self.answers.classes else "Answer"
-        cells = [expression_of(name) for name in self._shown]
+        cells = [shown_as(name, self._first_cells.get(name)) for name in self._shown]
         if self._lettered and self._lettered.layout.question:
-            cells[-1] = self._lettered.layout.question
-        lines = [f"{x}: {{{{{cell}}}}}" for x, cell in zip(texts, cells, strict=True)]
+            cells[-1] = f"{{{{{self._lettered.layout.question}}}}}"
+        # A list's entries each open a line, so no space goes before them.
+        spaced = [cell if cell.startswith("{%") else f" {cell}" for cell in cells]
+        lines = [f"{text}:{cell}" for text, cell in zip(texts, spaced, strict=True)]
         lines += ["{{options}}"] if self._lettered else []
         return "\n".join([*lines, f"{answer}:"])
 
@@ -270,7 +301,7 @@ def _answer_lines(answers: AnswerGuess) -> str:
     if answers.options:
         return f"  choices: {quoted(answers.options)}  # the column with each row's own answers"
     if not answers.classes:
-        return "generation:  # with no choices, the model writes its answer\n  max_tokens: 64"
+        return _WRITTEN
     pairs = [f"    {quoted(label)}: {quoted(x)}" for label, x in answers.classes.items()]
     return "\n".join(
         ["  choices:  # label in the data: the answer that the model is to give", *pairs]

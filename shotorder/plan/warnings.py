@@ -8,7 +8,7 @@ from typing import Any
 
 from shotorder.data.dataset import Dataset
 from shotorder.data.delimited import fold_name
-from shotorder.data.labels import code_of, folded, spells_no_value
+from shotorder.data.labels import folded, spells_no_value
 from shotorder.data.lists import is_list_of_texts
 from shotorder.data.rows import ExampleRow, Item, Rows, normalised
 from shotorder.data.task_groups import TaskGroup
@@ -100,7 +100,6 @@ def data_warnings(dataset: Dataset, splits: list[Rows], items: list[Item]) -> li
         warnings += _written_labels(dataset, splits)
     if not (dataset.task or dataset.judge):
         warnings += _check_class_names(splits)
-        warnings += _merged_codes(dataset, splits)
     return [*warnings, *_repeats(dataset, items)]
 
 
@@ -171,39 +170,17 @@ def _shown_cells(dataset: Dataset, splits: list[Rows]) -> Iterator[str]:
     required += [*dataset.message_fields, *dataset.reply_fields]
     if counts := _counts(splits, required, _is_empty):
         yield f"Cells are empty, so the prompt shows nothing in their place: {counts}."
-    if counts := _counts(splits, template.fields, lambda cell: cell != cell):
-        yield f"Cells are NaN, which the prompt shows as that word: {counts}."
     if counts := _counts(splits, dict.fromkeys([*shown, *required]), spells_no_value):
         yield (
             f"Cells such as NA or null are taken as that text, not as missing: {counts}. If they "
             "are missing, remove those rows."
         )
-    if counts := _counts(splits, template.fields, lambda cell: isinstance(cell, bytes)):
-        yield f"Cells are bytes, which the prompt shows as b'...': {counts}. Save them as text."
     unparsed = [name for name in template.fields if name not in template.listed]
     if counts := _counts(splits, unparsed, is_list_of_texts, share=0.5):
         yield (
             f"Cells spell a list, which the template takes as one text: {counts}. For its "
             "entries, write `column | listed`."
         )
-
-
-def _merged_codes(dataset: Dataset, splits: list[Rows]) -> Iterator[str]:
-    """Labels match as numbers, but 1.1 and 1.10 can be the codes of two classes."""
-    given = dataset.study.prompt.choices
-    if not isinstance(given, dict | list):
-        return
-    labels = {str(dataset.label.read(row)) for rows in splits for row in rows.table.rows}
-    codes, named = {code_of(label) for label in labels}, {code_of(choice) for choice in given}
-    values = Counter(map(folded, codes))
-    for code in sorted(codes - named):
-        if values[folded(code)] > 1:
-            alike = sorted(other for other in codes if folded(other) == folded(code))
-            yield (
-                f"The labels {brief(alike)} are read as one number. If they are separate classes, "
-                "give each its own answer in prompt.choices."
-            )
-            return
 
 
 def _written_labels(dataset: Dataset, splits: list[Rows]) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Literal
@@ -10,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from shotorder.data.dataset import Dataset
-from shotorder.data.templates import compiled_reply
+from shotorder.data.templates import compiled_reply, opening_of
 from shotorder.errors import InputError, brief
 from shotorder.prompt.prompt import Candidate, Messages, Prompt, Request, Tokens
 from shotorder.prompt.style import PromptStyle
@@ -78,8 +77,7 @@ def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], l
         return tokens, list(style.until)
     # Without a chat template, a model would go on to write the next example.
     if style.has_long_replies:
-        opening = re.split(r"\{[{%#]", style.template or "")[0].rstrip()
-        return tokens, [style.example_separator + opening]
+        return tokens, [style.example_separator + opening_of(style.template or "")]
     return tokens, [style.example_separator if style.rubric else "\n"]
 
 

@@ -13,7 +13,7 @@ from shotorder.data.files import Access
 from shotorder.gate.advice import baseline_of
 from shotorder.gate.assess import subject, with_majorities
 from shotorder.gate.classes import headline
-from shotorder.gate.decision import GateRule, check
+from shotorder.gate.decision import GateRule, agreement_sentence, check
 from shotorder.gate.from_run import run_scores
 from shotorder.gate.limits import GivenLimits
 from shotorder.gate.schema import Assessment, Report, Rule, Settings
@@ -332,6 +332,8 @@ def _pointer(report: Report) -> list[str]:
     threshold = report.settings.threshold
     said = [f"{subject(part)}: {headline(part, threshold)}" for part in report.parts]
     said = said or [f"Stability: {headline(report, threshold)}"]
+    if report.agreement and not report.parts:
+        said.append(agreement_sentence(report.agreement))
     return [*said, "`shotorder check RUN` gives the gate's verdict."]
 
 

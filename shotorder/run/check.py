@@ -125,7 +125,9 @@ def _read_run(request: CheckOptions, access: Access | None) -> CheckInput:
     if request.study and not request.explainer:
         raise InputError("With a run, --study is only for --explain, whose requests may need it")
     if request.file.is_given:
-        raise InputError("--columns, --values and --sides are for a score file, not a run")
+        raise InputError(
+            "--columns, --values, --sides and --encoding are for a score file, not a run"
+        )
     parts = [
         scores if scores.is_nominal else replace(scores, scale=request.scale or scores.scale)
         for scores in run_scores(folder, access)

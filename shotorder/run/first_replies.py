@@ -24,7 +24,7 @@ from shotorder.score.replies import ReplyReader
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Answer, Condition, Plan, WrittenRecord
 from shotorder.store.results import planned_records
-from shotorder.study.generation import Generation
+from shotorder.study.generation import Finder, Generation
 from shotorder.study.judge import Criterion
 from shotorder.study.values import RowId
 
@@ -68,7 +68,7 @@ def _best(
     texts = [without_thinking(text) or "" for _, text in replies]
     cues = "|".join([re.escape(criterion), _CUES]) if criterion else _CUES
     ranked = []
-    for candidate in _candidates(texts, cues):
+    for candidate in [*_with_take(experiment, criterion), *_candidates(texts, cues)]:
         settings = Generation.model_validate({"extract": candidate})
         reader = _reader(experiment, settings, criterion)
         answers = [reader.read(text, case.item, criterion) for case, text in replies]
@@ -83,6 +83,16 @@ def _best(
             result = candidate, len(read), extracted(read[0], settings.extract)
             ranked.append(((is_about, is_named, right, len(read)), result))
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _with_take(experiment: Experiment, criterion: str | None) -> list[Candidate]:
+    """The study's own regex, for replies in which it has matches that differ."""
+    criteria = experiment.dataset.judge.criteria if experiment.dataset.judge else []
+    extract = next((x.extract for x in criteria if x.name == criterion), None)
+    extract = extract or experiment.plan.study.reply_settings.extract
+    if not (isinstance(extract, Finder) and extract.regex):
+        return []
+    return [{"regex": extract.regex, "take": take} for take in ("last", "first")]
 
 
 def _candidates(texts: list[str], cues: str) -> list[Candidate]:
@@ -132,9 +142,10 @@ def _reader(experiment: Experiment, tried: Generation, criterion: str | None) ->
 def _as_yaml(candidate: Candidate) -> str:
     if isinstance(candidate, str):
         return candidate
-    [(kind, text)] = candidate.items()
-    if kind == "regex":
-        return "{regex: '" + text.replace("'", "''") + "'}"
+    if "regex" in candidate:
+        take = f", take: {candidate['take']}" if "take" in candidate else ""
+        return "{regex: '" + candidate["regex"].replace("'", "''") + f"'{take}}}"
+    text = candidate["json"]
     return f"{{json: {text if re.fullmatch(r'[A-Za-z_][A-Za-z_.]*', text) else json.dumps(text)}}}"
 
 

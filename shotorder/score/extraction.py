@@ -4,14 +4,15 @@ import json
 import re
 from typing import Any
 
-from shotorder.score import forms as forms
-from shotorder.study.generation import Extract, Finder, last_match
+from shotorder.score import forms
+from shotorder.score.metrics import as_text
+from shotorder.study.generation import Extract, Finder, matches_of
 
 
 def extracted(reply: str, extract: Extract) -> str | None:
     if isinstance(extract, Finder):
         if extract.regex is not None:
-            return _by_regex(reply, extract.regex)
+            return _by_regex(reply, extract.regex, extract.take)
         return _by_json(reply, str(extract.path))
     lines = lines_of(reply)
     if not lines:
@@ -29,19 +30,29 @@ def lines_of(reply: str) -> list[str]:
     ]
 
 
-def _by_regex(reply: str, pattern: str) -> str | None:
-    """The first group of the last match, made whole: `(\\d)` on 4.5 gives 4.5, as 4 wasn't said."""
-    match = last_match(pattern, reply)
-    group = 1 if match and match.re.groups else 0
-    if not match or not match[group]:
+def _by_regex(reply: str, pattern: str, take: str | None) -> str | None:
+    """Matches that differ give no answer, unless the study says which one to take."""
+    matches = matches_of(pattern, reply)
+    if take:
+        matches = matches[:1] if take == "first" else matches[-1:]
+    texts = (_taken(reply, pattern, match) for match in matches)
+    first = next(texts, None)
+    is_certain = first and all(text and as_text(text) == as_text(first) for text in texts)
+    return first if is_certain else None
+
+
+def _taken(reply: str, pattern: str, match: Any) -> str | None:
+    """The match's first group, made whole: `(\\d)` on 4.5 gives 4.5, because 4 wasn't said."""
+    group = 1 if match.re.groups else 0
+    if not match[group]:
         return None
     start, end = match.span(group)
 
     def is_spelt_out(left: int, right: int) -> bool:
         """Whether the pattern itself asks for this text, as `(\\d)/5` does and `.*` doesn't."""
         blanked = forms.JOINING.sub(forms.BLANK, reply[left:right])
-        other = last_match(pattern, reply[:left] + blanked + reply[right:])
-        return not other or other.span(group) != (start, end)
+        others = matches_of(pattern, reply[:left] + blanked + reply[right:])
+        return all(other.span(group) != (start, end) for other in others)
 
     left, right = _whole(reply, start, end)
     may_cut_start = match.start() < start and not forms.INSIDE_NUMBER.match(reply, start)

@@ -15,7 +15,14 @@ NUMBER_STARTS = re.compile(
 # Latin letters only: other scripts may have no spaces between their words.
 _LETTER = r"[A-Za-z\u00c0-\u024f]"
 LETTER = re.compile(_LETTER)
-WORD_GOES_ON = re.compile(rf"(?:(?<=\b[A-Z])(?:/| or | and )[A-HJ-Z]\b)+|{_LETTER}*")
+_NOUN_FOLLOWS = (
+    r" (?!(?:because|since|as|for|overall|instead|here|is|would|seems|given|fits)\b)[a-z]"
+)
+# A letter goes on as a list of letters, or as a sentence that opens with the word "a" or "I".
+_MORE_LETTERS = r"(?:/| or | and )\(?[A-HJ-Z]\b|(?:[^\w\n]{1,4}|, (?:or|and) )[A-HJ-Z]\b(?! [a-z])"
+WORD_GOES_ON = re.compile(
+    rf"(?<=\b[A-Z])(?:{_MORE_LETTERS})+|(?<=\b[aAI]){_NOUN_FOLLOWS}.*|{_LETTER}*"
+)
 WORD_STARTS = re.compile(rf"(?i:\bnot |\bnon-)?{_LETTER}*\Z")
 REACH = 60
 # Blanked, to see whether a regex asks for them. The others only close what the regex opened.
@@ -52,6 +59,10 @@ _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+"
 ONE_GROUPED_NUMBER = re.compile(rf"[^\d,.(\[{{]*{_GROUPED}(?:\.\d+)?[^\d,]*")
 WORD_BREAK = re.compile(r"(?<=[^\W\d]), ?(?=[^\W\d])|(?<=[^\W\d]{2})-(?=[^\W\d]{2})")
 ABBREVIATION = re.compile(r"(?<=[^\W\d])\.(?= \D|$)|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
+
+# An answer with several parts. A comma before three digits is within a number.
+BULLET = re.compile(r"(?:[-*\u2022]|\d{1,2}[.)]) +(.+)")
+BETWEEN_PARTS = re.compile(r"(?:[;,] *)?(?:\band\b|&)|;|(?<!\d),|,(?!\d{3}\b)", re.IGNORECASE)
 
 # Numbers.
 AMOUNT = re.compile(
@@ -109,9 +120,7 @@ NUMBERS_A_THING = re.compile(
     re.IGNORECASE,
 )
 WORD_FOLLOWS = re.compile(r" [a-z]")
-COUNTS_THINGS = re.compile(
-    r" (?!(?:because|since|as|for|overall|instead|here|is|would|seems|given|fits)\b)[a-z]|%"
-)
+COUNTS_THINGS = re.compile(f"{_NOUN_FOLLOWS}|%")
 
 # A whole line of free text: signs that a line holds more than its answer.
 MORE_THAN_AN_ANSWER = re.compile(

@@ -1,11 +1,13 @@
 """The metrics for free text. Each turns a reply's line into an answer, and says if it is right."""
 
+import re
+import string
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from fractions import Fraction
 
-from shotorder.score import forms as forms
+from shotorder.score import forms
 
 
 def undecorated(text: str) -> str:
@@ -69,6 +71,10 @@ def _unit_of(amount: str) -> str:
 class TextMetric(ABC):
     """`labels` are the item's accepted answers, as the data has them."""
 
+    def one_line(self, lines: list[str]) -> str | None:
+        """Return the line to read. By default a reply of several lines can't be read."""
+        return lines[0] if len(lines) == 1 else None
+
     @abstractmethod
     def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
         """The form in which answers are compared and hashed. None if the line can't be read."""
@@ -111,6 +117,58 @@ class SameNumber(SameText):
         return _numbers(labels) or super().right_answers(labels)
 
 
+class SameSet(SameText):
+    """The reply must give all of the label's parts and no others, in any order."""
+
+    def one_line(self, lines: list[str]) -> str | None:
+        entries = [forms.BULLET.match(line) for line in lines]
+        if all(entries):
+            # A lone entry may be all that `extract` left of a list.
+            return ", ".join(entry[1] for entry in entries if entry) if lines[1:] else None
+        return super().one_line(lines)
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        right, answers = [part for label in labels for part in _parts(label)], set()
+        for part in _parts(line):
+            if (answer := super().answer(part, right, is_extracted)) is None:
+                return None
+            answers.add(answer)
+        return "; ".join(sorted(answers)) or None
+
+    def right_answers(self, labels: Sequence[str]) -> list[str]:
+        return ["; ".join(sorted(set(map(as_text, _parts(label))))) for label in labels]
+
+
+class ContainsLabel(TextMetric):
+    """A reply is right if a label stands in it. All wrong replies count as the same answer."""
+
+    def one_line(self, lines: list[str]) -> str | None:
+        return " ".join(lines)
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        reply = _squad_form(line)
+        # A label such as "A" or "?" has no such form, and must stand as a word of its own.
+        is_right = any(
+            form in reply if (form := _squad_form(label)) else label.strip() in line.split()
+            for label in labels
+        )
+        return "right" if is_right else "wrong"
+
+    def right_answers(self, labels: Sequence[str]) -> list[str]:
+        return ["right"]
+
+
+def _squad_form(text: str) -> str:
+    """Lower the case, and remove punctuation, articles and repeated spaces, as SQuAD does."""
+    words = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return " ".join(re.sub(r"\b(?:a|an|the)\b", " ", words).split())
+
+
+def _parts(text: str) -> list[str]:
+    parts = forms.BETWEEN_PARTS.split(_without_lead_in(text).strip("[]"))
+    return [part.strip() for part in parts if part.strip()]
+
+
 def _numbers(labels: Sequence[str]) -> list[str]:
     return list(filter(None, map(as_number, labels)))
 
@@ -124,4 +182,9 @@ def _says_more(line: str, right: list[str]) -> bool:
 
 
 # By `generation.match`.
-METRICS: dict[str, TextMetric] = {"text": SameText(), "number": SameNumber()}
+METRICS: dict[str, TextMetric] = {
+    "text": SameText(),
+    "number": SameNumber(),
+    "set": SameSet(),
+    "contains": ContainsLabel(),
+}

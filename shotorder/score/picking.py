@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from shotorder.score import forms as forms
+from shotorder.score import forms
 from shotorder.score.extraction import lines_of
 from shotorder.score.metrics import as_text, undecorated
 

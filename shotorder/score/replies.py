@@ -3,12 +3,13 @@
 import re
 import string
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from shotorder.data.dataset import Dataset
 from shotorder.data.rows import Item
 from shotorder.data.task_marking import ExactMatch, Marking
+from shotorder.data.templates import opening_of
 from shotorder.errors import InputError, first_line, registered
 from shotorder.hashing import sha256_text
 from shotorder.prompt.rubric import Choices, Rubric
@@ -100,7 +101,7 @@ class ReplyReader:
         text = without_thinking(reply)
         if text is None:
             return Answer(failure="cut-off")
-        if not text.strip():
+        if not (text := self._before_next_example(text, item)).strip():
             return Answer(failure="empty")
         if self._rubric and criterion:
             answer = self._grade(text, item, self._rubric, criterion)
@@ -175,9 +176,9 @@ class ReplyReader:
     def _free_text(self, text: str, item: Item) -> Answer | None:
         extract = self._settings.extract
         lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
-        if len(lines) != 1:
+        line = self._metric.one_line(lines)
+        if not line:
             return None
-        line = lines[0]
         if as_text(line) not in map(as_text, item.accepted):
             line = _after_cue(line, item)
         answer = self._metric.answer(line, item.accepted, isinstance(extract, Finder))
@@ -185,6 +186,23 @@ class ReplyReader:
             return None
         is_right = self._metric.is_right(answer, item.accepted)
         return Answer(answer_sha256=sha256_text(answer), correct=is_right)
+
+    def _before_next_example(self, text: str, item: Item) -> str:
+        """A model may go on to invent the next question, and to answer that too."""
+        asked = item.question.strip().partition("\n")[0]
+        for opening in self._openings:
+            for match in re.finditer(rf"\S\s*?\n({re.escape(opening)}.*)", text):
+                # The model may also repeat the question that it was asked.
+                if match[1].strip() != asked.strip():
+                    text = text[: match.start(1)]
+                    break
+        return text
+
+    @cached_property
+    def _openings(self) -> set[str]:
+        """The words with which each template opens a question."""
+        texts = (opening_of(template.source).strip() for template in self._dataset.templates)
+        return {text for text in texts if any(map(str.isalpha, text))}
 
     def _before_reason(self, text: str) -> str:
         """Examples that give a reason teach the model to give one in the same way."""

@@ -241,7 +241,9 @@ def _sources(study: StudyConfig) -> Iterator[str]:
     data, prompt = study.data, study.prompt
     if study.task:
         taken = _given(prompt, "template", "choices", "answer_separator", "example_separator")
-        taken += _given(prompt, "bare_question") + _given(data, "label", "quotes", "header")
+        taken += _given(prompt, "bare_question") + _given(
+            data, "label", "label_kind", "encoding", "quotes", "header"
+        )
         taken += _given(study.examples, "per_item") + _given(study.scoring, "harness_task")
         if taken:
             yield f"`task` supplies the rows and their text, so remove {', '.join(taken)}"

@@ -37,17 +37,15 @@ def _usable_pattern(pattern: str) -> str:
     return pattern
 
 
-def last_match(pattern: str, text: str) -> Any:
-    """The match object, or None."""
+def matches_of(pattern: str, text: str) -> list[Any]:
     try:
-        matches = list(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS))
+        return list(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS))
     except TimeoutError:
         # Calling the reply unreadable would make the result depend on the machine's speed.
         raise InputError(
             f"The regex {brief(pattern)} took over {limits.PATTERN_SECONDS} seconds on one reply. "
             "Simplify it; a repeat inside a repeat is the usual cause."
         ) from None
-    return matches[-1] if matches else None
 
 
 class Finder(Section):
@@ -56,12 +54,16 @@ class Finder(Section):
         | None
     ) = None
     path: str | None = Field(default=None, alias="json")
+    # Which of a regex's matches counts. Without it, matches that differ are unreadable.
+    take: Annotated[Literal["first", "last"], Keyword] | None = None
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         given = [way for way in (self.regex, self.path) if way is not None]
         if len(given) != 1 or not given[0]:
             raise ValueError("give one of `regex` and `json`")
+        if self.take and not self.regex:
+            raise ValueError("`take` chooses among the matches of a `regex`")
         return self
 
 

@@ -28,6 +28,7 @@ from shotorder.study.values import (
     distinct,
     id_alone,
     keyword,
+    known_encoding,
     row_id,
 )
 
@@ -109,7 +110,9 @@ class Data(Section):
     items: str | None = None
     id: str | None = None
     label: str | None = None
+    label_kind: Annotated[Literal["text", "mark", "from-0", "from-1"], Keyword] | None = None
     split: Split = Split()
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
     quotes: bool = True
     header: bool | None = None
     skip_unusable: bool | None = None

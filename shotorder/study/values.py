@@ -37,6 +37,14 @@ def _typed(value: Any) -> Any:
     return None if isinstance(value, Unset) else value
 
 
+def known_encoding(name: str) -> str:
+    try:
+        b"".decode(name), "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{brief(name)} is no text encoding; try cp1252 or latin-1") from None
+    return name
+
+
 def row_id(value: object) -> RowId:
     """One spelling for an id, whether it came from a CSV cell, a number or the study file."""
     if isinstance(value, float) and value.is_integer():
