@@ -152,7 +152,7 @@ CAUGHT_BY_THE_AUDIT = [
     ("plan.selection.Screen.take", plain, "text in self._taken", "False"),
     ("plan.selection.random", one_file, "candidates.walk", "candidates.walk[1:]"),
     ("plan.selection.random", one_file, "taken[start : start + shots]", "taken[:shots]"),
-    ("plan.selection.quotas", plain, "list(range(size)) * each", "[0] * size * each"),
+    ("plan.selection.quotas", plain, "list(range(size)) * per_class", "[0] * size * per_class"),
     ("plan.selection.balanced", plain, "candidates.walk", "reversed(candidates.walk)"),
     ("prompt.orders.expand", plain, "[forward[::-1]]", "[forward[1:] + forward[:1]]"),
     (
@@ -169,7 +169,7 @@ CAUGHT_BY_THE_AUDIT = [
         "order.permutation(given.shots)",
         "order.slots(given.shots)",
     ),
-    ("plan.factors.OrderFactor.arrange", per_item, "order.arranged(own)", "own"),
+    ("plan.factors.OrderFactor.arrange", per_item, "order.arranged(ids)", "ids"),
     (
         "prompt.orders.Order.slots",
         options,
@@ -179,17 +179,17 @@ CAUGHT_BY_THE_AUDIT = [
     (
         "plan.conditions.contrasts",
         plain,
-        "if each is not factor",
-        "if each.name not in (factor.name, 'set')",
+        "if other is not factor",
+        "if other.name not in (factor.name, 'set')",
     ),
     ("plan.draw.Draw.example", options, "key = style.template, ", "key = "),
     (
         "plan.planner._Planner._of_part",
         plain,
-        "in condition.examples]",
-        "in sorted(condition.examples)]",
+        "in condition.examples",
+        "in sorted(condition.examples)",
     ),
-    ("prompt.render.Renderer._text", plain, "in self.examples]", "in self.examples[::-1]]"),
+    ("prompt.render.Renderer._text", plain, "in self.examples", "in self.examples[::-1]"),
     ("prompt.render.Renderer._messages", chat, '"role": "assistant"', '"role": "user"'),
     (
         "prompt.render.Renderer._question",
@@ -207,8 +207,8 @@ CAUGHT_BY_THE_AUDIT = [
     (
         "prompt.render._arranged",
         swap,
-        "order.arranged([row[x] for x in columns])",
-        "[row[x] for x in columns]",
+        "order.arranged([row[column] for column in columns])",
+        "[row[column] for column in columns]",
     ),
     (
         "prompt.render.Renderer._question",
@@ -221,7 +221,7 @@ CAUGHT_BY_THE_AUDIT = [
     ("prompt.rubric.Rubric._choices", scale, "order.arranged(names) if order else names", "names"),
     ("prompt.encoding._started", chat, "tokenizer.missing_start(opening)", "[]"),
     ("prompt.tokenizer.ChatForm.written", chat, "self.lead + ", ""),
-    ("plan.experiment.Case.scores", plain, "math.fsum(each)", "each[0] - len(each)"),
+    ("plan.experiment.Case.scores", plain, "math.fsum(of_choice)", "of_choice[0] - len(of_choice)"),
     (
         "run.records.make_record",
         plain,
@@ -244,9 +244,9 @@ CAUGHT_BY_THE_AUDIT = [
     ),
     ("stats.inference.mcnemar", plain, "2 * bdtr", "bdtr"),
     ("stats.inference.tango_score", plain, "2 * loss_rate", "loss_rate"),
-    ("choose.halving.Halving.rounds", search, "-found[name][0]", "found[name][0]"),
+    ("choose.halving.Halving.rounds", search, "-merits[name][0]", "merits[name][0]"),
     ("choose.halving.Halving.rounds", search, " / (len(sizes) - turn)", " * 2"),
-    ("choose.space.TokenCounter.add", search, "each.tokens[:-1]", "each.tokens[:-9]"),
+    ("choose.space.TokenCounter.add", search, "candidate.tokens[:-1]", "candidate.tokens[:-9]"),
 ]
 # A wrongly compiled layout or a wrong rule replays as right.
 CAUGHT_BY_EXPECTATIONS = [

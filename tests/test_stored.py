@@ -90,7 +90,8 @@ def test_a_run_opens_audits_reports_replays_and_exports(stored, tmp_path, name):
     assert api.read_run(run).summary() == read_json(run / "summary.json") | {"format": FORMAT}
     assert api.read_run(run).table().num_rows >= read_json(run / "manifest.json")["records"]
     shotorder("run", run / "plan.json", "--out", tmp_path / "again", "--plan-only", *TRUST)
-    assert read_plan(tmp_path / "again" / "plan.json") == read_plan(run / "plan.json")
+    old, new = (read_plan(folder / "plan.json") for folder in (run, tmp_path / "again"))
+    assert new.comparable_with(old) == old.stored()
     condition = read_plan(run / "plan.json").conditions[-1].candidate
     shotorder("export", run, "--choose", condition, "--out", tmp_path / "prompt", *TRUST)
     assert stored_bytes(run) == before

@@ -50,7 +50,8 @@ def check_saved_prompts(
         for location, kept in sound_lines(folder, kind, name, log):
             item = kept.probe or kept.item
             recorded = probes if kept.probe else tally
-            if item is None or item not in recorded.predictions.get(kept.condition, ()):
+            is_both = kept.probe and kept.item not in (None, "")
+            if item is None or is_both or item not in recorded.predictions.get(kept.condition, ()):
                 log.add(location, "this is no record of the plan")
                 continue
             seen.add((kept.condition, bool(kept.probe), item))
