@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shotorder.backends.interface import Connection
 from shotorder.data.files import Access
 from shotorder.errors import InputError, suggest
@@ -14,8 +16,10 @@ from shotorder.run.opening import PinnedStudy, open_study, pinned
 from shotorder.run.options import Observer, Options
 from shotorder.run.study import run_study
 from shotorder.store.folder import RunFolder
-from shotorder.store.formats import Record, WrittenRecord
+from shotorder.store.formats import OPTIONAL_KEYS, Plan, Record, WrittenRecord
+from shotorder.store.parts import parts_of
 from shotorder.store.results import planned_records
+from shotorder.store.table import MISSING, Array
 from shotorder.study.load import study_of
 from shotorder.study.values import row_id
 
@@ -42,6 +46,11 @@ class Run:
     def summary(self) -> dict[str, Any]:
         return self._folder.summary().stored()
 
+    @property
+    def cautions(self) -> list[str]:
+        """What planning found that a reader of the results should know."""
+        return self._folder.plan().caution_sentences
+
     def _repr_html_(self) -> str:
         from shotorder.report.page import notebook_html
 
@@ -59,8 +68,8 @@ class Run:
             for condition in plan.conditions
             for example in condition.examples
         )
-        rows = []
-        for (position, _), record in planned_records(self._folder, plan):
+        rows, worth = [], _worth(self._folder, plan) if plan.criteria else {}
+        for (position, column), record in planned_records(self._folder, plan):
             condition = plan.conditions[position]
             row = {
                 "condition": condition.name,
@@ -73,19 +82,40 @@ class Run:
                 "examples": record.examples if has_numbers else list(map(str, record.examples)),
                 "gold": record.gold,
             }
-            rows += [row | outcome for outcome in _outcomes(record)]
+            for outcome in _outcomes(record):
+                if worth and outcome["prediction"] is not None:
+                    metric = worth[condition.judge, condition.criterion][
+                        column, outcome["prediction"]
+                    ]
+                    outcome["metric"] = None if np.isnan(metric) else float(metric)
+                rows.append(row | outcome)
         return pyarrow.Table.from_pylist(rows)
+
+
+def _worth(folder: RunFolder, plan: Plan) -> dict[tuple[str | None, str | None], Array]:
+    """For each part of a judge, (item, grade): how near that grade comes to people's."""
+    parts = {(part.judge, part.criterion): part for part, _ in parts_of(plan)}
+    labels = {key: np.full(len(plan.items), MISSING) for key in parts}
+    for (row, column), record in planned_records(folder, plan):
+        if record.gold is not None:
+            labels[plan.conditions[row].judge, plan.conditions[row].criterion][column] = record.gold
+    return {
+        key: part.worth(part.targets(plan, plan.items, labels[key]), len(part.values))
+        for key, part in parts.items()
+    }
 
 
 def _outcomes(record: Record) -> list[dict[str, Any]]:
     if isinstance(record, WrittenRecord):
+        left_out = {"reply_sha256", *OPTIONAL_KEYS}
         return [
-            {"repeat": n, **answer.model_dump(exclude={"reply_sha256"})}
+            {"repeat": n, **answer.model_dump(exclude=left_out), "metric": answer.credit}
             for n, answer in enumerate(record.answers)
         ]
     is_right = None if record.gold is None else record.prediction == record.gold
     columns = {"prediction", "scores", "near_tie", "score", "expected_score"}
-    return [{"correct": is_right, **record.model_dump(include=columns)}]
+    metric = None if is_right is None else float(is_right)
+    return [{"correct": is_right, "metric": metric, **record.model_dump(include=columns)}]
 
 
 class Study:
@@ -105,6 +135,10 @@ class Study:
     @property
     def conditions(self) -> list[str]:
         return [condition.name for condition in self._experiment.plan.conditions]
+
+    @property
+    def cautions(self) -> list[str]:
+        return self._experiment.plan.caution_sentences
 
     def examples(self, item: int | str, condition: str) -> list[Example]:
         """What the item is shown in that condition, in order."""

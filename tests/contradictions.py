@@ -8,9 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shotorder.stats.noise import may_be_noise
+
 NUMBER = r"[+-]?\d+(?:\.\d+)?"
 INTERVAL = rf"95% interval ({NUMBER}) to ({NUMBER})"
 CONFIRMATION = rf"(\S+) differs from (\S+) by ({NUMBER}) points \({INTERVAL}, p ([^)]+)\)"
+NO_SKILL = "No prompt does better than giving every item one answer"
 DENIES_ORDER = r"No effect of order|chance could explain|changes accuracy is uncertain|will do here"
 NOUNS = "item|condition|set|shot|order|other|contrast|reserved item|few-shot condition"
 
@@ -83,7 +86,9 @@ def order(page):
     pairs = [row for row in pairs if page.conditions[row["to"]].group]
     is_beyond = [float(row["range"]) > float(row["range by chance"]) for row in sets]
     if page.says(DENIES_ORDER):
-        if any(is_small(row["Holm p"]) for row in sets) or any(is_beyond):
+        # With noise, a finding goes by the overall test alone.
+        is_shown = any(is_small(row["Holm p"]) for row in sets) or any(is_beyond)
+        if is_shown and not may_be_noise(page.results):
             yield "no order effect, against a set"
         if any(is_small(row["Holm p"]) for row in pairs):
             yield "no order effect, against a contrast"
@@ -121,7 +126,8 @@ def zero_shot(page):
     if page.results.plan.confirmation or page.zero is None:
         return
     is_hurt, is_helped = page.says("examples hurt"), page.says("examples help")
-    if max(page.few) < page.zero and "zero" not in page.collapsed and not is_hurt:
+    has_skill = "zero" not in page.collapsed and not page.says(NO_SKILL)
+    if max(page.few) < page.zero and has_skill and not is_hurt:
         yield "examples that hurt go unmentioned"
     mean = np.mean(page.few)
     if (is_hurt and mean >= page.zero) or (is_helped and mean <= page.zero):
@@ -189,14 +195,17 @@ def main_result(page):
     """A wide gap that the page itself calls clear isn't put after a much narrower one."""
     spreads = {x["factor"]: x for x in page.rows("accuracy-spread")}
     sizes = {
-        name: float(x["standard deviation"]) for name, x in spreads.items() if is_small(x["p"])
+        name: float(x["corrected standard deviation"])
+        for name, x in spreads.items()
+        if is_small(x["p"])
     }
-    if page.says("examples help on") and page.collapsed.isdisjoint(page.conditions):
+    has_skill = page.collapsed.isdisjoint(page.conditions) and not page.says(NO_SKILL)
+    if page.says("examples help on") and has_skill:
         sizes["examples"] = 100 * (np.mean(page.few) - page.zero) / 2**0.5
     first = page.sentences[0]
     if first.startswith("Order matters") and max(sizes.values()) > sizes["example order"] + 0.11:
         yield "order leads, though another effect is larger"
-    if "prediction" in first and any(sizes.values()):
+    if "prediction" in first and any(sizes.values()) and not page.says("tests of order need"):
         yield "changed predictions lead, though an effect on accuracy is clear"
     if (found := page.says(r"The choice of ([a-z ]+) matters")) and found[1] not in sizes:
         yield "a factor matters, against its p"

@@ -153,6 +153,8 @@ class Bench:
 HELPFUL = {"name": "helpfulness", "requirement": "It helps.", "scale": {"min": 1, "max": 5}}
 POLITE = {"name": "polite", "requirement": "It is polite."}
 HOSTED = {"id": "mock", "hosted": True}
+# For a test that counts calls.
+ONCE = {"noise_control": False}
 
 
 def replies():

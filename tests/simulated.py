@@ -69,6 +69,8 @@ def _plan(rng):
         "generation": Generation(repeats=repeats) if repeats else None,
         "probes": [] if repeats else _pick(rng, [[], ["content-free"]]),
     }
+    if repeats:
+        changes["prompt"] = base.study.prompt.model_copy(update={"choices": None})
     study = base.study.model_copy(update=changes)
     names = "ABCDE"[: _pick(rng, [1, 1, 2] if "all" in orders else [1, 1, 2, 2, 3, 4, 5])]
     sets = [ExampleSet(name, [f"{name}{n}" for n in range(k)]) for name in names for k in shots]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import (
     HOSTED,
+    ONCE,
     ROOT,
     consistency_schema,
     open_page,
@@ -123,7 +124,7 @@ def test_what_the_input_cannot_support_is_null_with_a_reason(check):
     assert report["overfitting_signals"] is None and report["scale"] == {"min": 1, "max": 4}
     assert "--study" in report["unavailable"]["overfitting_signals"]
     assert "example_scores" in report["unavailable"]["primacy_effect_detected"]
-    assert "can't be told apart" in report["cautions"][0]
+    assert "own noise" in report["cautions"][0]
     assert check([x for x in table() if x["ordering_id"] == "o1"])["ordering_effects"] == []
 
 
@@ -251,7 +252,7 @@ def test_an_unusable_explanation_gets_one_retry(check, endpoint, reply):
 
 def test_explaining_a_run_shows_no_example_and_writes_outside_it(judge, endpoint):
     endpoint.answer = lambda _: f"{1 + len(endpoint.requests) % 2}\nMy reason."
-    out = judge.run(model=HOSTED)
+    out = judge.run(model=HOSTED, generation=ONCE)
     endpoint.answer, endpoint.requests = lambda _: causes(["A_forward"]), []
     flags = ["--explain", "--model", "mock", "--min-items", 3, "--private", f"{out}-private"]
     assert "(model-written)" in shotorder("check", out, *flags, code=1).stdout
@@ -264,7 +265,8 @@ def test_explaining_sends_the_runs_request_without_the_judges_form(judge, endpoi
     endpoint.answer = lambda _: f"{1 + len(endpoint.requests) % 2}\nMy reason."
     study = judge.study(model=HOSTED, prompt={"chat_options": {"enable_thinking": False}})
     request = "{top_k: 1, stop: ['}'], response_format: {type: text}}"
-    generation = f"{{temperature: null, limit_field: max_completion_tokens, request: {request}}}"
+    settings = "temperature: null, noise_control: false, limit_field: max_completion_tokens"
+    generation = f"{{{settings}, request: {request}}}"
     study.write_text(f"{study.read_text()}generation: {generation}")
     out = judge.new_out()
     shotorder("run", study, "--out", out, "--concurrency", 1)

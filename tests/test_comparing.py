@@ -26,6 +26,7 @@ from shotorder.store.results import read_parts
 
 REFERENCE = ROOT / "examples" / "reference-run"
 FORMAT_1 = ROOT / "tests" / "stored" / "format-1"
+CLASSES = "Answer billing, shipping or account."
 ROWS = tickets("items")[:12]
 ODD_NAMES = [
     r"=1+1 <b>$x^$ | *a* _b_ [c](d) `e` &amp;",
@@ -77,6 +78,7 @@ def hosted(bench, endpoint):
         study = {
             "name": "tickets",
             "model": {"id": model, "hosted": True},
+            "prompt": {"instruction": CLASSES},
             "generation": {"repairs": 0},
             "items": {"count": 12, "reserve": 0},
             "examples": {"sets": {"A": ids}, "shots": None},
@@ -98,10 +100,12 @@ def test_planted_accuracies_reach_every_form_of_the_table(bench, hosted, tmp_pat
         ["tickets", "mean", "37.5", "100.0"],
         ["", "worst", "25.0", "100.0"],
         ["", "best", "50.0", "100.0"],
+        ["", "constant answer", "41.7", "41.7"],
         ["", "flip rate, example order", "25.0", "0.0"],
         ["mail", "mean", "\N{EN DASH}", "50.0"],
         ["", "worst", "\N{EN DASH}", "25.0"],
         ["", "best", "\N{EN DASH}", "75.0"],
+        ["", "constant answer", "\N{EN DASH}", "41.7"],
         ["", "flip rate, example order", "\N{EN DASH}", "50.0"],
     ]
     assert r"tickets & mean & 37.5 & 100.0 \\" in (exported / "comparison.tex").read_text()
@@ -165,7 +169,7 @@ def test_a_run_gains_nothing_by_failing_in_its_worse_condition(hosted, tmp_path)
 
 
 def test_runs_of_one_cell_get_rows_of_their_own(hosted, tmp_path):
-    terse = {"name": "terse", "prompt": {"template": "{{ticket}}"}}
+    terse = {"name": "terse", "prompt": {"template": "{{ticket}}", "instruction": CLASSES}}
     runs = [hosted("a", 2), hosted("a", 4, **terse), hosted("b", 6, **terse), hosted("a", 8)]
     found, said = reported(tmp_path / "out", *runs, flags=["--export"])
     assert [(x["task"], x["model"], round(12 * x["mean"])) for x in found["runs"]] == [

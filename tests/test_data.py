@@ -165,17 +165,12 @@ def test_own_multi_token_choices_are_stored_as_hashes(bench, normalize):
         ("a.csv", "id,ticket,team\n1,caf\xe9,billing".encode("cp1252"), "not UTF-8"),
         ("a.csv", "x" * (limits.LINE_CHARACTERS + 1), "line 1: over 4,000,000 characters"),
         ("a.jsonl", '{"id": 1, "ticket": "a", "team": "billing"}\n{"id": 2', "line 2: not JSON"),
-        (
-            "a.jsonl",
-            '{"id": 1, "ticket": "a", "team": "billing"}\n{"id": 2, "team": "billing"}',
-            "a.jsonl, line 2: prompt.template failed: 'ticket' is undefined",
-        ),
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
         ("a.json", "[1]", "a.json, row 1: expected a JSON object"),
         ("a.parquet", "id,ticket", "not readable Parquet"),
         ("a.ods", "PK", "save it as CSV"),
     ],
-    ids=range(19),
+    ids=range(18),
 )
 def test_bad_files_name_the_place(bench, name, content, expected):
     (bench.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -9,11 +9,26 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from helpers import HELPFUL, HOSTED, POLITE, read_json, read_lines, reseal, shotorder, write_lines
+from helpers import (
+    HELPFUL,
+    HOSTED,
+    ONCE,
+    POLITE,
+    read_json,
+    read_lines,
+    reseal,
+    shotorder,
+    write_lines,
+)
 from mock_endpoint import HANG_UP, Response, completion, error, tokens_of
 
 KEY = "sk-test-0123456789abcdef"
-ONE_CONDITION = {"examples": {"sets": 1}, "orders": "forward", "zero_shot": False}
+ONE_CONDITION = {
+    "examples": {"sets": 1},
+    "orders": "forward",
+    "zero_shot": False,
+    "generation": ONCE,
+}
 
 
 def answers(out):
@@ -124,7 +139,9 @@ def test_resuming_asks_again_for_only_what_an_outage_took(judge, endpoint):
         len(endpoint.requests), both
     )
     criteria = {"criteria": [HELPFUL, POLITE], "calls": "all-in-one"}
-    study = judge.study(model=HOSTED, judge=criteria, generation={"repeats": 2}, **ONE_CONDITION)
+    study = judge.study(
+        model=HOSTED, judge=criteria, **ONE_CONDITION | {"generation": {"repeats": 2}}
+    )
     out = judge.new_out()
     shotorder("run", study, "--out", out, "--retries", 0, "--concurrency", 1, code=2)
     assert len(endpoint.requests) == 7 and len(answers(out)) == 8
@@ -136,7 +153,7 @@ def test_resuming_asks_again_for_only_what_an_outage_took(judge, endpoint):
 
 def test_a_total_outage_stops_early(judge, endpoint):
     endpoint.answer = lambda _: error(503, "Overloaded")
-    study, out = judge.study(model=HOSTED, items={"count": 20}), judge.new_out()
+    study, out = judge.study(model=HOSTED, items={"count": 20}, generation=ONCE), judge.new_out()
     said = shotorder("run", study, "--out", out, "--retries", 0, "--concurrency", 1, code=2).stderr
     assert "seems to be down" in said and "Overloaded" in said and len(endpoint.requests) == 5
 
@@ -159,7 +176,8 @@ GEMINI = [{"error": {"code": 400, "message": f"API key not valid: {KEY}"}}]
 def test_what_every_prompt_gets_is_a_set_up_error(judge, endpoint, monkeypatch, fault, expected):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     endpoint.answer = lambda _: fault
-    study = judge.study(model=HOSTED, generation={"request": {"top_k": 1}}, **ONE_CONDITION)
+    generation = ONCE | {"request": {"top_k": 1}}
+    study = judge.study(model=HOSTED, **ONE_CONDITION | {"generation": generation})
     out = judge.new_out()
     said = shotorder("run", study, "--out", out, "--concurrency", 1, "--retries", 0, code=2).stderr
     assert expected in said and KEY not in said and len(endpoint.requests) <= 3
@@ -203,8 +221,8 @@ def test_a_rejected_name_of_the_limit_is_switched_and_recorded(judge, endpoint):
     study, out = judge.study(model=HOSTED), judge.new_out()
     study.write_text(f"{study.read_text()}generation: {{temperature: null}}")
     shotorder("run", study, "--out", out, "--concurrency", 1)
-    assert [each["score"] for each in answers(out)] == [3] * 15
-    assert [x.get("max_completion_tokens") for x in endpoint.requests] == [None] + [128] * 15
+    assert [each["score"] for each in answers(out)] == [3] * 18
+    assert [x.get("max_completion_tokens") for x in endpoint.requests] == [None] + [128] * 18
     assert read_json(out / "manifest.json")["calls"]["limit_field"] == "max_completion_tokens"
     shotorder("audit", "--out", out, "--private", f"{out}-private")
 
@@ -221,7 +239,7 @@ def test_one_message_names_every_key_that_a_reasoning_model_rejects(judge, endpo
 
 def test_thinking_that_only_the_total_counts_is_counted(judge, endpoint):
     endpoint.answer = lambda _: completion("3", usage=(100, 1, 900))
-    out = judge.run(model=HOSTED, generation={"max_tokens": 1000}, **ONE_CONDITION)
+    out = judge.run(model=HOSTED, **ONE_CONDITION | {"generation": ONCE | {"max_tokens": 1000}})
     usage = read_json(out / "manifest.json")["calls"]["usage"]
     assert usage == {"prompt_tokens": 3 * 100, "completion_tokens": 3 * 800, "replies": 3}
 
@@ -271,9 +289,9 @@ def test_tokens_are_totalled_over_attempts_and_audited(judge, endpoint):
     shotorder("run", judge.study(model=HOSTED), "--out", out, "--retries", 0, code=2)
     said = shotorder("run", "--resume", "--out", out).stdout
     tokens = sum(tokens_of(x["messages"]) for x in endpoint.requests[:3] + endpoint.requests[4:])
-    assert f"15 replies: {tokens:,} in prompts, 15 written" in said
+    assert f"18 replies: {tokens:,} in prompts, 18 written" in said
     shotorder("report", out)
-    assert f"{tokens:,} in prompts and 15 written" in (out / "report.html").read_text()
+    assert f"{tokens:,} in prompts and 18 written" in (out / "report.html").read_text()
     manifest = read_json(out / "manifest.json")
     audit = ["--out", out, "--private", f"{out}-private"]
     assert manifest["calls"]["usage"]["prompt_tokens"] == tokens
@@ -323,7 +341,7 @@ def test_nothing_is_paid_for_twice_and_the_key_reaches_no_file(judge, endpoint, 
     revoked = Response(json.dumps({"error": {"message": f"Bad key {KEY}"}}), 401)
     endpoint.answer = lambda _: revoked if len(endpoint.requests) > 7 else f"3\nYour key: {KEY}"
     out = judge.new_out()
-    stopped = shotorder("run", judge.study(model=HOSTED), "--out", out, code=2)
+    stopped = shotorder("run", judge.study(model=HOSTED, generation=ONCE), "--out", out, code=2)
     assert "answers 401" in stopped.stderr and "--resume" in stopped.stderr
     paid = endpoint.requests[:7]
     endpoint.answer, endpoint.requests = lambda _: "3", []
@@ -371,8 +389,8 @@ def test_one_call_grades_all_criteria(judge, endpoint):
     first = ["helpfulness: 4"]
     endpoint.answer = lambda _: first.pop() if first else "**Helpfulness:** 4\nFine.\npolite: MET"
     out = judge.run(model=HOSTED, judge={"criteria": [HELPFUL, POLITE], "calls": "all-in-one"})
-    assert len(endpoint.requests) == 5 * 3 + 1
-    assert Counter(each["score"] for each in answers(out)) == {4: 15, 1: 15}
+    assert len(endpoint.requests) == 6 * 3 + 1
+    assert Counter(each["score"] for each in answers(out)) == {4: 18, 1: 18}
     shown = max((request["messages"][1]["content"] for request in endpoint.requests), key=len)
     assert "Grade:\nhelpfulness: 1\npolite: UNMET" in shown and "polite: MET" in shown
 

@@ -5,6 +5,7 @@ import runpy
 import shutil
 
 import pytest
+import yaml
 from helpers import ROOT, read_json, shotorder
 
 from shotorder.data.files import Access
@@ -28,7 +29,12 @@ def folder(public_data, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", RELEASED)
 def test_example_keeps_its_prompts_and_condition_names(name, folder):
-    plan = open_study(folder / f"{name}.yaml", Access(allow_task_code=True)).plan().plan
+    study = yaml.safe_load((path := folder / f"{name}.yaml").read_text())
+    # SFRES repeats some texts, which that release didn't group.
+    if name.startswith("sfres"):
+        study["data"]["group_repeats"] = False
+        path.write_text(yaml.safe_dump(study, sort_keys=False))
+    plan = open_study(path, Access(allow_task_code=True)).plan().plan
     text = "".join(each.name + each.prompts_sha256 for each in plan.conditions)
     assert sha256_text(text) == RELEASED[name]
 

@@ -7,19 +7,21 @@ import re
 import pytest
 from helpers import HELPFUL, HOSTED, ROOT, read_json, save_model, shotorder, tiny_model, write_lines
 
+from shotorder.study.schema import StudyConfig
+
 REFERENCE = ROOT / "tests" / "stored" / "format-1" / "reference"
 HOSTILE = "<script>alert(1)</script>"
 
 
-def planned_run(
-    bench, endpoint, is_right, count=30, reserve=30, sets="A", labels=("yes",), **changes
-):
+def planned_run(bench, endpoint, is_right, count=30, reserve=30, sets="A", labels=None, **changes):
     """A run in which `is_right(condition, n)` decides each answer, or gives its text.
 
     The scored items are numbered from 0, and the reserved ones after them.
     """
     write_lines(bench.folder / "pool.jsonl", [{"q": f"example {n}", "a": "yes"} for n in range(8)])
-    items = [{"q": f"item {n}", "a": labels[n % len(labels)]} for n in range(count + reserve)]
+    # By default no two items have the same label, so a constant answer scores little.
+    given = labels or [f"word {n}" for n in range(count + reserve)]
+    items = [{"q": f"item {n}", "a": given[n % len(given)]} for n in range(count + reserve)]
     write_lines(bench.folder / "items.jsonl", items)
     members = {name: list(range(4 * n, 4 * n + 4)) for n, name in enumerate(sets)}
     study = {
@@ -37,7 +39,8 @@ def planned_run(
         *shown, item = map(int, re.findall(r"\d+", messages[0]["content"]))
         number = (plan["items"] + plan["reserved"]).index(item)
         verdict = is_right(names[tuple(shown)], number)
-        return verdict if isinstance(verdict, str) else "yes" if verdict else "no"
+        right = "yes" if labels else given[item]
+        return verdict if isinstance(verdict, str) else right if verdict else "no"
 
     endpoint.answer = answer
     return bench.run(**study)
@@ -54,6 +57,12 @@ def first_sentence(out):
 def exported(out, table):
     with (out / "export" / f"{table}.csv").open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def exact_replies(monkeypatch):
+    """Take the mock for a model without noise, as a local one is."""
+    monkeypatch.setattr(StudyConfig, "replies_may_vary", False)
 
 
 def examples_hurt(condition, n):
@@ -109,7 +118,7 @@ def test_a_factors_row_agrees_with_the_contrast_of_the_same_two_conditions(bench
     assert level["interval of change low"] == contrast["95% interval low"]
 
 
-def test_chance_is_not_said_to_explain_a_set_that_shows_an_effect(bench, endpoint):
+def test_chance_is_not_said_to_explain_a_set_that_shows_an_effect(bench, endpoint, exact_replies):
     """Set A has 7 gains and no loss. Set B's 20 of each drown that in the test over both."""
     right = {"A_reverse": range(7), "B_forward": range(10, 30), "B_reverse": range(30, 50)}
     out = planned_run(
@@ -123,7 +132,9 @@ def test_chance_is_not_said_to_explain_a_set_that_shows_an_effect(bench, endpoin
     assert "set A alone shows an effect (Holm p = 0.031)" in text
 
 
-def test_chance_is_not_said_to_explain_a_contrast_that_shows_an_effect(bench, endpoint):
+def test_chance_is_not_said_to_explain_a_contrast_that_shows_an_effect(
+    bench, endpoint, exact_replies
+):
     """One order gains 8 items on forward and loses none. Two others drown that in the set."""
     right = {"A_forward": range(26), "A_latin-4": range(34)}
 
@@ -136,7 +147,7 @@ def test_chance_is_not_said_to_explain_a_contrast_that_shows_an_effect(bench, en
     assert "A_latin-4 alone differs from A_forward (p = 0.0078)" in text
 
 
-def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint):
+def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint, exact_replies):
     def is_right(condition, n):
         if n < 30:
             return (n < 16) == (condition == "A_reverse")

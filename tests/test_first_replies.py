@@ -52,7 +52,7 @@ def test_following_the_advice_asks_for_no_reply_twice(judge, endpoint):
     out, said = stopped(judge, **LARGE)
     [generation] = suggested(said)
     assert scores(judge.run("--reuse", out, generation=generation, **LARGE)) == {4}
-    assert sum(len(each["messages"]) == 2 for each in endpoint.requests) == 100
+    assert sum(len(each["messages"]) == 2 for each in endpoint.requests) == 100 + 20
 
 
 def test_each_criterion_gets_its_own_suggestion(judge, endpoint):
@@ -84,7 +84,7 @@ def test_resuming_goes_on_with_replies_that_only_a_repair_mends(judge, endpoint)
     out, said = stopped(judge, **LARGE)
     assert "No `extract`" in said
     shotorder("run", "--resume", "--out", out)
-    assert scores(out) == {4} and len(endpoint.requests) == 2 * 100
+    assert scores(out) == {4} and len(endpoint.requests) == 2 * (100 + 20)
     shotorder("audit", "--out", out, "--private", f"{out}-private")
 
 

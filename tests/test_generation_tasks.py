@@ -132,7 +132,7 @@ def test_gsm8k_is_marked_as_lm_eval_marks_it(bench, endpoint, public_data, name)
     assert read.count(True) >= 20 and read.count(False) >= 20
     invalid = {n for n in ours if theirs[name, n]["filtered_resps"] == ["[invalid]"]}
     assert {n for n in ours if ours[n]["failure"] == "unparseable"} == invalid
-    assert len(endpoint.requests) == 64
+    assert len(endpoint.requests) == 2 * 64
     study = read_json(out / "plan.json")["study"]
     assert (study["generation"]["filter"], study["generation"]["max_tokens"]) == (name, 256)
     assert study["examples"]["shots"] == [5]

@@ -157,10 +157,11 @@ def test_a_column_of_class_names_gives_the_answers_and_is_not_shown(bench):
     assert started.template == "Text: {{text}}\nLabel:"
 
 
-def test_no_answer_begins_another(bench):
+def test_an_answer_that_begins_another_is_scored_with_its_end(bench):
     rows = [{"text": f"Note {n}", "label": [1, 2, 10][n % 3]} for n in range(24)]
     started = Started(bench, write_lines(bench.folder / "a.jsonl", rows))
-    assert started.plan["choices"] == ["1.", "2.", "10."]
+    assert started.plan["choices"] == ["1", "2", "10"]
+    assert started.plan["layouts"][0]["ending"] == "\n"
 
 
 LAYOUTS = {
@@ -219,10 +220,10 @@ def test_worked_answers_give_a_chain_of_thought(bench, endpoint, column, ending,
 
     endpoint.answer = right_for_even_sizes
     where = ["--out", out, "--private", f"{out}-private"]
-    assert "Warning: The replies" not in shotorder("run", as_hosted(study), *where).output
+    assert "Caution: The replies" not in shotorder("run", as_hosted(study), *where).output
     shotorder("audit", *where)
     records = read_lines(out / "records.jsonl")
-    assert len(records) == 100 and len(endpoint.requests) == 100
+    assert len(records) == 100 and len(endpoint.requests) == 100 + 20
     assert all(x["answers"][0]["correct"] == (x["item"] % 2 == 0) for x in records)
     longest = max((request["messages"][-1]["content"] for request in endpoint.requests), key=len)
     assert sum(each in longest for each in list(worked.values())[:40]) == 4
@@ -238,7 +239,7 @@ def test_gsm8k_from_init_through_a_real_server(bench, public_data, real_server):
     as_hosted(study, **small, placements="turns", generation={"max_tokens": 96, "repairs": 0})
     where = ["--out", out, "--private", f"{out}-private"]
     shotorder("run", study, *where, "--endpoint", real_server)
-    assert "Parsed 2 saved replies" in shotorder("audit", *where).output
+    assert "Parsed 3 saved replies" in shotorder("audit", *where).output
     failures = [each["answers"][0]["failure"] for each in read_lines(out / "records.jsonl")]
     # So small a model can miss the form, but the server must never be at fault.
     assert len(failures) == 2 and set(failures) <= {None, "unparseable", "cut-off"}

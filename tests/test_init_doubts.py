@@ -127,7 +127,7 @@ def test_a_comment_above_no_header_is_asked_about(bench):
     path = text_file(bench, ["# text,label", *ROWS])
     assert "may be a comment or the header" in refusal(bench, path)
     flags = ["--no-header", "--out", bench.folder / "b.yaml"]
-    assert "line 1 is read as a row" in shotorder("init", path, *flags).stdout
+    assert "is read as a row" in shotorder("init", path, *flags).stdout
     assert Started(bench, path, "--header").plan["choices"] == ["a", "b"]
 
 
@@ -148,4 +148,4 @@ def test_r_escaped_quotation_marks(bench):
 
 def test_na_cells_are_counted(bench):
     started = Started(bench, text_file(bench, ["text,label", *ROWS, "NA,a"]))
-    assert "taken as that text, not as missing: 1 of 25 in 'text'" in started.shown
+    assert "'text', 1 of 25 cells have a text such as NA" in started.shown

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from helpers import read_lines, replies, shotorder, write_lines
+from helpers import read_json, read_lines, replies, shotorder, write_lines
 
 ASK = "Grade this from 1 to 5, in 2-3 sentences {# kindly #}.\n\n"
 ASK += '  Reply: %s\nAs {"why": "", "score": 0}'
@@ -26,7 +26,9 @@ def run(folder, endpoint, reply):
     (folder / "small.yaml").write_text(yaml.safe_dump(study | {"items": {"count": 1}}))
     where = ["--out", folder / "run", "--private", folder / "private"]
     said = shotorder("run", folder / "small.yaml", *where).output
-    assert said.count("Warning") == said.count("skip_unusable left out 1 of 60")
+    assert "Warning" not in said
+    cautions = read_json(folder / "run" / "plan.json").get("cautions", [])
+    assert [(x["kind"], x["count"], x["of"]) for x in cautions] in ([], [("skipped-rows", 1, 60)])
     shotorder("audit", *where)
     records = read_lines(folder / "run" / "records.jsonl")
     sent = sorted((request["messages"] for request in endpoint.requests), key=lambda x: len(str(x)))

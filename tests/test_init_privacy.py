@@ -168,5 +168,5 @@ def test_an_unrelated_column_with_a_text_for_each_class_is_neither_copied_nor_sh
         for n in range(90)
     ]
     study, _ = init(bench, rows)
-    assert study["prompt"]["choices"]["29"] == "29."
+    assert study["prompt"]["choices"]["29"] == "29"
     assert study["prompt"]["template"] == "Text: {{text}}\nLabel:"

@@ -9,7 +9,7 @@ from helpers import HELPFUL, HOSTED, ROOT, shotorder, tickets, write_lines
 
 from shotorder import limits
 
-NOT_SIZES = ("DEFAULT_MAX_TOKENS", "PATTERN_SECONDS")
+NOT_SIZES = ("DEFAULT_MAX_TOKENS", "PATTERN_SECONDS", "FORMULA_SECONDS")
 NAMES = [name for name in vars(limits) if name.isupper() and name not in NOT_SIZES]
 
 

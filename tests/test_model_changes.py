@@ -23,7 +23,7 @@ def test_the_run_stops_when_another_model_or_provider_answers(judge, endpoint, f
     assert len(endpoint.requests) == 8
     endpoint.answer = lambda _: completion("3", **{field: "first"})
     shotorder("run", "--resume", *flags)
-    assert [reply[field] for reply in saved_replies(out)] == ["first"] * 15
+    assert [reply[field] for reply in saved_replies(out)] == ["first"] * 18
 
 
 def test_reused_replies_must_be_of_the_model_that_answers_now(judge, endpoint):
@@ -45,7 +45,7 @@ def test_a_panel_of_two_models_that_one_answers_is_refused(judge, endpoint):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_drift_halfway_through_is_no_effect_of_order_or_set(bench, endpoint, seed):
-    items, calls = 30, 30 * 9
+    items, calls = 30, 30 * 10
     rows = [{"id": n, "ticket": f"Case {n}", "team": TEAMS[n % 3]} for n in range(100, 100 + items)]
     write_lines(bench.folder / "items.jsonl", rows)
     rng = random.Random(seed)
@@ -68,7 +68,7 @@ def test_a_drift_halfway_through_is_no_effect_of_order_or_set(bench, endpoint, s
 def test_each_item_is_asked_in_all_conditions_before_the_next(judge, endpoint):
     out = judge.run("--concurrency", 1, model=HOSTED, items={"count": 12})
     replies = saved_replies(out)
-    blocks = [replies[start : start + 5] for start in range(0, 60, 5)]
+    blocks = [replies[start : start + 6] for start in range(0, 72, 6)]
     assert all(len({reply["item"] for reply in block}) == 1 for block in blocks)
     assert len({block[0]["call"] for block in blocks}) > 2
 
@@ -91,4 +91,4 @@ def test_thinking_that_was_turned_off_stops_the_run(judge, endpoint, reply):
 
 def test_an_empty_thinking_block_is_no_thinking(judge, endpoint):
     endpoint.answer = lambda _: completion("<think>\n\n</think>\n\n3", reasoning_content="")
-    assert len(saved_replies(judge.run(model=HOSTED, prompt=NO_THINKING))) == 15
+    assert len(saved_replies(judge.run(model=HOSTED, prompt=NO_THINKING))) == 18

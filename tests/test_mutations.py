@@ -47,16 +47,20 @@ EXCEPTIONS = {
     ("plan.json", "study.name"): None,
     ("plan.json", "study.data.credit"): None,
     ("plan.json", "study.model.id"): None,
+    ("plan.json", "study.generation.temperature"): None,
     ("plan.json", "confirmation.earlier_uses"): None,
     ("plan.json", "search.held_back"): None,
     ("reuse.json", "folder"): None,
     ("records.jsonl", "scores"): "--rescore",
     ("probes.jsonl", "scores"): "--rescore",
     ("records.jsonl", "answers"): "--private",
+    ("distances.json", "distances"): "--private",
 }
 TINY = {"items": {"count": 2, "reserve": 0}, "examples": {"sets": 1, "shots": 2}}
 ACCESS = Access(allow_task_code=True)
-STORED = re.compile(r"(plan|manifest|summary|search|reuse|generated-\w+|run)\.json|\w+\.jsonl")
+STORED = re.compile(
+    r"(plan|manifest|summary|search|reuse|distances|generated-\w+|run)\.json|\w+\.jsonl"
+)
 # What a run may lack and a forger could add.
 ADDED = {"probes.jsonl": "records.jsonl", "generated-probes.json": "summary.json"}
 
@@ -135,6 +139,12 @@ def written_answers(bench, endpoint, **_):
     return ran(bench, verify=None, model=HOSTED, prompt={"choices": None}, scoring=None)
 
 
+def partial_credit(bench, endpoint, **_):
+    endpoint.answer = lambda messages: f"{TEAMS[len(str(messages)) % 3]} team"
+    changes = {"prompt": {"choices": None}, "generation": {"match": "f1"}}
+    return ran(bench, verify=None, model=HOSTED, scoring=None, **changes)
+
+
 def reused_scores(bench, **_):
     return ran(bench, reuse=ran(bench, orders="forward"))
 
@@ -167,7 +177,15 @@ def first_format(bench, **_):
 
 
 KINDS = [confirmed, probed, chat, per_item, task, likelihood_judge, half_precision]
-KINDS += [written_judge, written_answers, reused_scores, reused_replies, served, searched]
+KINDS += [
+    written_judge,
+    written_answers,
+    partial_credit,
+    reused_scores,
+    reused_replies,
+    served,
+    searched,
+]
 KINDS += [first_format]
 
 
@@ -235,7 +253,9 @@ def reported(run):
 
 def is_excepted(run, mutation):
     for (name, field), flag in EXCEPTIONS.items():
-        if Path(mutation.file).name == name and re.match(rf"{field}\b", mutation.field):
+        if Path(mutation.file).name == name and re.match(
+            rf"(items\..+\.)?{field}\b", mutation.field
+        ):
             return flag is None or not passes(run, flag)
     return False
 

@@ -8,6 +8,7 @@ import pytest
 from helpers import (
     HELPFUL,
     HOSTED,
+    ONCE,
     ROOT,
     SMOL,
     TEAMS,
@@ -78,7 +79,7 @@ def test_a_judge_prompt_reaches_the_endpoint_byte_for_byte(judge, endpoint):
     bad = [("user", "Response: Bad"), ("assistant", '{"why": "1. No", "score": 1}')]
     expected = [
         [("system", SYSTEM), *examples, ("user", f"Response: New {n}")]
-        for examples in ([], good + bad, bad + good)
+        for examples in ([], good + bad, good + bad, bad + good)
         for n in range(1, 6)
     ]
     assert sorted(sent(endpoint)) == sorted(expected)
@@ -94,7 +95,7 @@ def test_a_real_server_gets_the_prompt_and_the_request(judge, real_server):
     # The model would never give this grade unless the schema reached the server.
     schema = {"type": "object", "properties": {"score": {"const": 2}}, "required": ["score"]}
     form = {"type": "json_schema", "json_schema": {"schema": schema}}
-    generation = {"extract": {"json": "score"}, "request": {"response_format": form}}
+    generation = ONCE | {"extract": {"json": "score"}, "request": {"response_format": form}}
     study = own_judge(judge, model=HOSTED | {"id": SMOL}, generation=generation)
     out = judge.run("--endpoint", real_server, **study | {"items": {"count": 2}})
     assert [each["score"] for each in answers(out)] == [2] * 6
@@ -140,7 +141,7 @@ def test_one_reply_grades_each_criterion_in_the_datas_own_words(judge, endpoint)
         generation=None,
     )
     out = judge.run(**study)
-    assert len(endpoint.requests) == 15
+    assert len(endpoint.requests) == 15 + 5
     assert ("assistant", "quality: 5\ntone: kind\nok: true") in chain(*sent(endpoint))
     scores = {
         (each["condition"].split("/")[0], each["answers"][0]["score"])
@@ -159,7 +160,7 @@ def test_the_rubric_goes_only_where_it_is_asked_for(judge, endpoint):
     assert [("user", text)] in sent(endpoint)
 
 
-@pytest.mark.parametrize(("repairs", "calls", "score"), [(None, 33, 4), (0, 30, None)])
+@pytest.mark.parametrize(("repairs", "calls", "score"), [(None, 44, 4), (0, 40, None)])
 def test_a_repair_is_counted_and_can_be_turned_off(judge, endpoint, repairs, calls, score):
     def answer(messages):
         if "can't be read" in messages[-1]["content"]:

@@ -142,12 +142,12 @@ CAUGHT_BY_THE_AUDIT = [
     (
         "plan.items.Sides.choose",
         plain,
-        "ordered[count : count +",
-        "ordered[count - 1 : count - 1 +",
+        "rest[: wanted.reserve]",
+        "rest[1 : wanted.reserve + 1]",
     ),
-    ("plan.items.Sides.choose", plain, "wanted.seed", "0"),
+    ("plan.items.Sides._units_in_order", plain, "wanted.seed", "0"),
     ("plan.items.in_hash_order", plain, "rows.ids[index]", "index"),
-    ("plan.items._stratified", one_file, "+ 0.5", "+ 1.5"),
+    ("plan.items.Sides._items_share", one_file, "+ 0.5", "+ 1.5"),
     ("plan.selection.Screen.take", plain, "text in self._item_texts", "False"),
     ("plan.selection.Screen.take", plain, "text in self._taken", "False"),
     ("plan.selection.random", one_file, "candidates.walk", "candidates.walk[1:]"),
@@ -169,11 +169,11 @@ CAUGHT_BY_THE_AUDIT = [
         "order.permutation(given.shots)",
         "order.slots(given.shots)",
     ),
-    ("plan.factors.OrderFactor.arrange", per_item, "order.arranged(ids)", "ids"),
+    ("plan.factors.OrderFactor.arrange", per_item, "order.arranged(ids, item)", "ids"),
     (
         "prompt.orders.Order.slots",
         options,
-        "list(map(self.permutation(length).index, range(length)))",
+        "list(map(self.permutation(length, item).index, range(length)))",
         "list(self.permutation(length))",
     ),
     (
@@ -207,7 +207,7 @@ CAUGHT_BY_THE_AUDIT = [
     (
         "prompt.render._arranged",
         swap,
-        "order.arranged([row[column] for column in columns])",
+        "order.arranged([row[column] for column in columns], item)",
         "[row[column] for column in columns]",
     ),
     (
@@ -233,9 +233,9 @@ CAUGHT_BY_THE_AUDIT = [
         "score.replies.ReplyReader._choice",
         written,
         "position == item.gold)",
-        "position != item.gold)",
+        "position in (0, item.gold))",
     ),
-    ("stats.summary.paired_counts", plain, "gains, losses = (", "losses, gains = ("),
+    ("stats.summary.paired_counts", plain, "gains, losses = int", "losses, gains = int"),
     (
         "stats.summary._condition_counts",
         plain,

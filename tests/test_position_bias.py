@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from shotorder.stats.positions import Arrangements, any_lean, averaged, by_position, recall_sd
+from shotorder.stats.positions import Arrangements, averaged, by_position, lean_p, recall_sd
 
 
 def rotations(counts):
@@ -24,7 +24,8 @@ def test_a_model_that_always_takes_the_first_option():
     assert [(x.share, x.fair_share, x.accuracy) for x in found] == [(1, 0.25, 1)] + [
         (0, 0.25, 0)
     ] * 3
-    assert recall_sd(found) == pytest.approx(3**0.5 / 4) and any_lean(found) < 1e-6
+    assert recall_sd(found) == pytest.approx(3**0.5 / 4)
+    assert lean_p([Arrangements(places, places.argmin(2))]) == 1 / 2_000
 
 
 def test_an_arrangement_that_a_short_row_meets_twice_counts_once():
@@ -39,7 +40,7 @@ def test_a_favourite_option_is_no_lean_even_if_it_never_leaves_the_ends():
     places = np.array([[[0, 1, 2, 3]] * 50, [[3, 2, 1, 0]] * 50])
     found = positions(places, np.zeros((2, 50), int), np.zeros(50, int))
     assert [(x.share, x.accuracy) for x in found] == [(0.5, 1), (0, None), (0, None), (0.5, 1)]
-    assert any_lean(found) == 1
+    assert lean_p([Arrangements(places, np.zeros((2, 50), int))]) == 1
 
 
 def simulated(rng, places, lean):
@@ -55,13 +56,13 @@ def lean_rates(rng, options, items, lean, samples):
 
     def measured(places):
         scores, gold = simulated(rng, places, lean)
-        return positions(places, scores.argmax(-1), gold)
+        return positions(places, scores.argmax(-1), gold), Arrangements(places, scores.argmax(-1))
 
-    truth, places = measured(rotations([options] * 40_000)), rotations([options] * items)
+    truth, places = measured(rotations([options] * 40_000))[0], rotations([options] * items)
     leans, accuracies, real = [], [], []
     for _ in range(samples):
-        found = measured(places)
-        real.append(any_lean(found) < 0.05)
+        found, arranged = measured(places)
+        real.append(lean_p([arranged]) < 0.05)
         for each, true in zip(found, truth, strict=True):
             leans.append(each.lean.interval[0] <= true.lean.delta <= each.lean.interval[1])
             low, high = each.accuracy_interval
@@ -70,7 +71,8 @@ def lean_rates(rng, options, items, lean, samples):
 
 
 @pytest.mark.parametrize("options", [2, 4])
-def test_intervals_cover_and_no_lean_is_seldom_called_real(options):
+def test_intervals_cover_and_no_lean_is_seldom_called_real(options, monkeypatch):
+    monkeypatch.setattr("shotorder.stats.positions._DRAWS", 199)
     rng = np.random.default_rng(0)
     *coverage, real = lean_rates(rng, options, items=64, lean=0, samples=400)
     assert min(coverage) >= 0.93 and real <= 0.06

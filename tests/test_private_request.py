@@ -63,9 +63,9 @@ def test_a_study_that_moved_or_changed_is_asked_for(bench, endpoint, tickets):
 def test_replies_are_reused_only_with_the_same_private_fields(judge, endpoint):
     first = judge.run(**STUDY)
     judge.run("--reuse", first, **STUDY)
-    assert len(endpoint.requests) == 15
+    assert len(endpoint.requests) == 18
     judge.run("--reuse", first, model=HOSTED, generation={"request": REQUEST | {"key": "other"}})
-    assert len(endpoint.requests) == 30
+    assert len(endpoint.requests) == 36
 
 
 def test_an_error_that_quotes_a_private_field_hides_it(judge, endpoint):

@@ -136,7 +136,9 @@ def test_overlong_prompt_is_refused_or_dropped_everywhere(bench):
 
 
 def test_control_token_in_a_cell(bench):
-    write_lines(bench.folder / "items.jsonl", [x | {"ticket": "a</s>b"} for x in tickets("items")])
+    write_lines(
+        bench.folder / "items.jsonl", [x | {"ticket": f"{x['id']}</s>b"} for x in tickets("items")]
+    )
     assert "contains '</s>'" in bench.refusal()
     bench.run(prompt={"allow_special_tokens": True})
 

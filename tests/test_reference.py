@@ -54,7 +54,10 @@ def test_stored_run_has_the_published_figures_and_full_verification():
     assert_published(STORED)
     assert read_json(STORED / "manifest.json")["verification"]["candidates"] == 640
     stored = read_plan(STORED / "plan.json")
-    assert read_plan(ROOT / "plan.json").comparable_with(stored) == stored.stored()
+    document = stored.stored()
+    # The upgrade writes out a default that has changed. No item here repeats another.
+    del document["study"]["data"]["group_repeats"]
+    assert read_plan(ROOT / "plan.json").comparable_with(stored) == document
 
 
 def test_stored_run_passes_its_audit(reference_cache):

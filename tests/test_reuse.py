@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     HOSTED,
+    ONCE,
     predictions,
     read_json,
     read_lines,
@@ -78,7 +79,8 @@ def hosted(judge, endpoint):
 
     def run(*flags, **changes):
         before = len(endpoint.requests)
-        out = judge.run(*flags, **{"model": HOSTED, "generation": {}} | ONE_SET | changes)
+        changes["generation"] = ONCE | changes.get("generation", {})
+        out = judge.run(*flags, **{"model": HOSTED} | ONE_SET | changes)
         return out, len(endpoint.requests) - before
 
     return run
@@ -200,7 +202,7 @@ def test_changing_extract_makes_no_call_and_needs_no_server(hosted, endpoint):
 
 def test_a_run_whose_replies_were_unreadable_is_read_again(judge, hosted, endpoint):
     endpoint.answer = lambda messages: '{"grade": 4}'
-    failed, wrong = judge.new_out(), {"extract": {"json": "mark"}, "repairs": 0}
+    failed, wrong = judge.new_out(), ONCE | {"extract": {"json": "mark"}, "repairs": 0}
     study = judge.study(model=HOSTED, generation=wrong, **ONE_SET)
     shotorder("run", study, "--out", failed, "--concurrency", 1, code=2)
     paid = len(endpoint.requests)
@@ -255,7 +257,7 @@ def test_repeats_and_identical_prompts_never_share_a_reply(bench, endpoint):
     out = run("--reuse", run(items=2, repeats=1), items=3, repeats=2)
     answers = [y["answer_sha256"] for x in read_lines(out / "records.jsonl") for y in x["answers"]]
     assert len(set(answers)) == len(answers) == len(endpoint.requests) == 12
-    assert len(reused(out)) == 4
+    assert len(reused(out)) == 4 + 2
     origin = {key: reused(out)[0][key] for key in ("from_call", "from_item")}
     edit_lines(out / "reused.jsonl", lambda lines: lines[1].update(origin))
     reseal(out)
@@ -293,7 +295,7 @@ def test_replies_that_were_changed_or_moved_are_refused(judge, hosted):
 def test_a_run_that_reuses_replies_resumes(judge, hosted, endpoint, monkeypatch):
     (pilot, _), out = hosted(), judge.new_out()
     interrupt(monkeypatch, ReplyLog, "save", 2)
-    study = judge.study(model=HOSTED, generation={}, **ONE_SET | {"items": {"count": 4}})
+    study = judge.study(model=HOSTED, generation=ONCE, **ONE_SET | {"items": {"count": 4}})
     shotorder("run", study, "--out", out, "--reuse", pilot, code=130)
     shotorder("run", "--resume", "--out", out)
     assert (len(endpoint.requests), len(reused(out))) == (8, 6)
@@ -310,5 +312,5 @@ def test_a_local_models_reply_depends_on_its_stops_and_on_a_seed_that_is_used(be
 
     (greedy, _), (sampled, made) = run(), run(temperature=1)
     assert run("--reuse", greedy, seed=1)[1] == run("--reuse", sampled, temperature=1)[1] == 0
-    assert run("--reuse", sampled, temperature=1, seed=1)[1] == made == 8
-    assert run("--reuse", greedy, extract={"regex": "(billing)"})[1] == made
+    assert run("--reuse", sampled, temperature=1, seed=1)[1] == made == 8 + 4
+    assert run("--reuse", greedy, extract={"regex": "(billing)"})[1] == 8

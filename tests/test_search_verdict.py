@@ -118,7 +118,7 @@ def test_every_repeat_counts_in_the_test(wide, endpoint):
 
     planted(wide, endpoint, study, lambda right, _: wrong(right), of_best)
     said = findings(wide.search("--budget", "60%", "--concurrency", 1, **study))
-    assert "it scores 50.0%" in said and "count as wrong (20 in A_" in said
+    assert " scores 50.0%," in said and "count as wrong (20 in A_" in said
 
 
 @pytest.mark.slow
@@ -137,7 +137,7 @@ def test_a_judge_is_set_against_one_grade_for_all_on_its_labelled_items(judge, e
     out = judge.search("--budget", "90%", **study, items={"count": 20, "reserve": 40})
     given = [grades[n % 5] for n in read_json(out / "plan.json")["reserved"] if grades[n % 5]]
     constant = 1 - sum(abs(each - 4) for each in given) / 4 / len(given)
-    assert f"the same answer could score {constant:.1%}" in findings(out)
+    assert f"constant answer scores {constant:.1%}" in findings(out)
     assert f"leaves out {40 - len(given)} reserved items" in findings(out)
     assert "count as wrong" not in findings(out)
 

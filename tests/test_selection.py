@@ -263,7 +263,7 @@ def test_items_follow_hash_order(bench):
 )
 def test_every_order_is_a_permutation_of_a_list_of_any_length(design, longest, length):
     entries = [f"entry {n}" for n in range(length)]
-    for order in orders.distinct_orders([design], longest, seed=0):
+    for order in orders.distinct_orders([design], longest, seed=0, is_per_item=False):
         arranged = order.arranged(entries)
         assert sorted(arranged) == entries
         assert [arranged[slot] for slot in order.slots(length)] == entries

@@ -230,4 +230,6 @@ def test_an_audit_rescores_only_through_a_server_that_it_is_given(bench, vllm, m
 def test_a_noisy_judge_is_not_called_exact(judge, vllm):
     vllm.to_logprobs = with_noise(1)
     out = judge.run(*vllm.flags, "--verify", "none")
-    assert read_json(out / "analysis.json")["unavailable"]["noise"] == "No prompt was repeated."
+    assert (
+        read_json(out / "analysis.json")["unavailable"]["noise"] == "Not every prompt was repeated."
+    )

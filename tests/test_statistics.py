@@ -63,7 +63,7 @@ def test_sign_flip_of_two_orders_is_mcnemar(rng):
 def test_items_needed_gives_the_stated_power():
     spread = np.std([1] * 12 + [-1] * 4 + [0] * 48)
     expected = power.NormalIndPower().solve_power(0.05 / spread, alpha=0.05, power=0.8, ratio=0)
-    assert inference.items_needed(12, 4, 64, 0.05) == np.ceil(expected)
+    assert inference.items_needed(spread**2, 0.05) == np.ceil(expected)
 
 
 @pytest.mark.parametrize(("gains", "losses"), [(11, 0), (6, 1), (3, 9), (0, 0)])

@@ -1,6 +1,7 @@
 """Runs that each released format wrote. They are never written again, and must always open."""
 
 import json
+import re
 import shlex
 import shutil
 from unittest.mock import ANY
@@ -67,6 +68,16 @@ def corrected(analysis):
             each["variance"] = min(each["variance"], 0.25)
             each["interval"] = [min(end, 0.25) for end in each["interval"]]
             each["share"] = each["variance"] / total if total else None
+    # An ensemble was counted once for each of its orders.
+    if ensemble := analysis.get("remedies", {}).get("ensemble"):
+        ensemble |= {"conditions": len(analysis["ensemble"]), "collapsed_conditions": ANY}
+        ensemble["collapse"] = ANY
+    # Each position was tested alone, and a search could recommend a prompt with no skill.
+    if lean := analysis.get("position_bias", {}).get("option_order"):
+        lean["p"] = ANY
+    search = analysis.get("search", {})
+    if "ship" in search:
+        search["best"] = search.pop("ship")
     for key in {"findings", "unavailable"} & analysis.keys():
         analysis[key] = dict.fromkeys(analysis[key], ANY)
     return analysis | {"format": FORMAT}
@@ -206,13 +217,20 @@ def test_an_interrupted_hosted_run_continues_with_no_call_repeated(stored, endpo
     assert then and then <= now and len(endpoint.requests) == len(now - then)
 
 
+def as_free_text(run):
+    """Its prompts don't name every class, so a new study with those choices would be refused."""
+    study = run.with_suffix(".yaml")
+    study.write_text(re.sub(r".*choices:.*\n", "", study.read_text()))
+    return study
+
+
 def test_replies_with_no_hash_of_their_request_serve_no_other_plan(stored, endpoint, tmp_path):
     endpoint.answer = lambda _: "billing"
     run = stored("format-1/interrupted-written")
-    study = run.with_suffix(".yaml")
+    study = as_free_text(run)
     study.write_text(study.read_text().replace("Team:", "Desk:"))
     shotorder("run", study, "--out", tmp_path / "other", "--reuse", run)
-    assert len(endpoint.requests) == 9
+    assert len(endpoint.requests) == 9 + 3
 
 
 def test_a_search_whose_test_was_interrupted_continues_with_no_call(stored, endpoint):
@@ -234,9 +252,13 @@ def test_an_export_renders_and_predicts_as_it_did(name):
     assert prompt.predict(scores, row) == expected["predict"]
 
 
-def test_replies_are_reused_by_a_study_file_with_no_call(stored, endpoint, tmp_path):
+def test_replies_are_reused_by_a_study_file_with_no_call(stored, endpoint, tmp_path, monkeypatch):
     run = stored("format-2/written")
-    shotorder("run", run.with_suffix(".yaml"), "--out", tmp_path / "again", "--reuse", run)
+    study = run.with_suffix(".yaml")
+    # Only its examples name the classes, and they leave one out.
+    assert "never names" in shotorder("run", study, "--out", tmp_path / "no", code=2).stderr
+    monkeypatch.setattr("shotorder.plan.planner.refuse_unknown_classes", lambda *_: None)
+    shotorder("run", study, "--out", tmp_path / "again", "--reuse", run)
     shotorder("audit", tmp_path / "again")
     assert predictions(tmp_path / "again") == predictions(run)
     assert not endpoint.requests

@@ -3,6 +3,7 @@
 import pytest
 from helpers import (
     HOSTED,
+    ONCE,
     SMOL,
     read_json,
     read_lines,
@@ -22,7 +23,7 @@ def long_study(judge, text, **changes):
     """Six examples and three items, each of which shows `text`."""
     rows = [{"id": n, "reply": f"{n}. {text}", "helpfulness": 1 + n % 5} for n in range(20)]
     write_lines(judge.folder / "replies.jsonl", rows)
-    return {"model": HOSTED, "examples": {"sets": 1, "shots": 6}} | changes
+    return {"model": HOSTED, "examples": {"sets": 1, "shots": 6}, "generation": ONCE} | changes
 
 
 @pytest.mark.parametrize("placement", [None, "turns"])
@@ -70,7 +71,7 @@ def long_tickets(bench, repeats):
 
 @pytest.mark.parametrize(
     ("repeats", "count", "doubtful"),
-    [(20, None, 16), (20, lambda _: 10, 16), (20, tokens_of, None), (1, None, None)],
+    [(20, None, 20), (20, lambda _: 10, 20), (20, tokens_of, None), (1, None, None)],
     ids=["no usage", "constant usage", "true usage", "short prompts"],
 )
 def test_a_long_prompt_is_not_called_stable_unless_it_was_read_whole(

@@ -42,7 +42,7 @@ def planned(bench, **changes):
 
 
 def warnings_in(said):
-    return [line for line in said.splitlines() if line.startswith("Warning: ")]
+    return [line for line in said.splitlines() if line.startswith(("Warning: ", "Caution: "))]
 
 
 def test_stray_quotation_marks_swallow_no_rows(bench):
@@ -85,7 +85,7 @@ def test_a_template_can_read_a_list_in_a_cell(bench):
     write_lines(bench.folder / "a.jsonl", rows)
     data = {"pool": "a.jsonl", "items": "a.jsonl"}
     said, _ = planned(bench, data=data, prompt={"template": "{{tags[1]}} {{ticket}}:"})
-    assert "Cells spell a list" in said
+    assert "cells spell a list" in said
     out = bench.run(data=data, prompt={"template": "{{(tags | listed)[1]}}:"}, **QUICK)
     assert all(text.endswith(f"no. {item}:") for (_, item), text in prompts_of(out).items())
 
@@ -150,27 +150,22 @@ def test_clean_data_gets_no_warning(bench):
 
 
 @pytest.mark.parametrize(
-    ("cells", "warning", "shown"),
+    ("cells", "caution", "shown"),
     [
-        (
-            [f" text {n}" for n in range(6)],
-            "begin with a space, which stays in the prompt: 6",
-            " text 0",
-        ),
-        (["", *"abcde"], "empty, so the prompt shows nothing in their place: 1 of", ""),
-        ([float("nan"), *"abcde"], "empty, so the prompt shows nothing in their place: 1 of", ""),
-        (["a", "a", "A ", *"bcd"], "2 of the 6 items repeat another one's text", "a"),
+        ([f" text {n}" for n in range(6)], ("padded-cells", 6), " text 0"),
+        (["", *"abcde"], ("empty-cells", 1), ""),
+        ([float("nan"), *"abcde"], ("empty-cells", 1), ""),
+        (["a", "a", "A ", *"bcd"], ("grouped-items", 4), "a"),
     ],
     ids=["spaces", "empty", "nan", "repeats"],
 )
-def test_doubtful_cells_stay_as_typed_with_one_warning(bench, cells, warning, shown):
+def test_doubtful_cells_stay_as_typed_with_one_caution(bench, cells, caution, shown):
     rows = [{"id": n, "ticket": cell, "team": TEAMS[n % 3]} for n, cell in enumerate(cells)]
     write_lines(bench.folder / "items.jsonl", rows)
     out = bench.new_out()
     study = bench.study(items=None, **QUICK)
-    said = shotorder("run", study, "--out", out, "--private", f"{out}-private").output
-    (only,) = warnings_in(said)
-    assert warning in only
+    shotorder("run", study, "--out", out, "--private", f"{out}-private")
+    assert [(x["kind"], x["count"]) for x in read_json(out / "plan.json")["cautions"]] == [caution]
     assert prompts_of(out)["zero", 0] == f"Ticket: {shown}\nTeam:"
 
 
@@ -189,7 +184,8 @@ def test_choices_that_contradict_a_parquet_files_class_names(bench):
     swapped = "calls the label 0 'billing', but prompt.choices answers it with 'account'"
     assert swapped in bench.refusal(data=data, prompt={"choices": TEAMS[::-1]})
     meant = {"choices": dict(enumerate(TEAMS[::-1]))}
-    assert swapped in planned(bench, data=data, prompt=meant)[0]
+    assert swapped in bench.refusal(data=data, prompt=meant)
+    assert warnings_in(planned(bench, data=data | {"label_kind": "text"}, prompt=meant)[0]) == []
     save_with_class_names(bench.folder / "pool.parquet", tickets("pool"), TEAMS[::-1])
     assert "Save both with the same numbers" in bench.refusal(data=data)
 

@@ -195,7 +195,8 @@ def test_a_fair_judges_winner_survives_the_swap(judge, endpoint, others):
 
 def test_a_judge_by_likelihood_takes_every_factor(judge):
     words = {"verdicts": ["MET", "UNMET"], "plain": ["yes", "no"]}
-    vary = {"swap": ["a", "b"], "option_order": "reverse", "choices": words}
+    swap = {"columns": ["a", "b"], "answers": ["MET", "UNMET"]}
+    vary = {"swap": swap, "option_order": "reverse", "choices": words}
     out = judge.run(**pairs(judge, ["MET", "UNMET"]), vary=vary, scoring={"verify": "all"})
     item = read_json(out / "plan.json")["items"][0]
     plain, swapped = (

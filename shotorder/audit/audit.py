@@ -167,7 +167,7 @@ class _Audit:
             "scores.",
         ]
         probes = self._check_probes(prompts)
-        check_summary(folder.summary(), prompts, due, tally, log)
+        check_summary(folder.summary(), plan, prompts, due, tally, log)
         if not log.count:
             check_contrasts(folder, plan, tally, log)
         if plan.search:
@@ -180,6 +180,8 @@ class _Audit:
             log.notes.append(f"The prompts in {self.private} are the plan's.")
         if written:
             written.finish(manifest)
+            if plan.has_distances and not log.count:
+                replay.check_distances(folder, written.reply if self.private else None, log)
             if self.private and ((self.private / REQUESTS).exists() or not folder.is_old):
                 check_saved_requests(self.private, log)
         return tally

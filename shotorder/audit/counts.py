@@ -1,8 +1,9 @@
 """Count the summary again from the records, and compute each contrast's p and intervals."""
 
 import math
+from collections import defaultdict
 from functools import cache
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Any
 
 from shotorder.audit.log import AuditLog
@@ -19,7 +20,12 @@ _TOLERANCE = 1e-7
 
 
 def check_summary(
-    summary: Summary, prompts: Prompts, due: dict[str, list[RowId]], tally: Tally, log: AuditLog
+    summary: Summary,
+    stored_plan: Plan,
+    prompts: Prompts,
+    due: dict[str, list[RowId]],
+    tally: Tally,
+    log: AuditLog,
 ) -> None:
     """Compare each condition's and contrast's counts in `summary` with `tally`."""
     plan, study, right = prompts.plan, prompts.plan.study, tally.right
@@ -39,11 +45,15 @@ def check_summary(
         grades = plan.grades(prompts.conditions[name])
         choices, marks = list(tally.predictions[name].values()), list(right[name].values())
         width = len(grades.values) if grades else widest[id(items)]
+        positions = tally.positions[name] if study.generation else choices
+        # Earlier releases didn't count written answers by their choice.
+        if not (width or stored_plan.is_upgraded or study.is_free_text):
+            width = max(len(study.prompt.answers or ()), tally.widest + 1)
         counted = {
             "n": len(choices) - choices.count(None),
-            "correct": sum(marks),
-            "accuracy": sum(marks) / len(marks) if marks else None,
-            "predicted": [choices.count(choice) for choice in range(width)],
+            "correct": marks.count(1),
+            "accuracy": math.fsum(marks) / len(marks) if marks else None,
+            "predicted": [positions.count(choice) for choice in range(width)],
         }
         if study.judge or study.generation:
             counted |= {"labelled": len(marks), "failed": choices.count(None)}
@@ -58,11 +68,11 @@ def check_summary(
         expected = {
             "a": a,
             "b": b,
-            "gains": changes.count(1),
-            "losses": changes.count(-1),
+            "gains": sum(change > 0 for change in changes),
+            "losses": sum(change < 0 for change in changes),
             "flips": len(flipped),
             "flipped": [*numbers, *sorted(item for item in flipped if isinstance(item, str))],
-            "delta": sum(changes) / len(changes) if changes else None,
+            "delta": math.fsum(changes) / len(changes) if changes else None,
         }
         log.compare(f"{SUMMARY}, contrast {a} to {b}", "", stored, expected)
 
@@ -84,10 +94,14 @@ def _check(analysis: dict[str, Any], plan: Plan, tally: Tally, log: AuditLog) ->
     items = [item for item in plan.items if all(item in tally.right[name] for name in kept)]
     pairs = [pair for pair in plan.contrasts if set(pair) <= set(kept)] if items else []
     stored = analysis["contrasts"]
+    groups = dict(zip(plan.items, plan.item_groups or range(len(plan.items)), strict=True))
+    is_binary = not (plan.item_groups or plan.partial_credit)
     log.compare(ANALYSIS, "the contrasts", [(x["a"], x["b"]) for x in stored], pairs)
     for contrast, (a, b) in zip(stored, pairs, strict=False):
         changes = [tally.right[b][item] - tally.right[a][item] for item in items]
-        for key, value in _figures(changes.count(1), changes.count(-1), len(items)).items():
+        for key, value in _unit_figures(
+            changes, [groups[item] for item in items], is_binary
+        ).items():
             # The first release stored no exact interval.
             if (key in contrast or key != "exact_interval") and not _is_close(contrast[key], value):
                 problem = f"{key} is {brief(contrast[key])}, but should be {brief(value)}"
@@ -99,6 +113,35 @@ def _is_close(stored: Any, value: Any) -> bool:
     if isinstance(value, list):
         return len(stored) == len(value) and all(map(_is_close, stored, value))
     return math.isclose(stored, value, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+
+
+def _unit_figures(changes: list[float], groups: list[int], is_binary: bool) -> dict[str, Any]:
+    """Compute a contrast's figures from its items' changes, each of which lies in a group."""
+    from scipy.stats import ttest_1samp
+
+    if is_binary:
+        return _figures(changes.count(1), changes.count(-1), len(changes))
+    sums = defaultdict[int, float](float)
+    for group, change in zip(groups, changes, strict=True):
+        sums[group] += change
+    units = [round(total * len(sums) / len(changes), 9) for total in sums.values()]
+    delta = fmean(changes)
+    if set(units) <= {-1, 0, 1}:
+        exact = _figures(units.count(1), units.count(-1), len(units))
+        p, interval = exact["p"], exact["exact_interval"]
+    else:
+        # One imagined unit at each bound allows for a skewed sample.
+        test = ttest_1samp([*units, -1, 1], 0)
+        p, (low, high) = float(test.pvalue), test.confidence_interval()
+        interval = [max(-1, min(low, delta)), min(1, max(high, delta))]
+    return {
+        "gains": sum(change > 0 for change in changes),
+        "losses": sum(change < 0 for change in changes),
+        "delta": delta,
+        "p": p,
+        "interval": interval,
+        "exact_interval": interval,
+    }
 
 
 @cache

@@ -1,10 +1,12 @@
 """What must hold of any draw of items and examples, whichever code made it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count
 
+from shotorder.audit.interpreter import own_order
 from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.prompts import Prompts
 from shotorder.data.autorubric import submission_of
@@ -32,6 +34,8 @@ class PartDraw:
     # The rows that can be items, and the pool's rows that the study names as examples.
     item_side: Sequence[int]
     named: Collection[int]
+    # The first row of a row's group.
+    group_of: Callable[[int], int]
     sets: list[DrawnSet]
     # By the item's id and the example's.
     example: Callable[[RowId, RowId], ExampleRow]
@@ -47,14 +51,19 @@ class PartDraw:
 def check_draws(prompts: Prompts, parts: Sequence[PartDraw], log: AuditLog) -> None:
     _check_split(prompts, parts[0], log)
     _check_items(prompts, parts[0], log)
+    _check_groups(prompts, parts[0], log)
     for part in parts:
         _check_conditions(prompts, part, log)
         if part.pool and not any(drawn.by_item for drawn in part.sets):
             _SharedSets(prompts, part, part.pool, log).check()
 
 
-def _in_hash_order(rows: Rows, indices: Iterable[int], seed: int) -> list[int]:
-    return sorted(indices, key=lambda index: digest(f"{seed}:{rows.ids[index]}"))
+def _groups(part: PartDraw, indices: Iterable[int], seed: int) -> list[list[int]]:
+    """Return the groups of these rows, in the hash order of their first rows."""
+    groups = defaultdict(list)
+    for index in indices:
+        groups[part.group_of(index)].append(index)
+    return sorted(groups.values(), key=lambda rows: digest(f"{seed}:{part.rows.ids[rows[0]]}"))
 
 
 def _check_split(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
@@ -64,11 +73,20 @@ def _check_split(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
         log.compare(PLAN, "the number of rows that can be items", len(item_side), len(rows))
         return
     by_label = defaultdict(list)
-    for index in _in_hash_order(rows, range(len(rows)), split.seed):
-        if rows.golds[index] is not None and index not in part.named:
-            by_label[rows.golds[index]].append(index in item_side)
-    for are_items in by_label.values():
-        has_share = abs(sum(are_items) - split.items * len(are_items)) <= 0.5 + 1e-9
+    for members in _groups(part, range(len(rows)), split.seed):
+        if len({index in item_side for index in members}) > 1:
+            log.add(
+                PLAN, f"the group of row {rows.ids[members[0]]!r} is on both sides of the split"
+            )
+        labels = [rows.golds[index] for index in members if rows.golds[index] is not None]
+        if labels and members[0] not in part.named:
+            by_label[labels[0]].append((members[0] in item_side, len(labels)))
+    for groups in by_label.values():
+        are_items = [is_item for is_item, _ in groups]
+        sizes = [size for is_item, size in groups if is_item]
+        # The last group may reach past the share.
+        excess = sum(sizes) - split.items * sum(size for _, size in groups)
+        has_share = -0.5 - 1e-9 <= excess <= (sizes or [1])[-1] - 0.5 + 1e-9
         if not has_share or are_items != sorted(are_items, reverse=True):
             log.add(PLAN, "the items aren't data.split's share of each label, in hash order")
 
@@ -76,20 +94,52 @@ def _check_split(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
 def _check_items(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
     """The scored items are the first in hash order, and the reserved ones are the next."""
     plan, rows, wanted = prompts.plan, part.rows, prompts.plan.study.items
+    groups = _groups(part, part.item_side, wanted.seed)
+    if wanted.stratify:
+        sizes = Counter(rows.golds[members[0]] for members in groups)
+        seen = defaultdict[int | None, Iterator[int]](count)
+        quantiles = {
+            x[0]: (next(seen[rows.golds[x[0]]]) + 0.5) / sizes[rows.golds[x[0]]] for x in groups
+        }
+        groups.sort(key=lambda members: quantiles[members[0]])
     units: dict[RowId, list[int]] = defaultdict(list)
-    for index in part.item_side:
+    for index in chain(*groups):
         row = rows.ids[index]
         units[submission_of(row) if rows.dataset.has_per_item_rubrics else row].append(index)
-    by_first = {unit[0]: [rows.ids[index] for index in unit] for unit in units.values()}
-    ordered = [by_first[first] for first in _in_hash_order(rows, by_first, wanted.seed)]
-    count = wanted.count or len(ordered) - wanted.reserve
-    scored = [item for unit in ordered[:count] for item in unit]
-    reserved = [item for unit in ordered[count:][: wanted.reserve] for item in unit]
+    ordered = list(units.values())
+    first = ordered[: wanted.count or len(ordered) - wanted.reserve]
+    taken = {part.group_of(unit[0]) for unit in first}
+    if not wanted.count:
+        first = [unit for unit in ordered if part.group_of(unit[0]) in taken]
+    rest = [unit for unit in ordered if part.group_of(unit[0]) not in taken][: wanted.reserve]
+    scored, reserved = ([rows.ids[index] for index in chain(*x)] for x in (first, rest))
     if plan.confirmation:
         scored, reserved = reserved, []
     dropped = set(plan.dropped)
     log.compare(PLAN, "items", plan.items, [item for item in scored if item not in dropped])
     log.compare(PLAN, "reserved", plan.reserved, reserved)
+
+
+def _check_groups(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
+    """Items with the same prompt, or the same cell in `data.group`, are one unit."""
+    plan, column = prompts.plan, prompts.dataset.group_column
+    if prompts.dataset.has_per_item_rubrics:
+        return
+    condition, numbers = part.conditions[0], dict[object, int]()
+    for item, number in zip(plan.items, plan.item_groups or count(), strict=False):
+        keys: list[object] = []
+        if plan.study.data.group_repeats is not False:
+            row = prompts.item(condition, item)
+            cells = [str(row.row.get(name)) for name in prompts.dataset.message_fields]
+            keys.append((row.question, *cells, *(() if plan.study.is_free_text else row.choices)))
+        if (
+            column
+            and (name := column.read(prompts.item(condition, item).row))
+            and str(name).strip()
+        ):
+            keys.append(str(name))
+        if any(numbers.setdefault(key, number) != number for key in keys):
+            log.add(PLAN, f"item {item!r} isn't in the group of an item that it belongs with")
 
 
 def _check_conditions(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
@@ -103,7 +153,10 @@ def _check_conditions(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
             shown = condition.examples_of(item)
             by_size = {len(x): x for x in (y.by_item.get(item, y.members) for y in sets)}
             forward = by_size.get(len(shown), ())
-            if len(forward) == condition.shots:
+            if seed := (condition.shuffles or {}).get("order"):
+                ordered = [forward[n] for n in own_order(seed, item, len(forward))]
+                log.compare(location, "examples", shown, ordered)
+            elif len(forward) == condition.shots:
                 ordered = [forward[position - 1] for position in condition.permutation]
                 log.compare(location, "examples", shown, ordered)
             elif len(set(shown)) < len(shown) or set(shown) != set(forward):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 
+from shotorder.audit.log import digest
 from shotorder.data.lists import entries_of
 from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
@@ -43,8 +44,10 @@ class Interpreter:
     """Fills the layout of one condition."""
 
     layout: Layout
-    # As `Condition.orders`.
+    # As `Condition.orders` and `Condition.shuffles`.
     orders: dict[str, dict[str, list[int]]]
+    shuffles: dict[str, str]
+    item_id: object
     task: Task | None
     rubric: str
 
@@ -109,15 +112,22 @@ class Interpreter:
         return asked.row, texts
 
     def _ordered(self, name: str, entries: list[object]) -> list[object]:
-        return [entries[position] for position in self.orders[name][str(len(entries))]]
+        return [entries[position] for position in self._order(name, len(entries))]
+
+    def _order(self, name: str, length: int) -> list[int]:
+        if name in self.shuffles:
+            return own_order(self.shuffles[name], self.item_id, length)
+        return self.orders[name][str(length)]
 
     def _ask(self, row: Row, *, as_example: bool) -> AskedRow:
         choices = read_choices(self.layout, self.task, row, as_example=as_example)
         question, answers, columns = choices.question, list(choices.texts), row
         if choices.marks:
             shown = list(range(len(answers)))
-            if OPTION_ORDER in self.orders and not as_example:
-                shown = self.orders[OPTION_ORDER][str(len(shown))]
+            for spec in self.layout.lists:
+                is_spared = as_example or (spec.spares_references and choices.has_reference)
+                if spec.name == OPTION_ORDER and not is_spared:
+                    shown = self._order(OPTION_ORDER, len(shown))
             # Each answer's mark is the one that is written before its option.
             listed = [
                 (mark, choices.texts[n]) for mark, n in zip(choices.marks, shown, strict=False)
@@ -134,6 +144,16 @@ class Interpreter:
         if self.layout.template:
             question = compiled_template(self.layout.template).render(columns)
         return AskedRow(row if self.task else columns, question, answers, choices.ending)
+
+
+def own_order(seed: str, item: object, length: int) -> list[int]:
+    """Return an item's own shuffle, which is its first draw in hash order that moves anything."""
+    order = forward = list(range(length))
+    attempt = 0
+    while order == forward and length > 1:
+        ranks = [digest(f"{seed}:{item}:{attempt}:{position}") for position in forward]
+        order, attempt = sorted(forward, key=ranks.__getitem__), attempt + 1
+    return order
 
 
 def _fill(node: Node, scope: Scope, examples: Sequence[Scope] = ()) -> str:

@@ -11,7 +11,7 @@ from shotorder.store.folder import PLAN
 from shotorder.store.formats import Condition, Level, Plan
 from shotorder.store.layout import OPTION_ORDER, Layout
 
-Design = str | int | Sequence[int]
+Design = str | int | Sequence[int] | dict[str, int]
 Permutation = tuple[int, ...]
 _EXAMPLE_FACTORS = {"set", "shots", "order"}
 _FORWARD, _REVERSE = ("forward", "as-given", "unswapped"), ("reverse", "reversed", "swapped")
@@ -39,8 +39,9 @@ def check_orders(prompts: Prompts, designs: Mapping[str, Sequence[Design]], log:
         orders = set(levels.values())
         if len(orders) < len(levels):
             log.add(PLAN, f"two levels of {name} are the same order")
+        shuffles = {(condition.shuffles or {}).get(name) for condition in plan.conditions} - {None}
         for design in designs[name]:
-            if not _holds(design, orders, is_alone=len(designs[name]) == 1):
+            if not _holds(design, orders, len(shuffles), is_alone=len(designs[name]) == 1):
                 log.add(PLAN, f"the orders of {name} aren't those of the design {design}")
     _check_contrasts(plan, prompts.conditions, log)
 
@@ -48,7 +49,7 @@ def check_orders(prompts: Prompts, designs: Mapping[str, Sequence[Design]], log:
 def _orders_of(condition: Condition) -> dict[str, list[Permutation]]:
     """Return each list's order at each of its lengths."""
     orders = {name: list(map(tuple, x.values())) for name, x in (condition.orders or {}).items()}
-    if condition.shots:
+    if condition.shots and "order" not in (condition.shuffles or {}):
         orders["order"] = [tuple(position - 1 for position in condition.permutation)]
     return orders
 
@@ -77,14 +78,23 @@ def _problems(condition: Condition, layout: Layout) -> Iterator[str]:
         yield "its `places` aren't where its options stand"
 
 
-def _holds(design: Design, orders: set[Permutation], is_alone: bool) -> bool:
-    """Whether the orders have the property that the design is chosen for."""
+def _holds(design: Design, orders: set[Permutation], shuffles: int, is_alone: bool) -> bool:
+    """Whether the orders have the property that the design is chosen for.
+
+    `shuffles` counts the further levels, at which each item draws its own order.
+    """
     length = len(next(iter(orders)))
     forward = tuple(range(length))
     if length < 2 or design == "forward":
         return forward in orders
+    if isinstance(design, dict) and "shuffle" in design:
+        return len(orders - {forward}) + shuffles >= min(
+            design["shuffle"], math.factorial(length) - 1
+        )
+    if isinstance(design, dict):
+        return len(orders) >= min(design["shared"], math.factorial(length))
     if isinstance(design, int):
-        return len(orders) >= min(design, math.factorial(length))
+        return len(orders) + shuffles >= min(design, math.factorial(length))
     if not isinstance(design, str):
         return tuple(position - 1 for position in design) in orders
     if design == "latin":
@@ -118,6 +128,12 @@ def _check_contrasts(plan: Plan, conditions: Mapping[str, Condition], log: Audit
             differing = differing - _EXAMPLE_FACTORS - {"placement"} | {"shots"}
         orders = [{k: x for k, x in (y.orders or {}).items() if k not in differing} for y in (a, b)]
         is_alike = (a.judge, a.criterion, orders[0]) == (b.judge, b.criterion, orders[1])
+        kept = (
+            {*(a.shuffles or {}), *(b.shuffles or {})}
+            - differing
+            - (set() if a.shots else {"order"})
+        )
+        is_alike &= all((a.shuffles or {}).get(x) == (b.shuffles or {}).get(x) for x in kept)
         if not differing & _EXAMPLE_FACTORS:
             is_alike &= (a.examples, a.item_examples) == (b.examples, b.item_examples)
         elif a.shots:

@@ -74,7 +74,7 @@ class Prompts:
 
     def rebuild_probe(self, condition: Condition, name: RowId) -> RebuiltPrompt | None:
         """None for a generated probe whose text isn't here."""
-        interpreter, has_examples = self._interpreter(condition), bool(condition.shots)
+        interpreter, has_examples = self._interpreter(condition, name), bool(condition.shots)
         like, question = self.item(condition, self.plan.items[0]), self.generated.get(str(name))
         if (probe := self._probes.get(name)) and probe.probe_row:
             like, question = probe, interpreter.item(probe.probe_row, has_examples).question
@@ -132,13 +132,14 @@ class Prompts:
             if not re.search(r"(?:, |\n\d+\) )".join(listed), data.rubric):
                 log.add(location, "the rubric doesn't list its grades in the condition's order")
 
-    def _interpreter(self, condition: Condition) -> Interpreter:
+    def _interpreter(self, condition: Condition, item: RowId | None = None) -> Interpreter:
         rubric, task = self._data[condition.name].rubric, self.dataset.task
-        return Interpreter(self.layout(condition), condition.orders or {}, task, rubric)
+        orders, shuffles = condition.orders or {}, condition.shuffles or {}
+        return Interpreter(self.layout(condition), orders, shuffles, item, task, rubric)
 
     def _asked(self, condition: Condition, item: RowId) -> AskedRow:
         row = self.item(condition, item).row
-        return self._interpreter(condition).item(row, bool(condition.examples_of(item)))
+        return self._interpreter(condition, item).item(row, bool(condition.examples_of(item)))
 
     def _examples(self, condition: Condition, item: RowId) -> list[Scope]:
         if not self._latest or self._latest[0] != condition.name or condition.item_examples:

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Any
 
 from shotorder.audit.log import AuditLog, digest, sound_lines
@@ -25,12 +26,15 @@ class Tally:
 
     # A choice, the hash of a free-text answer, or None for a failure.
     predictions: dict[str, dict[RowId, int | str | None]] = field(default_factory=dict)
-    # Only the items that have both an answer and a label.
-    right: dict[str, dict[RowId, bool]] = field(default_factory=lambda: defaultdict(dict))
+    # From 0 to 1, of the items that have both an answer and a label.
+    right: dict[str, dict[RowId, float]] = field(default_factory=lambda: defaultdict(dict))
     # How many answers failed, over all repeats.
     failures: Counter[str] = field(default_factory=Counter)
     # For each condition that has verified records: whether lm-eval can assemble all their prompts.
     assembled: dict[str, bool] = field(default_factory=dict)
+    # Of written answers to choices: each condition's positions, and the last position seen.
+    positions: dict[str, list[int | None]] = field(default_factory=lambda: defaultdict(list))
+    widest: int = 0
     records: int = 0
     near_ties: int = 0
     verified: int = 0
@@ -97,8 +101,10 @@ class RecordChecker:
             elif self._written:
                 self._written.check(location, record, self._prompts.conditions[record.condition])
                 first = (record.answers or [Answer()])[0]
-                self._note(record, first.answer_sha256 or first.prediction, first.correct)
-                failed = sum(bool(answer.failure) for answer in record.answers)
+                self.tally.widest = max(self.tally.widest, record.gold or 0, first.prediction or 0)
+                self.tally.positions[record.condition].append(first.prediction)
+                self._note(record, first.answer_sha256 or first.prediction, first.credit)
+                failed = sum(bool(x.failure) for x in record.answers[: self._study.repeats])
                 self.tally.failures[record.condition] += failed
             else:
                 self._check_record(location, record, self._prompts.conditions[record.condition])
@@ -110,7 +116,7 @@ class RecordChecker:
             self._log.add(self._name, "the lines aren't the plan's records in the plan's order")
         return self.tally
 
-    def _note(self, record: ScoredRecord, answer: int | str | None, is_right: bool | None) -> None:
+    def _note(self, record: ScoredRecord, answer: int | str | None, is_right: float | None) -> None:
         self.tally.predictions[record.condition][record.item] = answer
         if is_right is not None:
             self.tally.right[record.condition][record.item] = is_right
@@ -157,7 +163,11 @@ class RecordChecker:
         is_own = self._study.prompt.messages or self._study.prompt.reply
         layout = self._prompts.layout(condition)
         changes = layout.template, layout.marks, layout.label_words, layout.lists
-        is_changed = self._study.task and any(changes)
+        is_changed: object = self._study.task and any(changes)
+        answers = self._prompts.answers(condition, None if self._name == PROBES else record.item)
+        is_changed = is_changed or (
+            layout.ending and any(b.startswith(a) for a, b in permutations(answers, 2))
+        )
         return record.gold is not None and not (is_bare or is_foreign or is_own or is_changed)
 
     def _check_values(

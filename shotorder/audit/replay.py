@@ -4,7 +4,7 @@ This shows a forgery, but not a bug in that code. It also hands the data to the 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
@@ -22,10 +22,12 @@ from shotorder.plan.draw import Draw
 from shotorder.plan.experiment import Experiment
 from shotorder.plan.factors import FACTORS, ListFactor
 from shotorder.plan.schedule import Cells
+from shotorder.run.distances import distances_of
 from shotorder.run.opening import PinnedStudy
+from shotorder.run.reply_log import CallKey
 from shotorder.score.replies import ReplyReader
-from shotorder.store.documents import SearchLog
-from shotorder.store.folder import PLAN, SEARCH, RunFolder
+from shotorder.store.documents import Distances, SearchLog
+from shotorder.store.folder import DISTANCES, PLAN, SEARCH, RunFolder
 from shotorder.store.formats import Answer, Condition, Plan, Search
 from shotorder.store.results import Results, read_block
 from shotorder.study.values import RowId
@@ -89,6 +91,7 @@ class Replay:
                     sides.pool,
                     sides.of_items,
                     sides.named_rows,
+                    sides.groups.first,
                     [
                         DrawnSet(example_set.name, example_set.members, example_set.by_item)
                         for example_set in drawn.sets
@@ -142,6 +145,16 @@ class Replay:
     def read_reply(self, condition: Condition, item: RowId, reply: str) -> Answer:
         asked = self.experiment.case(condition.name, item).item
         return self._reader.read(reply, asked, condition.criterion)
+
+    def check_distances(
+        self, run: RunFolder, reply: Callable[[CallKey], str] | None, log: AuditLog
+    ) -> None:
+        """Without the replies, reading shows only that the distances fit the records' answers."""
+        read_block(run, self.stored)
+        if not reply:
+            return
+        derived = distances_of(self.experiment, run, reply)
+        log.compare(DISTANCES, "", run.read(Distances, DISTANCES).stored(), derived.stored())
 
     def right_answers(self, condition: Condition, item: RowId) -> list[str] | None:
         """Return the right free-text answers before hashing, or None if they can't be listed."""

@@ -116,7 +116,7 @@ def _setup(run: _Run) -> dict[str, Any]:
         setup["dtype"], setup["attention"] = model.dtype, run.manifest.settings["attention"]
         setup["start_tokens"] = run.plan.tokenization.start_tokens
     if study.generation:
-        reading = {"extract", "match", "repairs", "repeats"}
+        reading = {"extract", "match", "repairs", "repeats", "noise_control"}
         sent = published(study).reply_settings.model_dump(exclude=reading)
         if study.generation.temperature == 0:
             del sent["seed"]

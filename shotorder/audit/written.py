@@ -32,13 +32,16 @@ class WrittenChecker:
         self, prompts: Prompts, reader: Reader, plan: Plan, private: Path | None, log: AuditLog
     ) -> None:
         self._prompts, self._reader, self._log = prompts, reader, log
-        self._has_positions, self._settings = plan.has_positions, plan.study.reply_settings
+        self._plan, self._has_positions = plan, plan.has_positions
+        self._settings = plan.study.reply_settings
         # Whether the metric's verdict on some answer can't be told from that answer's hash.
         self._has_unchecked_marks = False
         self._usage: Counter[str] = Counter()
         self._limit_field: str | None = None
         self._long_prompts: dict[str | None, list[LongPrompt]] = {}
         self._saved = self._read(private) if private else None
+        # By condition, how many answers there are without the noise control's.
+        self._planned: Counter[str] = Counter()
         self._used: set[Any] = set()
         self._outcomes: dict[str, Counter[str | None]] = {}
 
@@ -59,8 +62,11 @@ class WrittenChecker:
                 self._long_prompts.setdefault(kept.model, []).append(kept.long_prompt)
         return saved
 
+    def reply(self, key: Any) -> str:
+        return (self._saved or {})[key][1]
+
     def check(self, location: str, record: WrittenRecord, condition: Condition) -> None:
-        prompts, answers, repeats = self._prompts, record.answers, self._settings.repeats
+        prompts, answers, repeats = self._prompts, record.answers, self._plan.repeats_of(condition)
         if len(answers) != repeats:
             self._log.compare(location, "the number of answers", len(answers), repeats)
             return
@@ -77,6 +83,7 @@ class WrittenChecker:
         self._log.read_differently["data"] += stored_fields != expected
         for repeat, stored in enumerate(answers):
             self._outcomes.setdefault(condition.name, Counter())[stored.failure] += 1
+            self._planned[condition.name] += repeat < self._settings.repeats
             read = stored if self._saved is None else self._read_again(condition, record, repeat)
             marked = self._marked(read, condition, record.item)
             self._log.compare(
@@ -103,12 +110,15 @@ class WrittenChecker:
         """The whole answer that follows from the failure, the choice or the hash in `read`."""
         item, position = self._prompts.item(condition, item_id), read.prediction
         whole = Answer(reply_sha256=read.reply_sha256[: self._settings.attempts])
+        whole.stopped = None if self._plan.is_upgraded else read.stopped
         if read.failure:
             whole.failure = read.failure
         elif not self._has_positions and read.answer_sha256:
             whole.answer_sha256, whole.correct = read.answer_sha256, bool(read.correct)
             if (right := self._reader.right_answers(condition, item_id)) is None:
-                self._has_unchecked_marks = True
+                self._has_unchecked_marks, whole.fields = True, read.fields
+                if self._plan.partial_credit:
+                    whole.metric, whole.correct = read.metric or 0.0, read.metric == 1
             else:
                 whole.correct = read.answer_sha256 in map(digest, right)
         elif not self._has_positions or position not in range(len(item.choices)):
@@ -126,7 +136,7 @@ class WrittenChecker:
         """Check what only all records together show: skips, totals and unused replies."""
         for name, counts in self._outcomes.items():
             failed = counts.total() - counts[None] - counts["skipped"]
-            if counts["skipped"] and 10 * failed <= counts.total():
+            if counts["skipped"] and 10 * failed <= self._planned[name]:
                 problem = "answers were skipped, though no more than 10% had failed"
                 self._log.add(f"{RECORDS}, condition {name}", problem)
         total = sum(self._outcomes.values(), Counter[str | None]())

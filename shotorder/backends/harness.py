@@ -16,7 +16,7 @@ from shotorder.backends.harness_private import HarnessModel, LeanHarnessModel, l
 from shotorder.backends.interface import HarnessResult
 from shotorder.data.dataset import Dataset
 from shotorder.data.task_files import TaskFile, open_task
-from shotorder.data.templates import compiled_template
+from shotorder.data.templates import compiled_template, one_starts_another
 from shotorder.errors import CheckError, InputError, first_line
 from shotorder.plan.experiment import Case
 from shotorder.store.formats import Tokenization
@@ -85,6 +85,8 @@ class Harness:
         if case.item.gold is None:
             return False
         if style.messages or style.reply or case.request.is_adapted:
+            return False
+        if style.answer_end and one_starts_another(case.item.choices):
             return False
         if style.placement in ("system-start", "system-end", "user-end"):
             return False

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shotorder.choose.standings import Standings, best_constant
+from shotorder.choose.standings import Standings, constant_merits
 from shotorder.errors import InputError, StoredFileError
+from shotorder.stats.constant import beats
 from shotorder.stats.inference import ALPHA
 from shotorder.store.documents import SearchLog
 from shotorder.store.folder import CONFIRMED, MANIFEST, RunFolder
 from shotorder.store.formats import OUTAGE, Confirmation, Manifest, WrittenRecord
 from shotorder.store.parts import exact
 from shotorder.store.results import Results, planned_records, read_parts
-from shotorder.store.table import FAILED, MISSING, Array
+from shotorder.store.table import FAILED, MISSING, Array, Units
 
 # The choice with its calibration, among a test's standings. No condition's name has a space.
 CHOSEN = "the choice"
+NOTHING = "nothing"
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Outcome:
     over_first: Gain | None = None
     over_zero_shot: Gain | None = None
     # Which did best: "choice", "first" or "zero_shot".
+    best: str | None = None
+    # The same, but NOTHING unless that beats the best constant answer.
     ship: str | None = None
     # The share of items that get the recommended prompt's commonest answer.
     commonest_answer: float | None = None
@@ -84,8 +88,8 @@ class Outcome:
 
     @property
     def recommended(self) -> Candidate:
-        """What the verdict names and `export` writes. With no test, the choice stands."""
-        baseline = {"first": self.first, "zero_shot": self.zero_shot}.get(self.ship or "")
+        """The prompt that did best. With no test, the choice stands."""
+        baseline = {"first": self.first, "zero_shot": self.zero_shot}.get(self.best or "")
         return Candidate(baseline) if baseline else self.chosen
 
     @property
@@ -116,13 +120,15 @@ def outcome_of(use: Confirmation, log: SearchLog, standings: Standings) -> Outco
 
     # The cheapest wins a tie, and then what the user has already.
     roles = {"zero_shot": use.zero_shot, "first": use.baseline, "choice": CHOSEN}
+    best = max(roles, key=lambda role: accuracy.get(roles[role] or "", -1))
     return replace(
         outcome,
         accuracy=accuracy[CHOSEN],
         uncalibrated=accuracy[use.choice],
         over_first=gain(use.baseline),
         over_zero_shot=gain(use.zero_shot),
-        ship=max(roles, key=lambda role: accuracy.get(roles[role] or "", -1)),
+        best=best,
+        ship=best,
     )
 
 
@@ -155,11 +161,13 @@ def read_outcome(run: RunFolder) -> Outcome:
     )
     if not standings.items:
         return outcome
+    constant = constant_merits(parts).get(outcome.recommended.condition)
     return replace(
         outcome,
+        ship=outcome.best if beats(outcome.accuracies[outcome.recommended], constant) else NOTHING,
         outage_could_explain_gain=_is_down_to_outage(outcome, standings),
         commonest_answer=_commonest_answer(parts, outcome.recommended, log),
-        best_constant=best_constant(parts),
+        best_constant=constant,
     )
 
 
@@ -181,11 +189,11 @@ def _counted(folder: RunFolder) -> tuple[list[Results], int, int]:
 
 def _standings(parts: list[Results], use: Confirmation, log: SearchLog) -> Standings:
     """Rank the tested prompts and `CHOSEN`. Repeats are averaged, as in the rounds."""
-    metric = Standings.of(parts, parts[0].plan.study.repeats).metric
-    chosen = metric[use.choice]
+    standings = Standings.of(parts, parts[0].plan.study.repeats)
+    chosen = standings.metric[use.choice]
     if log.offsets:
         chosen = exact(_answers(parts[0], Candidate(use.choice, "batch"), log), parts[0].gold)
-    return Standings(metric | {CHOSEN: chosen})
+    return replace(standings, metric=standings.metric | {CHOSEN: chosen})
 
 
 def _answers(results: Results, prompt: Candidate, log: SearchLog) -> Array:
@@ -218,7 +226,9 @@ def _is_down_to_outage(outcome: Outcome, standings: Standings) -> bool:
         name: np.pad(standings.metric[name], (0, outcome.lost), constant_values=metric)
         for name, metric in ((CHOSEN, 0), (outcome.first, 1))
     }
-    gain = Standings(worst).gain(CHOSEN, outcome.first)
+    if (groups := standings.units.groups) is not None:
+        groups = np.append(groups, -1 - np.arange(outcome.lost))
+    gain = Standings(worst, Units(groups)).gain(CHOSEN, outcome.first)
     return gain.delta <= 0 or gain.p >= ALPHA
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ from shotorder.errors import InputError
 from shotorder.hashing import hash_rank
 from shotorder.plan.experiment import CaseBuilder, Experiment
 from shotorder.plan.freezing import refuse_overlong
+from shotorder.plan.items import in_proportion
 from shotorder.plan.schedule import Cells, count_cells, full_grid
 from shotorder.prompt.prompt import Tokens
 from shotorder.store.formats import Condition, Plan
@@ -74,7 +75,9 @@ def search_space(experiment: Experiment, seed: int) -> SearchSpace:
             "A judge is chosen by its agreement with people, and no item has their score"
         )
     golds = [builders[0].draw.items[item].gold for item in plan.items]
-    columns = _in_proportion(np.flatnonzero(is_labelled).tolist(), plan.items, golds, seed)
+    labelled = np.flatnonzero(is_labelled).tolist()
+    labelled.sort(key=lambda column: hash_rank(seed, plan.items[column]))
+    columns = in_proportion(labelled, golds.__getitem__)
     items = [plan.items[column] for column in columns]
     return SearchSpace(conditions, first, zero_shot, others, items, [x[columns] for x in worth])
 
@@ -102,22 +105,6 @@ def _worth(plan: Plan, part: Part, builder: CaseBuilder) -> Array:
     labels = np.array([MISSING if item.gold is None else item.gold for item in items])
     choices = max(1, *(len(item.choices) for item in items))
     return part.worth(part.targets(plan, plan.items, labels), choices)
-
-
-def _in_proportion(
-    columns: list[int], items: Sequence[RowId], golds: Sequence[int | None], seed: int
-) -> list[int]:
-    """A seeded order, of which every beginning has the classes in their overall proportions."""
-    shuffled = sorted(columns, key=lambda column: hash_rank(seed, items[column]))
-    classes = defaultdict(list)
-    for column in shuffled:
-        classes[golds[column]].append(column)
-    quantiles = {
-        x: (n + 0.5) / len(of_class)
-        for of_class in classes.values()
-        for n, x in enumerate(of_class)
-    }
-    return sorted(shuffled, key=quantiles.__getitem__)
 
 
 class TokenCounter:

@@ -10,18 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from shotorder.errors import InputError, brief, suggest
+from shotorder.stats.constant import best_constants
 from shotorder.stats.inference import Difference, mean_of, paired_difference
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Condition
 from shotorder.store.parts import units_of
 from shotorder.store.results import Results
-from shotorder.store.table import Array
+from shotorder.store.table import ITEMS, Array, Units
 
 
 @dataclass(frozen=True)
 class Standings:
     # By candidate, in the plan's order: (unit,), its metric averaged over the parts.
     metric: dict[str, Array]
+    # The groups among those units, each of which a test counts once.
+    units: Units = ITEMS
 
     @classmethod
     def of(cls, parts: Sequence[Results], repeats: int = 1) -> "Standings":
@@ -35,7 +38,10 @@ class Standings:
             results.table.metric[[by_name[name] for name in names], :, :repeats].mean(2)
             for results, by_name in zip(parts, rows, strict=True)
         ]
-        return cls(dict(zip(names, _by_unit(parts[0], metrics), strict=True)))
+        by_unit = _by_unit(parts[0], metrics)
+        is_known = np.isfinite(by_unit).all(0)
+        metric = dict(zip(names, by_unit[:, is_known], strict=True))
+        return cls(metric, parts[0].units.where(is_known))
 
     @property
     def items(self) -> int:
@@ -48,29 +54,41 @@ class Standings:
 
     def gain(self, candidate: str, over: str) -> Difference:
         """Tested in units of the largest change seen, so that single steps get the exact test."""
-        changes = (self.metric[candidate] - self.metric[over]).round(12)
+        changes = self.units.changes(self.metric[candidate] - self.metric[over]).round(12)
         step = float(np.abs(changes).max()) or 1
         tested = paired_difference((changes / step).round(9))
         return Difference(float(changes.mean()), [end * step for end in tested.interval], tested.p)
 
 
 def _by_unit(results: Results, metrics: Sequence[Array]) -> Array:
-    """From each part's (candidate, item) to (candidate, unit), less the units that any lacks."""
+    """From each part's (candidate, item) to (candidate, unit)."""
     by_item = mean_of(np.array(metrics), 0)
     units = list(units_of(results.plan, results.items).values())
     if len(units) < len(results.items):
         means = [mean_of(by_item[:, columns], 1) for columns in units]
         by_item = np.reshape(means, (len(units), len(by_item))).T
-    return np.asarray(by_item[:, np.isfinite(by_item).all(0)])
+    return by_item
 
 
-def best_constant(parts: Sequence[Results]) -> float | None:
-    """The merit of giving every item each part's best single answer. None for free text."""
-    if not parts[0].choice_count:
-        return None
-    worth = [results.part.worth(results.table.target, results.choice_count) for results in parts]
-    best = [of_part[None, :, np.nansum(of_part, 0).argmax()] for of_part in worth]
-    return round(float(_by_unit(parts[0], best).mean()), 12)
+def constant_merits(parts: Sequence[Results]) -> dict[str, float]:
+    """By candidate, the merit of giving every item each part's best single answer."""
+    by_part = [
+        dict(
+            zip(
+                (x.candidate for x in results.plan.conditions), best_constants(results), strict=True
+            )
+        )
+        for results in parts
+    ]
+    merits, known = {}, dict[tuple[int, ...], float]()
+    for name in by_part[0]:
+        if constants := [constant for of_part in by_part if (constant := of_part.get(name))]:
+            # Most candidates share their constants.
+            if (key := tuple(map(id, constants))) not in known:
+                by_unit = _by_unit(parts[0], [constant.metric[None] for constant in constants])
+                known[key] = round(float(mean_of(by_unit[0], 0)), 12)
+            merits[name] = known[key]
+    return merits
 
 
 def rule_of(results: Results) -> str:

@@ -74,5 +74,6 @@ def confirm(
         for run_folder in (confirmed, folder):
             write_report([run_folder], run_folder.path, access=access)
     display.show_run(confirmed)
-    advice = f"{verdict_of(folder).sentence} `shotorder export` writes that prompt."
+    verdict = verdict_of(folder)
+    advice = verdict.sentence + " `shotorder export` writes that prompt." * verdict.is_recommended
     common.say(textwrap.fill(advice, 100, break_on_hyphens=False))

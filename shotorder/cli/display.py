@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shotorder.choose.outcome import read_outcome
+from shotorder.choose.outcome import NOTHING, read_outcome
 from shotorder.cli.common import printable, say, say_findings
 from shotorder.plan.experiment import Experiment
 from shotorder.report.findings import planned_size
@@ -40,8 +40,8 @@ def table(
     kept = [n for n, header in enumerate(headers) if header not in hidden]
     headers, rows = [headers[n] for n in kept], [[row[n] for n in kept] for row in rows]
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header, first in zip(headers, rows[0], strict=True):
-        is_number = isinstance(first, int) or str(first).endswith("%")
+    for header, last in zip(headers, rows[-1], strict=True):
+        is_number = isinstance(last, int) or str(last).endswith("%")
         drawn.add_column(Text(printable(header)), justify="right" if is_number else "left")
     for row in rows[:_MOST_ROWS]:
         drawn.add_row(*(Text(printable(cell)) for cell in row))
@@ -131,7 +131,11 @@ def show_run(folder: RunFolder) -> None:
         shown = " / ".join(map(str, predicted[:12])) + (" ..." if len(predicted) > 12 else "")
         failed = [counts["failed"]] if manifest.calls else []
         rows.append((condition.name, _examples(condition), correct, accuracy, shown, *failed))
-    names = " / ".join(plan.choices or [])
+    analysis = {} if manifest.smoke else read_json(folder.path / ANALYSIS)
+    if constant := analysis.get("constant"):
+        failed = [""] if manifest.calls else []
+        rows.insert(0, ("(constant)", "", "", _share(constant["accuracy"], ".1%"), "", *failed))
+    names = " / ".join(plan.choices or plan.study.prompt.answers or [])
     predicted_header = f"predicted {names if 0 < len(names) <= 40 else 'per choice'}"
     headers = ["condition", "examples", "correct", "accuracy", predicted_header, "failed"]
     is_unlabelled = all(counts["accuracy"] is None for counts in summary["conditions"].values())
@@ -148,7 +152,7 @@ def show_run(folder: RunFolder) -> None:
         for reply in smoke_replies(folder):
             say(f"{reply.location}\n  reply: {reply.text}\n  read:  {reply.reading}\n")
     else:
-        say_findings(read_json(folder.path / ANALYSIS)["findings"])
+        say_findings(analysis["findings"])
     _show_checks(manifest)
     if manifest.smoke and plan.generates_probes:
         say("That leaves out sampling and scoring the generated probes.")
@@ -172,7 +176,7 @@ def show_search(folder: RunFolder) -> None:
         say(f"In the {part}:")
         _show_checks(its_own, failed_as="Failed")
     _show_paths(folder, manifest)
-    if read_outcome(folder).ship:
+    if read_outcome(folder).ship not in (None, NOTHING):
         run = shlex.quote(str(folder.path))
         say(f"Next: shotorder export {run} --out prompt")
 

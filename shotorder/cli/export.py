@@ -64,7 +64,7 @@ def _sentences(choice: "Choice", is_judge: bool) -> Iterator[str]:
             items = f"{counted(tested.items, 'reserved item')} (use {tested.earlier_uses + 1})"
         verb = "agrees with people to" if is_judge else "scores"
         yield f"On {items} it {verb} {percent(tested.accuracy)}."
-    if choice.verdict:
-        yield " ".join([choice.verdict, *choice.cautions])
+    if choice.verdict or choice.cautions:
+        yield " ".join(filter(None, [choice.verdict, *choice.cautions]))
     if choice.passed_over:
         yield f"The run's verdict recommends another prompt: {choice.passed_over}."

@@ -155,6 +155,10 @@ class Dataset:
         return Column(str(self.study.data.label), "data.label")
 
     @cached_property
+    def group_column(self) -> Column | None:
+        return Column(self.study.data.group, "data.group") if self.study.data.group else None
+
+    @cached_property
     def choices(self) -> Column | None:
         """Return the column that holds each row's choices, if they differ from row to row."""
         choices = self.study.prompt.choices
@@ -218,7 +222,14 @@ class Dataset:
                 )
             if self.task:
                 return self.task.table(self.data_files(split), is_pool=not is_items)
-            return self._file_table(self.data_files(split), is_items=is_items, is_pool=is_pool)
+            table = self._file_table(self.data_files(split), is_items=is_items, is_pool=is_pool)
+        # A key that a JSON row lacks is an empty cell, unless the template has a default for it.
+        shown = [name for x in self.templates for name in x.fields if name not in x.with_default]
+        for name in dict.fromkeys([*shown, *self.message_fields, *self.reply_fields]):
+            if any(name in row for row in table.rows):
+                for row in table.rows:
+                    row.setdefault(name, None)
+        return table
 
     def _file_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> DataTable:
         study = self.study
@@ -228,6 +239,9 @@ class Dataset:
         shown = [*self.template_fields]
         shown += self.message_fields if is_items else []
         shown += self.reply_fields if is_pool else []
+        # A pool of its own needn't have groups.
+        grouping = self.group_column.fields if self.group_column else []
+        shown += grouping if is_items else []
         if judge := self.judge:
             if self.has_per_item_rubrics:
                 return autorubric.read_requirements(self._documents(files), study.data.id)
@@ -236,7 +250,7 @@ class Dataset:
             graded = [name for grade in self.grades for name in grade.fields]
             reasons = [criterion.reason for criterion in judge.criteria if criterion.reason]
             needed = [*shown, *(graded + reasons if is_pool else [])]
-            return read(files, columns, needed, spare=graded)
+            return read(files, columns, needed, spare=[*graded, *grouping])
         optional = [*shown, *self.label.fields]
         optional += self.choices.fields if self.choices else []
         if is_items and self.bare_question:
@@ -249,7 +263,7 @@ class Dataset:
         keep_all = study.scoring.harness_task is not None
         # Options that turn out to be columns' names are refused.
         listed = (study.prompt.answers or []) if study.prompt.options else []
-        return read(files, columns, optional, spare=listed, keep_all=keep_all)
+        return read(files, columns, optional, spare=[*listed, *grouping], keep_all=keep_all)
 
     def fetch(self) -> None:
         _ = self.task

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from shotorder import limits
+from shotorder.data.cautions import Caution
 from shotorder.errors import InputError, brief
 
 NO_HEADER = "If the file has no header, set data.header: false; its columns are then c1, c2..."
@@ -144,8 +145,8 @@ class DelimitedFile:
         self._unquoted: list[int] = []
         self._with_marks: list[int] = []
 
-    def rows(self, warnings: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each row's line number and cells. Doubts about the file are added to `warnings`."""
+    def rows(self, cautions: list[Caution]) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each row's line number and cells. Doubts about the file are added to `cautions`."""
         entries = self._entries()
         first = next(entries, None)
         if first is None:
@@ -163,7 +164,7 @@ class DelimitedFile:
             yield entry.number, dict(zip(names, entry.cells, strict=False))
         for entry in filter(self._has_whole_rows, self._joined):
             raise self._joined_rows(entry)
-        warnings += self._warnings(names)
+        cautions += self._cautions(names)
 
     def _entries(self) -> Iterator[_Entry]:
         """The rows that aren't blank."""
@@ -276,9 +277,9 @@ class DelimitedFile:
         names = {row[0] for row in rows if len(row) == width + 1 and row[-1].strip()}
         return self._dialect.header and len(names) == len(rows) > 1
 
-    def _warnings(self, names: list[str]) -> Iterator[str]:
+    def _cautions(self, names: list[str]) -> Iterator[Caution]:
         if not self._dialect.header and self._head[0].startswith("# "):
-            yield f"{self._name}: line 1 is read as a row. If it is a comment, remove it."
+            yield Caution(kind="comment-as-row", subject=self._name)
         above = [line for line in self._head[: self._start] if not line.startswith("# ")]
         # A title has one cell, and is skipped without a word.
         like_rows = [
@@ -288,14 +289,11 @@ class DelimitedFile:
             >= max(2, len(names) / 2)
         ]
         if like_rows:
-            yield (
-                f"{self._name}: the header is on line {self._start + 1}, and the lines above it "
-                f"aren't read. {len(like_rows):,} of them could be rows, such as "
-                f"{brief(like_rows[0])}; if so, move them below it."
+            count, example = len(like_rows), brief(like_rows[0])
+            yield Caution(
+                kind="rows-above-header", count=count, subject=self._name, example=example
             )
         if self._unquoted and self._with_marks:
-            yield (
-                f"{self._name}: quotation marks were removed as quoting in {len(self._unquoted):,} "
-                f"rows, the first on line {self._unquoted[0]}, but line {self._with_marks[0]} has "
-                f"one as text. {_AS_TEXT}"
-            )
+            count = len(self._unquoted)
+            example = f"line {self._unquoted[0]} against line {self._with_marks[0]}"
+            yield Caution(kind="mixed-quoting", count=count, subject=self._name, example=example)

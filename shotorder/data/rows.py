@@ -1,5 +1,6 @@
 """A study's rows as text: ids, questions, choices and gold answers."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -63,6 +64,7 @@ class Rows:
         self.ids = self._ids()
         # The place and the problem of each row that was left out.
         self.skipped: list[tuple[str, str]] = []
+        self._screen_texts: dict[RowId, str] = {}
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -126,9 +128,12 @@ class Rows:
             return dataset.task.read(row, as_example=False).choices
         if dataset.study.is_free_text:
             cell = dataset.label.read(row)
+            if isinstance(cell, dict) and dataset.study.reply_settings.match == "json":
+                return (json.dumps(cell, ensure_ascii=False, default=str),)
             if isinstance(cell, dict):
                 raise InputError(
-                    f"data.label gives {brief(cell)}, not an answer or a list of answers"
+                    f"data.label gives {brief(cell)}, not an answer or a list of answers. To "
+                    "compare objects, set generation.match: json"
                 )
             is_list = isinstance(cell, list) or is_list_of_texts(cell)
             answers = self._entries(cell, "data.label") if is_list else [cell]
@@ -152,6 +157,9 @@ class Rows:
 
     def item(self, index: int) -> Item:
         choices, gold = self.choices(index), self.gold(index)
+        # Equal choices get equal scores, and the first of them wins.
+        if not (self.dataset.task or self.dataset.study.prompt.options):
+            gold = choices.index(choices[gold])
         accepted = choices if self.dataset.study.is_free_text else (choices[gold],)
         row, question = self.table.rows[index], self.question(index)
         return Item(self.ids[index], row, question, choices, gold, accepted)
@@ -180,6 +188,11 @@ class Rows:
 
     def screen_text(self, index: int) -> str:
         """What the leak screen compares. It never includes the label."""
+        if (row := self.ids[index]) not in self._screen_texts:
+            self._screen_texts[row] = self._screen_text(index)
+        return self._screen_texts[row]
+
+    def _screen_text(self, index: int) -> str:
         with self.at(index) as row:
             if task := self.dataset.task:
                 reading = task.read(row, as_example=False)

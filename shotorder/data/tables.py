@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from shotorder import limits
+from shotorder.data.cautions import Caution
 from shotorder.data.delimited import NO_HEADER, DelimitedFile, Dialect, fold_name
 from shotorder.data.json_rows import json_lines, json_rows
 from shotorder.data.lists import plain_value
@@ -76,7 +77,7 @@ class DataTable:
     starts: list[int] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
     # Doubts about how the files were read.
-    warnings: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
     # By file and column, where a file names the classes of a column of numbers.
     class_names: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     # Every column that the files have, wanted or not.
@@ -97,7 +98,7 @@ class DataTable:
 
     def without(self, indices: Collection[int]) -> "DataTable":
         """The other rows, each still with its place."""
-        kept = DataTable(warnings=self.warnings, class_names=self.class_names, columns=self.columns)
+        kept = DataTable(cautions=self.cautions, class_names=self.class_names, columns=self.columns)
         ends = [*self.starts[1:], len(self.rows)]
         for source, start, end in zip(self.sources, self.starts, ends, strict=True):
             kept.begin(source)
@@ -134,7 +135,7 @@ def read_table(
         table.begin(f"{name}, {'row' if kind_of(name) in ('.json', '.parquet', XLSX) else 'line'}")
         if name.lower().endswith(".parquet"):
             table.class_names |= {(name, key): x for key, x in class_names(name, path).items()}
-        for number, row in _rows(name, path, wanted, dialect, table.warnings):
+        for number, row in _rows(name, path, wanted, dialect, table.cautions):
             kept = dict(row) if keep_all else {}
             table.add(number, kept)
             for column in wanted:
@@ -214,7 +215,7 @@ def _count_columns(columns: Collection[str], rows: list[Any]) -> int:
 
 
 def _rows(
-    name: str, path: Path, columns: Collection[str], dialect: Dialect, warnings: list[str]
+    name: str, path: Path, columns: Collection[str], dialect: Dialect, cautions: list[Caution]
 ) -> Iterator[tuple[int, Row]]:
     if not name.lower().endswith(SUFFIXES):
         raise InputError(f"{name}: save it as CSV, TSV, JSON, JSON Lines, Parquet or .xlsx")
@@ -224,11 +225,11 @@ def _rows(
         return
     if kind == XLSX:
         as_csv = replace(dialect, quotes=True, separators=",")
-        yield from DelimitedFile(name, sheet_lines(name, path), columns, as_csv).rows(warnings)
+        yield from DelimitedFile(name, sheet_lines(name, path), columns, as_csv).rows(cautions)
         return
     with open_text(name, path, dialect.encoding if kind in DELIMITED else None) as file:
         if kind in DELIMITED:
-            yield from DelimitedFile(name, lines_of(name, file), columns, dialect).rows(warnings)
+            yield from DelimitedFile(name, lines_of(name, file), columns, dialect).rows(cautions)
         elif kind == ".json":
             fit = partial(_count_columns, columns) if dialect.finds_rows else None
             yield from json_rows(name, file, fit)

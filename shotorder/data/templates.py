@@ -102,6 +102,9 @@ class Template:
         tests += [node.test for node in tree.find_all(nodes.CondExpr)]
         lists = [node for node in tree.find_all(nodes.Filter) if node.name == "listed"]
         self.tested = {name for node in tests for name in self._fields(node, free)}
+        defaults: list[nodes.Node] = [x for x in tree.find_all(nodes.Test) if "defined" in x.name]
+        defaults += [node for node in tree.find_all(nodes.Filter) if node.name in ("default", "d")]
+        self.with_default = {name for node in defaults for name in self._fields(node, free)}
         self.listed = {name for node in lists for name in self._fields(node, free)}
 
     def _fields(self, node: nodes.Node, free: set[str]) -> list[str]:

@@ -7,6 +7,7 @@ from shotorder.choose.outcome import Candidate, is_tested, read_outcome
 from shotorder.choose.standings import (
     Standings,
     confirmations,
+    constant_merits,
     known,
     rule_of,
     standings_for_choosing,
@@ -32,6 +33,8 @@ class Verdict:
     cautions: list[str]
     # Of each prompt that was tested on the reserved items.
     held_out: dict[Candidate, HeldOut]
+    # False if `prompt` only did best, and doesn't beat the best constant answer.
+    is_recommended: bool
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Choice:
     offsets: list[float] | None
     held_out: HeldOut | None = None
     chosen_by: str = "name"
-    # The verdict and its cautions, if it recommends this prompt.
+    # The verdict and its cautions, if it puts this prompt first.
     verdict: str | None = None
     cautions: list[str] = field(default_factory=list)
     # What it recommends otherwise.
@@ -67,6 +70,8 @@ def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | N
     if not advised:
         return Choice(prompt, offsets)
     held_out = advised.held_out.get(prompt)
+    if prompt != advised.prompt and not advised.is_recommended:
+        return Choice(prompt, offsets, held_out, cautions=[advised.sentence])
     if prompt != advised.prompt:
         return Choice(prompt, offsets, held_out, passed_over=advised.prompt)
     return Choice(prompt, offsets, held_out, advised.chosen_by, advised.sentence, advised.cautions)
@@ -90,13 +95,14 @@ def _of_search(run: RunFolder, plan: Plan) -> Verdict:
         for prompt, accuracy in outcome.accuracies.items()
     }
     sentence = verdict(outcome, is_judge=bool(plan.criteria))
-    return Verdict(outcome.recommended, "search", sentence, list(cautions(plan, outcome)), held_out)
+    said, is_recommended = list(cautions(plan, outcome)), outcome.ship == outcome.best
+    return Verdict(outcome.recommended, "search", sentence, said, held_out, is_recommended)
 
 
 def _of_grid(run: RunFolder) -> Verdict:
     plan, parts = run.plan(), without_failures(read_parts(run))
     merits, rule = standings_for_choosing(run, parts).merits, rule_of(parts[0])
-    warnings, tests, maybe_truncated = [], [], run.manifest().maybe_truncated
+    warnings, tests, maybe_truncated = plan.caution_sentences, [], run.manifest().maybe_truncated
     # By folder: how each prompt did there.
     tested: dict[str, dict[Candidate, HeldOut]] = {}
     for name, folder in confirmations(run):
@@ -117,7 +123,7 @@ def _of_grid(run: RunFolder) -> Verdict:
     # A judge's report gives no advice on using examples.
     analysis = None if plan.criteria else run_analysis(run, parts[0])
     examples_help = do_examples_help(parts[0].plan, analysis) if analysis else None
-    advice = recommend(plan, merits, tests, examples_help)
+    advice = recommend(plan, merits, constant_merits(parts), tests, examples_help)
     held_out: dict[Candidate, HeldOut] = {}
     # A prompt's figures come from the test that decided, or else from its earliest.
     for name in [*([advice.test.folder] if advice.test else []), *tested]:
@@ -129,7 +135,14 @@ def _of_grid(run: RunFolder) -> Verdict:
         if plan.reserved and not run.manifest().reserved_uses:
             warnings.append("`shotorder confirm` tests it on the reserved ones.")
     chosen_by = "confirm" if advice.test else rule
-    return Verdict(Candidate(advice.condition), chosen_by, advice.sentence, warnings, held_out)
+    return Verdict(
+        Candidate(advice.condition),
+        chosen_by,
+        advice.sentence,
+        warnings,
+        held_out,
+        advice.constant is None,
+    )
 
 
 def _offsets(run: RunFolder, plan: Plan, name: str) -> list[float]:

@@ -33,7 +33,7 @@ class Source(Stored):
     examples: list[RowId]
     # "search", "confirm", "name", "accuracy" or "agreement".
     chosen_by: str
-    # The run's verdict and its cautions, if it recommends this prompt.
+    # The run's verdict and its cautions, if it puts this prompt first.
     verdict: str | None
     cautions: list[str] = Field(default_factory=list)
     held_out: HeldOut | None = None
@@ -55,6 +55,8 @@ class Recipe(Stored):
     study: StudyConfig | None = None
     # Where its relative paths start, as seen from the export.
     study_folder: str | None = None
+    # Where each row draws its own order: the column of ids that seeds it, if there is one.
+    id_column: str | None = None
     # With per-item pools: the condition's order, and its shots.
     order: tuple[str, int] | None = None
 

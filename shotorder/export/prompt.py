@@ -1,5 +1,6 @@
 """An exported prompt in use. Nothing here imports torch or loads a tokenizer."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
@@ -27,6 +28,7 @@ from shotorder.store.layout import Layout
 from shotorder.store.upgrade import upgraded
 from shotorder.study.load import parse_section
 from shotorder.study.schema import PerItem
+from shotorder.study.values import RowId, row_id
 
 
 class Prompt:
@@ -126,13 +128,19 @@ class Prompt:
         try:
             if bare and compiled_column(bare, "prompt.bare_question").read(columns) is None:
                 raise KeyError(bare)
-            question = renderer.render_item(columns)
+            question = renderer.render_item(columns, self._id_of(columns))
             return question, renderer.assemble(question)
         except (InputError, KeyError) as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(
                 f"A row with the columns {list(columns)} can't be asked: {problem}"
             ) from None
+
+    def _id_of(self, row: dict[str, Any]) -> RowId:
+        """Return what seeds the row's own shuffles. Without an id, that is its content."""
+        if (given := row.get(self._recipe.id_column or "")) is not None:
+            return row_id(given)
+        return json.dumps(row, sort_keys=True, default=str)
 
     def _task_for(self, row: dict[str, Any]) -> Task | None:
         """A task reads each row's label, which a new row may lack."""
@@ -154,7 +162,7 @@ class Prompt:
             return tuple(
                 map(
                     Renderer(recipe.style).render_example,
-                    _per_item_examples(dataset, row, *recipe.order),
+                    _per_item_examples(dataset, row, self._id_of(row), *recipe.order),
                 )
             )
         task = str(row.get(MEMBER)) if dataset and dataset.group else ""
@@ -177,7 +185,7 @@ def _in_order(scores: Any, said: list[str]) -> Iterable[Any]:
 
 
 def _per_item_examples(
-    dataset: Dataset, row: dict[str, Any], order: str, shots: int
+    dataset: Dataset, row: dict[str, Any], item: RowId, order: str, shots: int
 ) -> list[ExampleRow]:
     """The examples that `row` carries, chosen and ordered as the run's items' were."""
     study, table = dataset.study, DataTable()
@@ -187,7 +195,7 @@ def _per_item_examples(
     if settings.source != "global" and settings.column not in row:
         raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
     examples = PerItemExamples(Rows(table, dataset), settings, are_all_items=False).of(0)
-    return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(examples)
+    return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(examples, item)
 
 
 def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:

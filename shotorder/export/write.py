@@ -141,7 +141,7 @@ def _checked(
         if not is_same:
             raise InputError(
                 f"An export wouldn't give the prompt of {case.location}, as that depends on more "
-                "than the row. If examples are drawn for each item, set data.id."
+                "than the row. If examples or orders are drawn for each item, set data.id."
             )
     return document | _with_placeholders(experiment, exported, cases, rendered)
 
@@ -204,6 +204,7 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
     builder = experiment.builders[condition.name]
     is_scored = experiment.plan.record_kind == "scored"
     recipe = Recipe(is_scored=is_scored, style=builder.style, examples={})
+    recipe.id_column = dataset.id_column if condition.shuffles else None
     if tokenizer and study.prompt.chat:
         form = tokenizer.chat_form
         recipe.has_system_role = form.has_system_role
@@ -238,7 +239,9 @@ def _with_placeholders(
         builder.renderer(experiment.plan.items[0]),
         [_row(experiment, case) for case in cases],
     )
-    questions = [renderer.render_item(row).text for row in rows]
+    questions = [
+        renderer.render_item(row, case.item.id).text for row, case in zip(rows, cases, strict=True)
+    ]
     columns = {name: f"{{{{{name}}}}}" for name in experiment.dataset.message_fields}
     try:
         placed = renderer.assemble(

@@ -40,7 +40,10 @@ def _widest_gaps(scores: Scores) -> Iterator[tuple[str, str, float, float]]:
     ):
         offsets = np.nan_to_num(mean_of(rows - mean_of(rows, 0), 1))
         high, low = offsets.argmax(), offsets.argmin()
-        test, pairs = mean_test(rows[high] - rows[low]), len(rows) * (len(rows) - 1) / 2
+        test, pairs = (
+            mean_test(rows[high] - rows[low], scores.table.units),
+            len(rows) * (len(rows) - 1) / 2,
+        )
         yield names[high], names[low], float(test.value), float(test.p * pairs)
 
 

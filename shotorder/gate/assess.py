@@ -79,7 +79,7 @@ def _cautions(
     scores: Scores, repaired: int, noise: Noise | None, threshold: float
 ) -> Iterator[str]:
     if scores.few_shot and not (scores.is_exact or noise):
-        yield "Without repeats, the judge's own noise and the examples' effect can't be told apart."
+        yield "Unless every prompt is repeated, an item's range includes the judge's own noise."
     if noise and noise.range_allowance > threshold:
         hidden = noise.range_allowance + threshold
         yield (
@@ -116,7 +116,7 @@ def assess(given: Scores, settings: Settings) -> Assessment:
         "mean_score_shift_vs_baseline": sets.lacking,
         "primacy_effect_detected": orderings.lacking,
         "overfitting_signals": None if has_reference else "They need a second set, or zero-shot.",
-        "noise": None if noise or scores.is_exact else "No prompt was repeated.",
+        "noise": None if noise or scores.is_exact else "Not every prompt was repeated.",
         "score_range": NO_ORDER if scores.is_nominal else None,
     }
     for name in ("stability", "example_set_sensitivity", "ordering_sensitivity"):
@@ -178,7 +178,7 @@ def _majority(panel: Sequence[Scores], settings: Settings) -> Scores:
         MAJORITY,
         first.criterion,
         [replace(configuration, example_scores=None) for configuration in configurations.values()],
-        Table.of_grades(first.items, values, due),
+        replace(Table.of_grades(first.items, values, due), units=first.table.units),
         first.scale,
         first.is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], reason),

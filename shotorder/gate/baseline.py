@@ -150,10 +150,40 @@ def _of_items(after: Plan, before: Plan) -> Iterator[str]:
             "The two runs read their items from different files, in which a row's number needn't "
             "mean the same item.\nUse one file, or name a column of ids in data.id."
         )
-    yield (
-        f"The items' file changed, so items are matched by {brief(ours.id)}. If an id now stands "
-        "for another text, this comparison doesn't hold."
-    )
+    if not (after.item_hashes and before.item_hashes):
+        yield (
+            f"The items' file changed, so items are matched by {brief(ours.id)}. A run of an "
+            "earlier release can't show that each id still stands for the same text."
+        )
+    elif after.item_hashes.columns != before.item_hashes.columns:
+        raise InputError(
+            "The items' file changed, and so did the columns that the prompt shows. So an id may "
+            "now stand for other data.\nRun the baseline's study again on the new file."
+        )
+
+
+def _changed_items(after: Plan, before: Plan) -> list[RowId]:
+    ours, theirs = after.item_hashes, before.item_hashes
+    if not (ours and theirs and ours.columns == theirs.columns):
+        return []
+    now = dict(zip(after.items, ours.sha256, strict=True))
+    pairs = zip(before.items, theirs.sha256, strict=True)
+    return [item for item, earlier in pairs if now.get(item, earlier) != earlier]
+
+
+def without_changed_items(
+    parts: Sequence[Scores], after: Plan, before: Plan, most_lost: float
+) -> tuple[list[Scores], list[str]]:
+    """Take the items whose data has changed out of the baseline's `parts`, and name them."""
+    if not (changed := _changed_items(after, before)):
+        return list(parts), []
+    named = ", ".join(map(brief, changed[:_MOST_MOVED])) + ", ..." * (len(changed) > _MOST_MOVED)
+    said = f"{len(changed):,} of the baseline's {len(before.items):,} ids now have another text"
+    if len(changed) > most_lost * len(before.items):
+        raise InputError(f"{said}: {named}.\nRun the baseline's study again on the new file.")
+    dropped = set(changed)
+    kept = [_on_items(scores, [x for x in scores.items if x not in dropped]) for scores in parts]
+    return kept, [f"{said}, and aren't compared: {named}."]
 
 
 def _pool(plan: Plan) -> list[str | None]:

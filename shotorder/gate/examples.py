@@ -52,13 +52,17 @@ def per_set(scores: Scores, threshold: float) -> SetFindings:
     if baseline is None:
         if len(analyses) != 2:
             return SetFindings([], analyses, None, "One set and no zero-shot give no baseline.")
-        change = mean_test(scores.set_means[1] - scores.set_means[0])
+        change = mean_test(scores.set_means[1] - scores.set_means[0], scores.table.units)
         pair = analyses[0].example_set_id, analyses[1].example_set_id
         difference = SetDifference(sets=pair, difference=float(change.value), p=float(change.p))
         reason = "With two sets and no zero-shot, only their difference is known."
         return SetFindings([], analyses, difference, reason)
     shifts = scores.set_means - baseline
-    tests = {n: mean_test(row) for n, row in enumerate(shifts) if np.isfinite(row).any()}
+    tests = {
+        n: mean_test(row, scores.table.units)
+        for n, row in enumerate(shifts)
+        if np.isfinite(row).any()
+    }
     for (n, test), p in zip(
         tests.items(), holm([estimate.p for estimate in tests.values()]), strict=True
     ):
@@ -115,7 +119,9 @@ def _end_tests(scores: Scores, sets: list[list[int]], threshold: float) -> list[
         shown = [[scores.configurations[row].example_scores for row in rows] for rows in alike]
         labels, answers = [np.array(x, float) for x in shown], [scores.means[x] for x in alike]
         for slot in (0, -1):
-            if test := slot_test(labels, answers, slot, SMALLEST_SHARE * threshold):
+            if test := slot_test(
+                labels, answers, slot, SMALLEST_SHARE * threshold, scores.table.units
+            ):
                 tests[slot].append(test)
     return tests
 

@@ -308,4 +308,4 @@ class ScoreRows:
             )
         if (names := self._options.columns.get("grader_error")) and not self.has("grader_error"):
             yield f"No row has {brief(names[0])}, so none is taken as a grader's error."
-        yield from self._table.warnings
+        yield from (caution.with_example for caution in self._table.cautions)

@@ -66,11 +66,12 @@ def _total_of(parts: Sequence[Scores], plan: Plan) -> Scores:
         return _normalised(*sums)
 
     grades = totals([scores.grades.swapaxes(0, 1) for scores in kept]).swapaxes(0, 1)
+    table = Table.of_grades(list(submissions), grades, np.ones(grades.shape, bool))
     return Scores(
         parts[0].judge,
         TOTAL,
         [replace(configuration, example_scores=None) for configuration in shared],
-        Table.of_grades(list(submissions), grades, np.ones(grades.shape, bool)),
+        replace(table, units=parts[0].table.units),
         (0.0, 1.0),
         parts[0].is_exact,
         lacking=dict.fromkeys([*NEED_TEXTS, "primacy_effect_detected"], _NOT_ITS_OWN),
@@ -143,6 +144,7 @@ def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
     valued_parts = []
     for results in parts:
         scores = replace(_scores(results, texts), is_exact=is_exact, lacking=lacking)
+        scores = replace(scores, unread=plan.caution_sentences)
         yield scores
         valued_parts.append(replace(scores, table=results.table))
     # In a weighted total, an option's value is the credit that the study gives it.

@@ -38,15 +38,16 @@ def _ranges(means: Array, sets: list[list[int]]) -> tuple[Array, Array, Array]:
 
 
 def allowance(scores: Scores) -> Allowance:
-    values, none = scores.grades[scores.few_shot], np.zeros(len(scores.items))
+    values, none = scores.repeated(scores.few_shot), np.zeros(len(scores.items))
     counts = np.isfinite(values).sum(2)
     freedom = np.maximum(counts - 1, 0).sum(0)
-    if not freedom.any():
+    if not (freedom.any() and scores.few_shot):
         return Allowance(none, none, none, none, None)
     residuals = np.where(np.isfinite(values), values - mean_of(values, 2)[..., None], 0)
     squares = np.sum(residuals**2, (0, 2))
     pooled = squares.sum() / freedom.sum()
     variance = (squares + _POOLED_FREEDOM * pooled) / (freedom + _POOLED_FREEDOM)
+    counts = np.isfinite(scores.grades[scores.few_shot]).sum(2)
     per_mean = mean_of(np.where(counts > 0, 1 / np.maximum(counts, 1), np.nan), 0)
     error = np.nan_to_num(np.sqrt(variance * per_mean))
     size = len(scores.configurations)
@@ -62,7 +63,7 @@ def noise_of(scores: Scores) -> Noise | None:
     allowances = [allowance(measure) for _, measure in scores.measures()]
     if allowances[0].pooled_error is None:
         return None
-    values = scores.grades[scores.few_shot]
+    values = scores.repeated(scores.few_shot)
     first, later = values[:, :, :1], values[:, :, 1:]
     differs = (first != later)[~np.isnan(first) & ~np.isnan(later)]
     return Noise(

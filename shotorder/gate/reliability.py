@@ -27,9 +27,7 @@ from shotorder.gate.scores import commonest, grade_text, tidy
 from shotorder.stats.agreement import (
     Estimate,
     kappa_by_item,
-    krippendorff_alpha,
     mean_gaps,
-    mean_over_items,
 )
 from shotorder.stats.inference import mean_of
 from shotorder.store.table import Array
@@ -51,7 +49,7 @@ def _against_median(answers: JudgeAnswers, min_items: int) -> Iterator[Check]:
     if not np.isfinite(gold).any():
         return
     usual = float(commonest(gold) if answers.scores.is_nominal else np.nanmedian(gold))
-    estimate = mean_over_items(answers.errors(gold) - answers.distance(np.array(usual), gold))
+    estimate = answers.mean(answers.errors(gold) - answers.distance(np.array(usual), gold))
     if estimate and (estimate.low > 0 or estimate.items >= min_items):
         guess = grade_text(answers.scores.shown(usual), ".3g")
         lead = "It does worse than a constant. " if estimate.low > 0 else ""
@@ -73,7 +71,7 @@ def _kappas(answers: JudgeAnswers) -> Array:
 
 def _against_chance(answers: JudgeAnswers) -> Iterator[Check]:
     """Compare the judge with chance, because on even labels a coin does as well as the median."""
-    if estimate := mean_over_items(_kappas(answers)):
+    if estimate := answers.mean(_kappas(answers)):
         sentence = f"Kappa with people's scores is {points(estimate, 1)}, and chance gives 0."
         outcome = estimate.low > 0, estimate.high < 0
         yield decided("chance", estimate, 0, outcome, sentence, max(estimate.value, 0))
@@ -81,7 +79,7 @@ def _against_chance(answers: JudgeAnswers) -> Iterator[Check]:
 
 def _fall_in_kappa(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iterator[Check]:
     """Where a verdict is rare, a judge that stops giving it hardly adds to the mean error."""
-    if estimate := mean_over_items(_kappas(after) - _kappas(before)):
+    if estimate := after.mean(_kappas(after) - _kappas(before)):
         sentence = (
             f"Kappa with people's scores moves by {points(estimate, 1)}; the limit is "
             f"-{limits.kappa:g}."
@@ -97,7 +95,7 @@ def _unlabelled_items(after: JudgeAnswers, before: JudgeAnswers, limits: Limits)
     if not after.scores.is_nominal:
         moves.insert(0, (after.usual - before.usual) / after.width)
     for move in moves:
-        known, rest = mean_over_items(move[has_label]), mean_over_items(move[~has_label])
+        known, rest = (after.mean(np.where(x, move, np.nan)) for x in (has_label, ~has_label))
         if not (known and rest) or abs(rest.value) <= limits.shift:
             continue
         is_clear = known.high < rest.low or rest.high < known.low
@@ -137,7 +135,9 @@ def _source_of_disagreement(answers: JudgeAnswers) -> tuple[str, str]:
         groups = [grades[rows, :, 0] for rows in _alike_but_for(answers, factor)]
         if np.isfinite(gap := _gap(answers, groups)):
             gaps[_SOURCES.get(factor, factor)] = gap
-    noise = 0 if answers.scores.is_exact else _gap(answers, [grade.T for grade in grades])
+    repeated = answers.scores.repeated(answers.rows)
+    repeated = np.where(np.isfinite(repeated), repeated, np.nan)
+    noise = 0 if answers.scores.is_exact else _gap(answers, [grade.T for grade in repeated])
     largest = max(gaps, key=gaps.__getitem__, default="noise")
     if np.isfinite(noise):
         if gaps.get(largest, 0) <= 2 * noise:
@@ -193,8 +193,8 @@ def consistency(after: JudgeAnswers, before: JudgeAnswers | None, limits: Limits
     is_alone = np.sum(np.isfinite(single).sum(0) > 1) < np.isfinite(single).any(0).sum() / 2
     if is_alone and before:
         single = np.vstack([single, before.single[:1]])
-    alpha = krippendorff_alpha(single, is_nominal)
-    gap = mean_over_items(mean_gaps(single, is_nominal) / unit(after))
+    alpha = after.alpha(single)
+    gap = after.mean(mean_gaps(single, is_nominal) / unit(after))
     if not (alpha and gap) or (is_alone and not before):
         return undecided(
             "reliability",
@@ -234,13 +234,13 @@ def consistency(after: JudgeAnswers, before: JudgeAnswers | None, limits: Limits
 def _abstaining(answers: JudgeAnswers, limits: Limits) -> Iterator[Check]:
     """The other checks see only numbers, so a judge mustn't get past them by giving none."""
     abstains = np.any(np.isinf(answers.scores.grades[answers.rows]))
-    if abstains and (gap := mean_over_items(mean_gaps(answers.unscored))):
+    if abstains and (gap := answers.mean(mean_gaps(answers.unscored))):
         sentence = f"Of two answers to an item, just one is a score {percent(gap)} of the time."
         yield at_most("abstaining", gap, limits.unscored, sentence)
 
 
 def _unscored(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iterator[Check]:
-    more = mean_over_items(mean_of(after.unscored, 0) - mean_of(before.unscored, 0))
+    more = after.mean(mean_of(after.unscored, 0) - mean_of(before.unscored, 0))
     if more and np.nansum(after.unscored):
         sentence = f"The share of answers with no score moved by {points(more, 1)}."
         yield at_most("unscored", more, limits.unscored, sentence)
@@ -249,12 +249,12 @@ def _unscored(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iter
 def _shift(first: Array, second: Array, like: JudgeAnswers) -> tuple[Estimate, str] | None:
     """Estimate the shift between two (answer, item) arrays. For classes, take the largest."""
     if not like.scores.is_nominal:
-        move = mean_over_items((mean_of(second, 0) - mean_of(first, 0)) / like.width)
+        move = like.mean((mean_of(second, 0) - mean_of(first, 0)) / like.width)
         return (move, "the mean score") if move else None
     moves = []
     for kind in np.unique(np.concatenate([x[np.isfinite(x)] for x in (first, second)])):
         old, new = (mean_of(np.where(np.isnan(x), x, x == kind), 0) for x in (first, second))
-        if move := mean_over_items(new - old):
+        if move := like.mean(new - old):
             moves.append((move, f"the share of {grade_text(like.scores.shown(kind))}"))
     # What one class gains another often loses, and then the gain is named.
     return max(moves, key=lambda pair: (abs(pair[0].value), pair[0].value), default=None)
@@ -296,7 +296,7 @@ def _against_baseline(
     after: JudgeAnswers, before: JudgeAnswers, limits: Limits, min_items: int
 ) -> Iterator[Check]:
     gold = after.scores.gold
-    growth = None if gold is None else mean_over_items(after.errors(gold) - before.errors(gold))
+    growth = None if gold is None else after.mean(after.errors(gold) - before.errors(gold))
     has_labels = growth is not None and growth.items >= min_items
     is_better = growth is not None and has_labels and growth.high < 0
     if shift := _shift(before.single, after.single, after):
@@ -323,8 +323,8 @@ def _against_baseline(
 
 def _same_items_high(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) -> Iterator[Check]:
     """With no labels, a judge that turned its scale upside down would keep its mean."""
-    alpha = krippendorff_alpha(np.array([before.usual, after.usual]), after.scores.is_nominal)
-    moved = mean_over_items(after.distance(before.usual, after.usual))
+    alpha = after.alpha(np.array([before.usual, after.usual]))
+    moved = after.mean(after.distance(before.usual, after.usual))
     # There is no alpha where every score is the same, and then no item moved.
     if not (alpha and moved):
         return
@@ -356,7 +356,7 @@ def _swap(answers: JudgeAnswers, limits: Limits) -> Iterator[Check]:
         swapped = [n for n in group if answers.levels[n].get("swap") == "swapped"]
         for first, second in product(set(group).difference(swapped), swapped):
             survivals.append(mean_of(1 - np.sign(np.abs(winners[first] - winners[second])), 1))
-    if not (survivals and (survival := mean_over_items(mean_of(np.array(survivals), 0)))):
+    if not (survivals and (survival := answers.mean(mean_of(np.array(survivals), 0)))):
         return
     what = "winners" if answers.scores.is_scale_known else "scores"
     sentence = (

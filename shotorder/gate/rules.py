@@ -75,6 +75,14 @@ class JudgeAnswers:
             return commonest(self.single)
         return mean_of(self.single, 0)
 
+    def mean(self, values: Array) -> Estimate | None:
+        """Estimate the mean of a value that each item has."""
+        return agreement.mean_over_items(values, self.scores.table.units)
+
+    def alpha(self, answers: Array) -> Estimate | None:
+        scores = self.scores
+        return agreement.krippendorff_alpha(answers, scores.is_nominal, scores.table.units)
+
     def distance(self, grades: Array, others: Array) -> Array:
         apart = np.abs(grades - others)
         return np.asarray(np.sign(apart) if self.scores.is_nominal else apart / self.width)

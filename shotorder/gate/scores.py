@@ -63,7 +63,7 @@ class Scores:
     texts: Texts | None = None
     # Why a field of the report can't be had, by field.
     lacking: dict[str, str] = field(default_factory=dict)
-    # Sentences on what the whole input had that wasn't read as a score.
+    # Cautions about the whole input, such as what wasn't read as a score.
     unread: list[str] = field(default_factory=list)
     # Whether `scale` is only the range of the scores.
     is_scale_observed: bool = False
@@ -140,6 +140,13 @@ class Scores:
     def grades(self) -> Array:
         """(configuration, item, repeat). NaN is a failure, and NO_NUMBER is "cannot assess"."""
         return self.table.grade
+
+    def repeated(self, rows: list[int]) -> Array:
+        """Return `grades` of these rows, or the noise control's if they were asked only once."""
+        table = self.table
+        if table.identical is None or self.grades.shape[2] > 1:
+            return self.grades[rows]
+        return np.asarray(np.append(table.values, np.nan)[table.identical[None]])
 
     def keeping(self, rows: list[int]) -> "Scores":
         kept = [self.configurations[row] for row in rows]

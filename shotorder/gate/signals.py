@@ -195,6 +195,10 @@ class _Search:
 def signals(scores: Scores, texts: Texts, threshold: float) -> Iterator[Signal]:
     """Of classes, each is tested, and a set's signal is that of the clearest."""
     index = ItemIndex(texts.items)
+    if (groups := scores.table.units.groups) is not None:
+        # These tests take one value for each unit, so a group's first item stands for it.
+        is_later = ~np.isin(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
+        scores = replace(scores, table=scores.table.with_failures(is_later[:, None]))
     # By kind, then by set and class.
     suspects: dict[SignalType, dict[tuple[str, str | None], _Suspicion]] = defaultdict(dict)
     for label, measure in scores.measures():

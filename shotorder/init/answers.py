@@ -14,7 +14,8 @@ from shotorder.data.labels import WAYS, code_of, folded, label_text, spells_no_v
 from shotorder.data.lists import is_list_of_texts, parse_list
 from shotorder.data.tables import Row
 from shotorder.errors import InputError, brief
-from shotorder.score.forms import AMOUNT
+from shotorder.score.forms import AMOUNT, TEX
+from shotorder.score.objects import as_object
 
 # Each mark, and the regex that finds the answer after it in a reply.
 _MARKS = {
@@ -42,6 +43,9 @@ _OPTION = re.compile(
 # As people write a missing label. SNLI has a dash where its annotators disagreed.
 _NO_LABEL = re.compile(r"[-?.\u2013\u2014]+")
 _LONGEST_WRITTEN = 100
+_FORMULAS = (
+    'Some labels are formulas, so answers are compared as maths. That needs the "math" extra.'
+)
 # By column, each labelled row's cell. A nested field is a column, and an absent one is None.
 Columns = dict[str, list[Any]]
 
@@ -51,7 +55,7 @@ class Worked:
     mark: str
     # For each label, whether it ends in the mark and an answer.
     is_marked: list[bool]
-    are_numbers: bool
+    match: str
     max_tokens: int
 
     @property
@@ -91,7 +95,10 @@ def _find_worked(labels: list[Any]) -> Worked | None:
                 max(len(str(label)) for label in labels) / _CHARACTERS_PER_TOKEN / 64
             )
             tokens = min(max(tokens, _LEAST_TOKENS), limits.GENERATED_TOKENS)
-            return Worked(mark, is_marked, numbers > len(answers) / 2, tokens)
+            match = "number" if numbers > len(answers) / 2 else "text"
+            return Worked(
+                mark, is_marked, "math" if any(map(TEX.search, answers)) else match, tokens
+            )
     return None
 
 
@@ -108,6 +115,8 @@ class AnswerGuess:
     worked: Worked | None = None
     # Columns with one text for each numbered class, which would give the answer away.
     twins: list[str] = field(default_factory=list)
+    # How a written answer is compared with the label.
+    match: str = "text"
 
 
 def unlabelled(labels: list[Any], has_names: bool) -> tuple[list[bool], list[str]]:
@@ -163,6 +172,9 @@ def guess_answers(
         return answer_guess
     if worked := _find_worked(labels):
         return _chain_of_thought(label, worked)
+    if all(as_object(str(label)) for label in labels):
+        note = "The labels are JSON objects, so a reply gets credit for each field that is right."
+        return AnswerGuess([0] * len(labels), notes=[note], match="json")
     keys = [code_of(str(label)) for label in labels]
     counts = Counter(keys)
     if len(counts) < 2:
@@ -229,7 +241,7 @@ def _per_row_choices(rows: list[Row], labels: list[Any]) -> AnswerGuess | None:
 
 
 def _chain_of_thought(label: str, worked: Worked) -> AnswerGuess:
-    kind = "a number" if worked.are_numbers else "text"
+    kind = {"number": "a number", "math": "a formula"}.get(worked.match, "text")
     notes = [
         f"{label!r} holds worked answers. Examples show them whole, the model writes its own, and "
         f"what follows {worked.mark!r} is compared as {kind}."
@@ -261,8 +273,10 @@ def _written(label: str, labels: list[Any], why: str) -> AnswerGuess:
             f"{label!r} holds scores on a continuous scale, not classes or answers.\nRound them to "
             "a few steps, and see docs/judges.md for a study of a judge."
         )
-    note = f"{why} The model writes its answer, and the first line is compared with the label."
-    return AnswerGuess([0] * len(labels), notes=[note])
+    notes = [f"{why} The model writes its answer, and the first line is compared with the label."]
+    has_formulas = any(TEX.search(str(label)) for label in labels)
+    notes += [_FORMULAS] * has_formulas
+    return AnswerGuess([0] * len(labels), notes=notes, match="math" if has_formulas else "text")
 
 
 def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | None) -> AnswerGuess:
@@ -293,9 +307,6 @@ def _classes(columns: Columns, label: str, keys: list[str], names: list[str] | N
                 f"{name!r} has one text for each class, so it may name them." for name in twins
             ]
     answers = [words[key] for key in order]
-    if any(one != other and other.startswith(one) for one, other in product(answers, answers)):
-        answers = [f"{answer}." for answer in answers]
-        notes.append("Answers end in a full stop, since one that begins another would always win.")
     counts = Counter(keys)
     rare = [spellings[key] for key in order if counts[key] == 1]
     if rare and max(counts.values()) > 2:

@@ -55,7 +55,7 @@ def read_splits(
     tables, quotes = _read([pool, items], columns, dialect)
     if not quotes:
         notes.append("Quotation marks don't enclose the cells, so data.quotes: false keeps them.")
-    notes += [f"Warning: {warning}" for table in tables.values() for warning in table.warnings]
+    notes += [f"Caution: {x.with_example}" for table in tables.values() for x in table.cautions]
     return Splits(pool, items, replace(dialect, quotes=quotes), tables, notes)
 
 

@@ -39,7 +39,7 @@ prompt:
 {answers}
 items:
   count: {count}  # remove this line to score every item
-  reserve: {reserve}  # held back, and never scored by `run`
+  reserve: {reserve}  # held back, and never scored by `run`{stratify}
 examples:
   sets: {sets}
   shots: {shots}  # or several: [2, 4, 8]
@@ -56,13 +56,17 @@ _WRITTEN = """\
 generation:  # with no choices, the model writes its answer
   max_tokens: 64
   extract: first-line
-  match: text  # or number, set, contains"""
+  match: {match}  # text, number, math, set, contains or f1"""
+_OBJECTS = """\
+generation:  # with no choices, the model writes its answer
+  max_tokens: 512
+  match: json"""
 _WORKED = """\
   reply: {reply}  # how an example is answered
 generation:  # the model reasons, and then gives its answer
   max_tokens: {max_tokens}
   extract: {{regex: {regex}}}
-  match: {match}  # number or text"""
+  match: {match}  # number, math or text"""
 
 
 def write_starter(
@@ -205,6 +209,7 @@ class _Starter:
             instruction=self.instruction_line(),
             template=quoted(self.template()),
             answers=self.answer_lines(),
+            stratify="\n  stratify: true  # keep each class's share" * bool(self.answers.classes),
             **sizes,
         )
 
@@ -241,6 +246,10 @@ class _Starter:
     def instruction_line(self) -> str:
         if worked := self.answers.worked:
             return f"instruction: {quoted(worked.instruction)}"
+        classes, sizes = list(dict.fromkeys(self.answers.classes.values())), self.sizes()
+        # A model that writes its answer can give only a class that it has been told of.
+        if classes and (sizes["select"] != "balanced" or len(classes) > int(sizes["shots"])):
+            return f"instruction: {quoted('Answer with one of these: ' + ', '.join(classes))}"
         return '# instruction: "Say what the task is."'
 
     def answer_lines(self) -> str:
@@ -254,7 +263,7 @@ class _Starter:
             reply=quoted(f"{{{{{_cell(self._label)}}}}}"),
             max_tokens=worked.max_tokens,
             regex=quoted(worked.regex),
-            match="number" if worked.are_numbers else "text",
+            match=worked.match,
         )
 
     def template(self) -> str:
@@ -301,7 +310,7 @@ def _answer_lines(answers: AnswerGuess) -> str:
     if answers.options:
         return f"  choices: {quoted(answers.options)}  # the column with each row's own answers"
     if not answers.classes:
-        return _WRITTEN
+        return _OBJECTS if answers.match == "json" else _WRITTEN.format(match=answers.match)
     pairs = [f"    {quoted(label)}: {quoted(x)}" for label, x in answers.classes.items()]
     return "\n".join(
         ["  choices:  # label in the data: the answer that the model is to give", *pairs]

@@ -119,11 +119,12 @@ def _condition(variant: Variant) -> Condition:
     levels: dict[str, Any] = variant.levels
     return Condition(
         name="_".join(variant.tags.values()),
-        group=group if variant.permutation else None,
+        group=group if examples.shots else None,
         permutation=[position + 1 for position in variant.permutation],
         examples=list(examples.members),
         item_examples={str(item): list(ids) for item, ids in examples.by_item.items()} or None,
         orders=variant.orders or None,
+        shuffles=variant.shuffles or None,
         places=variant.places,
         **levels,
     )

@@ -1,7 +1,7 @@
 """Apply a study's rules to its rows: which items, and which examples in which sets."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from shotorder.plan.labelling import Labelling, fixed_answers
 from shotorder.plan.per_item_examples import PerItemExamples
 from shotorder.prompt.render import Renderer
 from shotorder.prompt.rubric import PartKey
-from shotorder.study.schema import Examples, Items, PerItem, StudyConfig
+from shotorder.study.schema import Examples, Items, StudyConfig
 from shotorder.study.values import RowId
 
 # What a small pool gives its one set, unless the task says how many it shows.
@@ -43,7 +43,7 @@ class Fitted(NamedTuple):
     examples: Examples
     shortage: str
 
-    def warnings(self) -> Iterator[str]:
+    def notes(self) -> Iterator[str]:
         if self.shortage:
             chosen = self.examples
             shots = ", ".join(map(str, chosen.shots or []))
@@ -88,6 +88,8 @@ class Draw:
     wanted: Items
     # Of an lm-eval task.
     fitted: Fitted | None = None
+    # As `PerItemExamples.with_repeats`.
+    with_repeats: Collection[RowId] = ()
     _rendered: dict[tuple[object, ...], ExampleRow] = field(default_factory=dict)
 
     @property
@@ -133,7 +135,13 @@ def draw(
         raise InputError("probes need the same choices for every item; remove probes")
     draws = {}
     for part in parts:
-        sets, examples, fitted = _examples(study, part, scored + reserved, block_tokens)
+        if study.examples.per_item:
+            own = PerItemExamples(rows, study.examples.per_item)
+            sets, examples = _own_examples(own, rows, scored + reserved)
+            fitted, with_repeats = None, own.with_repeats
+        else:
+            sets, examples, fitted = _examples(study, part, scored + reserved, block_tokens)
+            with_repeats = set()
         unlabelled = _probes(study, part, sets, scored[0])
         profile, shots = (
             part.profile(scored + reserved),
@@ -145,23 +153,35 @@ def draw(
             {rows.ids[n]: part.item(n) for n in indices} for indices in (scored, reserved)
         )
         draws[part.judge, part.criterion] = Draw(
-            items, held_back, sets, examples, unlabelled, part, profile, wanted, fitted
+            items,
+            held_back,
+            sets,
+            examples,
+            unlabelled,
+            part,
+            profile,
+            wanted,
+            fitted,
+            with_repeats,
         )
     return draws
+
+
+def _own_examples(
+    own: PerItemExamples, rows: Rows, items: list[int]
+) -> tuple[list[ExampleSet], ExampleRows]:
+    lists = {rows.ids[index]: own.of(index) for index in items}
+    examples: ExampleRows = {
+        (item, example.id): example for item, shown in lists.items() for example in shown
+    }
+    by_item = {item: [example.id for example in shown] for item, shown in lists.items()}
+    return [ExampleSet("A", by_item=by_item)], examples
 
 
 def _examples(
     study: StudyConfig, part: Labelling, items: list[int], block_tokens: BlockTokens
 ) -> tuple[list[ExampleSet], ExampleRows, Fitted | None]:
     rows, pool, sides = part.rows, part.pool, part.sides
-    if sides.pool is None:
-        per_item_examples = PerItemExamples(rows, study.examples.per_item or PerItem())
-        lists = {rows.ids[index]: per_item_examples.of(index) for index in items}
-        examples: ExampleRows = {
-            (item, example.id): example for item, shown in lists.items() for example in shown
-        }
-        by_item = {item: [example.id for example in shown] for item, shown in lists.items()}
-        return [ExampleSet("A", by_item=by_item)], examples, None
     group, fitted = rows.dataset.group, None
     if group or (rows.dataset.task and not sides.named):
         fitted, by_task = _fitted_sets(study.examples, part, _task_pools(sides, pool), block_tokens)
@@ -170,7 +190,7 @@ def _examples(
     used = sorted(
         {index for drawn in by_task.values() for _, members in drawn for index in members}
     )
-    examples = {(None, pool.ids[index]): part.example(index) for index in used}
+    examples: ExampleRows = {(None, pool.ids[index]): part.example(index) for index in used}
     if group:
         tasks = {rows.ids[index]: group.member(rows.table.rows[index]).name for index in items}
         return _group_sets(pool, by_task, tasks), examples, fitted

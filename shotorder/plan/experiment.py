@@ -72,10 +72,10 @@ class CaseBuilder:
     def case(self, item: Item) -> Case:
         try:
             renderer = self.renderer(item.id)
-            question = renderer.render_item(item.row)
+            question = renderer.render_item(item.row, item.id)
             if item.is_probe:
                 row = item.probe_row
-                text = renderer.render_item(row).text if row else item.question
+                text = renderer.render_item(row, item.id).text if row else item.question
                 question = replace(question, text=text, ending=None)
             request = self.encoder.request(renderer.assemble(question))
         except InputError as error:
@@ -131,8 +131,8 @@ class Experiment:
     longest: Case
     # The plan's probes, and those that the model writes during a run.
     probes: dict[RowId, Item]
-    # What the user should know about the data before it is scored.
-    warnings: list[str] = field(default_factory=list)
+    # What planning chose for the user.
+    notes: list[str] = field(default_factory=list)
     _generated: dict[str | None, list[RowId]] = field(default_factory=dict)
 
     @property

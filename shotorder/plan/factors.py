@@ -61,8 +61,9 @@ class Variant:
     levels: dict[str, Level] = field(default_factory=dict)
     # Each factor's part of the condition's name.
     tags: dict[str, str] = field(default_factory=dict)
-    # As `Condition.orders` and `Condition.places`.
+    # As `Condition.orders`, `Condition.shuffles` and `Condition.places`.
     orders: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    shuffles: dict[str, str] = field(default_factory=dict)
     places: dict[str, list[int]] | None = None
     # Whether a factor has left its usual level, after which `one-at-a-time` varies no other.
     departs: bool = False
@@ -117,6 +118,11 @@ class ListFactor(Factor):
     def seed(self) -> int | str:
         return self.study.examples.seed
 
+    @property
+    def is_per_item(self) -> bool:
+        """Whether each item has a list of its own, and so draws its own shuffles."""
+        return False
+
     @abstractmethod
     def lengths(self, shots: int) -> Collection[int]:
         """Each length that the list has in some item."""
@@ -127,8 +133,10 @@ class ListFactor(Factor):
     def level(self, order: Order, length: int) -> str:
         forward = tuple(range(length))
         plain = {forward[::-1]: "reverse", forward: "forward"}
-        if name := plain.get(order.permutation(length)):
+        if not order.is_per_item and (name := plain.get(order.permutation(length))):
             return name
+        if isinstance(order.design, int) and {"shuffle": order.design - 1} in self.designs:
+            return f"shuffle-{order.number}"
         if isinstance(order.design, tuple):
             return f"list-{list(self.designs).index(list(order.design)) + 1}"
         if order.design == "swap-middle":
@@ -141,14 +149,15 @@ class ListFactor(Factor):
     def orders(self, shots: int) -> dict[str, Order]:
         """Return the distinct orders by their levels' names."""
         length = self._longest(shots)
-        distinct = distinct_orders(self.designs, length, self.seed)
+        distinct = distinct_orders(self.designs, length, self.seed, self.is_per_item)
         return {self.level(order, length): order for order in distinct}
 
     def vary(self, variant: Variant) -> Iterator[Variant]:
         if not self.designs:
             yield variant
         for level, order in self.orders(variant.examples.shots).items():
-            yield self.arrange(variant.at(self.name, level, level), order)
+            shuffles = variant.shuffles | ({self.name: order.shuffle} if order.shuffle else {})
+            yield self.arrange(variant.at(self.name, level, level, shuffles=shuffles), order)
 
     def _longest(self, shots: int) -> int:
         return max(self.lengths(shots), default=1)
@@ -159,6 +168,10 @@ class ItemListFactor(ListFactor):
 
     # As `ListSpec.columns`.
     columns: tuple[str, ...] = ()
+
+    @property
+    def is_per_item(self) -> bool:
+        return True
 
     def spec(self) -> ListSpec:
         return ListSpec(self.name, self.columns)
@@ -173,10 +186,12 @@ class ItemListFactor(ListFactor):
         return [len(self.columns)] if self.columns else list(self.items.counts)
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
-        style, permutations = variant.style, {n: list(order.permutation(n)) for n in self._lengths}
-        if any(positions != sorted(positions) for positions in permutations.values()):
-            style = replace(style, lists=(*style.lists, MovedList(self.spec(), order)))
-        stored = {str(length): positions for length, positions in permutations.items()}
+        moved = replace(variant.style, lists=(*variant.style.lists, MovedList(self.spec(), order)))
+        if order.is_per_item:
+            return replace(variant, style=moved)
+        stored = {str(length): list(order.permutation(length)) for length in self._lengths}
+        is_moved = any(positions != sorted(positions) for positions in stored.values())
+        style = moved if is_moved else variant.style
         return replace(variant, style=style, orders=variant.orders | {self.name: stored})
 
 
@@ -238,6 +253,14 @@ class OptionOrderFactor(ItemListFactor):
     def seed(self) -> str:
         return f"{self.study.examples.seed}:options"
 
+    @property
+    def is_per_item(self) -> bool:
+        return not (self.study.judge or self.study.prompt.answers)
+
+    def spec(self) -> ListSpec:
+        moves_all = self.study.judge or (self.study.vary or Vary()).move_all_options
+        return ListSpec(self.name, spares_references=not moves_all)
+
     def level(self, order: Order, length: int) -> str:
         if order.design == "reverse":
             return "reversed"
@@ -246,6 +269,8 @@ class OptionOrderFactor(ItemListFactor):
         return f"{'shift' if order.design == 'cyclic' else 'shuffle'}-{order.number}"
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
+        if order.is_per_item:
+            return super().arrange(variant, order)
         slots_by_count = {str(length): order.slots(length) for length in self.items.counts}
         return replace(super().arrange(variant, order), places=slots_by_count)
 
@@ -365,14 +390,19 @@ class OrderFactor(ListFactor):
     def designs(self) -> Sequence[Design]:
         return self.study.orders
 
+    @property
+    def is_per_item(self) -> bool:
+        return self.study.examples.per_item is not None
+
     def lengths(self, shots: int) -> list[int]:
         return [shots]
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
         given = variant.examples
-        by_item = {item: order.arranged(ids) for item, ids in given.by_item.items()}
+        by_item = {item: order.arranged(ids, item) for item, ids in given.by_item.items()}
         examples = ExampleSet(given.name, order.arranged(given.members), by_item)
-        return replace(variant, examples=examples, permutation=order.permutation(given.shots))
+        permutation = () if order.is_per_item else order.permutation(given.shots)
+        return replace(variant, examples=examples, permutation=permutation)
 
 
 def _refuse_unfit(designs: Sequence[Design], shots: int) -> None:

@@ -3,18 +3,22 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from typing import TypeVar
 
 from shotorder.data.autorubric import submission_of
 from shotorder.data.rows import Rows
 from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
+from shotorder.plan.groups import Groups, group_name
 from shotorder.study.schema import Items, Split, StudyConfig
 from shotorder.study.values import RowId
 
 _MD5 = re.compile("[0-9a-fA-F]{32}")
 _MOST_HELD_BACK = 500
+Entry = TypeVar("Entry")
 
 
 class References:
@@ -56,45 +60,73 @@ def in_hash_order(rows: Rows, indices: Iterable[int], seed: int | str) -> list[i
     return sorted(indices, key=lambda index: hash_rank(seed, rows.ids[index]))
 
 
-class Groups:
-    """The rows that stay together, which are the requirements of one submission's own rubric.
-
-    A group is known by its first row. In any other study, each row is a group.
-    """
-
-    def __init__(self, rows: Rows) -> None:
-        self._together: dict[int, list[int]] = {}
-        by_id: dict[RowId, list[int]] = {}
-        for index, row in enumerate(rows.ids if rows.dataset.has_per_item_rubrics else ()):
-            self._together[index] = by_id.setdefault(submission_of(row), [])
-            self._together[index].append(index)
-
-    def firsts(self, indices: Iterable[int]) -> list[int]:
-        return list(dict.fromkeys(self._together.get(n, [n])[0] for n in indices))
-
-    def whole(self, indices: Iterable[int]) -> list[int]:
-        """Every row of these rows' groups."""
-        return [n for first in self.firsts(indices) for n in self._together.get(first, [first])]
+def in_proportion(entries: Sequence[Entry], class_of: Callable[[Entry], Hashable]) -> list[Entry]:
+    """Reorder the entries so that every beginning has the classes in their overall proportions."""
+    classes = defaultdict(list)
+    for entry in entries:
+        classes[class_of(entry)].append(entry)
+    quantiles = {
+        entry: (n + 0.5) / len(of_class)
+        for of_class in classes.values()
+        for n, entry in enumerate(of_class)
+    }
+    return sorted(entries, key=quantiles.__getitem__)
 
 
 class Sides:
     """The rows that can be items, and those that can be examples, by their indices."""
 
     def __init__(
-        self, study: StudyConfig, rows: Rows, pool: Rows | None, only_items: Collection[int] = ()
+        self,
+        study: StudyConfig,
+        rows: Rows,
+        pool: Rows | None,
+        groups: Groups | None = None,
+        only_items: Collection[int] = (),
     ) -> None:
         """If the pool is the items' own file, `only_items` are its rows that can't be examples."""
-        self.rows, self.pool, self._groups = rows, pool, Groups(rows)
+        self.rows, self.pool, self.groups = rows, pool, groups or Groups(rows)
         # The sets that the study lists.
         self.named = _named_rows(study, pool) if pool else {}
         self.named_rows: set[int] = set()
         self.of_items, self.of_pool = list(range(len(rows))), list(range(len(pool or ())))
+        listed = [index for members in self.named.values() for index in members]
         if pool is rows:
-            listed = (index for members in self.named.values() for index in members)
-            self.named_rows = named = set(self._groups.whole(listed))
-            items = {*self._groups.whole(_stratified(rows, study.data.split, named))}
-            items |= set(only_items) - named
+            self.named_rows = named = set(self.groups.whole(listed))
+            items = {*self._items_share(study.data.split), *(set(only_items) - named)}
             self.of_items, self.of_pool = sorted(items), [n for n in self.of_pool if n not in items]
+        elif pool and study.data.group:
+            self._leave_out_related(pool, listed)
+
+    def _items_share(self, split: Split) -> Iterator[int]:
+        """Give the items whole groups in hash order, until they have their share of each label."""
+        rows, by_label = self.rows, defaultdict(list)
+        for first in in_hash_order(rows, self.groups.firsts(range(len(rows))), split.seed):
+            members = self.groups.whole([first])
+            labels = [rows.golds[index] for index in members if rows.golds[index] is not None]
+            if labels and first not in self.named_rows:
+                by_label[labels[0]].append((members, len(labels)))
+        for groups in by_label.values():
+            due = int(sum(size for _, size in groups) * split.items + 0.5)
+            for members, size in groups:
+                if due > 0:
+                    yield from members
+                due -= size
+
+    def _leave_out_related(self, pool: Rows, named: list[int]) -> None:
+        taken = {group_name(self.rows, index) for index in self.of_items} - {None}
+        for index in named:
+            if group_name(pool, index) in taken:
+                raise InputError(
+                    f"examples.sets: {brief(pool.ids[index])} ({pool.table.where(index)}) is in "
+                    "the same data.group as an item, which is a leak. Name another row."
+                )
+        self.of_pool = [index for index in self.of_pool if group_name(pool, index) not in taken]
+        if not self.of_pool:
+            raise InputError(
+                "Every row of data.pool is in the same data.group as an item, so none can be an "
+                "example.\nName one file as both pool and items, and it is split by group."
+            )
 
     @cached_property
     def item_texts(self) -> set[str]:
@@ -103,17 +135,35 @@ class Sides:
 
     def choose(self, wanted: Items, is_search: bool) -> tuple[Items, list[int], list[int]]:
         """`wanted` with any reserve that a search adds, the scored rows and the reserved ones."""
-        firsts = self._groups.firsts(self.of_items)
-        wanted = _with_reserve(wanted, len(firsts)) if is_search else wanted
-        count = len(firsts) - wanted.reserve if wanted.count is None else wanted.count
-        if count < 1 or count + wanted.reserve > len(firsts):
+        units = self._units_in_order(wanted)
+        wanted = _with_reserve(wanted, len(units)) if is_search else wanted
+        count = len(units) - wanted.reserve if wanted.count is None else wanted.count
+        if count < 1 or count + wanted.reserve > len(units):
             raise InputError(
                 f"items asks for {max(count, 1):,} scored and {wanted.reserve:,} reserved rows, "
-                f"but there are {len(firsts):,}. Lower items.count or items.reserve."
+                f"but there are {len(units):,}. Lower items.count or items.reserve."
             )
-        ordered = in_hash_order(self.rows, firsts, wanted.seed)
-        scored, reserved = ordered[:count], ordered[count : count + wanted.reserve]
-        return wanted, self._groups.whole(scored), self._groups.whole(reserved)
+        # The rest of a group that the count cuts through can't be held out.
+        last = self.groups.first(units[count - 1][0])
+        rest = [unit for unit in units[count:] if self.groups.first(unit[0]) != last]
+        if wanted.reserve and not rest:
+            raise InputError(
+                "Every row that isn't scored is in the same group as one that is, so none can be "
+                "held back. Lower items.count."
+            )
+        scored = units[: count if wanted.count else len(units) - len(rest)]
+        return wanted, [*chain(*scored)], [*chain(*rest[: wanted.reserve])]
+
+    def _units_in_order(self, wanted: Items) -> list[list[int]]:
+        """Return what `items` counts, group by group. That is rows, or else whole submissions."""
+        rows, units = self.rows, defaultdict(list)
+        firsts = in_hash_order(rows, self.groups.firsts(self.of_items), wanted.seed)
+        if wanted.stratify:
+            firsts = in_proportion(firsts, rows.golds.__getitem__)
+        for index in self.groups.whole(firsts):
+            row = rows.ids[index]
+            units[submission_of(row) if rows.dataset.has_per_item_rubrics else row].append(index)
+        return list(units.values())
 
 
 def _named_rows(study: StudyConfig, pool: Rows) -> dict[str, list[int]]:
@@ -124,17 +174,6 @@ def _named_rows(study: StudyConfig, pool: Rows) -> dict[str, list[int]]:
         name: [references.one(reference, f"examples.sets.{name}") for reference in members]
         for name, members in study.examples.sets.items()
     }
-
-
-def _stratified(rows: Rows, split: Split, named: Collection[int]) -> list[int]:
-    """The items' share of each label's rows, without the named examples."""
-    by_label = defaultdict(list)
-    for index in in_hash_order(rows, range(len(rows)), split.seed):
-        if rows.golds[index] is not None and index not in named:
-            by_label[rows.golds[index]].append(index)
-    return [
-        n for indices in by_label.values() for n in indices[: int(len(indices) * split.items + 0.5)]
-    ]
 
 
 def _with_reserve(wanted: Items, rows: int) -> Items:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Hashable, Sequence
 from string import ascii_uppercase
 
 from shotorder.data import labels
-from shotorder.data.autorubric import WEIGHT
+from shotorder.data.autorubric import WEIGHT, submission_of
 from shotorder.data.dataset import Dataset
 from shotorder.data.golds import read_rows
 from shotorder.data.labels import folded, label_text, rating_of, rounded
 from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
 from shotorder.errors import InputError, brief, suggest
 from shotorder.plan.factors import ItemProfile
-from shotorder.plan.items import Groups, Sides, in_hash_order
+from shotorder.plan.groups import Groups
+from shotorder.plan.items import Sides, in_hash_order
 from shotorder.plan.selection import Candidates
 from shotorder.prompt.rubric import Choices, Rubric
 from shotorder.store.formats import Grades
@@ -87,18 +88,18 @@ class Grading:
         self._between: dict[str, dict[RowId, float]] = {name: {} for name in self.rubric.criteria}
         self.item_labels = self._labels(self.rows)
         self.labels = self.item_labels if self.pool is self.rows else self._labels(self.pool)
-        ungraded = self._stratify() if self.pool is self.rows else set()
-        self.sides = Sides(dataset.study, self.rows, self.pool, ungraded)
+        self.rows.golds, groups = next(iter(self.item_labels.values())), Groups(self.rows)
+        ungraded = self._stratify(groups) if self.pool is self.rows else set()
+        self.sides = Sides(dataset.study, self.rows, self.pool, groups, ungraded)
 
     def parts(self) -> list[Labelling]:
         panel = self.rubric.judge.panel
         return [GradedPart(self, judge.id, name) for judge in panel for name in self.labels]
 
-    def _stratify(self) -> set[int]:
+    def _stratify(self, groups: Groups) -> set[int]:
         """Give one file's rows the labels that it is split by. Returns those with no grade."""
-        rows, groups, every = self.rows, Groups(self.rows), range(len(self.rows))
+        rows, every = self.rows, range(len(self.rows))
         graded = [n for n in every if any(grades[n] is not None for grades in self.labels.values())]
-        rows.golds = next(iter(self.labels.values()))
         if rows.dataset.has_per_item_rubrics:
             # Different requirements' grades can't be compared, so all are one stratum.
             firsts = set(groups.firsts(graded))
@@ -124,9 +125,10 @@ class Grading:
                     problems[index] = f"{brief(label)} is no grade of {brief(name)}. {hint}"
                 by_criterion[name].append(grade)
         # A submission that lacked a requirement would get a wrong total.
-        submissions = Groups(rows)
-        for index, problem in list(problems.items()):
-            problems |= dict.fromkeys(submissions.whole([index]), problem)
+        if rows.dataset.has_per_item_rubrics:
+            broken = {submission_of(rows.ids[n]): problem for n, problem in problems.items()}
+            submissions = enumerate(map(submission_of, rows.ids))
+            problems = {index: broken[name] for index, name in submissions if name in broken}
         rows.leave_out(problems)
         return {
             name: [grade for index, grade in enumerate(grades) if index not in problems]

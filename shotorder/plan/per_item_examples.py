@@ -12,7 +12,7 @@ from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
 from shotorder.plan.items import References
 from shotorder.study.schema import Override, PerItem
-from shotorder.study.values import row_id
+from shotorder.study.values import RowId, row_id
 
 KEY = "examples.per_item"
 
@@ -30,6 +30,8 @@ class PerItemExamples:
             raise InputError(f"{KEY}: `pick` needs mode custom")
         if settings.k != PerItem().k and "k-shot" not in modes:
             raise InputError(f"{KEY}: `k` needs mode k-shot")
+        # The items that lost an example because it repeats them or another one.
+        self.with_repeats: set[RowId] = set()
         self._global = []
         if settings.source in ("both", "global"):
             self._global = self._examples(settings.global_examples, "global")
@@ -75,6 +77,8 @@ class PerItemExamples:
         if override.pick is not None or (override.k and mode != "k-shot"):
             raise InputError(f"{KEY}.overrides: `pick` needs mode custom, and `k` mode k-shot")
         kept = [n for n in range(len(stored)) if n not in excluded and is_new(n)]
+        if len(kept) + len(excluded) < len(stored):
+            self.with_repeats.add(item)
         if mode == "k-shot":
             seed = f"{self._dataset.study.examples.seed}:{item}"
             kept = sorted(

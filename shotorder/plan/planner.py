@@ -8,6 +8,8 @@ from shotorder.data.golds import read_rows
 from shotorder.data.model_files import ModelFiles
 from shotorder.data.rows import ExampleRow, Item
 from shotorder.errors import InputError, brief
+from shotorder.plan import item_facts
+from shotorder.plan.cautions import cautions_of, unreadable_examples
 from shotorder.plan.conditions import contrasts, cross
 from shotorder.plan.draw import Draw, draw, with_defaults
 from shotorder.plan.experiment import Case, CaseBuilder, Experiment
@@ -21,17 +23,18 @@ from shotorder.plan.freezing import (
 )
 from shotorder.plan.items import Sides
 from shotorder.plan.labelling import Grading, Labelling, fixed_answers
-from shotorder.plan.warnings import (
-    data_warnings,
-    reading_warnings,
+from shotorder.plan.refusals import (
+    refuse_guessed_swap,
+    refuse_other_class_names,
+    refuse_tex_labels,
+    refuse_unknown_classes,
     refuse_worked_labels,
-    vary_warnings,
 )
 from shotorder.prompt.encoding import Encoder
 from shotorder.prompt.rubric import PartKey, Rubric
 from shotorder.prompt.style import PromptStyle, layout_of, style_of
 from shotorder.score.replies import ReplyReader
-from shotorder.store.formats import Condition, Confirmation, Plan, Search
+from shotorder.store.formats import Condition, Confirmation, Plan, Search, baseline_of
 from shotorder.store.layout import Layout
 from shotorder.study.values import RowId
 
@@ -65,7 +68,8 @@ class _Planner:
     ) -> None:
         self._search = search
         self._dataset, self._encoder, self._confirmation = dataset, encoder, confirmation
-        self._study, self._style = with_defaults(dataset), style_of(dataset)
+        self._study = with_defaults(dataset)
+        self._style = style_of(dataset, encoder.answer_end(self._study))
         self._choices = encoder.scored_choices(fixed_answers(dataset))
         self._rubric = Rubric(dataset, encoder.rubric_wording) if self._study.judge else None
         self._grading = Grading(dataset, self._rubric) if self._rubric else None
@@ -74,14 +78,16 @@ class _Planner:
         draws = self._draws()
         first = next(iter(draws.values()))
         items, probes, dropped = list(first.items), first.probes, []
-        warnings = data_warnings(self._dataset, first.splits, list(first.items.values()))
-        warnings += vary_warnings(self._dataset, first)
+        # A rule that came later mustn't keep a stored run from being replayed or confirmed.
+        is_new = not (is_frozen or self._confirmation)
+        is_written = self._encoder.record_kind == "written"
+        if is_new:
+            self._refuse_misreadings(first)
         if self._search and first.wanted != self._study.items:
             self._study = self._study.model_copy(update={"items": first.wanted})
             self._search = self._search.model_copy(update={"held_back": True})
         if first.fitted:
             self._study = self._study.model_copy(update={"examples": first.fitted.examples})
-            warnings += first.fitted.warnings()
         builders = self._builders(draws, items)
         if self._study.items.overlong == "drop":
             fits = {
@@ -100,11 +106,26 @@ class _Planner:
         longest = self._freeze(builders, items, probes)
         if not is_frozen:
             self._refuse_unscored(draws, builders, items)
-        reader = ReplyReader(self._dataset, self._rubric)
-        if self._encoder.record_kind == "written":
-            warnings += reading_warnings(self._dataset, reader, builders)
+        if is_written and is_new:
+            refuse_unknown_classes(self._study, builders)
+        self._add_noise_control(builders)
+        scored = [first.items[item] for item in items]
+        reader = ReplyReader(self._dataset, self._rubric, scored)
+        plan = self._plan(builders, items, first, dropped, probes)
+        plan.unmoved = item_facts.unmoved_items(builders, scored)
+        plan.item_groups = item_facts.item_groups(first, items)
+        plan.item_hashes = item_facts.item_hashes(self._dataset, scored)
+        plan.fields = reader.fields or None
+        plan.partial_credit = reader.metric.gives_partial_credit or None
+        plan.has_distances = (reader.metric.has_distances and not self._search) or None
+        if self._study.is_free_text:
+            plan.constant_metric = item_facts.constant_metric(reader, scored)
+        cautions = list(cautions_of(plan, self._dataset, first))
+        if is_written:
+            cautions += unreadable_examples(self._dataset, reader, builders, is_new)
+        plan.cautions = cautions or None
         return Experiment(
-            self._plan(builders, items, first, dropped, probes),
+            plan,
             self._dataset,
             files,
             self._encoder,
@@ -112,8 +133,29 @@ class _Planner:
             {builder.condition.name: builder for builder in builders},
             longest,
             {probe.id: probe for probe in probes},
-            warnings,
+            list(first.fitted.notes()) if first.fitted else [],
         )
+
+    def _refuse_misreadings(self, drawn: Draw) -> None:
+        dataset = self._dataset
+        refuse_guessed_swap(self._study, drawn)
+        if not (dataset.task or dataset.judge):
+            refuse_other_class_names(drawn.splits)
+        if self._study.is_free_text and not dataset.task:
+            refuse_worked_labels(dataset, drawn)
+            refuse_tex_labels(dataset, drawn)
+
+    def _add_noise_control(self, builders: list[CaseBuilder]) -> None:
+        """Have the baseline asked twice, so that a flip can be told from the model's own noise."""
+        study = self._study
+        is_wanted = study.replies_may_vary and study.reply_settings.noise_control is not False
+        # A search and a confirmation blame no flip on a factor.
+        if is_wanted and study.repeats == 1 and not (self._search or self._confirmation):
+            conditions = [builder.condition for builder in builders]
+            baseline = baseline_of(conditions).candidate
+            for condition in conditions:
+                if condition.candidate == baseline:
+                    condition.repeats = 2
 
     def _freeze(self, builders: list[CaseBuilder], items: list[RowId], probes: list[Item]) -> Case:
         """Returns the longest case."""
@@ -178,8 +220,6 @@ class _Planner:
         else:
             parts = [Labelling(Sides(study, *read_rows(self._dataset)))]
         draws = draw(study, parts, self._block_tokens, is_search)
-        if self._study.is_free_text and not self._study.task:
-            refuse_worked_labels(self._dataset, draws[None, None])
         if self._confirmation:
             draws = {
                 part: replace(draw, items=draw.reserved, reserved={}, probes=[])

@@ -18,6 +18,16 @@ from shotorder.errors import InputError
 from shotorder.store.layout import OPTION_ORDER, Layout
 
 _LETTER = re.compile(r"\(?([A-Z])\)?")
+_MARK = r"(?:\([A-Ha-h]\)|[A-H]\b)"
+# "None of the above", "Both A and B" and their like.
+_REFERENCE = re.compile(
+    r"\b(?i:(?:of|all|both|neither)(?: the)?(?: options| answers| choices)?(?: listed| given)? "
+    r"(?:above|below|preceding|previous|foregoing))\b"
+    rf"|^(?i:(?:both|neither|either|only|options?|answers?|choices?) )*{_MARK}"
+    rf"(?: ?[,&+] ?|,? (?i:and|or|nor) ){_MARK}"
+    r"|^(?i:(?:both|neither|either) [a-h] (?:and|or|nor) [a-h])\b"
+    rf"|^(?i:(?:the )?same as(?: option)?) {_MARK}"
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,11 @@ class RowChoices:
     lettered: LetteredText | None = None
     # Set where each choice is a context of its own, and this text is scored after each.
     ending: str | None = None
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether an option names others by position, so that another order changes its meaning."""
+        return any(_REFERENCE.search(text.strip()) for text in self.texts)
 
 
 def read_choices(layout: Layout, task: Task | None, row: Row, *, as_example: bool) -> RowChoices:

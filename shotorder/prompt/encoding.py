@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from shotorder.data.dataset import Dataset
-from shotorder.data.templates import compiled_reply, opening_of
+from shotorder.data.templates import compiled_reply, one_starts_another, opening_of
 from shotorder.errors import InputError, brief
 from shotorder.prompt.prompt import Candidate, Messages, Prompt, Request, Tokens
 from shotorder.prompt.style import PromptStyle
@@ -17,6 +17,7 @@ from shotorder.prompt.thinking import opens_thinking, without_thinking
 from shotorder.prompt.tokenizer import Tokenizer
 from shotorder.store.formats import Tokenization
 from shotorder.study import wording
+from shotorder.study.schema import StudyConfig
 
 
 def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
@@ -165,6 +166,10 @@ class Encoder(ABC):
     def scored_choices(self, answers: list[str] | None) -> list[str] | None:
         """Of the answers that all rows share, those that a prediction is a position among."""
 
+    def answer_end(self, study: StudyConfig) -> str:
+        """What is scored after each answer where one starts another, so that the longer can win."""
+        return ""
+
     @property
     def tokenization(self) -> Tokenization:
         if self.tokenizer:
@@ -200,6 +205,20 @@ class ChoiceEncoder(Encoder):
 
     def scored_choices(self, answers: list[str] | None) -> list[str] | None:
         return answers
+
+    def answer_end(self, study: StudyConfig) -> str:
+        prompt = study.prompt
+        # A task is scored as lm-eval scores it, and a rubric ends its own grades.
+        if prompt.answer_end is not None or study.task or study.judge:
+            return prompt.answer_end or ""
+        word_lists = [prompt.answers, *((study.vary and study.vary.choices) or {}).values()]
+        if all(words and not one_starts_another(words) for words in word_lists):
+            return ""
+        if prompt.chat:
+            return self.tokenizer.chat_form.closing.rstrip() or prompt.example_separator
+        following = prompt.reason_separator if study.examples.reason else prompt.example_separator
+        # Alone, two line breaks can be one token, which the model never sees before more text.
+        return "\n" if following.startswith("\n") else following.rstrip(" ")
 
 
 class ReplyEncoder(Encoder):

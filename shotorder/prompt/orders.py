@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from shotorder.hashing import hash_rank
 
-# A name, a number of sampled orders, or one order's positions from 1.
-Design = str | int | Sequence[int]
+# A name, a number of sampled orders, one order's positions from 1, `{shuffle: N}` or `{shared: N}`.
+Design = str | int | Sequence[int] | dict[str, int]
 # For each slot, the position in the forward order of the entry that stands there.
 Permutation = tuple[int, ...]
 Entry = TypeVar("Entry")
@@ -23,34 +23,69 @@ class Order:
     design: str | int | tuple[int, ...]
     number: int
     seed: int | str
+    # Whether each item draws an order of its own.
+    is_per_item: bool = False
 
-    def permutation(self, length: int) -> Permutation:
+    @property
+    def shuffle(self) -> str | None:
+        """The seed of each item's own order, before the item's id."""
+        return f"{self.seed}:{self.number}" if self.is_per_item else None
+
+    def permutation(self, length: int, item: object = None) -> Permutation:
         """A shorter list cycles through the fewer orders that it has."""
+        if self.shuffle:
+            return shuffled(length, self.shuffle, item)
         orders = expand(self.design, length, self.seed)
         return orders[self.number % len(orders)]
 
-    def arranged(self, entries: Sequence[Entry]) -> list[Entry]:
-        return [entries[position] for position in self.permutation(len(entries))]
+    def arranged(self, entries: Sequence[Entry], item: object = None) -> list[Entry]:
+        return [entries[position] for position in self.permutation(len(entries), item)]
 
-    def slots(self, length: int) -> list[int]:
+    def slots(self, length: int, item: object = None) -> list[int]:
         """Return the slot in which each entry of the forward order stands."""
-        return list(map(self.permutation(length).index, range(length)))
+        return list(map(self.permutation(length, item).index, range(length)))
 
 
-def distinct_orders(designs: Sequence[Design], length: int, seed: int | str) -> list[Order]:
-    """List the designs' orders for this length. One that several designs have is listed once."""
-    orders: dict[Permutation, Order] = {}
+def shuffled(length: int, seed: str, item: object) -> Permutation:
+    """Draw an item's own order. It isn't the forward order, unless there is no other."""
+    forward = tuple(range(length))
+    draws = (_in_hash_order(length, f"{seed}:{item}:{attempt}") for attempt in count())
+    return next(order for order in draws if order != forward or length < 2)
+
+
+def distinct_orders(
+    designs: Sequence[Design], length: int, seed: int | str, is_per_item: bool
+) -> list[Order]:
+    """List the designs' orders for this length. One that several designs have is listed once.
+
+    `is_per_item` says whether each item has a list of its own.
+    """
+    orders: dict[object, Order] = {}
     for design in designs:
-        hashable = design if isinstance(design, str | int) else tuple(design)
-        for number, permutation in enumerate(expand(hashable, length, seed)):
-            orders.setdefault(permutation, Order(hashable, number, seed))
+        plain, first = _plain(design)
+        # A list with one entry has the forward order alone.
+        first *= length > 1
+        is_shared = isinstance(design, dict) and "shared" in design
+        draws_by_item = is_per_item and isinstance(plain, int) and not is_shared
+        for number, permutation in list(enumerate(expand(plain, length, seed)))[first:]:
+            order = Order(plain, number, seed, draws_by_item and number > 0)
+            orders.setdefault(order.shuffle or permutation, order)
     return list(orders.values())
+
+
+def _plain(design: Design) -> tuple[str | int | tuple[int, ...], int]:
+    """Return the design as `expand` takes it, and the number of its first order."""
+    if not isinstance(design, dict):
+        return design if isinstance(design, str | int) else tuple(design), 0
+    # Sampled orders begin with the forward one, which is no shuffle.
+    return (design["shuffle"] + 1, 1) if "shuffle" in design else (design["shared"], 0)
 
 
 def size(design: Design, length: int) -> int:
     """How many orders a design has, without listing them."""
+    design, first = _plain(design)
     if isinstance(design, int):
-        return min(design, factorial(length))
+        return max(1, min(design, factorial(length)) - first)
     if design == "all":
         return factorial(length)
     if design == "latin":
@@ -86,10 +121,12 @@ def _sampled(number: int, length: int, seed: int | str) -> list[Permutation]:
     orders = {tuple(range(length)): None}
     draws = count()
     while len(orders) < number:
-        draw = f"{seed}:{next(draws)}"
-        ranks = [hash_rank(draw, position) for position in range(length)]
-        orders[tuple(sorted(range(length), key=ranks.__getitem__))] = None
+        orders[_in_hash_order(length, f"{seed}:{next(draws)}")] = None
     return list(orders)
+
+
+def _in_hash_order(length: int, seed: str) -> Permutation:
+    return tuple(sorted(range(length), key=lambda position: hash_rank(seed, position)))
 
 
 def _williams(length: int) -> list[Permutation]:

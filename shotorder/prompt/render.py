@@ -73,11 +73,12 @@ class Renderer:
         """The prompt that asks `text`, with the choices and description of the row `like`."""
         return self.assemble(replace(self.render_item(like), text=text, ending=None))
 
-    def render_item(self, row: Row) -> Question:
+    def render_item(self, row: Row, item: object = None) -> Question:
+        """`item` is the row's id, which seeds any shuffle of its own."""
         layout, orders = self.layout, self.style.orders
         for spec in layout.lists:
-            row = _arranged(row, spec.columns, orders[spec.name])
-        question = self._question(row, orders.get(OPTION_ORDER), as_example=False)
+            row = _arranged(row, spec.columns, orders[spec.name], item)
+        question = self._question(row, orders.get(OPTION_ORDER), item, as_example=False)
         if self.task:
             question = replace(question, description=self.task.description(row))
         for mirror in filter(None, (spec.mirror for spec in layout.lists)):
@@ -93,7 +94,7 @@ class Renderer:
         """Put an example in the style's template and words. Its lists never move."""
         layout = self.layout
         if layout.label_words or layout.marks:
-            question = self._question(example.row, None, as_example=True)
+            question = self._question(example.row, as_example=True)
             answer = question.choices[example.label or 0]
             return replace(example, row=dict(question.row), question=question.text, answer=answer)
         if not self.task:
@@ -101,7 +102,7 @@ class Renderer:
             return replace(example, question=template.render(example.row))
         if not layout.template:
             return example
-        return replace(example, question=self._question(example.row, None, as_example=True).text)
+        return replace(example, question=self._question(example.row, as_example=True).text)
 
     def reply_of(self, example: ExampleRow) -> str:
         return self._text(example_reply(self.style), _scope_of(example))
@@ -135,13 +136,17 @@ class Renderer:
             contexts = tuple(context.rstrip() for context in contexts)
         return Prompt(text, contexts=contexts, continuations=continuations)
 
-    def _question(self, row: Row, order: Order | None, *, as_example: bool) -> Question:
+    def _question(
+        self, row: Row, order: Order | None = None, item: object = None, *, as_example: bool
+    ) -> Question:
         layout = self.layout
         choices = read_choices(layout, self.task, row, as_example=as_example)
         text, answers, columns = choices.question, choices.texts, row
         if marks := choices.marks:
-            slots = order.slots(len(answers)) if order else range(len(answers))
-            listed = order.arranged(answers) if order else answers
+            if any(spec.spares_references for spec in layout.lists) and choices.has_reference:
+                order = None
+            slots = order.slots(len(answers), item) if order else range(len(answers))
+            listed = order.arranged(answers, item) if order else answers
             answers = tuple(marks[slot] for slot in slots)
             columns = {**row, OPTIONS: option_lines(marks, listed)}
             if choices.lettered:
@@ -204,12 +209,11 @@ def _scope_of(example: ExampleRow) -> _Scope:
     return _Scope(example.row, values | {"answer": example.answer, "reason": example.reason or ""})
 
 
-def _arranged(row: Row, columns: Sequence[str], order: Order) -> Row:
+def _arranged(row: Row, columns: Sequence[str], order: Order, item: object) -> Row:
     if len(columns) == 1:
-        return row | {columns[0]: order.arranged(entries_of(row, columns[0]))}
-    return row | dict(
-        zip(columns, order.arranged([row[column] for column in columns]), strict=True)
-    )
+        return row | {columns[0]: order.arranged(entries_of(row, columns[0]), item)}
+    cells = order.arranged([row[column] for column in columns], item)
+    return row | dict(zip(columns, cells, strict=True))
 
 
 def _relettered(text: LetteredText, marks: Sequence[str], options: Sequence[str]) -> str:

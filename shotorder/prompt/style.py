@@ -44,6 +44,8 @@ class PromptStyle:
     answer_separator: str = " "
     example_separator: str = "\n\n"
     reason_separator: str = "\nReason: "
+    # What ends each scored answer, where one starts another.
+    answer_end: str = ""
     chat: bool = False
     placement: Placement | None = None
     # The user's own: Jinja for how an example is answered, and the messages as they are sent.
@@ -74,7 +76,7 @@ class PromptStyle:
         return bool(self.marks or self.label_words or self.lists)
 
 
-def style_of(dataset: Dataset) -> PromptStyle:
+def style_of(dataset: Dataset, answer_end: str = "") -> PromptStyle:
     """The study's own style, before any factor changes it."""
     prompt, task = dataset.study.prompt, dataset.task
     listed = prompt.options.source if task and prompt.options else prompt.choices
@@ -86,6 +88,7 @@ def style_of(dataset: Dataset) -> PromptStyle:
         answer_separator=(task or prompt).answer_separator,
         example_separator=(task or prompt).example_separator,
         reason_separator=prompt.reason_separator,
+        answer_end=answer_end,
         chat=prompt.chat,
         reply=prompt.reply,
         messages=tuple(prompt.messages or ()),
@@ -203,9 +206,9 @@ def _custom_messages(style: PromptStyle) -> tuple[MessageLayout | ExampleTurns, 
 def _continuation(style: PromptStyle) -> tuple[Node | None, str]:
     space = "" if style.chat or style.messages else style.answer_separator
     if not style.reply:
-        return _join(space, _ANSWER), ""
+        return _join(space, _ANSWER), style.answer_end
     reply = compiled_reply(style.reply)
     if reply.up_to_answer is None:
         return None, ""
     field = Field(reply.up_to_answer, "prompt.reply", {"answer": _ANSWER})
-    return _join(space, field), reply.after_answer
+    return _join(space, field), reply.after_answer or style.answer_end

@@ -4,21 +4,53 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shotorder.report.wording import Rank, Statement, counted, percent
+from shotorder.report.wording import Rank, Statement, counted, listed, percent
 from shotorder.stats.analyse import Analysis
-from shotorder.store.formats import Manifest, RepeatNoise
+from shotorder.stats.noise import may_be_noise
+from shotorder.store.formats import Manifest, Plan, RepeatNoise
 from shotorder.store.results import Results
+
+_MOST_NAMED = 6
 
 
 def collapse_statements(analysis: Analysis) -> Iterator[Statement]:
     names = [name for name, outcome in analysis.conditions.items() if outcome.collapsed]
     if names:
-        listed = f" ({', '.join(names)})" if len(names) <= 4 else ""
+        named = f" ({', '.join(names)})" if len(names) <= 4 else ""
         yield Statement(
             Rank.ALL_COLLAPSED if len(names) == len(analysis.conditions) else Rank.UNCLEAR,
-            f"In {len(names):,} of {counted(len(analysis.conditions), 'condition')}{listed} the "
+            f"In {len(names):,} of {counted(len(analysis.conditions), 'condition')}{named} the "
             "model predicts nearly one class, and accuracy there says little about skill",
             "rework the prompt or try another model",
+        )
+
+
+def constant_statements(analysis: Analysis) -> Iterator[Statement]:
+    """It opens the finding only if no prompt beats the constant answer."""
+    if not (constant := analysis.constant):
+        return
+    named = f" ({constant.answer})" if constant.answer else ""
+    fact = f"the best constant answer{named} scores {percent(constant.accuracy)}"
+    if any(outcome.beats_constant for outcome in analysis.conditions.values()):
+        yield Statement(Rank.FOR_COMPARISON, f"For comparison, {fact}", "")
+    else:
+        fact = f"No prompt does better than giving every item one answer: {fact}"
+        yield Statement(Rank.NO_SKILL, fact, "use none of them")
+
+
+def metric_sentences(plan: Plan) -> Iterator[str]:
+    if plan.partial_credit:
+        name = plan.study.reply_settings.match
+        yield f"Accuracy here is the mean of the metric `{name}`, which gives partial credit."
+
+
+def _absent_classes(analysis: Analysis) -> Iterator[str]:
+    counts = zip(analysis.choices or [], analysis.gold, strict=False)
+    if absent := [name for name, count in counts if not count]:
+        more = [counted(len(absent) - _MOST_NAMED, "other")] if absent[_MOST_NAMED:] else []
+        yield (
+            f"No item has the label {listed([*absent[:_MOST_NAMED], *more], 'or')}, so these "
+            "figures say nothing about it. Macro-F1 counts such a class only if it is predicted."
         )
 
 
@@ -42,6 +74,8 @@ def truncation_caution(prompts: int) -> str:
 
 
 def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterator[str]:
+    yield from metric_sentences(results.plan)
+    yield from _absent_classes(analysis)
     if noise := manifest.noise:
         doubt = " Effects of that size may be rounding." if noise.changed_predictions else ""
         yield (
@@ -58,7 +92,7 @@ def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterat
         if not (manifest.verification and manifest.verification.records):
             yield "The server's weights weren't checked against the pinned model."
     if not results.has_scores:
-        yield from _written(analysis)
+        yield from _written(results, analysis)
 
 
 def _is_unmeasured(results: Results, manifest: Manifest) -> bool:
@@ -90,15 +124,20 @@ def _server_noise(results: Results, noise: RepeatNoise) -> str:
     )
 
 
-def _written(analysis: Analysis) -> Iterator[str]:
+def _written(results: Results, analysis: Analysis) -> Iterator[str]:
     repeats = analysis.repeats
-    if not repeats:
-        yield "Without `generation.repeats`, a flip can't be told apart from the model's own noise."
-    elif repeats.identical_prompts is not None:
+    if repeats and repeats.identical_prompts is not None:
         orders = "" if repeats.orders is None else f", and two orders on {percent(repeats.orders)}"
         yield (
             f"Identical prompts disagree on {percent(repeats.identical_prompts)} of answers"
-            f"{orders}. Other figures use the first repeat."
+            f"{orders}. Other figures use each prompt's first answer."
         )
+    elif may_be_noise(results):
+        yield "No prompt was answered twice, so a flip can't be told from the model's own noise."
     if repaired := analysis.repaired:
         yield f"Answers given only after a repair prompt, which can sway them: {repaired:,}."
+    if stopped := analysis.stopped:
+        yield (
+            f"A stop text, or the start of another question, cut {stopped:,} of the replies short. "
+            "An answer that came after it wasn't read."
+        )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shotorder.atomic import write_atomically
-from shotorder.choose.standings import Standings, confirmations
+from shotorder.choose.standings import Standings, confirmations, constant_merits
 from shotorder.data.files import Access
 from shotorder.gate.advice import baseline_of
 from shotorder.gate.assess import subject, with_majorities
@@ -337,6 +337,18 @@ def _pointer(report: Report) -> list[str]:
     return [*said, "`shotorder check RUN` gives the gate's verdict."]
 
 
+def _constant(folder: RunFolder) -> Iterator[str]:
+    parts = without_failures(read_parts(folder))
+    standings = Standings.of(parts)
+    if standings.items:
+        merits, constants = standings.merits, constant_merits(parts)
+        best = max(merits, key=merits.__getitem__)
+        yield (
+            f"As a share of the scale, {best} agrees best with people, to {percent(merits[best])}. "
+            f"The best constant grade would agree to {percent(constants[best])}."
+        )
+
+
 def write_judge_report(
     folder: RunFolder, out: Path, export: bool, access: Access
 ) -> dict[str, list[str]]:
@@ -348,7 +360,8 @@ def write_judge_report(
     )
     report = check(parts, Settings(), GateRule(limits=limits, maybe_truncated=maybe_truncated))
     findings = {
-        "verdict": _pointer(report),
+        "verdict": [*_pointer(report), *_constant(folder)],
+        "cautions": plan.caution_sentences,
         "effects": all_effects(report),
         "review": report.review,
     }

@@ -31,17 +31,24 @@ _POSITION_ADVICE = {
 _OVER = {"option_order": "the option orders", "swap": "both ways round"}
 
 
-def is_clear(p: float | None) -> bool:
-    return p is not None and p < ALPHA
+def is_clear(p: float | None, alpha: float = ALPHA) -> bool:
+    return p is not None and p < alpha
 
 
-def factor_statements(effects: Effects) -> Iterator[Statement]:
+def needed(p: float, alpha: float) -> str:
+    """Say why a p under 0.05 isn't enough."""
+    if not alpha <= p < ALPHA:
+        return ""
+    return f", and {round(ALPHA / alpha)} tests of order need one under {alpha:.2g}"
+
+
+def factor_statements(effects: Effects, may_be_noise: bool) -> Iterator[Statement]:
     """About the factor that moves accuracy more than order does, and the one that flips more."""
     order = effects.get("order")
     sds = {
         name: factor_effect.accuracy_sd or 0
         for name, factor_effect in effects.items()
-        if is_clear(factor_effect.p)
+        if is_clear(factor_effect.p, factor_effect.alpha)
         or (name == "set" and factor_effect.gap and is_clear(factor_effect.gap.p))
     }
     largest = max(sds, key=sds.__getitem__, default="order")
@@ -53,7 +60,9 @@ def factor_statements(effects: Effects) -> Iterator[Statement]:
         if name not in ("set", "order")
     ]
     for name, rival in rivals[:1]:
-        if _is_beyond_noise(rival) and not (order and order.flip_rate >= rival.flip_rate):
+        is_real = is_beyond_noise(rival) if may_be_noise else rival.flip_rate > 0
+        is_outdone = order and order.flip_rate >= rival.flip_rate
+        if is_real and not (order and is_outdone and (is_beyond_noise(order) or not may_be_noise)):
             fact = (
                 f"Between prompts that differ only in {factor_name(name)}, the prediction changed "
                 f"{percent(rival.flip_rate)} of the time"
@@ -63,10 +72,8 @@ def factor_statements(effects: Effects) -> Iterator[Statement]:
             yield Statement(rank, fact, advice, only_opens=True, size=rival.flip_rate)
 
 
-def _is_beyond_noise(effect: FactorEffect) -> bool:
-    if floor := effect.noise_floor:
-        return effect.flip_rate > floor.flip_rate and (not floor.flip_rate or is_clear(floor.p))
-    return effect.flip_rate > 0
+def is_beyond_noise(effect: FactorEffect) -> bool:
+    return is_clear(effect.noise_p, effect.alpha)
 
 
 def _matters(factor: str, effect: FactorEffect) -> Statement:
@@ -81,8 +88,8 @@ def _matters(factor: str, effect: FactorEffect) -> Statement:
     else:
         low, high = map(size_in_points, effect.accuracy_sd_interval or [])
         size = (
-            f"with all else fixed, accuracy has a standard deviation of {size_in_points(sd)} "
-            f"points across those tried (95% interval {low} to {high})"
+            f"with all else fixed, accuracy has a corrected standard deviation of "
+            f"{size_in_points(sd)} points across those tried (95% interval {low} to {high})"
         )
     fact = f"The choice of {factor_name(factor)} matters here: {size}"
     if not is_clear(effect.p):  # Two sets clearly differ, but so do the orders within a set.
@@ -94,7 +101,11 @@ def _matters(factor: str, effect: FactorEffect) -> Statement:
 def ranking_sentences(effects: Effects) -> Iterator[str]:
     if not effects:
         return
-    moving = [name for name, factor_effect in effects.items() if is_clear(factor_effect.p)]
+    moving = [
+        name
+        for name, factor_effect in effects.items()
+        if is_clear(factor_effect.p, factor_effect.alpha)
+    ]
     yield _ranking(effects, has_shares=len(effects) > 1 and bool(moving))
     if len(effects) > 1 and moving:
         yield f"Accuracy clearly varies with {listed(map(factor_name, moving))}."
@@ -138,6 +149,8 @@ def _ranking(effects: Effects, has_shares: bool) -> str:
         if floor := factor_effect.noise_floor:
             between = " between identical prompts" if is_first else ""
             entry += f", against {percent(floor.flip_rate)}{between}"
+            if factor_effect.flip_rate and not is_beyond_noise(factor_effect):
+                entry += ", so noise could explain it"
         if has_shares and factor_effect.share is not None and factor_effect.share_interval:
             spread = " of the spread in accuracy" if is_first else ""
             entry += ", with {:.0%}{} ({:.0%} to {:.0%})".format(
@@ -151,7 +164,7 @@ def _ranking(effects: Effects, has_shares: bool) -> str:
 
 def position_statements(biases: Biases) -> Iterator[Statement]:
     for factor, bias in biases.items():
-        if is_clear(bias.p):
+        if is_clear(bias.p, bias.alpha):
             # The lean is what moves accuracy between positions, so that is its size.
             size = bias.recall_sd or 0
             yield Statement(
@@ -164,6 +177,8 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
     for factor, bias in biases.items():
         if not opening.startswith(_lean(bias)):
             yield f"{_lean(bias)}."
+        if bias.same_position:
+            yield f"In {percent(bias.same_position)} of items, every order gets the same position."
         if bias.survival is not None and bias.survival_interval:
             low, high = map(percent, bias.survival_interval)
             yield (
@@ -185,17 +200,16 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
 def _lean(bias: PositionBias) -> str:
     is_swap = bias.survival is not None
     names = list(bias.positions)[: 2 if is_swap else None]
-    # The clearest gain, or with none the largest.
-    name = max(names, key=lambda x: (bias.positions[x].lean.interval[0], -names.index(x)))
+    name = max(names, key=lambda x: (bias.positions[x].lean.delta, -names.index(x)))
     where, position = f"position {name}", bias.positions[name]
     if is_swap:
         where = f"the answer {name}, whichever response it stands for"
         if bias.names_places:
             where = f"the {('first', 'second')[names.index(name)]} place"
-    if not is_clear(bias.p):
+    if not is_clear(bias.p, bias.alpha):
         what = "Verdicts don't clearly lean to either place"
         what = what if is_swap else "Answers don't clearly lean to any option's position"
-        return f"{what} ({p_clause(bias.p)})"
+        return f"{what} ({p_clause(bias.p)}{needed(bias.p, bias.alpha)})"
     return (
         f"{'Verdicts' if is_swap else 'Answers'} lean to {where}: it gets "
         f"{percent(position.share)} of them, against {percent(position.fair_share)} if position "

@@ -155,7 +155,7 @@ def _zero_shot_lines(results: Results, analysis: Analysis, draw: Any) -> list[Li
 
 def _ranked(results: Results) -> list[list[int]]:
     """Each set's conditions, from the worst order to the best."""
-    accuracy = results.correct.mean(1)
+    accuracy = results.credit.mean(1)
     return [sorted(rows, key=accuracy.__getitem__) for rows in main_groups(results).values()]
 
 
@@ -217,8 +217,8 @@ def _binned(values: Array, axis: int) -> Array:
 
 def _grid(results: Results) -> Picture:
     rows = [row for of_set in _ranked(results) for row in of_set]
-    rows = sorted(set(range(len(results.correct))) - set(rows)) + rows
-    correct = results.correct[rows][:, np.lexsort((-results.correct.mean(0), results.gold))]
+    rows = sorted(set(range(len(results.credit))) - set(rows)) + rows
+    correct = results.credit[rows][:, np.lexsort((-results.credit.mean(0), results.gold))]
     figure, (axes,) = new_panels(1.4 + 0.17 * min(len(rows), _MOST_NAMED))
     axes.imshow(
         _binned(_binned(correct, 0), 1),

@@ -4,7 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, factorial
 
-from shotorder.report.cautions import cautions, collapse_statements, truncation_statements
+from shotorder.report.cautions import (
+    cautions,
+    collapse_statements,
+    constant_statements,
+    truncation_statements,
+)
 from shotorder.report.factor_findings import (
     factor_statements,
     position_sentences,
@@ -36,6 +41,7 @@ from shotorder.stats.analyse import Analysis
 from shotorder.stats.effects import Contrast
 from shotorder.stats.factor_effects import CHANGING, StudySize, smallest_difference
 from shotorder.stats.inference import ALPHA
+from shotorder.stats.noise import may_be_noise
 from shotorder.stats.ranking import Transfer
 from shotorder.store.formats import Confirmation, Manifest, Plan
 from shotorder.store.results import Results
@@ -70,12 +76,17 @@ def _left_out_statements(analysis: Analysis) -> Iterator[Statement]:
         remaining.append(counted(analysis.items, "item"))
     if not facts:
         return
+    details = [
+        f"All else is about the remaining {listed(remaining)}, and may not hold beyond that."
+    ]
+    if (lowest := analysis.left_out.accuracy_if_wrong) is not None:
+        details.append(f"If failures counted as wrong, mean accuracy would be {percent(lowest)}.")
     is_much = conditions or items > MOST_FAILED * planned
     yield Statement(
         Rank.MUCH_LEFT_OUT if is_much else Rank.LITTLE_LEFT_OUT,
         ", and ".join(facts),
         "find out why before you rely on this run",
-        [f"All else is about the remaining {listed(remaining)}, and may not hold beyond that."],
+        details,
     )
 
 
@@ -85,7 +96,8 @@ def _in_own_report(plan: Plan, use: Confirmation, analysis: Analysis) -> Stateme
     details = [f"The prediction changed on {contrast.flips:,} of {items}."]
     if plan.study.zero_shot and not best_zero_shot(plan, analysis):
         details.append("Zero-shot took no part in this test, and could be better than both.")
-    advice = _advice(HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p))
+    test = HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p)
+    advice = _advice(test) if analysis.conditions[test.winner].beats_constant else "use neither"
     return Statement(Rank.CONFIRMED, _fact(use, contrast), advice, details)
 
 
@@ -98,7 +110,7 @@ def _in_runs_report(
     outcome, zero_shot = analysis.conditions.get(winner), best_zero_shot(plan, analysis)
     caveats = []
     is_untested = zero_shot and zero_shot.condition not in (use.choice, use.baseline)
-    if is_untested and outcome and zero_shot and zero_shot.outcome.correct > outcome.correct:
+    if is_untested and outcome and zero_shot and zero_shot.outcome.accuracy > outcome.accuracy:
         caveats.append(
             f"But on the run's own items {zero_shot.label} beat {winner}, with "
             f"{percent(zero_shot.outcome.accuracy)} against {percent(outcome.accuracy)}."
@@ -109,7 +121,9 @@ def _in_runs_report(
     rank, advice = Rank.CONFIRMED_WITH_CAVEAT if is_doubtful else Rank.CONFIRMED, _advice(test)
     if winner != recommended.condition:
         advice = f"all results together favour {recommended.condition}"
-    if winner != recommended.condition or not test.is_significant:
+    if recommended.constant is not None:
+        rank, advice = Rank.CONFIRMED_WITH_CAVEAT, "rework the prompt before you use either"
+    if winner != recommended.condition or not test.is_significant or recommended.constant:
         caveats.append(recommended.sentence)
     return Statement(rank, _fact(use, contrast), advice, caveats)
 
@@ -174,6 +188,8 @@ class StudyFindings:
     """Sentences, by the question that they answer. `real` opens the report."""
 
     real: list[str]
+    # The plan's.
+    cautions: list[str]
     factors: list[str]
     position: list[str]
     source: list[str]
@@ -192,15 +208,24 @@ def findings(
         *truncation_statements(manifest),
         *_left_out_statements(analysis),
         *collapse_statements(analysis),
+        *constant_statements(analysis),
     ]
     if plan.confirmation and analysis.contrasts:
         confirmed = _in_own_report(plan, plan.confirmation, analysis)
         return StudyFindings(
-            [*opening([confirmed, *flaws]), *limits], [], [], [], [], [], [], carried
+            [*opening([confirmed, *flaws]), *limits],
+            plan.caution_sentences,
+            [],
+            [],
+            [],
+            [],
+            [],
+            [],
+            carried,
         )
     statements = [
         *position_statements(analysis.position_bias),
-        *factor_statements(analysis.factor_effects),
+        *factor_statements(analysis.factor_effects, may_be_noise(results)),
         *order_statements(results, manifest, analysis),
         *zero_shot_statements(plan, analysis),
         *flaws,
@@ -220,6 +245,7 @@ def findings(
     real = [*opening(statements), *limits]
     return StudyFindings(
         real=real,
+        cautions=plan.caution_sentences,
         factors=list(ranking_sentences(analysis.factor_effects)),
         position=list(position_sentences(analysis.position_bias, real[0])),
         source=source_sentences(results, analysis),
@@ -242,9 +268,10 @@ def _remedies(analysis: Analysis) -> Iterator[str]:
         if remedy.delta is None or remedy.interval is None:  # The raw result itself.
             continue
         if remedy.collapse:
+            unit = "ensemble" if method == "ensemble" else "condition"
             yield (
                 f"{REMEDIES[method]} ends in a collapse: in {remedy.collapsed_conditions:,} of "
-                f"{counted(remedy.conditions, 'condition')} it predicts nearly one class, so a "
+                f"{counted(remedy.conditions, unit)} it predicts nearly one class, so a "
                 "narrow spread there is not stability."
             )
         else:
@@ -262,7 +289,7 @@ def _choice(plan: Plan, analysis: Analysis) -> Iterator[str]:
     if not best:
         return
     outcome, zero_shot = analysis.conditions[best.best], best_zero_shot(plan, analysis)
-    tied = sum(other.correct == outcome.correct for other in analysis.conditions.values()) - 1
+    tied = sum(other.accuracy == outcome.accuracy for other in analysis.conditions.values()) - 1
     missing = _left_out_conditions(analysis)
     if tied + 1 == best.candidates:
         every = "Every remaining condition" if missing else "Every condition"
@@ -283,6 +310,9 @@ def _choice(plan: Plan, analysis: Analysis) -> Iterator[str]:
     yield f"The best of {among} is {name}, at {percent(best.accuracy)}{tie}{against}."
     if outcome.collapsed:
         yield "It predicts nearly one class, so that is no reason to use it."
+        return
+    if not outcome.beats_constant:
+        yield "It doesn't beat the best constant answer, so that is no reason to use it."
         return
     if missing:
         yield f"It wasn't compared with {missing}, which could be better."

@@ -1,11 +1,12 @@
 """What order did to predictions and accuracy, and where the differences come from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from shotorder.report.cautions import may_flip_by_itself
-from shotorder.report.factor_findings import is_clear
+from shotorder.report.factor_findings import is_beyond_noise, is_clear, needed
 from shotorder.report.wording import (
     Rank,
     Statement,
@@ -22,6 +23,7 @@ from shotorder.stats.analyse import Analysis
 from shotorder.stats.effects import Contrast, OrderTest, SetSpread
 from shotorder.stats.factors import main_levels, main_rows
 from shotorder.stats.inference import ALPHA
+from shotorder.stats.noise import may_be_noise
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
 
@@ -44,15 +46,17 @@ def order_statements(
         details = [] if _is_confirmed(analysis) else [_not_ruled_out(analysis)]
         yield Statement(Rank.PREDICTIONS_UNCHANGED, fact, "any order tried will do here", details)
         return
-    changed, advice = _changed(results, manifest, analysis, effect)
-    if effect.p < ALPHA:
-        fact = f"{_order(results)} matters here: {_spread(analysis)}"
-        details = [*_established(analysis, effect), f"{changed}."]
-        advice, size = "don't trust a score from one order", analysis.factor_effects["order"]
-        yield Statement(Rank.MOVES_ACCURACY, fact, advice, details, size=size.accuracy_sd or 0)
+    changed, factor = (
+        _changed(results, manifest, analysis, effect),
+        analysis.factor_effects["order"],
+    )
+    if effect.p < factor.alpha:
+        fact = f"{_order(results)} matters here: {_spread(results, analysis)}"
+        details = [*_established(analysis, effect), f"{changed.fact}."]
+        advice = "don't trust a score from one order"
+        yield Statement(Rank.MOVES_ACCURACY, fact, advice, details, size=factor.accuracy_sd or 0)
     else:
-        details = list(_not_established(analysis, effect))
-        yield Statement(Rank.PREDICTIONS_CHANGED, changed, advice, details)
+        yield replace(changed, details=list(_not_established(results, analysis, effect)))
 
 
 def _order(results: Results) -> str:
@@ -61,7 +65,9 @@ def _order(results: Results) -> str:
 
 
 def _with_one_order(results: Results) -> Iterator[Statement]:
-    if changed := np.count_nonzero(np.ptp(results.predictions[main_rows(results)], axis=0)):
+    changed = np.count_nonzero(np.ptp(results.predictions[main_rows(results)], axis=0))
+    # With noise, only a factor's own test can say that the prompt changed anything.
+    if changed and not may_be_noise(results):
         items = counted(len(results.items), "item")
         fact = f"The prediction changed between prompts on {changed:,} of {items}"
         yield Statement(Rank.PREDICTIONS_CHANGED, fact, "give the exact prompt with any result")
@@ -71,16 +77,29 @@ def _with_one_order(results: Results) -> Iterator[Statement]:
 
 def _changed(
     results: Results, manifest: Manifest, analysis: Analysis, effect: OrderTest
-) -> tuple[str, str]:
-    """The fact and its advice. Order is the only cause where the model has no noise of its own."""
+) -> Statement:
+    """Order is the only cause of a flip where the model has no noise of its own."""
     share = f"{effect.flipping_items:,} of {counted(analysis.items, 'item')}"
     between = f"The prediction changed between orders on {share}"
-    advice = "fix one order and give it with any result"
-    if analysis.repeats and analysis.repeats.identical_prompts:
-        return f"{between}, and identical prompts disagree too", "don't rely on a single answer"
-    if may_flip_by_itself(results, manifest) or not (results.has_scores or analysis.repeats):
-        return between, advice
-    return f"{_order(results)} alone changed the prediction on {share}", advice
+    advice, factor = "fix one order and give it with any result", analysis.factor_effects["order"]
+    if may_flip_by_itself(results, manifest):
+        return Statement(Rank.PREDICTIONS_CHANGED, between, advice)
+    if not may_be_noise(results):
+        fact = f"{_order(results)} alone changed the prediction on {share}"
+        return Statement(Rank.PREDICTIONS_CHANGED, fact, advice)
+    if factor.noise_p is None:
+        fact = f"{between}, which may be the model's own noise"
+        return Statement(Rank.WITHIN_NOISE, fact, "measure that before you blame the order")
+    if is_beyond_noise(factor):
+        fact = (
+            f"{between}, which is more than the model's noise explains ({p_clause(factor.noise_p)})"
+        )
+        return Statement(Rank.PREDICTIONS_CHANGED, fact, advice)
+    fact = (
+        f"{_order(results)} showed no effect on predictions beyond the model's own noise "
+        f"({p_clause(factor.noise_p)}{needed(factor.noise_p, factor.alpha)})"
+    )
+    return Statement(Rank.WITHIN_NOISE, fact, "don't blame it for the answers that changed")
 
 
 def _is_beyond_chance(spread: SetSpread) -> bool:
@@ -97,9 +116,10 @@ def _clearest_set(analysis: Analysis) -> tuple[str, SetSpread]:
     return name, analysis.sets[name]
 
 
-def _spread(analysis: Analysis) -> str:
+def _spread(results: Results, analysis: Analysis) -> str:
     name, spread = _clearest_set(analysis)
-    low, high = (analysis.conditions[end].correct for end in (spread.lowest, spread.highest))
+    worst, best = (analysis.conditions[end] for end in (spread.lowest, spread.highest))
+    low, high = worst.correct, best.correct
     sets = analysis.sets.values()
     where = f"set {name}"
     if (
@@ -108,6 +128,9 @@ def _spread(analysis: Analysis) -> str:
         and spread.range == max(example_set.range for example_set in sets)
     ):
         where += f", the widest of {len(sets):,}"
+    if results.plan.partial_credit:
+        scores = f"{percent(worst.accuracy)} to {percent(best.accuracy)}"
+        return f"the same examples scored {scores} ({where})"
     correct = f"{low:,} to {high:,} correct" if low < high else f"{low:,} correct"
     always = "" if low < high else " in every order"
     return f"the same examples gave {correct} of {analysis.items:,}{always} ({where})"
@@ -156,13 +179,18 @@ def _sign_of_effect(analysis: Analysis) -> str | None:
     return None
 
 
-def _not_established(analysis: Analysis, effect: OrderTest) -> Iterator[str]:
-    spread, p = _spread(analysis), _overall_p(effect)
+def _not_established(results: Results, analysis: Analysis, effect: OrderTest) -> Iterator[str]:
+    spread = _spread(results, analysis)
+    p = _overall_p(effect) + needed(effect.p, analysis.factor_effects["order"].alpha)
     if _is_confirmed(analysis):
         yield (
             f"On these items {spread}; the test over all orders ({p}) is weaker evidence than the "
             "confirmation."
         )
+    elif may_be_noise(results):
+        # The narrower tests would each be one more chance to blame noise on order.
+        yield f"Whether order changes accuracy is uncertain: {spread} ({p})."
+        yield _not_ruled_out(analysis)
     elif sign := _sign_of_effect(analysis):
         yield (
             f"The evidence on accuracy is mixed: {spread}, and {sign}, but the test over all "

@@ -1,7 +1,7 @@
 """Which prompt of a full run to use. The report's advice, `confirm` and `export` all ask here."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import stdev
 
 from shotorder.report.wording import (
@@ -9,11 +9,13 @@ from shotorder.report.wording import (
     Statement,
     counted,
     interval_clause,
+    is_too_wide,
     p_clause,
     percent,
     points,
 )
 from shotorder.stats.analyse import Analysis
+from shotorder.stats.constant import beats
 from shotorder.stats.effects import Outcome
 from shotorder.stats.inference import ALPHA
 from shotorder.stats.zero_shot import ExamplesEffect
@@ -27,12 +29,16 @@ class ZeroShot:
     label: str
     outcome: Outcome
 
+    @property
+    def has_skill(self) -> bool:
+        return self.outcome.beats_constant and not self.outcome.collapsed
+
 
 def best_zero_shot(plan: Plan, analysis: Analysis) -> ZeroShot | None:
     names = [condition.name for condition in plan.conditions if condition.group is None]
     if not names:
         return None
-    best = max(names, key=lambda name: analysis.conditions[name].correct)
+    best = max(names, key=lambda name: analysis.conditions[name].accuracy)
     label = f"zero-shot ({best})" if len(names) > 1 else "zero-shot"
     return ZeroShot(best, label, analysis.conditions[best])
 
@@ -43,23 +49,28 @@ def zero_shot_statements(plan: Plan, analysis: Analysis) -> Iterator[Statement]:
         return
     change, is_clear = effect.change, effect.change.p < ALPHA
     are_all_worse = effect.below == effect.conditions
+    few_shot = [analysis.conditions[x.name] for x in plan.conditions if x.group]
     if is_clear and change.delta > 0:
         rank, verdict, advice = Rank.MOVES_ACCURACY, "help on average", "use examples here"
-        if all(
-            analysis.conditions[condition.name].collapsed
-            for condition in plan.conditions
-            if condition.group
-        ):
-            rank = Rank.EXAMPLES_HELP_A_COLLAPSE
+        if all(outcome.collapsed or not outcome.beats_constant for outcome in few_shot):
+            rank, advice = Rank.EXAMPLES_HELP_A_COLLAPSE, "rework the prompt or try another model"
+        elif not beats(effect.few_shot_accuracy, few_shot[0].constant_accuracy):
+            advice = "choose them with care, as on average they don't beat a constant answer"
     elif is_clear and zero_shot.outcome.collapsed:
         rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
         advice = "rework the prompt, as zero-shot itself predicts nearly one class"
+    elif is_clear and not zero_shot.outcome.beats_constant:
+        rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
+        advice = "rework the prompt, as zero-shot itself doesn't beat a constant answer"
     elif is_clear and effect.above:
         rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
         advice = "use no examples until a choice of them is shown to beat zero-shot"
-    elif is_clear or (are_all_worse and not zero_shot.outcome.collapsed):
+    elif is_clear or (are_all_worse and zero_shot.has_skill):
         rank, verdict = Rank.EXAMPLES_HURT, "hurt" if is_clear else "hurt on these items"
         advice = "use no examples, or try others"
+    elif is_too_wide(change.interval):
+        rank, verdict = Rank.UNCLEAR, "were tried on too few items to tell whether they help"
+        advice = "score more items"
     else:
         rank, verdict = Rank.UNCLEAR, "make no clear difference on average"
         advice = "don't assume that they help"
@@ -131,9 +142,16 @@ class Recommendation:
     test: HeldOutTest | None = None
     # Whether a test overturned the run's advice on using examples at all.
     overturns_advice: bool = False
+    # The best constant answer's merit, if the condition doesn't beat that.
+    constant: float | None = None
 
     @property
     def sentence(self) -> str:
+        if self.constant is not None:
+            return (
+                f"No prompt is recommended, because {self.condition} doesn't beat the best "
+                f"constant answer, which scores {percent(self.constant)}."
+            )
         if self.test and self.test.is_significant:
             return f"Use {self.condition}, because {self.reason}."
         return f"The best guess is {self.condition}, because {self.reason}."
@@ -146,7 +164,8 @@ def for_study(plan: Plan, analysis: Analysis) -> Recommendation:
         if use.confirmation and use.contrast
     ]
     accuracies = {name: outcome.accuracy for name, outcome in analysis.conditions.items()}
-    return recommend(plan, accuracies, tests, do_examples_help(plan, analysis))
+    constants = {name: outcome.constant_accuracy for name, outcome in analysis.conditions.items()}
+    return recommend(plan, accuracies, constants, tests, do_examples_help(plan, analysis))
 
 
 def _zero_shot(plan: Plan) -> set[str]:
@@ -157,7 +176,7 @@ def do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
     """None unless the finding advises using examples, or using none."""
     ranks = [statement.rank for statement in zero_shot_statements(plan, analysis)]
     zero_shot = best_zero_shot(plan, analysis)
-    if Rank.EXAMPLES_HURT in ranks and zero_shot and not zero_shot.outcome.collapsed:
+    if Rank.EXAMPLES_HURT in ranks and zero_shot and zero_shot.has_skill:
         return False
     return True if Rank.MOVES_ACCURACY in ranks else None
 
@@ -165,10 +184,22 @@ def do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
 def recommend(
     plan: Plan,
     merits: Mapping[str, float],
+    constants: Mapping[str, float | None],
     tests: Sequence[HeldOutTest],
     examples_help: bool | None,
 ) -> Recommendation:
     """`merits` are on the run's own items, in the plan's order, so zero-shot wins a tie."""
+    best = _best(plan, merits, tests, examples_help)
+    constant = constants.get(best.condition)
+    return best if beats(merits[best.condition], constant) else replace(best, constant=constant)
+
+
+def _best(
+    plan: Plan,
+    merits: Mapping[str, float],
+    tests: Sequence[HeldOutTest],
+    examples_help: bool | None,
+) -> Recommendation:
     zero_shot = _zero_shot(plan)
 
     def follows_advice(name: str) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shotorder.atomic import write_atomically
-from shotorder.choose.outcome import Gain, Outcome, read_outcome
+from shotorder.choose.outcome import NOTHING, Gain, Outcome, read_outcome
 from shotorder.report import page
-from shotorder.report.cautions import truncation_caution
+from shotorder.report.cautions import metric_sentences, truncation_caution
 from shotorder.report.page import write_exports
 from shotorder.report.plotting import (
     BAD,
@@ -68,11 +68,17 @@ def verdict(outcome: Outcome, is_judge: bool) -> str:
         "choice": f"Nothing was shown to beat your first prompt, but {named} is the best guess",
         "first": f"Nothing beat your first prompt, so keep {named}",
         "zero_shot": f"Nothing beat the prompt with no examples, so ship {named}",
-    }[str(outcome.ship)]
+    }[str(outcome.best)]
     is_shown = outcome.over_first and outcome.over_first.is_shown
     if outcome.ship == "choice" and is_shown and not outcome.outage_could_explain_gain:
         lead = f"Ship {named}"
-    subject = "it" if recommended == chosen else f"the search's choice, {chosen},"
+    if outcome.ship == NOTHING:
+        lead = "No prompt is recommended, because none beat the best constant answer"
+    subject = (
+        "it"
+        if recommended == chosen and outcome.ship != NOTHING
+        else f"the search's choice, {chosen},"
+    )
     items = counted(outcome.items, "held-out item")
     if outcome.earlier_uses:
         items = f"{counted(outcome.items, 'reserved item')} (use {outcome.earlier_uses + 1})"
@@ -80,6 +86,8 @@ def verdict(outcome: Outcome, is_judge: bool) -> str:
     rivals = (outcome.over_first, "your first prompt"), (outcome.over_zero_shot, "no examples")
     if gains := [_gain(gain, rival) for gain, rival in rivals if gain]:
         result += f", {' and '.join(gains)}"
+    if outcome.best_constant is not None:
+        result += f"; the best constant answer scores {percent(outcome.best_constant)}"
     if outcome.failed:
         counts = ", ".join(f"{number:,} in {name}" for name, number in outcome.failed.items())
         result += f"; answers that failed count as wrong ({counts})"
@@ -95,6 +103,7 @@ def _gain(gain: Gain, rival: str) -> str:
 
 
 def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
+    yield from plan.caution_sentences
     if outcome.maybe_truncated:
         yield truncation_caution(outcome.maybe_truncated)
     if outcome.earlier_uses:
@@ -116,6 +125,7 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
         return
     if outcome.items < _FEW_ITEMS:
         yield "So few items can show only a large gain; raise items.reserve."
+    yield from metric_sentences(plan)
     if plan.criteria:
         yield "Agreement is 100% less the mean error against people, as a share of the scale."
     prompt = outcome.recommended
@@ -127,11 +137,6 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
     subject = "The choice" if prompt == outcome.chosen else f"The prompt {prompt}"
     if (outcome.commonest_answer or 0) >= _NEARLY_ALL:
         yield f"{subject} gives one answer to {percent(outcome.commonest_answer or 0)} of items."
-    if outcome.best_constant and outcome.best_constant >= outcome.accuracies[prompt] > 0:
-        yield (
-            f"Always giving the same answer could score {percent(outcome.best_constant)}. "
-            f"{subject} doesn't beat that."
-        )
 
 
 def _cost(plan: Plan, log: SearchLog) -> Iterator[str]:
@@ -198,6 +203,7 @@ def _gains(outcome: Outcome) -> ReportTable:
             "baseline": (str, [gain.over for gain in gains]),
             "its score": (percent, [gain.accuracy for gain in gains]),
             "the choice's": (percent, [outcome.accuracy for _ in gains]),
+            "best constant": (percent, [outcome.best_constant for _ in gains]),
             "gain": (points, [gain.delta for gain in gains]),
             INTERVAL: (end_in_points, [gain.interval for gain in gains]),
             "p": (p_value, [gain.p for gain in gains]),

@@ -64,14 +64,22 @@ class StudyPage:
     @property
     def subtitle(self) -> str:
         plan, credit = self.plan, self.plan.study.data.credit
+        unit = "group" if plan.item_groups else "item"
         return (
             f"{plan.study.model.title}; {counted(len(plan.conditions), 'condition')} on "
-            f"{counted(len(plan.items), 'item')}. The item is the unit of every test and interval."
+            f"{counted(len(plan.items), 'item')}. Every test and interval is over {unit}s."
         ) + (f" Data: {credit}." if credit else "")
 
     def sections(self) -> Iterator[Section]:
         said, picture, table = self.findings, self.pictures.get, self.tables.get
-        paragraphs = [said.real[:1], said.real[1:], said.factors, said.position, said.remedies]
+        paragraphs = [
+            said.real[:1],
+            said.real[1:],
+            said.cautions,
+            said.factors,
+            said.position,
+            said.remedies,
+        ]
         yield finding(*map(Paragraph, [*paragraphs, said.choice, said.size]))
         if said.factors:
             blocks: list[Block] = [
@@ -84,7 +92,13 @@ class StudyPage:
             yield Section("What matters most?", blocks)
         yield prompt_section(self.plan.study)
         blocks = [self._why_not("order_effect"), picture("accuracy"), table("sets")]
-        blocks += [table("conditions"), picture("grid"), picture("flips"), table("contrasts")]
+        blocks += [
+            table("conditions"),
+            table("fields"),
+            picture("grid"),
+            picture("flips"),
+            table("contrasts"),
+        ]
         blocks += [Folded(table("log-probability"))]
         blocks += [table("items") if self.has_text else Folded(table("items"))]
         yield Section("Is it real?", blocks)

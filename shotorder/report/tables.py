@@ -73,11 +73,11 @@ def _flip_rates(effects: dict[str, FactorEffect]) -> ReportTable:
         "flip rate": (percent, [factor_effect.flip_rate for factor_effect in rows]),
         INTERVAL: (percent, [factor_effect.flip_rate_interval for factor_effect in rows]),
         "noise floor": (percent, [floor.flip_rate if floor else None for floor in floors]),
-        "p": (p_value, [floor.p if floor else None for floor in floors]),
+        "p": (p_value, [factor_effect.noise_p for factor_effect in rows]),
     }
     note = "How often two prompts that differ in this factor alone give an item different answers."
     if any(floors):
-        note += " The noise floor is the same between identical prompts, and p compares the two."
+        note += " The noise floor is that of identical prompts, and p tests for flips beyond it."
     return ReportTable("Flip rates", columns, note)
 
 
@@ -93,7 +93,7 @@ def _spread(effects: dict[str, FactorEffect]) -> ReportTable:
     )
     columns: Columns = {
         "factor": (str, list(map(factor_name, known))),
-        "standard deviation": (
+        "corrected standard deviation": (
             size_in_points,
             [factor_effect.accuracy_sd for factor_effect in rows],
         ),
@@ -108,9 +108,9 @@ def _spread(effects: dict[str, FactorEffect]) -> ReportTable:
         ),
     }
     note = (
-        "In points of accuracy, across the levels that were tried, with all else fixed and the "
-        "items' noise taken out. A share is of the sum of these variances. Each p takes its "
-        "factor alone."
+        "In points of accuracy, across the levels that were tried, with all else fixed. It is "
+        "corrected by taking out the items' noise. A share is of the sum of these variances. Each "
+        "p takes its factor alone."
     )
     return ReportTable("Spread in accuracy", columns, note)
 
@@ -121,6 +121,7 @@ def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dic
         **factor_tables(analysis.factor_effects, analysis.position_bias),
         "sets": _sets(analysis),
         "conditions": _conditions(plan, analysis),
+        "fields": _fields(analysis),
         "contrasts": _contrasts(analysis),
         "log-probability": _log_probability(analysis),
         "variance": _variance(analysis),
@@ -169,6 +170,7 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
         "correct": (count, [outcome.correct for outcome in rows]),
         "accuracy": (percent, [outcome.accuracy for outcome in rows]),
         INTERVAL: (percent, [outcome.interval for outcome in rows]),
+        "best constant": (percent, [outcome.constant_accuracy for outcome in rows]),
         "macro-F1": (percent, [outcome.macro_f1 for outcome in rows]),
         "log-probability of the right answer": (
             decimal,
@@ -188,6 +190,20 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
     )
     is_counted = any(outcome.predicted for outcome in rows)
     return ReportTable("Conditions", columns, note if is_counted else "")
+
+
+def _fields(analysis: Analysis) -> ReportTable:
+    rows = [
+        (name, field, accuracy)
+        for name, outcome in analysis.conditions.items()
+        for field, accuracy in (outcome.fields or {}).items()
+    ]
+    columns: Columns = {
+        "condition": (str, [name for name, _, _ in rows]),
+        "field": (str, [field for _, field, _ in rows]),
+        "accuracy": (percent, [accuracy for _, _, accuracy in rows]),
+    }
+    return ReportTable("Fields of the label", columns, "Each is over the items whose label has it.")
 
 
 def _contrasts(analysis: Analysis) -> ReportTable:
@@ -337,6 +353,8 @@ def _remedies(analysis: Analysis) -> ReportTable:
         "collapse": (str, [remedy_result.collapse for remedy_result in rows]),
     }
     note = "Ranges and changes are in points."
+    if "ensemble" in analysis.remedies:
+        note += " A set's orders make one ensemble, which counts as one condition."
     if analysis.examples_effect:
         note += " Zero-shot is left out."
     if "batch" in analysis.remedies:
@@ -456,7 +474,7 @@ def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> Repor
             for answers in results.predictions[rows_of_set].T
         ]
         rows += rows_of_set
-    right = results.correct[rows].mean(0) if rows else dissent
+    right = results.credit[rows].mean(0) if rows else dissent
     answers: Sequence[Any] = class_names(results) or range(results.choice_count) or [None]
     flipping = np.argsort(-dissent, kind="stable")[: np.count_nonzero(dissent)].tolist()
     columns: Columns = {

@@ -12,6 +12,7 @@ from shotorder.stats.sources import Levels
 from shotorder.store.formats import Level, Plan
 
 _SMALLEST_P = 0.0001
+_LARGE_DIFFERENCE = 0.15
 REMEDIES = {
     "raw": "No remedy",
     "batch": "Batch calibration",
@@ -65,6 +66,11 @@ def interval_clause(interval: Sequence[float]) -> str:
     return f"95% interval {end_in_points(interval[0])} to {end_in_points(interval[1])}"
 
 
+def is_too_wide(interval: Sequence[float]) -> bool:
+    """Whether an interval that holds zero also holds a large difference."""
+    return max(map(abs, interval)) > _LARGE_DIFFERENCE
+
+
 def decimal(value: float) -> str:
     return f"{value:z.3f}"
 
@@ -101,10 +107,10 @@ def level_names(levels: Levels) -> list[str]:
     return [level_name(factor, level) for factor, level in levels.items() if level is not None]
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
     """Such as "a, b and c"."""
     *others, last = list(names) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 class Rank(IntEnum):
@@ -118,11 +124,14 @@ class Rank(IntEnum):
     CONFIRMED_WITH_CAVEAT = auto()
     PREDICTIONS_CHANGED = auto()
     ALL_COLLAPSED = auto()
+    NO_SKILL = auto()
     EXAMPLES_HELP_A_COLLAPSE = auto()
     LITTLE_LEFT_OUT = auto()
+    WITHIN_NOISE = auto()
     PREDICTIONS_UNCHANGED = auto()
     UNCLEAR = auto()
     NOT_STUDIED = auto()
+    FOR_COMPARISON = auto()
 
 
 @dataclass(frozen=True)

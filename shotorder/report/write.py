@@ -1,7 +1,7 @@
 """Write `analysis.json`, `report.html` and the exports for one or more runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from shotorder import limits
@@ -99,6 +99,7 @@ def _write_several(
             name,
             [
                 Paragraph(findings(run, folder.manifest(), analysis).real),
+                Paragraph(run.plan.caution_sentences),
                 Definitions(provenance(folder)),
             ],
         )
@@ -110,6 +111,11 @@ def _write_several(
         TABLE: markdown_lines(joint.matrix),
         "caption": [joint.matrix.caption],
         "pairs": joint.sentences,
+        "cautions": [
+            f"{name}: {sentence}"
+            for name, run in zip(joint.names, runs, strict=True)
+            for sentence in run.plan.caution_sentences
+        ],
         "transfer": carried(said.transfer),
     }
     if export:
@@ -150,6 +156,9 @@ def run_analysis(folder: RunFolder, results: Results) -> Analysis:
         ],
         items=[item for item in plan.items if item not in kept_items],
     )
+    if left_out.items or left_out.conditions:
+        accuracy = read_parts(folder)[0].credit.mean()
+        left_out = replace(left_out, accuracy_if_wrong=float(accuracy))
     confirmed = [_confirmed(*use) for use in confirmations(folder)]
     return analyse(results, manifest.plan_sha256, left_out, confirmed)
 

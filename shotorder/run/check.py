@@ -15,7 +15,7 @@ from shotorder.data.files import Access
 from shotorder.data.pins import pin_data
 from shotorder.errors import InputError, ShotorderError, brief
 from shotorder.gate.assess import with_majorities
-from shotorder.gate.baseline import Baseline, between_files, between_runs
+from shotorder.gate.baseline import Baseline, between_files, between_runs, without_changed_items
 from shotorder.gate.decision import GateRule, check
 from shotorder.gate.explain import Ask, explain
 from shotorder.gate.file_rows import FileOptions
@@ -284,6 +284,10 @@ def _rule(request: CheckOptions, check_input: CheckInput, settings: Settings) ->
         before = _read_baseline(request, request.baseline, check_input.criteria)
         if check_input.plan and before.plan:
             changes = between_runs(check_input.plan, before.plan)
+            parts, changed = without_changed_items(
+                before.parts, check_input.plan, before.plan, settings.max_failed
+            )
+            before, changes = replace(before, parts=parts), changes + changed
         else:
             changes = between_files(check_input.parts, before.parts)
             if gate:

@@ -18,8 +18,9 @@ from shotorder.plan.schedule import Cells
 from shotorder.prompt.rubric import Rubric
 from shotorder.prompt.thinking import without_thinking
 from shotorder.run.reply_log import CallKey, ReplyLog
-from shotorder.score.extraction import extracted, json_objects, lines_of
+from shotorder.score.extraction import extracted, lines_of
 from shotorder.score.metrics import as_number, as_text
+from shotorder.score.objects import json_objects
 from shotorder.score.replies import ReplyReader
 from shotorder.store.folder import REPLIES, RunFolder
 from shotorder.store.formats import Answer, Condition, Plan, WrittenRecord

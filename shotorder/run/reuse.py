@@ -33,7 +33,9 @@ from shotorder.study.schema import StudyConfig
 Note = TypeVar("Note", bound=Document)
 _SETUP: Any = {"model": {"id", "sha256", "dtype"}, "prompt": {"chat_options"}, "generation": True}
 # These change how a reply is read or how many are asked for. Any other key can change a reply.
-_READING = {f"generation.{key}" for key in ("extract", "match", "repairs", "repeats")}
+_READING = {
+    f"generation.{key}" for key in ("extract", "match", "repairs", "repeats", "noise_control")
+}
 # The other failures are the endpoint's, and asking again may mend them.
 _OF_THE_MODEL = (None, "cut-off", "refused")
 

@@ -12,6 +12,7 @@ from shotorder.plan.experiment import Experiment
 from shotorder.plan.schedule import OneRound, Schedule, count_cells, full_grid
 from shotorder.run.attempt import Attempt, claim_private, open_run_folder, refuse_paths
 from shotorder.run.budget import Meter, enforce
+from shotorder.run.distances import distances_of
 from shotorder.run.engines import choose
 from shotorder.run.executor import Executor, LocalExecutor
 from shotorder.run.generated_probes import generate_probes
@@ -20,11 +21,12 @@ from shotorder.run.method import Job, Method
 from shotorder.run.opening import PinnedStudy
 from shotorder.run.options import Observer, Options
 from shotorder.run.ray_executor import RayExecutor, import_ray
+from shotorder.run.reply_log import ReplyLog
 from shotorder.run.reuse import EarlierRun, begin_reuse, count_reused, open_earlier
 from shotorder.run.search_budget import describe_budget
 from shotorder.run.verify import Sample
 from shotorder.stats.summary import summary_of
-from shotorder.store.folder import HASHED, MANIFEST, SUMMARY, RunFolder
+from shotorder.store.folder import DISTANCES, HASHED, MANIFEST, REPLIES, SUMMARY, RunFolder
 from shotorder.store.formats import Manifest
 
 SMOKE_ITEMS = 2
@@ -112,8 +114,10 @@ class _Run:
         options = replace(options, connection=connection)
         observer.stage("Planning")
         experiment = study.plan(engine)
-        for warning in experiment.warnings:
-            observer.note(f"Warning: {warning}")
+        for note in experiment.notes:
+            observer.note(note)
+        for caution in experiment.plan.cautions or []:
+            observer.note(f"Caution: {caution.with_example}")
         if not has_begun:
             options = _with_default_verify(options, backend, experiment, observer)
         earlier = open_earlier(experiment.plan, options)
@@ -194,6 +198,10 @@ class _Run:
             if count_cells(experiment.probe_cells()) and not is_smoke:
                 answer(OneRound(experiment.probe_cells()), are_probes=True)
         count_reused(attempt.folder)
+        if experiment.plan.has_distances and attempt.private:
+            saved = ReplyLog(attempt.private / REPLIES).saved
+            distances = distances_of(experiment, attempt.folder, lambda key: saved[key].text)
+            attempt.folder.write(DISTANCES, distances.stored())
         attempt.folder.write(SUMMARY, summary_of(attempt.folder, experiment.plan))
         if is_smoke:
             attempt.save()

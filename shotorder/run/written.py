@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 
 from shotorder.backends.chat_request import other_limit_field
 from shotorder.backends.interface import OutageError, Reply, RunnerInfo
@@ -121,7 +120,7 @@ class Written(Method):
 
     def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
         calls = _count_calls(experiment.plan, full_grid(experiment.plan).cells)
-        return f"Calls to make: {calls:,}, without repairs."
+        return f"Calls to make: {calls:,}, without repairs.{_control_note(experiment.plan)}"
 
     def begin(self, manifest: Manifest, info: RunnerInfo, verify: str | int) -> None:
         manifest.engine, manifest.calls = info.engine, Calls()
@@ -130,7 +129,7 @@ class Written(Method):
         calls = _count_calls(job.experiment.plan, missing)
         repairs = self.settings.attempts - 1
         more = f", and up to {repairs} more to repair each bad reply" if repairs else ""
-        job.observer.note(f"Calls to make: {calls:,}{more}.")
+        job.observer.note(f"Calls to make: {calls:,}{more}.{_control_note(job.experiment.plan)}")
         yield from _Caller(job, self.settings, cells, missing).answer()
 
     def project(
@@ -144,9 +143,15 @@ class Written(Method):
         }
 
 
+def _control_note(plan: Plan) -> str:
+    if not any(condition.repeats for condition in plan.conditions):
+        return ""
+    return " The baseline is asked twice, to measure the model's own noise."
+
+
 def _count_calls(plan: Plan, cells: Cells) -> int:
-    calling = [condition.name for condition in plan.conditions if condition.is_called]
-    return sum(len(cells.get(name, ())) for name in calling) * plan.study.repeats
+    calling = [condition for condition in plan.conditions if condition.is_called]
+    return sum(len(cells.get(x.name, ())) * plan.repeats_of(x) for x in calling)
 
 
 @dataclass
@@ -162,7 +167,8 @@ class _Pending:
 class _Caller:
     def __init__(self, job: Job, settings: Generation, cells: Cells, missing: Cells) -> None:
         self._job, self._experiment, self._settings = job, job.experiment, settings
-        self._cells = cells
+        self._cells, plan = cells, job.experiment.plan
+        self._repeats = {x.name: plan.repeats_of(x) for x in plan.conditions}
         self._missing = {name: set(missing.get(name, ())) for name in cells}
         self._failures: Counter[str] = Counter()
         self._replies, self._outages = ReplySource(job, settings), Outages()
@@ -214,7 +220,7 @@ class _Caller:
             for item in self._cells[call] if any(map(self._missing.get, names)) else ():
                 calls_of.setdefault(item, []).append(call)
         for item, calls in calls_of.items():
-            turns = product(calls, range(self._settings.repeats))
+            turns = [(call, repeat) for call in calls for repeat in range(self._repeats[call])]
             prompts: dict[str, _Pending] = {}
             for call, repeat in sorted(turns, key=partial(hash_rank, item)):
                 if call not in prompts:
@@ -240,8 +246,10 @@ class _Caller:
         for future in wait(self._running, return_when=FIRST_COMPLETED).done:
             pending, repeat = self._running.pop(future)
             pending.answers[repeat] = answers = future.result()
-            self._failures[pending.cases[0].condition.name] += self._has_failed(answers[0])
-            if len(pending.answers) == self._settings.repeats:
+            call = pending.cases[0].condition.name
+            # The noise control's answers count towards no figure but the noise.
+            self._failures[call] += self._has_failed(answers[0]) and repeat < self._settings.repeats
+            if len(pending.answers) == self._repeats[call]:
                 yield pending
 
     def _has_stopped(self, call: str) -> bool:

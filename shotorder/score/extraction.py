@@ -1,11 +1,11 @@
 """`extract`: take the answer's text out of a longer reply. Each gives None if it finds none."""
 
-import json
 import re
 from typing import Any
 
 from shotorder.score import forms
 from shotorder.score.metrics import as_text
+from shotorder.score.objects import json_objects
 from shotorder.study.generation import Extract, Finder, matches_of
 
 
@@ -92,42 +92,6 @@ def _by_json(reply: str, path: str) -> str | None:
         return None
     strays = re.findall(forms.STRAY_VALUE.format(re.escape(path.rpartition(".")[2])), rest)
     return value if all(value.startswith("".join(stray)) for stray in strays) else None
-
-
-def json_objects(reply: str) -> tuple[list[Any], str]:
-    """The outermost JSON objects, with each number as the text that spells it, and what is left."""
-    decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, strict=False, object_pairs_hook=_without_conflicts
-    )
-    documents, rest, position, last_end = [], [], 0, 0
-    while start := forms.OBJECT_START.search(reply, position):
-        try:
-            document, position = decoder.raw_decode(reply, start.start())
-        except (ValueError, RecursionError):
-            # What lies inside a broken object could be a sub-score.
-            position = _past_braces(reply, start.start())
-        else:
-            documents.append(document)
-            rest.append(reply[last_end : start.start()])
-            last_end = position
-    return documents, "{}".join([*rest, reply[last_end:]])
-
-
-def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key with two values gets both as a list, which is no answer."""
-    document: dict[str, Any] = {}
-    for key, value in pairs:
-        document[key] = value if document.get(key, value) == value else [document[key], value]
-    return document
-
-
-def _past_braces(text: str, start: int) -> int:
-    depth = 0
-    for position in range(start, len(text)):
-        depth += {"{": 1, "}": -1}.get(text[position], 0)
-        if depth == 0:
-            return position + 1
-    return len(text)
 
 
 def _at(value: Any, path: str) -> Any:

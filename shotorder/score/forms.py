@@ -2,6 +2,8 @@
 
 import re
 
+import regex
+
 # Extracting: how a number or a word goes on after, and starts before, the part that a regex took.
 _JOINS = r"[.,/:\u2013-]|\{,\}|\\,|\}\{|[*\]]* ?(?:/|\(?(?i:out of)) ?| ?(?:or|to) ?| of "
 NUMBER_GOES_ON = re.compile(
@@ -63,6 +65,23 @@ ABBREVIATION = re.compile(r"(?<=[^\W\d])\.(?= \D|$)|(?<=\b[^\W\d])\.(?=[^\W\d]\b
 # An answer with several parts. A comma before three digits is within a number.
 BULLET = re.compile(r"(?:[-*\u2022]|\d{1,2}[.)]) +(.+)")
 BETWEEN_PARTS = re.compile(r"(?:[;,] *)?(?:\band\b|&)|;|(?<!\d),|,(?!\d{3}\b)", re.IGNORECASE)
+
+# Formulas.
+TEX = re.compile(
+    r"\\(?:[dt]?frac|sqrt|pi|infty|cdot|times|div|pm|left|begin|binom|circ|cup|cap|[lgn]eq?"
+    r"|log|ln|sin|cos|tan|alpha|beta|theta|lambda|overline|mathbb)(?![A-Za-z])|\^\{"
+)
+BOXED = regex.compile(r"\\boxed(\{((?:[^{}]++|(?1))*+)\})")
+TEX_WORDS = re.compile(r"\\(?:text|mathrm|begin|end)\w*\{[^{}]*\}|\\[A-Za-z]+")
+PROSE = re.compile(r"[^\W\d]{2}[ ,]+[^\W\d]{2}")
+WORDS_ALONE = re.compile(r"[^\W\d]{2}(?:[^\W\d]|[ ,.'-])+")
+# As people type them, and as TeX has them.
+TYPED_MATH = [
+    (re.compile(r"(?<![\\A-Za-z])pi(?![A-Za-z])"), r"\\pi "),
+    (re.compile(r"(?<=[\w)])\*\*(?=[\w(])"), "^"),
+    (re.compile(r"\u221a(\w+|\([^()]*\))"), r"\\sqrt{\1}"),
+    (re.compile(r"^(\d+) (\d+)/(\d+)$"), r"\1\\frac{\2}{\3}"),
+]
 
 # Numbers.
 AMOUNT = re.compile(

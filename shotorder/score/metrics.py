@@ -1,13 +1,17 @@
 """The metrics for free text. Each turns a reply's line into an answer, and says if it is right."""
 
+import json
 import re
 import string
 import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from shotorder.score import forms
+from shotorder.errors import InputError, brief
+from shotorder.score import forms, formulas
+from shotorder.score.objects import as_object, json_objects, one_spelling
 
 
 def undecorated(text: str) -> str:
@@ -71,6 +75,15 @@ def _unit_of(amount: str) -> str:
 class TextMetric(ABC):
     """`labels` are the item's accepted answers, as the data has them."""
 
+    # Whether `credit` can lie between 0 and 1.
+    gives_partial_credit = False
+    # Whether `distance` can.
+    has_distances = False
+
+    def check(self) -> None:
+        """Refuse a study, before any call, if this metric couldn't be computed."""
+        return
+
     def one_line(self, lines: list[str]) -> str | None:
         """Return the line to read. By default a reply of several lines can't be read."""
         return lines[0] if len(lines) == 1 else None
@@ -86,17 +99,38 @@ class TextMetric(ABC):
     def is_right(self, answer: str, labels: Sequence[str]) -> bool:
         return answer in (self.right_answers(labels) or ())
 
+    def credit(self, answer: str, labels: Sequence[str]) -> float:
+        return float(self.is_right(answer, labels))
+
+    def credit_of_label(self, label: str, labels: Sequence[str]) -> float:
+        """Return the credit for giving another item's label as the reply."""
+        answer = self.answer(label, labels, is_extracted=True)
+        return 0 if answer is None else self.credit(answer, labels)
+
+    def distance(self, answer: str, other: str) -> float:
+        """Say how far two answers disagree, from 0 to 1."""
+        return float(answer != other)
+
+    def fields(self, answer: str, labels: Sequence[str]) -> dict[str, bool]:
+        """Say which fields of the label the answer has right, if a label has fields."""
+        return {}
+
 
 class SameText(TextMetric):
+    def one_line(self, lines: list[str]) -> str | None:
+        return super().one_line(lines) or ("".join(lines) if as_object("".join(lines)) else None)
+
     def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
-        answer, right = as_text(line), self.right_answers(labels)
+        answer, right = _text_or_object(line), self.right_answers(labels)
         if answer in right:
             return answer
-        says_more = not is_extracted and _says_more(line, right)
-        return None if says_more or not any(map(str.isalnum, answer)) else answer
+        # A form that a right answer has is readable, or else only wrong answers would fail.
+        if not is_extracted and _says_more(line, labels, right):
+            return None
+        return answer if _has_word(answer) or not all(map(_has_word, right)) else None
 
     def right_answers(self, labels: Sequence[str]) -> list[str]:
-        return list(map(as_text, labels))
+        return list(map(_text_or_object, labels))
 
 
 class SameNumber(SameText):
@@ -158,6 +192,100 @@ class ContainsLabel(TextMetric):
         return ["right"]
 
 
+class TokenF1(TextMetric):
+    """SQuAD's F1 over words, against the best label."""
+
+    gives_partial_credit = has_distances = True
+
+    def one_line(self, lines: list[str]) -> str | None:
+        return " ".join(lines)
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str:
+        # An answer such as "A" has no such form.
+        return _squad_form(line) or line.strip().lower()
+
+    def credit(self, answer: str, labels: Sequence[str]) -> float:
+        return max(_f1(answer, self.answer(label, (), True)) for label in labels)
+
+    def distance(self, answer: str, other: str) -> float:
+        return 1 - _f1(answer, other)
+
+
+def _f1(first: str, second: str) -> float:
+    ours, theirs = Counter(first.split()), Counter(second.split())
+    return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
+
+
+class SameFields(TextMetric):
+    """The share of the label's fields that the reply's JSON object has right."""
+
+    gives_partial_credit = True
+
+    def one_line(self, lines: list[str]) -> str | None:
+        return " ".join(lines)
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        objects = set(map(one_spelling, json_objects(line, typed=True)[0]))
+        return objects.pop() if len(objects) == 1 else as_object(line)
+
+    def credit(self, answer: str, labels: Sequence[str]) -> float:
+        fields = self.fields(answer, labels)
+        return sum(fields.values()) / len(fields) if fields else float(answer == "{}")
+
+    def fields(self, answer: str, labels: Sequence[str]) -> dict[str, bool]:
+        given, marks = json.loads(answer), []
+        for label in labels:
+            if not (spelt := as_object(label)):
+                raise InputError(f"generation.match is json, but {brief(label)} is no JSON object")
+            marks.append(
+                {
+                    name: name in given and one_spelling(given[name]) == one_spelling(value)
+                    for name, value in json.loads(spelt).items()
+                }
+            )
+        return max(marks, key=lambda fields: sum(fields.values()) / (len(fields) or 1))
+
+
+class SameMath(SameText):
+    """An answer that is equivalent to a label counts as that label. Words are matched as text."""
+
+    def check(self) -> None:
+        formulas.check_installed()
+
+    def one_line(self, lines: list[str]) -> str | None:
+        boxed = {match[2].strip() for match in forms.BOXED.finditer(" ".join(lines))}
+        return super().one_line(list(boxed) or lines)
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        formula, right = _formula(line), self.right_answers(labels)
+        if formula in right:
+            return formula
+        if all(map(_is_words, right)):
+            words = super().answer(line, labels, is_extracted)
+            return next((x for x in right if as_text(x) == words), words)
+        if forms.PROSE.search(forms.TEX_WORDS.sub(" 0 ", formula)):
+            return None
+        return formulas.equivalent(formula, tuple(right))
+
+    def right_answers(self, labels: Sequence[str]) -> list[str]:
+        return list(map(_formula, labels))
+
+    def credit_of_label(self, label: str, labels: Sequence[str]) -> float:
+        """Labels are compared as they are spelt, so that planning needs no algebra."""
+        return float(_formula(label) in self.right_answers(labels))
+
+
+def _formula(text: str) -> str:
+    text = _without_lead_in(text)
+    for typed, tex in forms.TYPED_MATH:
+        text = typed.sub(tex, text)
+    return text.strip()
+
+
+def _is_words(text: str) -> bool:
+    return bool(forms.WORDS_ALONE.fullmatch(text))
+
+
 def _squad_form(text: str) -> str:
     """Lower the case, and remove punctuation, articles and repeated spaces, as SQuAD does."""
     words = text.lower().translate(str.maketrans("", "", string.punctuation))
@@ -173,10 +301,18 @@ def _numbers(labels: Sequence[str]) -> list[str]:
     return list(filter(None, map(as_number, labels)))
 
 
-def _says_more(line: str, right: list[str]) -> bool:
+def _has_word(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
+def _text_or_object(text: str) -> str:
+    return as_object(text) or as_text(text)
+
+
+def _says_more(line: str, labels: Sequence[str], right: list[str]) -> bool:
     """Whether `line` is a sentence or a structure, which no label would equal even if right."""
     if forms.MORE_THAN_AN_ANSWER.search(_without_lead_in(line)):
-        return True
+        return not any(map(forms.MORE_THAN_AN_ANSWER.search, labels))
     words = as_text(line)
     return bool(forms.SENTENCE.search(words)) and any(f" {x} " in f" {words} " for x in right)
 
@@ -187,4 +323,7 @@ METRICS: dict[str, TextMetric] = {
     "number": SameNumber(),
     "set": SameSet(),
     "contains": ContainsLabel(),
+    "f1": TokenF1(),
+    "json": SameFields(),
+    "math": SameMath(),
 }

@@ -2,6 +2,8 @@
 
 import re
 import string
+from collections import Counter
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any
@@ -21,23 +23,33 @@ from shotorder.store.formats import Answer
 from shotorder.study import wording
 from shotorder.study.generation import Finder
 
+_DECIMALS = 6
 
-def _read_task_reply(dataset: Dataset, reply: str, item: Item, is_cut_off: bool) -> Answer:
+
+def _read_task_reply(dataset: Dataset, reply: str, item: Item) -> Answer:
     marking, text = dataset.marking(item.row), without_thinking(reply)
     if text is None:
         return Answer(failure="cut-off")
     text = text if text == reply else text.lstrip()
+    whole = text
     for stop in marking.until:
-        text, stop_seen, _ = text.partition(stop)
-        is_cut_off = is_cut_off and not stop_seen
+        text = text.partition(stop)[0]
+    return _with_stop(_marked_by_task(marking, text, item), whole, text)
+
+
+def _with_stop(answer: Answer, whole: str, kept: str) -> Answer:
+    answer.stopped = True if whole.removeprefix(kept).strip() else None
+    return answer
+
+
+def _marked_by_task(marking: Marking, text: str, item: Item) -> Answer:
     filtered = _filtered(marking, text, item)
     if filtered is not None:
         answer = _compared(filtered, marking.metric)
         is_right = answer in _task_answers(marking, item)
         if is_right or (filtered.strip() and filtered not in marking.fallbacks):
             return Answer(answer_sha256=sha256_text(answer), correct=is_right)
-    failure = "unparseable" if text.strip() else "empty"
-    return Answer(failure="cut-off" if is_cut_off else failure)
+    return Answer(failure="unparseable" if text.strip() else "empty")
 
 
 def _task_answers(marking: Marking, item: Item) -> list[str]:
@@ -76,11 +88,16 @@ def _compared(text: str, metric: ExactMatch) -> str:
 
 
 class ReplyReader:
-    def __init__(self, dataset: Dataset, rubric: Rubric | None) -> None:
+    def __init__(self, dataset: Dataset, rubric: Rubric | None, items: Sequence[Item] = ()) -> None:
+        """The fields that are common in the labels of `items` are also marked alone."""
         self._dataset, self._study, self._rubric = dataset, dataset.study, rubric
         self._settings = dataset.study.reply_settings
-        self._metric = registered(METRICS, self._settings.match or "text", "generation.match")
+        self.metric = registered(METRICS, self._settings.match or "text", "generation.match")
+        self.metric.check()
         self._is_free_text = self._study.is_free_text
+        names = Counter(name for item in items for name in self.metric.fields("{}", item.accepted))
+        # A rare key could be the data's own text, which a plan mustn't hold.
+        self.fields = [name for name, count in names.items() if count > max(1, len(items) / 10)]
 
     def for_free_text(self) -> "ReplyReader":
         """A reader that compares a reply with the label's text, even if the study has choices."""
@@ -92,24 +109,35 @@ class ReplyReader:
         """List the right free-text answers before hashing, or None if the metric can't."""
         if self._study.task:
             return _task_answers(self._dataset.marking(item.row), item)
-        return self._metric.right_answers(item.accepted)
+        return self.metric.right_answers(item.accepted)
 
     def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
         """The answer in a finished reply, marked against the item's label."""
         if self._study.task:
-            return _read_task_reply(self._dataset, reply, item, is_cut_off=False)
-        text = without_thinking(reply)
-        if text is None:
+            return _read_task_reply(self._dataset, reply, item)
+        whole = without_thinking(reply)
+        if whole is None:
             return Answer(failure="cut-off")
-        if not (text := self._before_next_example(text, item)).strip():
+        if not (text := self._before_next_example(whole, item)).strip():
             return Answer(failure="empty")
         if self._rubric and criterion:
             answer = self._grade(text, item, self._rubric, criterion)
         elif self._is_free_text:
-            answer = self._free_text(text, item)
+            answer = self._marked(self._free_text(text, item), item)
         else:
             answer = self._choice(text, item)
-        return answer or Answer(failure="unparseable")
+        return _with_stop(answer or Answer(failure="unparseable"), whole, text)
+
+    def answer_text(self, reply: str, item: Item) -> str | None:
+        """Return the free-text answer that a record has the hash of."""
+        return self._free_text(self._before_next_example(without_thinking(reply) or "", item), item)
+
+    def credit(self, label: str, item: Item) -> float:
+        """Return the item's metric if its reply were another item's label."""
+        if not self._study.task:
+            return round(float(self.metric.credit_of_label(label, item.accepted)), _DECIMALS)
+        marking = self._dataset.marking(item.row)
+        return float(_compared(label, marking.metric) in _task_answers(marking, item))
 
     def repair_prompt(self, failure: str, criterion: str | None) -> str | None:
         """What to say after a reply that failed in this way, or None if asking again is no use."""
@@ -173,19 +201,26 @@ class ReplyReader:
         digest = sha256_text((item.meanings or item.choices)[position])
         return Answer(prediction=position, answer_sha256=digest, correct=position == item.gold)
 
-    def _free_text(self, text: str, item: Item) -> Answer | None:
+    def _free_text(self, text: str, item: Item) -> str | None:
         extract = self._settings.extract
         lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
-        line = self._metric.one_line(lines)
+        line = self.metric.one_line(lines)
         if not line:
             return None
         if as_text(line) not in map(as_text, item.accepted):
             line = _after_cue(line, item)
-        answer = self._metric.answer(line, item.accepted, isinstance(extract, Finder))
-        if answer is None:
+        return self.metric.answer(line, item.accepted, isinstance(extract, Finder))
+
+    def _marked(self, text: str | None, item: Item) -> Answer | None:
+        if text is None:
             return None
-        is_right = self._metric.is_right(answer, item.accepted)
-        return Answer(answer_sha256=sha256_text(answer), correct=is_right)
+        credit = round(float(self.metric.credit(text, item.accepted)), _DECIMALS)
+        return Answer(
+            answer_sha256=sha256_text(text),
+            correct=credit == 1,
+            metric=credit if self.metric.gives_partial_credit else None,
+            fields=list(map(self.metric.fields(text, item.accepted).get, self.fields)) or None,
+        )
 
     def _before_next_example(self, text: str, item: Item) -> str:
         """A model may go on to invent the next question, and to answer that too."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from shotorder.store.table import Array
+from shotorder.store.table import ITEMS, Array, Units
 
 # The gate's intervals are 90%, so that each of its one-sided claims holds at 95%.
 _UPPER_END = 0.95
@@ -19,15 +19,16 @@ class Estimate:
     items: int
 
 
-def mean_over_items(values: Array) -> Estimate | None:
-    """Estimate a mean with Student's interval. Return None for under two items."""
-    known = values[np.isfinite(values)]
+def mean_over_items(values: Array, units: Units = ITEMS) -> Estimate | None:
+    """Estimate a mean with Student's interval. Return None for under two units."""
+    is_known = np.isfinite(values)
+    known = units.where(is_known).levels(values[is_known]) if is_known.any() else values[:0]
     if (n := len(known)) < 2:
         return None
     mean, half = known.mean(), stdtrit(n - 1, _UPPER_END) * known.std(ddof=1) / np.sqrt(n)
     # Rounded, so that a shift of just the limit doesn't pass or fail by its last bit.
     value, low, high = (round(float(x), 9) + 0.0 for x in (mean, mean - half, mean + half))
-    return Estimate(value, low, high, n)
+    return Estimate(value, low, high, int(is_known.sum()))
 
 
 def _counts(answers: Array) -> Array:
@@ -39,12 +40,15 @@ def _counts(answers: Array) -> Array:
     return counts
 
 
-def krippendorff_alpha(answers: Array, is_nominal: bool = False) -> Estimate | None:
+def krippendorff_alpha(
+    answers: Array, is_nominal: bool = False, units: Units = ITEMS
+) -> Estimate | None:
     """Estimate alpha from (rater, item). Return None if all paired answers are the same.
 
-    The interval is the jackknife's over items, on the logarithm of 1 - alpha.
+    The interval is the jackknife's over units, on the logarithm of 1 - alpha.
     """
-    answers = answers[:, np.isfinite(answers).sum(0) > 1]
+    has_pair = np.isfinite(answers).sum(0) > 1
+    answers, units = answers[:, has_pair], units.where(has_pair)
     if answers.shape[1] < 2 or np.nanmin(answers) == np.nanmax(answers):
         return None
     sizes = np.isfinite(answers).sum(0)
@@ -59,13 +63,14 @@ def krippendorff_alpha(answers: Array, is_nominal: bool = False) -> Estimate | N
     def disagreement(within: Array, sums: Array, squares: Array, n: Array) -> Array:
         return np.asarray(within / n * (n - 1) / (squares - np.sum(sums**2, -1) / n))
 
-    parts = within, sums, squares, sizes
+    parts = [units.sums(part.T).T for part in (within, sums, squares, sizes)]
     whole, items = float(disagreement(*(part.sum(0) for part in parts))), len(sizes)
     if round(whole, 12) == 0:
         return Estimate(1, 1, 1, items)
     with np.errstate(divide="ignore", invalid="ignore"):
         left_out = disagreement(*(part.sum(0) - part for part in parts))
-        spread = stdtrit(items - 1, _UPPER_END) * np.std(left_out) * np.sqrt(items - 1) / whole
+        freedom = len(left_out) - 1
+        spread = stdtrit(freedom, _UPPER_END) * np.std(left_out) * np.sqrt(freedom) / whole
     # Where one item holds all the variety, nothing is known.
     if not spread < np.log(1e6):
         return Estimate(1 - whole, -1, 1, items)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shotorder.stats import effects, ranking, remedies, sources
+from shotorder.stats.constant import best_constants
 from shotorder.stats.document import INLINE
 from shotorder.stats.factor_effects import FactorEffect, StudySize, factor_effects, study_size
 from shotorder.stats.factors import LevelMean, fixed_factors, level_means
@@ -27,6 +28,16 @@ class LeftOut:
 
     conditions: list[str]
     items: list[RowId]
+    # The mean over all planned conditions and items, if every failure counted as wrong.
+    accuracy_if_wrong: float | None = None
+
+
+@dataclass(frozen=True)
+class ConstantAnswer:
+    """The best constant answer under the most accurate condition. Free text's isn't named."""
+
+    answer: str | None
+    accuracy: float
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Analysis:
     choices: list[str] | None
     gold: list[int]
     conditions: dict[str, effects.Outcome]
+    constant: ConstantAnswer | None
     contrasts: list[effects.Contrast]
     examples_effect: ExamplesEffect | None
     order_effect: effects.OrderTest | None
@@ -60,6 +72,7 @@ class Analysis:
     remedies: dict[str, RemedyResult]
     repeats: effects.Disagreement | None
     repaired: int
+    stopped: int
     ranking: dict[str, dict[str, Ranking]]
     selection: BestByAccuracy | None
     best_condition: BestCondition | None
@@ -87,6 +100,7 @@ def analyse(
         choices=effects.class_names(results),
         gold=np.bincount(results.gold, minlength=results.choice_count).tolist(),
         conditions=effects.outcomes(results),
+        constant=_constant_answer(results),
         contrasts=effects.contrasts(results),
         examples_effect=examples_effect(results),
         order_effect=order_effect,
@@ -100,6 +114,7 @@ def analyse(
         remedies=overall,
         repeats=effects.repeats(results),
         repaired=results.table.repaired + results.repairs_left_out,
+        stopped=results.stopped,
         ranking=ranking.without_labels(results),
         selection=(selection := ranking.with_labels(results, rng)),
         best_condition=ranking.best_of_all(results, selection, rng),
@@ -111,6 +126,19 @@ def analyse(
         left_out=left_out,
         confirmations=confirmations,
     )
+
+
+def _constant_answer(results: Results) -> ConstantAnswer | None:
+    constant = best_constants(results)[int(results.credit.mean(1).argmax())]
+    if not constant:
+        return None
+    if constant.position is None:
+        return ConstantAnswer(None, constant.accuracy)
+    prompt = results.plan.study.prompt
+    has_marks = prompt.marks and "option_order" in results.plan.factors
+    names = prompt.marks if has_marks else effects.class_names(results) or prompt.marks
+    name = names[constant.position] if names else f"choice {constant.position + 1}"
+    return ConstantAnswer(name, constant.accuracy)
 
 
 def _why_one_order(results: Results, left_out: LeftOut) -> str:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
+
+import numpy as np
 
 from shotorder.data.model_files import ADAPTER, PREFIX, is_weights
 from shotorder.hashing import sha256_text
@@ -14,6 +16,7 @@ from shotorder.stats.factors import main_levels, main_rows
 from shotorder.stats.inference import paired_difference
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
+from shotorder.store.table import Array
 from shotorder.study.schema import RUN_SETTINGS
 
 # A run's settings by their dotted keys, such as "prompt.template".
@@ -31,6 +34,7 @@ _KINDS = {
 # These change no compared answer, or are compared by what they led to: the items and the pins.
 _IGNORED: dict[str, Any] = RUN_SETTINGS | {
     "model": {"id", "revision", "sha256", "attention", "max_tokens"},
+    "generation": {"noise_control"},
     **dict.fromkeys(["name", "task", "task_sha256", "data", "items"], True),
     **dict.fromkeys(["zero_shot", "probes", "probing"], True),
 }
@@ -155,6 +159,7 @@ class Cell:
     flip_rate_intervals: dict[str, list[float]]
     # Left out of every figure, for too many answers that couldn't be read.
     failed_conditions: int = 0
+    constant_accuracy: float | None = None
 
 
 @dataclass(frozen=True)
@@ -169,6 +174,12 @@ class Pair:
     interval: list[float]
     p: float
     p_holm: float
+    # Of the conditions that have the same name in both: in how many `b` is ahead, level, behind.
+    wins: int = 0
+    ties: int = 0
+    losses: int = 0
+    # Those in which the run with the lower mean is clearly ahead, with the change from `a` to `b`.
+    reversals: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -188,7 +199,7 @@ def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
     effects = {
         x: factor_effect for x, factor_effect in analysis.factor_effects.items() if x in varied
     }
-    per_item = results.correct[rows].mean(0)
+    per_item = results.credit[rows].mean(0)
     return Cell(
         name=place.name,
         task=place.task,
@@ -199,7 +210,9 @@ def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
         few_shot=bool(results.groups),
         levels=varied,
         mean=float(per_item.mean()),
-        interval=outcomes[0].interval if len(rows) == 1 else inference.bounded_mean(per_item, 0, 1),
+        interval=outcomes[0].interval
+        if len(rows) == 1
+        else inference.bounded_mean(results.units.levels(per_item), 0, 1),
         worst=min(accuracies),
         best=max(accuracies),
         accuracies=accuracies,
@@ -207,6 +220,7 @@ def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
         flip_rates={x: effects[x].flip_rate for x in varied if x in effects},
         flip_rate_intervals={x: effects[x].flip_rate_interval for x in varied if x in effects},
         failed_conditions=len(results.failed_conditions),
+        constant_accuracy=analysis.constant.accuracy if analysis.constant else None,
     )
 
 
@@ -225,21 +239,47 @@ def pairs(
     for a, b in combinations(range(len(runs)), 2):
         # Otherwise a run that fails on the hard conditions would look the better one.
         failed = runs[a].failed_conditions | runs[b].failed_conditions
-        first, second = (runs[n].correct[_rows_without(runs[n], failed)] for n in (a, b))
-        if len(first) and len(second) and (columns := _common_items(runs[a], runs[b])):
-            changes = second.mean(0)[columns[1]] - first.mean(0)[columns[0]]
-            compared.append((a, b, len(changes), paired_difference(changes)))
-    adjusted = inference.holm([change.p for *_, change in compared])
-    return [
-        Pair(
-            a=names[a],
-            b=names[b],
-            differences=differences(settings[a], settings[b]),
-            items=items,
-            delta=change.delta,
-            interval=change.interval,
-            p=change.p,
-            p_holm=float(p_holm),
+        if not (columns := _common_items(runs[a], runs[b])):
+            continue
+        units = (runs[a].units.where(columns[0]), runs[b].units.where(columns[1]))
+        grouping = next((x for x in units if x.groups is not None), units[0])
+        first, second = (
+            {
+                runs[n].plan.conditions[row].name: grouping.changes(runs[n].credit[row, items])
+                for row in _rows_without(runs[n], failed)
+            }
+            for n, items in zip((a, b), columns, strict=True)
         )
-        for (a, b, items, change), p_holm in zip(compared, adjusted, strict=True)
-    ]
+        if first and second:
+            means = [np.mean(list(by_name.values()), 0) for by_name in (first, second)]
+            change = paired_difference(np.round(means[1] - means[0], 12))
+            pair = Pair(
+                a=names[a],
+                b=names[b],
+                differences=differences(settings[a], settings[b]),
+                items=len(columns[0]),
+                delta=change.delta,
+                interval=change.interval,
+                p=change.p,
+                p_holm=change.p,
+            )
+            changes = {x: np.round(second[x] - first[x], 9) for x in first if x in second}
+            compared.append(_by_condition(pair, changes))
+    adjusted = inference.holm([pair.p for pair in compared]).tolist()
+    return [replace(pair, p_holm=p) for pair, p in zip(compared, adjusted, strict=True)]
+
+
+def _by_condition(pair: Pair, changes: dict[str, Array]) -> Pair:
+    """A mean can hide that the other run wins most conditions, or clearly wins one."""
+    deltas = {name: round(float(change.mean()), 9) for name, change in changes.items()}
+    against = [name for name, delta in deltas.items() if delta * pair.delta < 0]
+    # Bonferroni's adjustment, since any of the conditions could have gone against the mean.
+    clear = [x for x in against if paired_difference(changes[x]).p * len(changes) < inference.ALPHA]
+    signs = np.sign(list(deltas.values())).tolist()
+    return replace(
+        pair,
+        wins=signs.count(1),
+        ties=signs.count(0),
+        losses=signs.count(-1),
+        reversals={name: deltas[name] for name in clear},
+    )

@@ -7,8 +7,9 @@ from numpy.random import Generator
 from scipy.special import log_softmax
 
 from shotorder.stats import inference
+from shotorder.stats.constant import beats, best_constants
 from shotorder.stats.inference import Difference, mean_difference
-from shotorder.stats.summary import paired_counts
+from shotorder.stats.summary import PairedCounts, paired_counts
 from shotorder.store.formats import Condition, Plan
 from shotorder.store.results import Results
 from shotorder.store.table import MISSING, Array
@@ -30,6 +31,14 @@ class Outcome:
     macro_f1: float | None = None
     # The mean for the right answer, of raw likelihoods.
     log_probability: float | None = None
+    # The accuracy of giving every item the one answer that does best.
+    constant_accuracy: float | None = None
+    # The accuracy of each field of a JSON label.
+    fields: dict[str, float] | None = None
+
+    @property
+    def beats_constant(self) -> bool:
+        return beats(self.accuracy, self.constant_accuracy)
 
 
 @dataclass(frozen=True)
@@ -122,24 +131,35 @@ def log_probabilities(results: Results) -> Array | None:
 
 def outcomes(results: Results) -> dict[str, Outcome]:
     """Each condition's, by name."""
-    by_name, logs = {}, log_probabilities(results)
+    by_name, logs, constants = {}, log_probabilities(results), best_constants(results)
     for row, condition in enumerate(results.plan.conditions):
-        raw = outcome(results, results.predictions[row], results.correct[row])
-        mean = None if logs is None else float(logs[row].mean())
-        by_name[condition.name] = replace(raw, log_probability=mean)
+        by_name[condition.name] = replace(
+            outcome(results, results.predictions[row], results.credit[row]),
+            log_probability=None if logs is None else float(logs[row].mean()),
+            constant_accuracy=constant.accuracy if (constant := constants[row]) else None,
+            fields=_field_accuracies(results, row),
+        )
     return by_name
 
 
-def outcome(results: Results, predictions: Array, correct: Array | None = None) -> Outcome:
-    """How one row of predictions did. Free text has no choices, and needs `correct`."""
-    choices, n = results.choice_count, len(results.items)
+def _field_accuracies(results: Results, row: int) -> dict[str, float] | None:
+    if results.table.fields is None:
+        return None
+    means = zip(
+        results.plan.fields or [], inference.mean_of(results.table.fields[row], 0), strict=True
+    )
+    return {name: float(mean) for name, mean in means if np.isfinite(mean)}
+
+
+def outcome(results: Results, predictions: Array, credit: Array | None = None) -> Outcome:
+    """How one row of predictions did. Free text has no choices, and needs `credit`."""
+    choices, classes = results.choice_count, class_names(results)
     predicted, gold = (np.bincount(x, minlength=choices) for x in (predictions, results.gold))
-    correct = predictions == results.gold if correct is None else correct
-    classes = class_names(results)
+    credit = np.asarray(predictions == results.gold, float) if credit is None else credit
     return Outcome(
-        correct=int(correct.sum()),
-        accuracy=float(correct.mean()),
-        interval=inference.wilson(correct.sum(), n).tolist(),
+        correct=int(np.sum(credit == 1)),
+        accuracy=float(credit.mean()),
+        interval=inference.share_interval(results.units.levels(credit)),
         predicted=predicted.tolist() if choices else [],
         collapsed=bool(choices) and is_collapsed(predicted, gold),
         macro_f1=macro_f1(predictions, results.gold, len(classes)) if classes else None,
@@ -157,55 +177,63 @@ def _differing_factor(plan: Plan, a: Condition, b: Condition) -> str:
 def _log_probability_changes(results: Results) -> list[Difference]:
     """Return each contrast's change. It takes likelihoods on at least two items."""
     logs = log_probabilities(results)
-    if logs is None or logs.shape[1] < 2:
+    if logs is None or (logs := results.units.where(results.labelled).changes(logs)).shape[1] < 2:
         return []
     named = dict(zip((condition.name for condition in results.plan.conditions), logs, strict=True))
     return [mean_difference(named[b] - named[a]) for a, b in results.plan.contrasts]
 
 
+def _tests(results: Results, counted: list[PairedCounts]) -> tuple[Array, Array, Array, Array]:
+    """Return each contrast's p, its two intervals, and the variance of one item's change."""
+    n = len(results.items)
+    if results.is_binary:
+        gains, losses = np.reshape([(x.gains, x.losses) for x in counted], (-1, 2)).T
+        variances = (gains + losses) / n - ((gains - losses) / n) ** 2
+        ends = inference.tango(gains, losses, n), inference.exact_paired(gains, losses, n)
+        return inference.mcnemar(gains, losses), *ends, variances
+    by_unit = dict(zip(results.rows, results.units.changes(results.credit), strict=True))
+    changes = [np.round(by_unit[b] - by_unit[a], 9) for a, b in results.plan.contrasts]
+    tests = list(map(inference.paired_difference, changes))
+    intervals = np.array([test.interval for test in tests])
+    variances = np.array([change.var() * n / len(change) for change in changes])
+    return np.array([test.p for test in tests]), intervals, intervals, variances
+
+
 def contrasts(results: Results) -> list[Contrast]:
-    plan, counted, n = results.plan, list(paired_counts(results)), len(results.items)
+    plan, counted = results.plan, list(paired_counts(results))
     named = {condition.name: condition for condition in plan.conditions}
-    gains, losses = (
-        [paired_counts.gains for paired_counts in counted],
-        [paired_counts.losses for paired_counts in counted],
-    )
-    p = inference.mcnemar(gains, losses)
-    ends, adjusted = inference.tango(gains, losses, n), inference.holm(p)
-    exact = inference.exact_paired(gains, losses, n)
+    p, ends, exact, variances = _tests(results, counted)
     in_logs = _log_probability_changes(results)
-    adjusted_logs = inference.holm([log.p for log in in_logs]).tolist()
+    adjusted, adjusted_logs = inference.holm(p), inference.holm([log.p for log in in_logs]).tolist()
     return [
         Contrast(
             a=a,
             b=b,
-            gains=paired_counts.gains,
-            losses=paired_counts.losses,
-            flips=len(paired_counts.flipped),
-            delta=paired_counts.delta,
+            gains=counts.gains,
+            losses=counts.losses,
+            flips=len(counts.flipped),
+            delta=counts.delta,
             factor=_differing_factor(plan, named[a], named[b]),
             interval=ends[row].tolist(),
             exact_interval=exact[row].tolist(),
             p=float(p[row]),
             p_holm=float(adjusted[row]),
-            items_needed=inference.items_needed(
-                paired_counts.gains, paired_counts.losses, n, paired_counts.delta or 0
-            ),
-            items_for_5_points=inference.items_needed(
-                paired_counts.gains, paired_counts.losses, n, SMALL_DIFFERENCE
-            ),
+            items_needed=inference.items_needed(variances[row], counts.delta or 0),
+            items_for_5_points=inference.items_needed(variances[row], SMALL_DIFFERENCE),
             log_probability=in_logs[row] if in_logs else None,
             log_probability_p_holm=adjusted_logs[row] if in_logs else None,
         )
-        for row, ((a, b), paired_counts) in enumerate(zip(plan.contrasts, counted, strict=True))
+        for row, ((a, b), counts) in enumerate(zip(plan.contrasts, counted, strict=True))
     ]
 
 
 def repeats(results: Results) -> Disagreement | None:
     """None if each prompt was asked once."""
-    answers = results.table.answer
+    answers = repeated = results.table.answer
     if answers.shape[2] < 2:
-        return None
+        if results.table.identical is None:
+            return None
+        repeated = results.table.identical[None]
 
     def differing(first: Array, others: Array) -> float | None:
         both = (first != MISSING) & (others != MISSING)
@@ -215,8 +243,8 @@ def repeats(results: Results) -> Disagreement | None:
         [(rows[0], row) for rows in results.reordered.values() for row in rows[1:]], int
     )
     return Disagreement(
-        repeats=answers.shape[2],
-        identical_prompts=differing(answers[:, :, :1], answers[:, :, 1:]),
+        repeats=repeated.shape[2],
+        identical_prompts=differing(repeated[:, :, :1], repeated[:, :, 1:]),
         orders=differing(*answers[pairs.reshape(-1, 2).T]),
     )
 
@@ -232,16 +260,19 @@ def order_effects(
     if not results.reordered:
         return None, {}
     sets, draws, flips = {}, draws_for(results), np.zeros(len(results.items), bool)
-    centred = [results.correct[x] - results.correct[x].mean(0) for x in results.reordered.values()]
+    by_unit = results.units.changes(results.credit)
+    centred = [by_unit[rows] - by_unit[rows].mean(0) for rows in results.reordered.values()]
     tests = [inference.sign_flip(of_set, draws, rng) for of_set in centred]
     adjusted = inference.holm([test.p for test in tests])
     for (name, rows), test, p_holm in zip(results.reordered.items(), tests, adjusted, strict=True):
-        correct = results.correct[rows]
-        accuracy, names = correct.mean(1), [results.plan.conditions[row].name for row in rows]
+        accuracy = results.credit[rows].mean(1)
+        names = [results.plan.conditions[row].name for row in rows]
         flipping = np.ptp(results.predictions[rows], axis=0) > 0
         flips |= flipping
-        worst, best = correct[accuracy.argmin()], correct[accuracy.argmax()]
-        counts = np.sum(best & ~worst), np.sum(worst & ~best)
+        gap = np.round(by_unit[rows[accuracy.argmax()]] - by_unit[rows[accuracy.argmin()]], 9)
+        ends = inference.paired_difference(gap).interval
+        if results.is_binary:
+            ends = inference.tango(np.sum(gap > 0), np.sum(gap < 0), len(gap)).tolist()
         sets[name] = SetSpread(
             orders=len(rows),
             mean=float(accuracy.mean()),
@@ -249,9 +280,9 @@ def order_effects(
             lowest=names[accuracy.argmin()],
             highest=names[accuracy.argmax()],
             range=float(np.ptp(accuracy)),
-            range_limit=float(inference.tango(*counts, len(best))[1]),
+            range_limit=ends[1],
             chance_range=test.chance_range,
-            cochran_q=inference.cochran_q(correct),
+            cochran_q=inference.cochran_q(by_unit[rows]),
             p=test.p,
             flipping_items=[results.items[n] for n in np.flatnonzero(flipping).tolist()],
             p_holm=float(p_holm),

@@ -13,7 +13,8 @@ from shotorder.stats import effects, inference
 from shotorder.stats.effects import SMALL_DIFFERENCE
 from shotorder.stats.factors import LevelGap, flip_shares, level_gap, matched_rows, other_levels
 from shotorder.stats.inference import ALPHA, DETECTABLE, Z, bounded_mean, paired_difference
-from shotorder.stats.positions import is_new, option_places
+from shotorder.stats.noise import alpha_of, noise_p
+from shotorder.stats.places import is_new, option_places
 from shotorder.store.formats import Plan
 from shotorder.store.results import Results
 from shotorder.store.table import MISSING, Array
@@ -154,7 +155,11 @@ class FactorEffect:
     levels: int
     flip_rate: float
     flip_rate_interval: list[float]
+    # A finding calls a p of this factor clear if it is under this.
+    alpha: float = ALPHA
     noise_floor: NoiseFloor | None = None
+    # Tests whether its flips go beyond that noise.
+    noise_p: float | None = None
     # These need two items with labels. `p` tests whether accuracy varies with the factor.
     accuracy_sd: float | None = None
     accuracy_sd_interval: list[float] | None = None
@@ -181,13 +186,15 @@ def factor_effects(
     orders if it has been made, so that a report has one p for it.
     """
     found, spreads, labelled = {}, {}, results.labelled
-    correct, logs = results.correct[:, labelled].astype(float), effects.log_probabilities(results)
+    units, logs = results.units.where(labelled), effects.log_probabilities(results)
+    correct = units.changes(results.credit[:, labelled])
+    logs = None if logs is None else units.changes(logs)
     for factor in results.plan.factors:
         groups = matched_rows(results.plan, factor)
         if not groups or not (effect := _flips(results, factor, groups)):
             continue
         found[factor] = effect
-        if labelled.sum() < 2:
+        if correct.shape[1] < 2:
             continue
         blocks = _level_blocks(results.plan, factor, groups)
         if factor == "order" and order_p is not None:
@@ -212,37 +219,57 @@ def factor_effects(
     return dict(sorted(found.items(), key=lambda pair: -pair[1].flip_rate))
 
 
+def _answers(results: Results, factor: str, rows: list[int]) -> Array:
+    """(level, item). An order of the options that an item has met before is MISSING."""
+    if factor != "option_order":
+        return results.predictions[rows]
+    return np.where(is_new(option_places(results, rows)), results.predictions[rows], MISSING)
+
+
 def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffect | None:
     by_size = defaultdict(list)
     for rows in groups:
-        answers = results.predictions[rows]
-        if factor == "option_order":
-            answers = np.where(is_new(option_places(results, rows)), answers, MISSING)
-        by_size[len(rows)].append(answers)
-    shares = flip_shares(np.stack(alike, 1) for alike in by_size.values())
+        by_size[len(rows)].append(_answers(results, factor, rows))
+    shares = flip_shares((np.stack(x, 1) for x in by_size.values()), results.table.distances)
     has_pairs, matched = ~np.isnan(shares), np.concatenate(groups)
     if not has_pairs.any():
         return None
     kinds = {results.plan.conditions[row].group is None for row in matched}
+    by_unit = results.units.where(has_pairs).levels(shares[has_pairs])
     return FactorEffect(
         levels=len({results.plan.conditions[row].levels[factor] for row in matched}),
         flip_rate=float(shares[has_pairs].mean()),
-        flip_rate_interval=bounded_mean(shares[has_pairs], 0, 1),
+        flip_rate_interval=bounded_mean(by_unit, 0, 1),
+        alpha=alpha_of(results, factor),
         includes_zero_shot=len(kinds) > 1 or None,
-        noise_floor=_noise_floor(results.table.answer[matched], shares),
+        noise_floor=_noise_floor(results, matched, shares),
+        noise_p=_noise_p(results, factor, groups),
     )
 
 
-def _noise_floor(answers: Array, factor_shares: Array) -> NoiseFloor | None:
-    """`answers` has the axes (condition, item, repeat). None with no repeat."""
-    if np.all(answers[:, :, 1:] == MISSING):
+def _noise_p(results: Results, factor: str, groups: list[list[int]]) -> float | None:
+    table, baseline = results.table, results.rows.get(results.baseline or "")
+    rows = next((rows for rows in groups if baseline in rows), None)
+    if table.identical is None or baseline is None or not rows:
         return None
-    shares = flip_shares([answers.transpose(2, 0, 1)])
+    others = _answers(results, factor, [baseline, *(row for row in rows if row != baseline)])[1:]
+    return noise_p(table.identical, others, table.distances, np.random.default_rng(0))
+
+
+def _noise_floor(results: Results, rows: Array, factor_shares: Array) -> NoiseFloor | None:
+    """None with no repeat."""
+    table = results.table
+    repeated = table.answer[rows]
+    if repeated.shape[2] < 2 and table.identical is not None:
+        repeated = table.identical[None]
+    shares = flip_shares([repeated.transpose(2, 0, 1)], table.distances)
     known = ~np.isnan(shares + factor_shares)
     if not known.any():
         return None
-    p = paired_difference((factor_shares - shares)[known]).p
-    return NoiseFloor(float(shares[known].mean()), bounded_mean(shares[known], 0, 1), p)
+    units = results.units.where(known)
+    p = paired_difference(units.changes((factor_shares - shares)[known])).p
+    interval = bounded_mean(units.levels(shares[known]), 0, 1)
+    return NoiseFloor(float(shares[known].mean()), interval, p)
 
 
 def _level_blocks(plan: Plan, factor: str, groups: list[list[int]]) -> list[Array]:
@@ -296,11 +323,13 @@ def orders_needed(noise_ratio: float) -> int:
 def study_size(results: Results, effects: dict[str, FactorEffect]) -> StudySize | None:
     """Size a study for order, or else for the factor that flips most, if there is any."""
     factor = "order" if "order" in effects else next(iter(effects), None)
-    if factor is None or len(results.items) < 2:
+    by_unit = results.units.changes(results.credit)
+    if factor is None or by_unit.shape[1] < 2:
         return None
-    groups = [results.correct[rows] for rows in matched_rows(results.plan, factor)]
+    groups = [by_unit[rows] for rows in matched_rows(results.plan, factor)]
     squares = sum(np.sum(np.var(group - group.mean(0), 1, ddof=1)) for group in groups)
     residual = float(squares) / sum(len(group) - 1 for group in groups)
+    residual *= len(results.items) / by_unit.shape[1]
     # A difference can't be had without as many items that change.
     variance = max(2 * residual, SMALL_DIFFERENCE * (1 - SMALL_DIFFERENCE))
     items = ceil(DETECTABLE**2 * variance / SMALL_DIFFERENCE**2)

@@ -123,7 +123,7 @@ def _level_rows(plan: Plan, factor: str) -> dict[Level, list[int]]:
 def level_gap(results: Results, factor: str) -> LevelGap | None:
     """Among the main conditions' levels, each averaged over the other factors."""
     main, rows = main_levels(results, factor), _level_rows(results.plan, factor)
-    correct = results.correct[:, results.labelled]
+    correct = results.units.where(results.labelled).changes(results.credit[:, results.labelled])
     per_item = {
         level: correct[of_level].mean(0) for level, of_level in rows.items() if level in main
     }
@@ -131,7 +131,7 @@ def level_gap(results: Results, factor: str) -> LevelGap | None:
         return None
     means = {level: float(values.mean()) for level, values in per_item.items()}
     low, *_, high = sorted(means, key=means.__getitem__)
-    p = paired_difference(per_item[high] - per_item[low]).p * comb(len(means), 2)
+    p = paired_difference(np.round(per_item[high] - per_item[low], 12)).p * comb(len(means), 2)
     return LevelGap(high, means[high], low, means[low], min(p, 1))
 
 
@@ -145,13 +145,13 @@ def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean
         # The baseline's own level goes last, so that the question is whether more shots help.
         main = main_levels(results, factor)
         levels.sort(key=lambda level: level not in main)
-    level_means, per_item = [], [results.correct[rows[level]].mean(0) for level in levels]
+    level_means, per_item = [], [results.credit[rows[level]].mean(0) for level in levels]
     for level, values in zip(levels, per_item, strict=True):
-        interval = inference.bounded_mean(values, 0, 1)
+        interval = inference.bounded_mean(results.units.levels(values), 0, 1)
         if len(rows[level]) == 1:
-            interval = inference.wilson(values.sum(), len(values)).tolist()
+            interval = inference.share_interval(results.units.levels(values))
         level_means.append(LevelMean(level, len(rows[level]), float(values.mean()), interval))
-    changes = [values - per_item[0] for values in per_item[1:]]
+    changes = [results.units.changes(values - per_item[0]) for values in per_item[1:]]
     p = [inference.sign_flip(change[None], draws_for(results), rng).p for change in changes]
     paired = list(map(paired_difference, changes))
     p_holm, paired_p_holm = (
@@ -184,11 +184,27 @@ def _pair_counts(answers: Array) -> tuple[Array, Array]:
     return pairs - np.sum(earlier_equals * is_given, 0), pairs
 
 
-def flip_shares(blocks: Iterable[Array]) -> Array:
+def _pair_distances(answers: Array, distances: Array) -> Array:
+    """Add up the distances of the first axis's pairs. `answers` ends in the axis of the items."""
+    sums = np.zeros(answers.shape[1:])
+    for cell in np.ndindex(sums.shape):
+        given, matrix = answers[:, *cell], distances[cell[-1]]
+        counts = np.bincount(given[given != MISSING], minlength=len(matrix))
+        sums[cell] = counts @ matrix @ counts / 2
+    return sums
+
+
+def flip_shares(blocks: Iterable[Array], distances: Array | None = None) -> Array:
     """From blocks of (level, group, item) answers to each item's share of differing pairs.
 
-    Pairs lie within one group. An item that has no pair gets NaN.
+    Pairs lie within one group. An item that has no pair gets NaN. With a table's `distances`, a
+    pair differs by its distance.
     """
-    differing, pairs = np.sum([np.sum(_pair_counts(block), 1) for block in blocks], 0)
+    counts = []
+    for block in blocks:
+        differing, pairs = _pair_counts(block)
+        differing = differing if distances is None else _pair_distances(block, distances)
+        counts.append((differing.sum(0), pairs.sum(0)))
+    differing, pairs = np.sum(counts, 0)
     with np.errstate(invalid="ignore"):
         return np.asarray(differing / pairs)

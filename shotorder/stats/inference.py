@@ -1,4 +1,4 @@
-"""Intervals at 95% and tests, in which the item is the unit."""
+"""Intervals at 95% and tests, in which each value is one unit."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, betaincinv, ndtri, stdtr, stdtrit
 
-from shotorder.store.table import Array
+from shotorder.store.table import ITEMS, Array, Units
 
 ALPHA = 0.05
 Z = float(ndtri(1 - ALPHA / 2))
@@ -79,6 +79,13 @@ def bounded_mean(values: Array, low: float, high: float) -> list[float]:
     return [max(low, min(float(interval[0]), mean)), min(high, max(float(interval[1]), mean))]
 
 
+def share_interval(shares: Array) -> list[float]:
+    """Return the interval for a mean of values from 0 to 1. It is Wilson's if all are 0 or 1."""
+    if np.all((shares == 0) | (shares == 1)):
+        return list(wilson(shares.sum(), len(shares)).tolist())
+    return bounded_mean(shares, 0, 1)
+
+
 def mcnemar(gains: ArrayLike, losses: ArrayLike) -> Array:
     """Return the p of McNemar's exact, two-sided test."""
     up, down = np.asarray(gains, int), np.asarray(losses, int)
@@ -93,10 +100,9 @@ def holm(p: ArrayLike) -> Array:
     return np.asarray(np.minimum(adjusted, 1))
 
 
-def items_needed(gains: int, losses: int, n: int, difference: float) -> int | None:
-    """To detect `difference` at the 5% level with 80% power, if items vary as these did."""
-    variance = (gains + losses) / n - ((gains - losses) / n) ** 2
-    if not (difference and variance > 0):
+def items_needed(variance: float, difference: float) -> int | None:
+    """To detect `difference` at the 5% level with 80% power. `variance` is of an item's change."""
+    if not (difference and variance > _TINY**2):
         return None
     return int(np.ceil(DETECTABLE**2 * variance / difference**2))
 
@@ -159,8 +165,9 @@ def tested(value: Array, error: Array, freedom: int) -> Estimate:
     return Estimate(value, stdtr(max(freedom, 1), -t), stdtr(max(freedom, 1), t))
 
 
-def mean_test(values: Array) -> Estimate:
-    known = values[np.isfinite(values)]
+def mean_test(values: Array, units: Units = ITEMS) -> Estimate:
+    is_known = np.isfinite(values)
+    known = units.where(is_known).changes(values[is_known]) if is_known.any() else values[:0]
     error = known.std(ddof=1) / np.sqrt(len(known)) if len(known) > 1 else 0
     return tested(np.array(known.mean() if len(known) else 0), np.array(error), len(known) - 1)
 
@@ -209,7 +216,7 @@ def paired_difference(changes: Array) -> Difference:
     several conditions get the t test that belongs to `bounded_mean`.
     """
     delta = float(changes.mean())
-    if np.all(changes == np.round(changes)):
+    if np.isin(changes, (-1, 0, 1)).all():
         gains, losses = np.sum(changes > 0), np.sum(changes < 0)
         interval = exact_paired(gains, losses, len(changes))
         return Difference(delta, interval.tolist(), float(mcnemar(gains, losses)))

@@ -1,23 +1,26 @@
 """How far answers follow the position of an option, or of a response in a pair."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from scipy.special import softmax
 
 from shotorder.plan.factors import ItemProfile, moved_answers
 from shotorder.stats.factors import flip_shares, matched_rows
-from shotorder.stats.inference import Difference, bounded_mean, paired_difference
+from shotorder.stats.inference import ALPHA, Difference, bounded_mean, paired_difference
+from shotorder.stats.noise import alpha_of
+from shotorder.stats.places import is_new, option_places
 from shotorder.store.results import Results
-from shotorder.store.table import NO_NUMBER, Array
+from shotorder.store.table import ITEMS, NO_NUMBER, Array, Units
 
 # The words with which an answer opens that names the first place, or the second.
 _PLACES = [{"a", "1", "first", "left"}, {"b", "2", "second", "right"}]
 _RARE = 0.1
+_DRAWS = 1_999
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,6 @@ class PairSides:
     titles: list[str]
     # Whether side 0 is known to be the first place. A scale or a yes and no doesn't say.
     are_places: bool
-
-
-def option_places(results: Results, rows: list[int]) -> Array:
-    """(row, item, option): where each is shown. An item's absent options keep their places."""
-    plan = results.plan
-    known = dict(zip(plan.items, plan.option_counts or [], strict=False))
-    most = max(map(int, plan.conditions[rows[0]].places or {}))
-    counts = np.array([known.get(item, most) for item in results.items])
-    slots = np.tile(np.arange(counts.max(), dtype=np.int16), (len(rows), len(counts), 1))
-    for count in np.unique(counts):
-        by_row = [(plan.conditions[row].places or {})[str(count)] for row in rows]
-        slots[:, counts == count, :count] = np.array(by_row)[:, None]
-    return slots
 
 
 def swap_sides(results: Results) -> PairSides | None:
@@ -77,20 +67,6 @@ def _profile(results: Results) -> ItemProfile:
     count = max(plan.option_counts or [results.scores.shape[2] or len(part.names)])
     abstentions = tuple(np.flatnonzero(part.values == NO_NUMBER).tolist())
     return ItemProfile((count,), part.names[:count], abstentions, part.is_scale)
-
-
-def is_new(slots: Array) -> Array:
-    """From (arrangement, item, option) to whether the item meets each for the first time.
-
-    An item with fewer options meets some arrangement twice, which must count once.
-    """
-    is_first, kinds = np.zeros(slots.shape[:2], bool), defaultdict(list)
-    for item in range(slots.shape[1]):
-        kinds[slots[:, item].tobytes()].append(item)
-    for items in kinds.values():
-        firsts = np.unique(slots[:, items[0]], axis=0, return_index=True)[1]
-        is_first[firsts[:, None], items] = True
-    return is_first
 
 
 @dataclass(frozen=True)
@@ -143,8 +119,10 @@ class Averaged:
     change: Difference
 
 
-def by_position(groups: Sequence[Arrangements], gold: Array, labelled: Array) -> list[Position]:
-    """`gold` and `labelled` have the axis (item,). The item is the unit of every interval."""
+def by_position(
+    groups: Sequence[Arrangements], gold: Array, labelled: Array, units: Units = ITEMS
+) -> list[Position]:
+    """`gold` and `labelled` have the axis (item,)."""
     answered, fair, due, right = np.zeros((4, *groups[0].places.shape[1:]))
     for group in groups:
         answered += group.shares(group.shown(group.predictions)) / len(groups)
@@ -162,21 +140,53 @@ def by_position(groups: Sequence[Arrangements], gold: Array, labelled: Array) ->
         recalls = own_right[own_due > 0] / own_due[own_due > 0]
         position = Position(
             share=float(own_answered.mean()),
-            share_interval=bounded_mean(own_answered, 0, 1),
+            share_interval=bounded_mean(units.levels(own_answered), 0, 1),
             fair_share=float(own_fair.mean()),
-            lean=paired_difference(np.round(own_answered - own_fair, 12)),
+            lean=paired_difference(units.changes(np.round(own_answered - own_fair, 12))),
             accuracy=float(recalls.mean()) if len(recalls) else None,
-            accuracy_interval=bounded_mean(recalls, 0, 1) if len(recalls) else None,
+            accuracy_interval=bounded_mean(units.where(own_due > 0).levels(recalls), 0, 1)
+            if len(recalls)
+            else None,
             items=len(recalls),
         )
         positions.append(position)
     return positions
 
 
-def any_lean(positions: Sequence[Position]) -> float:
-    """The p of the clearest lean, allowing for their number. Of two, each mirrors the other."""
-    tests = len(positions) if len(positions) > 2 else 1
-    return min(1, tests * min(position.lean.p for position in positions))
+def lean_p(groups: Sequence[Arrangements], units: Units = ITEMS) -> float:
+    """Test all positions at once, by the squared differences between answered and fair shares.
+
+    If position doesn't matter, an item's chosen options could stand in any of its arrangements.
+    One permutation serves all of a unit's answers, since they resemble each other.
+    """
+    _, items, width = groups[0].places.shape
+    # Groups with the same places are pooled: (arrangement, item, option), the weight of answers.
+    pooled: dict[bytes, tuple[Arrangements, Array]] = {}
+    for group in groups:
+        _, chosen = pooled.setdefault(group.places.tobytes(), (group, np.zeros(group.places.shape)))
+        chosen += group.weights[..., None] * (group.predictions[..., None] == np.arange(width))
+    columns, rng = np.arange(items), np.random.default_rng(0)
+    unit_of = columns if units.groups is None else np.unique(units.groups, return_inverse=True)[1]
+    size = max(len(group.places) for group, _ in pooled.values())
+    keys = (rng.random((size, unit_of.max() + 1))[:, unit_of] for _ in range(_DRAWS))
+    totals = np.zeros((1 + _DRAWS, width))
+    counted = []
+    for group, chosen in pooled.values():
+        is_repeat = group.weights == 0
+        places = group.places[is_repeat.argsort(0, kind="stable"), columns].ravel()
+        counted.append((is_repeat, places.astype(np.intp), chosen))
+    as_given = np.linspace(0, 0.5, size)[:, None]
+    for total, key in zip(totals, chain([as_given], keys), strict=True):
+        for is_repeat, places, chosen in counted:
+            sources = (key[: len(chosen)] + is_repeat).argsort(0)
+            total += np.bincount(places, chosen[sources, columns].ravel(), width)
+    squares = np.sum((totals - totals.mean(0)) ** 2, 1)
+    return float(np.mean(squares >= squares[0] - 1e-9))
+
+
+def same_position_share(groups: Sequence[Arrangements]) -> float:
+    """Return the share of items whose answer has the same position in every order."""
+    return float(np.mean([np.ptp(x.shown(x.predictions), axis=0) == 0 for x in groups]))
 
 
 def common_recalls(positions: Sequence[Position]) -> list[float]:
@@ -195,14 +205,14 @@ def recall_sd(positions: Sequence[Position]) -> float | None:
     return float(np.std(recalls)) if len(recalls) > 1 else None
 
 
-def averaged(groups: Iterable[tuple[Array, Array]], gold: Array) -> Averaged:
+def averaged(groups: Iterable[tuple[Array, Array]], gold: Array, units: Units = ITEMS) -> Averaged:
     """Average each group's (arrangement, item, choice) scores by (arrangement, item) weights."""
     together, singly = [], []
     for weights, scores in groups:
         mean = np.sum(weights[..., None] * softmax(scores, axis=-1), 0)
         together.append(mean.argmax(-1) == gold)
         singly.append(np.sum(weights * (scores.argmax(-1) == gold), 0))
-    change = np.round(np.mean(together, 0) - np.mean(singly, 0), 12)
+    change = units.changes(np.round(np.mean(together, 0) - np.mean(singly, 0), 12))
     return Averaged(float(np.mean(together)), float(np.mean(singly)), paired_difference(change))
 
 
@@ -212,6 +222,10 @@ class PositionBias:
     positions: dict[str, Position]
     # Whether the answers lean to any position.
     p: float
+    # As `FactorEffect.alpha`.
+    alpha: float = ALPHA
+    # Of `option_order`: the share of items whose answer has the same position in every order.
+    same_position: float | None = None
     # These need labels, and the second needs likelihoods too.
     recall_sd: float | None = None
     averaged: Averaged | None = None
@@ -227,8 +241,10 @@ class PositionBias:
 def position_biases(results: Results) -> dict[str, PositionBias]:
     """Measure the position bias of each factor that moves a list. `results` has no failure."""
     by_factor = {}
-    if groups := matched_rows(results.plan, "option_order"):
-        by_factor["option_order"] = _of_options(results, groups)
+    unmoved = set(results.plan.unmoved or ())
+    moved = [column for column, item in enumerate(results.items) if item not in unmoved]
+    if moved and (groups := matched_rows(results.plan, "option_order")):
+        by_factor["option_order"] = _of_options(results.with_items(moved), groups)
     if (groups := matched_rows(results.plan, "swap")) and (sides := swap_sides(results)):
         by_factor["swap"] = _of_swap(results, groups, sides)
     return by_factor
@@ -238,10 +254,12 @@ def _of_options(results: Results, groups: list[list[int]]) -> PositionBias:
     arranged = [
         Arrangements(option_places(results, group), results.predictions[group]) for group in groups
     ]
-    positions = by_position(arranged, results.gold, results.labelled)
+    positions = by_position(arranged, results.gold, results.labelled, results.units)
     return PositionBias(
         positions={str(number): position for number, position in enumerate(positions, 1)},
-        p=any_lean(positions),
+        p=lean_p(arranged, results.units),
+        alpha=alpha_of(results, "option_order"),
+        same_position=same_position_share(arranged),
         recall_sd=recall_sd(positions),
         averaged=_averaged(results, groups, arranged),
         has_same_items=all(position.items == results.labelled.sum() for position in positions),
@@ -254,7 +272,7 @@ def _of_swap(results: Results, groups: list[list[int]], sides: PairSides) -> Pos
         slots = ways[[int(results.plan.conditions[row].swapped) for row in rows], None]
         slots = np.repeat(slots, len(results.items), 1)
         arranged.append(Arrangements(slots, side_of[results.predictions[rows]]))
-    positions = by_position(arranged, side_of[results.gold], results.labelled)
+    positions = by_position(arranged, side_of[results.gold], results.labelled, results.units)
     survived = 1 - flip_shares(
         [np.stack([arrangements.predictions for arrangements in arranged], 1)]
     )
@@ -264,11 +282,13 @@ def _of_swap(results: Results, groups: list[list[int]], sides: PairSides) -> Pos
             for title, position in zip(sides.titles, positions, strict=True)
             if title
         },
-        p=any_lean(positions[:2]),
+        # Of two places, each one's lean mirrors the other's.
+        p=min(position.lean.p for position in positions[:2]),
+        alpha=alpha_of(results, "swap"),
         recall_sd=recall_sd(positions[:2]),
         averaged=_averaged(results, groups, arranged),
         survival=float(survived.mean()),
-        survival_interval=bounded_mean(survived, 0, 1),
+        survival_interval=bounded_mean(results.units.levels(survived), 0, 1),
         names_places=sides.are_places,
     )
 
@@ -283,4 +303,4 @@ def _averaged(
         (arrangements.weights[:, items], results.scores[rows][:, items])
         for rows, arrangements in zip(groups, arranged, strict=True)
     )
-    return averaged(scored, results.gold[items])
+    return averaged(scored, results.gold[items], results.units.where(items))

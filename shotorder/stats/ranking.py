@@ -89,9 +89,11 @@ def transfer(source: Results, target: Results, source_name: str, target_name: st
     """Choose each set's best order on `source` and half the items; score it on `target`'s rest."""
     groups = _common_groups(source, target)
     columns = {item: column for column, item in enumerate(target.items)}
-    right = source.correct, target.correct[:, [columns[item] for item in source.items]]
+    right = source.credit, target.credit[:, [columns[item] for item in source.items]]
     # Items are in hash order, so the first half is a random half.
     half, gains, centred = len(source.items) // 2, [], []
+    if (groups_of_items := source.units.groups) is not None:
+        half = int(np.argmax(groups_of_items == groups_of_items[half]))
     for rows in groups:
         ours, theirs = right[0][rows[:, 0]], right[1][rows[:, 1]]
         weights = _top_weights(ours[:, :half].sum(1), 1)
@@ -106,7 +108,7 @@ def transfer(source: Results, target: Results, source_name: str, target_name: st
         rank_correlation=rank_correlation(first, second),
         held_out_items=len(gain),
         gain=float(gain.mean()),
-        gain_interval=bounded_mean(gain, -1, 1),
+        gain_interval=bounded_mean(source.units.where(np.s_[half:]).changes(gain), -1, 1),
         centred_accuracies=[first.tolist(), second.tolist()],
     )
 
@@ -204,7 +206,7 @@ def without_labels(results: Results) -> dict[str, dict[str, Ranking]]:
             if source != "items" and len(probes.get(names[0], ())) < 2:
                 continue
             scores = np.array([probes[name] for name in names]) if probes else results.scores[rows]
-            accuracy = results.correct[rows].mean(1)
+            accuracy = results.credit[rows].mean(1)
             for measure, entropy in MEASURES.items():
                 merit = entropy(scores)
                 kept = _top_weights(merit, KEPT_ORDERS)
@@ -256,8 +258,8 @@ def best_of_all(
 
 
 def _best_of(results: Results, rows: list[int], rng: Generator) -> BestCondition:
-    accuracy = results.correct[rows].mean(1)
-    honest = cross_validated_best(results.correct[rows], rng)
+    accuracy = results.credit[rows].mean(1)
+    honest = cross_validated_best(results.units.changes(results.credit[rows]), rng)
     return BestCondition(
         candidates=len(rows),
         best=results.plan.conditions[rows[accuracy.argmax()]].name,

@@ -3,7 +3,7 @@
 Scores have choices as their last axis, and items before that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
@@ -70,8 +70,17 @@ def evaluate(
         together = ensemble(results.scores[rows]).argmax(-1)
         predictions["ensemble"][rows], ensembles[name] = together, outcome(results, together)
     overall = {"raw": _overall(results, results.predictions, None)}
-    for method, found in predictions.items():
-        overall[method] = _overall(results, found, results.correct)
+    for method, remedied in predictions.items():
+        overall[method] = _overall(results, remedied, results.credit)
+    if ensembles:
+        # A set's orders give one ensemble together.
+        collapsed = sum(together.collapsed for together in ensembles.values())
+        overall["ensemble"] = replace(
+            overall["ensemble"],
+            conditions=len(ensembles),
+            collapsed_conditions=collapsed,
+            collapse=collapsed > len(ensembles) / 2,
+        )
     return calibration, ensembles, overall
 
 
@@ -89,5 +98,5 @@ def _overall(results: Results, predictions: Array, raw: Array | None) -> RemedyR
         collapsed_conditions=collapsed,
         collapse=collapsed > len(rows) / 2,
         delta=None if change is None else float(change.mean()),
-        interval=None if change is None else bounded_mean(change, -1, 1),
+        interval=None if change is None else bounded_mean(results.units.changes(change), -1, 1),
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from shotorder.stats.inference import mean_of, mean_test, tested
-from shotorder.store.table import Array
+from shotorder.store.table import ITEMS, Array, Units
 
 # With fewer orders to spare, their scatter around the fit says too little to test against.
 _ENOUGH_FREEDOM = 5
@@ -41,7 +41,11 @@ def separable_directions(stands: Array) -> int:
 
 
 def slot_test(
-    labels: Sequence[Array], answers: Sequence[Array], slot: int, smallest: float
+    labels: Sequence[Array],
+    answers: Sequence[Array],
+    slot: int,
+    smallest: float,
+    units: Units = ITEMS,
 ) -> SlotTest | None:
     """Whether answers follow the example at one end, `slot` 0 or -1, more than the middle ones.
 
@@ -62,7 +66,7 @@ def slot_test(
             break
     else:
         return None
-    over_items, is_against_middle = mean_test(weights @ outcome), not contrast[-1 - slot]
+    over_items, is_against_middle = mean_test(weights @ outcome, units), not contrast[-1 - slot]
     span = np.nanmax(np.concatenate(labels)) - np.nanmin(np.concatenate(labels))
     if over_items.value * span < smallest:
         return SlotTest(1, is_against_middle)

@@ -144,8 +144,8 @@ def variance(results: Results) -> list[Stratum]:
         first = results.plan.conditions[rows[0]]
         strata[tuple(map(first.levels.get, factors)), len(rows)].append(rows)
     for (levels, orders), sets in strata.items():
-        correct = results.correct[np.array(sets)].astype(float)
-        parts, accuracy = components(correct), correct.mean(2)
+        credit = results.credit[np.array(sets)]
+        parts, accuracy = components(results.units.levels(credit)), credit.mean(2)
         if len(parts) < 2:
             continue
         stratum = Stratum(
@@ -168,8 +168,9 @@ def slot_pull(results: Results) -> SlotEffects:
         pulls, ranges, ranks = {}, {}, []
         for choice in np.unique(labels):
             stands, answer = labels == choice, (results.plan.choices or [])[choice]
-            per_item = slots.pull_per_item(slots.log_odds(results.scores[rows], choice), stands)
-            means, has_several = per_item.mean(1), len(results.items) > 1
+            odds = results.units.changes(slots.log_odds(results.scores[rows], choice))
+            per_item = slots.pull_per_item(odds, stands)
+            means, has_several = per_item.mean(1), per_item.shape[1] > 1
             pulls[answer] = [None if np.isnan(mean) else float(mean) for mean in means]
             ends = inference.student(per_item).tolist() if has_several else [None] * len(means)
             ranges[answer] = [None if np.isnan(m) else e for m, e in zip(means, ends, strict=True)]
@@ -197,7 +198,7 @@ def label_bias(results: Results) -> list[LabelPattern]:
             pattern=list(pattern),
             levels=dict(zip(factors, levels, strict=True)),
             conditions=len(rows),
-            accuracy=float(results.correct[rows].mean()),
+            accuracy=float(results.credit[rows].mean()),
             predicted_shares=(counts / counts.sum()).tolist(),
         )
         label_patterns.append(entry)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import fsum
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,14 @@ def paired_counts(results: Results) -> Iterator[PairedCounts]:
     """For each of the plan's contrasts, what changes from its first condition to its second."""
     for names in results.plan.contrasts:
         pair = [results.rows[name] for name in names]
-        (first, second), predicted = results.correct[pair], results.predictions[pair]
+        (first, second), predicted = results.credit[pair], results.predictions[pair]
         is_answered = np.all(predicted != MISSING, 0)
         is_marked = is_answered & results.labelled
-        gains, losses = (int(np.sum(x & is_marked)) for x in (second & ~first, first & ~second))
+        changes = (second - first)[is_marked]
+        gains, losses = int(np.sum(changes > 0)), int(np.sum(changes < 0))
         differs = (predicted[0] != predicted[1]) & is_answered
         flipped = [results.items[index] for index in np.flatnonzero(differs).tolist()]
-        yield PairedCounts(gains, losses, flipped, _share(gains - losses, int(is_marked.sum())))
+        yield PairedCounts(gains, losses, flipped, _share(fsum(changes), len(changes)))
 
 
 def summary_of(folder: RunFolder, plan: Plan) -> dict[str, Any]:
@@ -58,7 +60,7 @@ def _condition_counts(results: Results) -> dict[str, dict[str, Any]]:
     answered = predictions != MISSING
     labelled, choices = answered & results.labelled, len(results.table.values)
     may_lack = choices or not results.has_scores
-    choices = choices or results.scores.shape[2]
+    choices = choices or results.choice_count
     conditions: dict[str, dict[str, Any]] = {}
     for name, row in results.rows.items():
         correct = int(results.correct[row].sum())
@@ -66,7 +68,7 @@ def _condition_counts(results: Results) -> dict[str, dict[str, Any]]:
         conditions[name] = {
             "n": int(answered[row].sum()),
             "correct": correct,
-            "accuracy": _share(correct, int(labelled[row].sum())),
+            "accuracy": _share(fsum(results.credit[row]), int(labelled[row].sum())),
             "predicted": counts.tolist() if choices else [],
         }
         if may_lack:
@@ -94,5 +96,5 @@ def _contrast_counts(results: Results) -> list[dict[str, Any]]:
     return contrasts
 
 
-def _share(part: int, whole: int) -> float | None:
+def _share(part: float, whole: int) -> float | None:
     return part / whole if whole else None

@@ -26,7 +26,7 @@ class ExamplesEffect:
 
 def examples_effect(results: Results) -> ExamplesEffect | None:
     """None unless the run has both kinds of condition."""
-    zero_shot, few_shot = (results.correct[rows] for rows in like_for_like(results.plan))
+    zero_shot, few_shot = (results.credit[rows] for rows in like_for_like(results.plan))
     if not (len(zero_shot) and len(few_shot)):
         return None
     counts, baseline = few_shot.sum(1), zero_shot.sum(1).mean()
@@ -37,5 +37,5 @@ def examples_effect(results: Results) -> ExamplesEffect | None:
         conditions=len(few_shot),
         above=int(np.sum(counts > baseline)),
         below=int(np.sum(counts < baseline)),
-        change=paired_difference(few_shot.mean(0) - zero_shot.mean(0)),
+        change=paired_difference(results.units.changes(few_shot.mean(0) - zero_shot.mean(0))),
     )

@@ -1,7 +1,7 @@
 """What a run's other files hold: the summary, a search's log, reuse, and the private folder."""
 
 from collections import defaultdict
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
@@ -74,6 +74,25 @@ class GeneratedText(Document):
     samples: dict[str, str]
     # Each probe's question, by its id.
     probes: dict[str, str]
+
+
+class ItemDistances(Stored):
+    # The hashes of the item's distinct answers.
+    answers: list[str]
+    # For each of them, its distance from each earlier one.
+    distances: list[list[Annotated[float, Field(ge=0, le=1)]]]
+
+    @model_validator(mode="after")
+    def _is_triangle(self) -> Self:
+        if list(map(len, self.distances)) != list(range(len(self.answers))):
+            raise ValueError("each answer needs a distance from each earlier one")
+        return self
+
+
+class Distances(Document):
+    """How far each item's answers lie apart, since the run folder has no text to tell that by."""
+
+    items: dict[str, ItemDistances]
 
 
 class PrivateOwner(Document):

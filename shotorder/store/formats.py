@@ -1,6 +1,7 @@
 """What `plan.json`, `manifest.json` and a line of `records.jsonl` hold."""
 
 import re
+from collections.abc import Sequence, Sized
 from typing import Any, Literal, Self
 
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from shotorder.data.cautions import Caution
 from shotorder.store.layout import Layout
 from shotorder.store.upgrade import FORMAT
 from shotorder.study.schema import RUN_SETTINGS, StudyConfig
@@ -22,6 +24,8 @@ from shotorder.study.values import RowId
 Level = str | int
 # The keys that a scored record has only if it is a judge's.
 JUDGED_KEYS = {"score", "expected_score"}
+# The keys that a written answer has only if they have a value.
+OPTIONAL_KEYS = {"metric", "fields", "stopped"}
 # A prompt from this length could be cut to fit the smallest usual context, of 2,048 tokens.
 LONG_TOKENS = 1_200
 # The failures that are the endpoint's fault, and say nothing of the prompt.
@@ -63,6 +67,10 @@ class Condition(Stored):
     orders: dict[str, dict[str, list[int]]] | None = None
     # With `vary.option_order`: by the number of options, where each of the data's is shown, from 0.
     places: dict[str, list[int]] | None = None
+    # For each list of which every item draws its own order: the seed, before the item's id.
+    shuffles: dict[str, str] | None = None
+    # Set on the baseline of a noise control, which is asked more often than the other conditions.
+    repeats: Literal[2] | None = None
     context_tokens: tuple[int, int] = (0, 0)
     prompts_sha256: str = ""
 
@@ -90,6 +98,11 @@ class Condition(Stored):
 
     def examples_of(self, item: RowId) -> list[RowId]:
         return self.examples if self.item_examples is None else self.item_examples[str(item)]
+
+
+def baseline_of(conditions: Sequence[Condition]) -> Condition:
+    """Return the user's first prompt, with all its examples."""
+    return max(conditions, key=lambda condition: condition.shots)
 
 
 class Tokenization(Stored):
@@ -144,6 +157,14 @@ class Search(Stored):
     held_back: bool
 
 
+class ItemHashes(Stored):
+    """What shows whether an id still stands for the same data in another run."""
+
+    columns: list[str]
+    # For each item, the start of the hash of those columns' cells.
+    sha256: list[str]
+
+
 class Plan(Stored):
     format: int = FORMAT
     study: StudyConfig
@@ -158,6 +179,19 @@ class Plan(Stored):
     items: list[RowId]
     # Where the prompt lists options: how many each item has.
     option_counts: list[int] | None = None
+    # The items whose options keep their order, because one of them names others by position.
+    unmoved: list[RowId] | None = None
+    # For each item, the number of its group. None if every item is alone in its group.
+    item_groups: list[NonNegativeInt] | None = None
+    item_hashes: ItemHashes | None = None
+    # Of free text: for each item, the metric of the one answer that does best over all items.
+    constant_metric: list[float] | None = None
+    # Whether an answer's metric can lie between 0 and 1, and whether two answers' distance can.
+    partial_credit: bool | None = None
+    has_distances: bool | None = None
+    # Of `match: json`: the fields that are also reported alone.
+    fields: list[str] | None = None
+    cautions: list[Caution] | None = None
     reserved: list[RowId]
     dropped: list[RowId]
     # With `data.skip_unusable`: how many rows of the items and of the pool were left out.
@@ -178,10 +212,12 @@ class Plan(Stored):
                 raise ValueError(f"a condition has {min(unknown)!r}, which is no key or factor")
             if not isinstance(condition.levels.get("shots"), int):
                 raise ValueError(f"the condition {condition.name!r} needs a number of `shots`")
-        for name, grades in (self.criteria or {}).items():
-            for listed in (grades.ratings, grades.item_weights):
-                if listed is not None and len(listed) != len(self.items):
-                    raise ValueError(f"the criterion {name!r} needs an entry for each item")
+        by_item: list[Sized | None] = [self.item_groups, self.constant_metric]
+        by_item.append(self.item_hashes.sha256 if self.item_hashes else None)
+        for grades in (self.criteria or {}).values():
+            by_item += [grades.ratings, grades.item_weights]
+        if any(listed is not None and len(listed) != len(self.items) for listed in by_item):
+            raise ValueError("a list doesn't have an entry for each item")
         return self
 
     @property
@@ -206,6 +242,18 @@ class Plan(Stored):
     def generates_text(self) -> bool:
         return self.generates_probes or self.record_kind == "written"
 
+    @property
+    def is_upgraded(self) -> bool:
+        """Whether an earlier release stored it, and so lacks what has been added since."""
+        return self.layouts is None
+
+    @property
+    def caution_sentences(self) -> list[str]:
+        return [caution.sentence for caution in self.cautions or []]
+
+    def repeats_of(self, condition: Condition) -> int:
+        return condition.repeats or self.study.repeats
+
     def grades(self, condition: Condition) -> Grades | None:
         return (self.criteria or {}).get(condition.criterion or "")
 
@@ -223,12 +271,12 @@ class Plan(Stored):
     def comparable_with(self, stored: "Plan") -> dict[str, Any]:
         """This derived plan as a document, with the keys that the release of `stored` wrote."""
         update: dict[str, Any] = {"choices_read_as_text": stored.choices_read_as_text}
-        if stored.layouts is None:
+        if stored.is_upgraded:
             unstored = {"layout": None, "orders": None}
             update["conditions"] = [
                 condition.model_copy(update=unstored) for condition in self.conditions
             ]
-            update["layouts"] = None
+            update |= dict.fromkeys(["layouts", "item_hashes", "constant_metric", "cautions"])
         return self.model_copy(update=update).stored()
 
 
@@ -267,6 +315,23 @@ class Answer(Stored):
     answer_sha256: str | None = None
     correct: bool | None = None
     reply_sha256: list[str] = []
+    # The keys that follow are stored only where they have a value.
+    # Of a metric that gives partial credit. `correct` then says whether it is 1.
+    metric: float | None = Field(default=None, ge=0, le=1)
+    # For each of the plan's `fields`, whether it is right. None where the label lacks it.
+    fields: list[bool | None] | None = None
+    # Set if a stop text, or the start of another question, cut off the rest of the reply.
+    stopped: Literal[True] | None = None
+
+    @property
+    def credit(self) -> float | None:
+        """How good the answer is, from 0 to 1. None without an answer or a label."""
+        if self.metric is None and self.correct is not None:
+            return float(self.correct)
+        return self.metric
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude={x for x in OPTIONAL_KEYS if getattr(self, x) is None})
 
 
 class WrittenRecord(Stored):
@@ -283,7 +348,7 @@ class WrittenRecord(Stored):
     answers: list[Answer]
 
     def stored(self) -> dict[str, Any]:
-        return self.model_dump()
+        return self.model_dump() | {"answers": [answer.stored() for answer in self.answers]}
 
 
 Record = ScoredRecord | WrittenRecord

@@ -73,6 +73,8 @@ class ListSpec:
     columns: tuple[str, ...] = ()
     # Set where answers name the columns: for each of the data's answers, the one that now says it.
     mirror: tuple[int, ...] | None = None
+    # Whether an item keeps its order if an option names others by position, as "A and B" does.
+    spares_references: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

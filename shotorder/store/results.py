@@ -4,16 +4,26 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from shotorder import limits
 from shotorder.errors import InputError, StoredFileError
-from shotorder.store.folder import PROBES, RunFolder
-from shotorder.store.formats import Condition, Plan, Record, ScoredRecord, WrittenRecord
+from shotorder.store.documents import Distances, ItemDistances
+from shotorder.store.folder import DISTANCES, PROBES, RunFolder
+from shotorder.store.formats import (
+    Answer,
+    Condition,
+    Plan,
+    Record,
+    ScoredRecord,
+    WrittenRecord,
+    baseline_of,
+)
 from shotorder.store.parsing import parse
 from shotorder.store.parts import Part, parts_of
-from shotorder.store.table import ANSWERED, FAILED, MISSING, REPAIRED, Array, Table
+from shotorder.store.table import ANSWERED, FAILED, MISSING, REPAIRED, Array, Table, Units
 from shotorder.study.values import RowId
 
 # By kind of probe, then by condition: (probe, choice).
@@ -35,13 +45,13 @@ def planned_records(folder: RunFolder, plan: Plan) -> Iterator[tuple[tuple[int, 
         row, column = rows.get(record.condition), columns.get(record.item)
         if row is None or column is None or seen[row][column]:
             raise _unplanned(folder, location)
-        if not _fits(record, plan, widths[row]):
+        if not _fits(record, plan, widths[row], plan.repeats_of(plan.conditions[row])):
             raise _unplanned(folder, location)
         seen[row][column] = True
         yield (row, column), record
 
 
-def _fits(record: Record, plan: Plan, choices: int) -> bool:
+def _fits(record: Record, plan: Plan, choices: int, repeats: int = 1) -> bool:
     """Whether the record has the plan's shape. `choices` is 0 where the plan doesn't say."""
     if isinstance(record, WrittenRecord):
         given = [answer for answer in record.answers if not answer.failure]
@@ -52,7 +62,8 @@ def _fits(record: Record, plan: Plan, choices: int) -> bool:
             is_known = record.gold is None and all(
                 answer.answer_sha256 and answer.prediction is None for answer in given
             )
-        return len(record.answers) == plan.study.repeats and is_known
+        has_fields = all(len(answer.fields or ()) == len(plan.fields or ()) for answer in given)
+        return len(record.answers) == repeats and is_known and has_fields
     size = len(record.scores)
     return choices in (0, size) and 0 <= record.prediction < size and 0 <= (record.gold or 0) < size
 
@@ -98,6 +109,19 @@ class Results:
     repairs_left_out: int = 0
     # The names of the conditions that `without_failures` took out.
     failed_conditions: frozenset[str] = frozenset()
+    # The name of the condition whose answers are the table's `identical`.
+    baseline: str | None = None
+    # How many replies a stop text cut, including those of what was left out.
+    stopped: int = 0
+
+    @property
+    def units(self) -> Units:
+        return self.table.units
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether each unit is simply right or wrong, as the exact tests need."""
+        return self.units.groups is None and not self.plan.partial_credit
 
     @property
     def items(self) -> Sequence[RowId]:
@@ -143,6 +167,13 @@ class Results:
     def correct(self) -> Array:
         """(condition, item), of the first repeat."""
         return np.ascontiguousarray(self.table.is_right[:, :, 0])
+
+    @cached_property
+    def credit(self) -> Array:
+        """(condition, item): what accuracy is the mean of. It is 0 without an answer or a label."""
+        if self.plan.partial_credit:
+            return np.asarray(np.nan_to_num(self.table.metric[:, :, 0]))
+        return self.correct.astype(float)
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -231,7 +262,9 @@ def read_block(
         if record.condition in rows and record.item in columns:
             filler, row = rows[record.condition]
             filler.add(record, row, columns[record.item])
-    return [filler.results(plan) for filler in fillers]
+    has_distances = plan.has_distances and (folder.path / DISTANCES).is_file()
+    distances = folder.read(Distances, DISTANCES) if has_distances else None
+    return [filler.results(plan, distances) for filler in fillers]
 
 
 class _Filler:
@@ -243,6 +276,10 @@ class _Filler:
         self._scores = self._table.scores
         # By item, a number for each distinct free-text answer.
         self._texts: dict[int, dict[str, int]] = defaultdict(dict)
+        self._baseline = baseline_of(plan.conditions)
+        self._identical = np.full((len(plan.items), 2), MISSING)
+        shape = len(plan.conditions), len(plan.items), len(plan.fields or ())
+        self._fields, self._stopped = np.full(shape, np.nan), 0
 
     def add(self, record: Record, row: int, column: int) -> None:
         table = self._table
@@ -258,26 +295,60 @@ class _Filler:
             if record.gold is not None:
                 table.metric[row, column, 0] = record.prediction == record.gold
             return
-        for repeat, answer in enumerate(record.answers):
-            cell, texts = (row, column, repeat), self._texts[column]
-            if answer.failure:
-                table.status[cell] = FAILED
-                continue
-            table.status[cell] = REPAIRED if len(answer.reply_sha256) > 1 else ANSWERED
-            if answer.prediction is None:
-                table.answer[cell] = texts.setdefault(str(answer.answer_sha256), len(texts))
-            else:
-                table.answer[cell] = answer.prediction
-            table.metric[cell] = np.nan if answer.correct is None else answer.correct
+        numbers = [self._number(answer, column) for answer in record.answers]
+        if record.condition == self._baseline.name and numbers[1:]:
+            self._identical[column] = numbers[:2]
+        if fields := record.answers[0].fields:
+            self._fields[row, column] = np.array(fields, float)
+        # The noise control's second answer counts for nothing but the noise.
+        for repeat, answer in enumerate(record.answers[: self.plan.study.repeats]):
+            cell, is_repaired = (row, column, repeat), len(answer.reply_sha256) > 1
+            table.status[cell] = FAILED if answer.failure else REPAIRED if is_repaired else ANSWERED
+            table.answer[cell] = numbers[repeat]
+            table.metric[cell] = np.nan if answer.credit is None else answer.credit
+            self._stopped += bool(answer.stopped)
 
-    def results(self, whole: Plan) -> Results:
-        """`whole` has all the run's items, by whose positions a rating is found."""
+    def _number(self, answer: Answer, column: int) -> int:
+        if answer.failure:
+            return MISSING
+        if answer.prediction is not None:
+            return answer.prediction
+        return self._texts[column].setdefault(str(answer.answer_sha256), len(self._texts[column]))
+
+    def _distances(self, stored: Distances) -> Array:
+        matrices = np.empty(len(self.plan.items), object)
+        for column, item in enumerate(self.plan.items):
+            known = stored.items.get(str(item)) or ItemDistances(answers=[], distances=[])
+            if known.answers != list(self._texts[column]):
+                raise StoredFileError(f"{DISTANCES} doesn't fit the records; see `shotorder audit`")
+            matrix = np.zeros((len(known.answers),) * 2)
+            matrix[np.tril_indices(len(matrix), -1)] = [*chain(*known.distances)]
+            matrices[column] = matrix + matrix.T
+        return matrices
+
+    def results(self, whole: Plan, distances: Distances | None) -> Results:
+        """`whole` has all the run's items, by whose positions its lists go."""
         part, table = self._part, self._table
+        positions = {item: position for position, item in enumerate(whole.items)}
+
+        def of_items(values: Sequence[float] | None) -> Array | None:
+            return np.array([values[positions[item]] for item in table.items]) if values else None
+
         target = part.targets(whole, table.items, table.label)
-        table = replace(table, target=target, scores=self._scores, values=part.values)
+        table = replace(
+            table,
+            target=target,
+            scores=self._scores,
+            values=part.values,
+            units=Units(of_items(whole.item_groups)),
+            identical=self._identical if whole.repeats_of(self._baseline) > 1 else None,
+            constant=of_items(whole.constant_metric),
+            distances=self._distances(distances) if distances else None,
+            fields=self._fields if whole.fields else None,
+        )
         if part.grades:
             # A record says only whether a grade is the label, and not how near it is.
             worth = part.worth(target, len(part.values))
             metric = worth[np.arange(len(target))[:, None], table.answer]
             table = replace(table, metric=np.where(table.answer == MISSING, np.nan, metric))
-        return Results(self.plan, table, part)
+        return Results(self.plan, table, part, baseline=self._baseline.name, stopped=self._stopped)

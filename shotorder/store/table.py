@@ -19,6 +19,50 @@ NO_NUMBER = np.inf
 NOT_ASKED, FAILED, ANSWERED, REPAIRED = range(4)
 # A condition stops, and is left out, once more than this share of its answers has failed.
 MOST_FAILED = 0.1
+# A table's arrays, by their first axis.
+_BY_CONDITION = ("status", "answer", "metric", "scores", "fields")
+_BY_ITEM = ("label", "target", "identical", "constant", "distances")
+
+
+@dataclass(frozen=True)
+class Units:
+    """The units of tests and intervals. A unit is an item, or all the items of one group.
+
+    Each method takes values whose last axis is the item, and keeps their mean.
+    """
+
+    # (item,): the number of each one's group. None if every item is a unit.
+    groups: Array | None = None
+
+    def where(self, items: Any) -> "Units":
+        """Return the units of the items that an index or a mask picks."""
+        return self if self.groups is None else Units(self.groups[items])
+
+    def sums(self, values: Array) -> Array:
+        if self.groups is None:
+            return values
+        names, unit_of = np.unique(self.groups, return_inverse=True)
+        sums = np.zeros((len(names), *values.shape[:-1]))
+        np.add.at(sums, unit_of, np.moveaxis(values, -1, 0))
+        return np.moveaxis(sums, 0, -1)
+
+    def changes(self, values: Array) -> Array:
+        """Give each unit its part of a difference. A large group can then never decide alone."""
+        if self.groups is None:
+            return values
+        sums = self.sums(values)
+        return np.asarray(np.round(sums * sums.shape[-1] / values.shape[-1], 12))
+
+    def levels(self, values: Array) -> Array:
+        """Give each unit a value whose scatter shows how uncertain a share is."""
+        if self.groups is None:
+            return values
+        mean = values.mean(-1, keepdims=True)
+        return np.asarray(np.round(mean + self.changes(values - mean), 9))
+
+
+# Each item is a unit.
+ITEMS = Units()
 
 
 @dataclass(frozen=True)
@@ -39,6 +83,15 @@ class Table:
     scores: Array
     # (choice,): each one's grade. Empty where the answers are no grades.
     values: Array
+    units: Units = ITEMS
+    # (item, 2): the baseline's first two answers, if it was asked twice.
+    identical: Array | None = None
+    # Of free text, (item,): the metric of the best constant answer.
+    constant: Array | None = None
+    # (item,): for each, the distances between its answers. None if they are the same or not.
+    distances: Array | None = None
+    # (condition, item, field): 1 where the first answer has that field of a JSON label right.
+    fields: Array | None = None
 
     @classmethod
     def empty(cls, conditions: int, items: Sequence[RowId], repeats: int) -> Self:
@@ -89,21 +142,17 @@ class Table:
         return np.asarray(failed > np.round(share * asked, 9))
 
     def with_conditions(self, rows: Sequence[int]) -> "Table":
-        arrays = ("status", "answer", "metric", "scores")
-        return replace(self, **{name: getattr(self, name)[list(rows)] for name in arrays})
+        return replace(self, **self._picked(_BY_CONDITION, list(rows)))
 
     def with_items(self, columns: Sequence[int]) -> "Table":
         kept = list(columns)
-        return Table(
-            items=[self.items[column] for column in kept],
-            status=self.status[:, kept],
-            answer=self.answer[:, kept],
-            metric=self.metric[:, kept],
-            label=self.label[kept],
-            target=self.target[kept],
-            scores=self.scores[:, kept],
-            values=self.values,
-        )
+        arrays = self._picked(_BY_CONDITION, np.s_[:, kept]) | self._picked(_BY_ITEM, kept)
+        items = [self.items[column] for column in kept]
+        return replace(self, items=items, units=self.units.where(kept), **arrays)
+
+    def _picked(self, names: Sequence[str], index: Any) -> dict[str, Any]:
+        arrays = {name: getattr(self, name) for name in names}
+        return {name: array[index] for name, array in arrays.items() if array is not None}
 
     def with_failures(self, is_failure: Array) -> "Table":
         """Count the given answers as failed too."""

@@ -5,6 +5,7 @@ checked on the stored bytes, before the upgrade.
 """
 
 from collections.abc import Callable
+from itertools import permutations
 from typing import Any
 
 from shotorder.errors import InputError, StoredFileError
@@ -64,7 +65,34 @@ def _plan_from_1(plan: Document) -> None:
         _add(plan["confirmation"], among_few_shot=True)
 
 
+def _plan_from_2(plan: Document) -> None:
+    _study_from_2(plan["study"], plan.get("choices"))
+
+
+def _study_from_2(study: Document, choices: list[str] | None) -> None:
+    """Write out the defaults that have changed since, so that the study gives the same plan."""
+    prompt, vary, generation = study["prompt"], study.get("vary", {}), study.get("generation")
+    _add(study["data"], group_repeats=False)
+    if generation and (study["model"].get("hosted") or generation["temperature"]):
+        _add(generation, noise_control=False)
+    is_distinct = choices and not any(b.startswith(a) for a, b in permutations(choices, 2))
+    has_own_ending = "task" in study or "judge" in study
+    if not (generation or has_own_ending or (is_distinct and "choices" not in vary)):
+        _add(prompt, answer_end="")
+    if "per_item" in study["examples"]:
+        study["orders"] = list(map(_shared, study["orders"]))
+    if "option_order" in vary and "judge" not in study:
+        vary["option_order"] = _shared(vary["option_order"])
+        _add(vary, move_all_options=True)
+
+
+def _shared(design: Any) -> Any:
+    return {"shared": design} if isinstance(design, int) else design
+
+
 def _export_from_2(export: Document) -> None:
+    if study := export["recipe"].get("study"):
+        _study_from_2(study, export["answers"])
     del export["recipe"]["rules"]
     style, lists = export["recipe"]["style"], []
     if order := style.pop("option_order", None):
@@ -87,5 +115,6 @@ def _add(section: Document, **keys: Any) -> None:
 # By the format that a step starts from, and the kind of document. Each changes it in place.
 _STEPS: dict[tuple[int, str], Callable[[Document], None]] = {
     (1, "Plan"): _plan_from_1,
+    (2, "Plan"): _plan_from_2,
     (2, "Exported"): _export_from_2,
 }

@@ -104,8 +104,15 @@ def _reply_settings(study: StudyConfig) -> Iterator[str]:
     generation = study.generation
     if not generation:
         return
-    if generation.match == "number" and not study.is_free_text:
-        yield "generation.match: number is for question answering, with no choices or judge"
+    if generation.match not in (None, "text") and not study.is_free_text:
+        yield (
+            f"generation.match: {generation.match} is for question answering, with no choices or "
+            "judge"
+        )
+    if generation.noise_control and not study.replies_may_vary:
+        yield "generation.noise_control is for a hosted model, or a temperature above 0"
+    if study.prompt.answer_end is not None:
+        yield "prompt.answer_end is for likelihoods, and `generation` computes none"
     if not study.model.hosted and (generation.request or generation.temperature is None):
         yield "generation.request and a null temperature are for a model with hosted: true"
     for field in generation.request or {}:
@@ -156,6 +163,8 @@ def _vary_conflicts(study: StudyConfig) -> Iterator[str]:
         yield from _options(study)
     if vary.option_order and not (prompt.options or study.task or study.judge):
         yield "vary.option_order needs prompt.options, and {{options}} in the template"
+    if vary.move_all_options and not vary.option_order:
+        yield "vary.move_all_options needs vary.option_order"
     if vary.choices:
         yield from _label_words(study, vary.choices)
     if study.judge and (vary.option_order or vary.choices):
@@ -228,7 +237,7 @@ def conflicts(study: StudyConfig) -> Iterator[str]:
         yield "prompt.adapt_to_template is for a local model with prompt.chat: true; remove it"
     if {"system-start", "system-end"} <= set(placements) and not _always_instructs(study):
         yield "system-start and system-end differ only with a prompt.instruction; add one"
-    if sum(isinstance(order, int) for order in study.orders) > 1:
+    if sum(isinstance(order, int | dict) for order in study.orders) > 1:
         yield "orders has several numbers; an explicit order needs two brackets: [[2, 1, 3]]"
 
 
@@ -241,6 +250,7 @@ def _sources(study: StudyConfig) -> Iterator[str]:
     data, prompt = study.data, study.prompt
     if study.task:
         taken = _given(prompt, "template", "choices", "answer_separator", "example_separator")
+        taken += _given(prompt, "answer_end")
         taken += _given(prompt, "bare_question") + _given(
             data, "label", "label_kind", "encoding", "quotes", "header"
         )
@@ -284,6 +294,8 @@ def _judge(study: StudyConfig) -> Iterator[str]:
         yield f"judge.autorubric takes the rubric from the data, so remove judge.{unused[0]}"
     if not (judge.autorubric or judge.criteria):
         yield "judge needs `criteria`, or `autorubric: true` to take them from the data"
+    if judge.autorubric and study.data.group:
+        yield "AutoRubric data has no column for data.group; remove it"
     if judge.reasons and not judge.autorubric:
         yield "judge.reasons is for AutoRubric data; name a `reason` column in each criterion"
     if judge.shuffle_options and not (
@@ -321,6 +333,8 @@ def _generation(study: StudyConfig) -> Iterator[str]:
         yield f"`generation` computes no likelihoods, so remove {', '.join(unused)}"
     if study.model.hosted and study.generation.seed:
         yield "generation.seed is for local models; an endpoint gets identical requests"
+    if study.is_free_text and study.items.stratify:
+        yield "items.stratify needs classes, and these answers are free text"
     if study.is_free_text and study.examples.select == "balanced":
         yield "examples.select: balanced needs prompt.choices; use random"
 

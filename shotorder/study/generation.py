@@ -81,6 +81,7 @@ class Generation(Section):
     temperature: float | None = Field(default=0.0, ge=0)
     seed: int = 0
     repeats: int = Field(default=1, ge=1, le=limits.REPEATS)
+    noise_control: bool | None = None
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     extract: Extract | None = None
     match: Annotated[str, Keyword] | None = None

@@ -21,6 +21,7 @@ from shotorder.study.values import (
     Keyword,
     Listed,
     Reference,
+    RowId,
     Section,
     SetName,
     Sha256,
@@ -41,7 +42,17 @@ PLACEHOLDER = re.compile(r"(\{\{\s*[^\W\d][^{}]*\}\})")
 PLACEHOLDER_NAMES = ("item", "examples", "instruction", "rubric")
 
 
+def _counted_design(value: dict[str, Any]) -> dict[str, RowId]:
+    design = {keyword(name): row_id(count) for name, count in value.items()}
+    counts = [count for count in design.values() if isinstance(count, int) and count > 0]
+    if list(design) not in (["shuffle"], ["shared"]) or not counts:
+        raise ValueError(f"{brief(value)} must be {{shuffle: N}} or {{shared: N}}, with N from 1")
+    return design
+
+
 def _order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _counted_design(value)
     if isinstance(value, list):
         positions = [row_id(position) for position in value]
         if set(positions) == set(range(len(positions))):
@@ -65,7 +76,7 @@ def _verify(value: Any) -> Any:
     raise ValueError(f"must be all, none or a number of records, not {brief(value)}")
 
 
-Order = Annotated[str | int | list[int], BeforeValidator(_order)]
+Order = Annotated[str | int | list[int] | dict[str, int], BeforeValidator(_order)]
 Placement = Literal["system-start", "system-end", "user-start", "user-end", "turns"]
 Mode = Annotated[Literal["all", "k-shot", "custom"], Keyword]
 ProbeKind = Annotated[Literal["content-free", "pool", "generated"], Keyword]
@@ -109,6 +120,8 @@ class Data(Section):
     pool: str | None = None
     items: str | None = None
     id: str | None = None
+    group: str | None = None
+    group_repeats: bool | None = None
     label: str | None = None
     label_kind: Annotated[Literal["text", "mark", "from-0", "from-1"], Keyword] | None = None
     split: Split = Split()
@@ -162,6 +175,7 @@ class PromptSettings(Section):
     answer_separator: str = " "
     example_separator: str = "\n\n"
     reason_separator: str = "\nReason: "
+    answer_end: str | None = None
     chat: bool = False
     bare_question: str | None = None
     allow_special_tokens: bool = False
@@ -211,6 +225,7 @@ class Items(Section):
     count: int | None = Field(default=None, ge=1)
     reserve: int = Field(default=0, ge=0)
     seed: int = 0
+    stratify: bool | None = None
     overlong: Annotated[Literal["refuse", "drop"], Keyword] = "refuse"
 
 
@@ -282,6 +297,8 @@ class Swap(Section):
 
 
 def _option_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _counted_design(value)
     design = row_id(keyword(value))
     if design in ("cyclic", "reverse", "all") or (isinstance(design, int) and design >= 2):
         return design
@@ -302,7 +319,10 @@ def _columns_alone(value: Any) -> Any:
 
 
 class Vary(Section):
-    option_order: Annotated[str | int, BeforeValidator(_option_order)] | None = None
+    option_order: Annotated[str | int | dict[str, int], BeforeValidator(_option_order)] | None = (
+        None
+    )
+    move_all_options: bool | None = None
     swap: Annotated[Swap, BeforeValidator(_columns_alone)] | None = None
     choices: Annotated[dict[SetName, AnswerList], BeforeValidator(_levels)] | None = None
     template: Annotated[dict[SetName, str], BeforeValidator(_levels)] | None = None
@@ -377,6 +397,11 @@ class StudyConfig(Section):
     def repeats(self) -> int:
         """How many answers each prompt gets."""
         return self.generation.repeats if self.generation else 1
+
+    @property
+    def replies_may_vary(self) -> bool:
+        """Whether one prompt can get two answers, as from a hosted model or by sampling."""
+        return bool(self.model.hosted or (self.generation and self.generation.temperature))
 
     @property
     def has_custom_reply_form(self) -> bool:

@@ -67,6 +67,9 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
         evidence += f", Holm {p_clause(pair.p_holm)}"
     if pair.p_holm < ALPHA:
         verdict = "does better than" if pair.delta > 0 else "does worse than"
+        verdict = verdict.replace("than", "on average than") if pair.reversals else verdict
+    elif pair.p >= ALPHA and wording.is_too_wide(pair.interval):
+        verdict = "has too few items to be told from"
     else:
         verdict = "doesn't clearly differ from"
     doubt = f", which among {pairs} pairs could be chance" if pair.p < ALPHA <= pair.p_holm else ""
@@ -77,6 +80,22 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
     return (
         f"{claim}: {wording.points(pair.delta)} points of mean accuracy on "
         f"{counted(pair.items, 'item')} ({evidence}){doubt}. They differ in {kinds}."
+    ) + _by_condition(pair, *((a.model, b.model) if a.task == b.task else (a.name, b.name)))
+
+
+def _by_condition(pair: Pair, a: str, b: str) -> str:
+    shared = pair.wins + pair.ties + pair.losses
+    if shared < 2:
+        return ""
+    said = f" Of {shared:,} conditions, {b} is ahead in {pair.wins:,} and {a} in {pair.losses:,}."
+    if not pair.reversals:
+        return said
+    name = max(pair.reversals, key=lambda condition: abs(pair.reversals[condition]))
+    gap, others = pair.reversals[name], len(pair.reversals) - 1
+    more = f", and in {counted(others, 'other')}" if others else ""
+    return (
+        f"{said} The ranking clearly reverses in {name}, where {b if gap > 0 else a} leads by "
+        f"{wording.size_in_points(abs(gap))} points{more}."
     )
 
 
@@ -102,6 +121,7 @@ def _runs(comparison: Comparison) -> ReportTable:
         INTERVAL: (percent, [cell.interval for cell in rows]),
         "worst accuracy": (percent, [cell.worst for cell in rows]),
         "best accuracy": (percent, [cell.best for cell in rows]),
+        "best constant": (percent, [cell.constant_accuracy for cell in rows]),
         **{
             f"flip rate, {factor_name(factor)}": (
                 percent,
@@ -127,6 +147,9 @@ def _pairs(comparison: Comparison) -> ReportTable:
         INTERVAL: (wording.end_in_points, [pair.interval for pair in rows]),
         "p": (wording.p_value, [pair.p for pair in rows]),
         "Holm p": (wording.p_value, [pair.p_holm for pair in rows]),
+        "conditions won": (count, [pair.wins for pair in rows]),
+        "conditions lost": (count, [pair.losses for pair in rows]),
+        "clear reversals": (count, [len(pair.reversals) for pair in rows]),
     }
     note = (
         "Changes are in points of mean accuracy. They hold for these runs' own conditions; other "
@@ -187,7 +210,7 @@ class JointReport:
         credits = "; ".join(dict.fromkeys(filter(None, (plan.study.data.credit for plan in plans))))
         return cls(
             title=f"{_listed(tasks, 'task')} on {_listed(models, 'model')}",
-            subtitle=f"{len(runs)} runs. The item is the unit of every test and interval."
+            subtitle=f"{len(runs)} runs. Every test and interval is over items or their groups."
             + (f" Data: {credits}." if credits else ""),
             comparison=comparison,
             transfers=transfers(names, runs),

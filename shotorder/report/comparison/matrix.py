@@ -108,6 +108,8 @@ def _measures(row: list[Cell], cells: list[Cell]) -> Iterator[tuple[str, Callabl
     yield "mean", lambda cell: (COLLAPSED if is_collapsed(cell) else "") + size_in_points(cell.mean)
     yield "worst", lambda cell: size_in_points(cell.worst)
     yield "best", lambda cell: size_in_points(cell.best)
+    if any(cell.constant_accuracy is not None for cell in row):
+        yield "constant answer", _constant
     for factor in factors_of(row):
         yield f"flip rate, {factor_name(factor)}", _flip_rate(factor)
     # What all runs share is said once, in the caption.
@@ -117,6 +119,10 @@ def _measures(row: list[Cell], cells: list[Cell]) -> Iterator[tuple[str, Callabl
         yield "conditions", lambda cell: count(cell.conditions)
     if len({cell.few_shot for cell in cells}) > 1:
         yield "examples", lambda cell: "yes" if cell.few_shot else "none"
+
+
+def _constant(cell: Cell) -> str:
+    return ABSENT if cell.constant_accuracy is None else size_in_points(cell.constant_accuracy)
 
 
 def _flip_rate(factor: str) -> Callable[[Cell], str]:

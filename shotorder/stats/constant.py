@@ -1,0 +1,48 @@
+"""The best constant answer. A prompt that doesn't beat it shows no skill."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shotorder.stats.places import option_places
+from shotorder.store.layout import OPTION_ORDER
+from shotorder.store.results import Results
+from shotorder.store.table import Array
+
+
+@dataclass(frozen=True)
+class Constant:
+    # Its position among the choices, as the prompt shows them. None for free text.
+    position: int | None
+    # (item,): its metric, and NaN for an item with no label.
+    metric: Array
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.nanmean(self.metric))
+
+
+def beats(accuracy: float, constant: float | None) -> bool:
+    return constant is None or accuracy > constant + 1e-9
+
+
+def best_constants(results: Results) -> list[Constant | None]:
+    """Find each condition's. Conditions differ only if they show the options in other orders."""
+    table, conditions = results.table, results.plan.conditions
+    if table.constant is not None:
+        return [Constant(None, table.constant)] * len(conditions)
+    if not (results.choice_count and np.isfinite(table.target).any()):
+        return [None] * len(conditions)
+    by_order: dict[object, Constant] = {}
+    orders = [(condition.levels.get(OPTION_ORDER), condition.swapped) for condition in conditions]
+    for row, order in enumerate(orders):
+        if order in by_order:
+            continue
+        targets, choices = table.target, results.choice_count
+        if order[0] and not results.part.grades:
+            places = option_places(results, [row])[0]
+            targets, choices = places[np.arange(len(places)), results.gold], places.shape[1]
+        worth = results.part.worth(targets, choices)
+        best = int(np.nansum(worth, 0).argmax())
+        by_order[order] = Constant(best, worth[:, best])
+    return [by_order[order] for order in orders]
