@@ -66,7 +66,8 @@ class Run:
         has_numbers = not plan.study.examples.per_item and all(
             isinstance(example, int)
             for condition in plan.conditions
-            for example in condition.examples
+            for examples in (condition.examples, *(condition.item_examples or {}).values())
+            for example in examples
         )
         rows, worth = [], _worth(self._folder, plan) if plan.criteria else {}
         for (position, column), record in planned_records(self._folder, plan):

@@ -95,7 +95,7 @@ def test_a_toy_factor(bench, add_factor):
     assert varied["B_reverse_plain", "B_reverse_polite"] == "tone"
     assert ("zero_plain", "A_forward_polite") not in varied
     assert [each["level"] for each in analysis["factors"]["tone"]] == list(TONES)
-    assert "By tone, mean accuracy" in (out / "report.html").read_text()
+    assert "<td>polite</td>" in (out / "report.html").read_text()
     assert set(api.read_run(out).table()["tone"].to_pylist()) == set(TONES)
 
 
@@ -119,7 +119,7 @@ def test_a_new_kind_of_list(bench, add_factor):
     add_factor(NotesOrder)
     out = bench.run(prompt=with_notes(bench), examples={"sets": 1}, orders="forward")
     plan, prompts = read_json(out / "plan.json"), prompts_of(out)
-    levels = ["forward", "latin-2", "reverse", "latin-4"]
+    levels = ["forward", "latin-2", "latin-3", "latin-4"]
     assert [x["name"] for x in plan["conditions"][:4]] == [f"zero_{level}" for level in levels]
     assert {2 + item % 3 for item in plan["items"]} > {4}
     for condition, item in product(plan["conditions"][:4], plan["items"]):
@@ -129,7 +129,7 @@ def test_a_new_kind_of_list(bench, add_factor):
     assert read_json(out / "analysis.json")["factor_effects"]["notes_order"]["levels"] == 4
     assert set(api.read_run(out).table()["notes_order"].to_pylist()) == set(levels)
     assert "notes order" in (out / "report.html").read_text()
-    shotorder("export", out, "--choose", "zero_reverse", "--out", bench.folder / "export")
+    shotorder("export", out, "--choose", "zero_latin-3", "--out", bench.folder / "export")
     row = {"notes": ["a", "b", "c", "d"], "ticket": "Hi"}
     assert api.load_prompt(bench.folder / "export").render(row) == "d; c; b; a; Hi\nTeam:"
 

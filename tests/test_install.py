@@ -23,7 +23,8 @@ def by_name(lines):
 def allowed():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    return by_name(project["dependencies"] + extras["openai"] + extras["peft"] + extras["ray"])
+    optional = [line for name, lines in extras.items() if name != "dev" for line in lines]
+    return by_name(project["dependencies"] + optional)
 
 
 def bounds(ranges, operator):

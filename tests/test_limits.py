@@ -58,6 +58,11 @@ def sets_of(shots, orders, sets=1):
     return {"examples": {"sets": sets, "shots": shots}, "orders": orders, "zero_shot": False}
 
 
+def long_list(bench, n):
+    prompt = {"template": "{{notes | join}} {{ticket}}", "lists": {"notes": ["a"] * n}}
+    return bench.refusal(prompt=prompt, vary={"order": {"notes": "reverse"}})
+
+
 def judged(bench, **judge):
     return bench.refusal(judge={"criteria": [HELPFUL]} | judge)
 
@@ -81,6 +86,7 @@ BEYOND = {
     "HEADER_LINES": lambda b, n: as_pool(b, "x.csv", "Title\n" * (n - 1) + "id,ticket,team\n1,a,b"),
     "CHOICES": lambda b, n: b.refusal(prompt={"choices": [f"c{k}" for k in range(n)]}),
     "SHOTS": lambda b, n: b.refusal(examples={"shots": n}),
+    "LIST_ENTRIES": long_list,
     "SETS": lambda b, n: b.refusal(examples={"sets": n}),
     "CONDITIONS": lambda b, n: b.refusal(**sets_of(8, n)),
     "RECORDS": lambda b, n: b.refusal(**sets_of(3, "forward"), items={"count": n}),

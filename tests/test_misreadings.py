@@ -220,8 +220,8 @@ def test_init_shows_a_list_of_premises_as_text(case, as_csv):
         data.unlink()
     premises.init()
     premises.run()
-    (_, item), prompt = next(x for x in prompts_of(premises.out).items() if x[0][0] == "zero")
-    asked = json.loads(prompt)[0]["content"]
+    (_, item), prompt = next(x for x in prompts_of(premises.out).items() if x[0][0] == "forward")
+    asked = json.loads(prompt)[-1]["content"]
     assert asked.startswith(f"Premises:\nAll boxes on shelf {item} are ")
     assert f".\nBox {item} is on shelf {item}.\nConclusion: " in asked
 

@@ -27,6 +27,7 @@ from shotorder.report.wording import Rank
 from shotorder.stats.analyse import LeftOut, analyse
 from shotorder.stats.factors import flip_shares
 from shotorder.stats.noise import noise_p
+from shotorder.store.table import Units
 from shotorder.study.generation import Generation
 from shotorder.study.schema import Vary
 
@@ -144,3 +145,10 @@ def test_the_repeat_is_no_further_rater_of_a_judge(judge, endpoint, gate):
         alphas += [x["value"] for x in report["checks"] if x["name"] == "reliability"]
         assert len(saved_replies(out)) == 12 * (5 if control is False else 6)
     assert alphas[0] == alphas[1] is not None
+
+
+def test_equal_texts_that_flip_together_are_one_piece_of_evidence():
+    identical, others = np.zeros((10, 2), int), np.ones((1, 10), int)
+    as_one = noise_p(identical, others, None, np.random.default_rng(0), Units(np.zeros(10, int)))
+    assert as_one == pytest.approx(1 / 3, abs=0.02)
+    assert noise_p(identical, others, None, np.random.default_rng(0)) == pytest.approx(3**-10)

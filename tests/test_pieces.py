@@ -160,7 +160,7 @@ def many_classes(bench, classes=40, items=30):
     model = tiny_model(**SMALL | {"max_position_embeddings": 8192})
     return bench.study(
         model={"id": str(save_model(bench.folder / "long", model))},
-        prompt={"choices": names},
+        prompt={"choices": names, "answer_end": ""},
         items={"count": items, "reserve": 0},
         examples={"sets": 1, "shots": classes},
         orders="forward",

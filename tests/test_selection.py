@@ -21,6 +21,7 @@ from shotorder.plan.draw import draw, with_defaults
 from shotorder.plan.factors import ExampleSet, ItemProfile
 from shotorder.plan.items import Sides
 from shotorder.plan.labelling import Labelling
+from shotorder.plan.retrieval import Retrieval
 from shotorder.prompt import orders
 from shotorder.prompt.style import PromptStyle
 from shotorder.study.schema import StudyConfig
@@ -29,14 +30,14 @@ from shotorder.study.schema import StudyConfig
 def drawn_sets(dataset):
     study = with_defaults(dataset)
     part = Labelling(Sides(study, *read_rows(dataset)))
-    return draw(study, [part], len, is_search=False)[None, None].sets
+    return draw(study, [part], len, False, Retrieval())[None, None].sets
 
 
 def in_memory(pool, items, classes, examples):
     study = StudyConfig.model_validate(
         {
             "model": "unused",
-            "data": {"label": "label"},
+            "data": {"pool": "pool", "label": "label"},
             "prompt": {"template": "{{text}}", "choices": classes},
             "examples": examples,
         }
@@ -263,7 +264,7 @@ def test_items_follow_hash_order(bench):
 )
 def test_every_order_is_a_permutation_of_a_list_of_any_length(design, longest, length):
     entries = [f"entry {n}" for n in range(length)]
-    for order in orders.distinct_orders([design], longest, seed=0, is_per_item=False):
+    for order in orders.distinct_orders([design], [longest], seed=0, is_per_item=False):
         arranged = order.arranged(entries)
         assert sorted(arranged) == entries
         assert [arranged[slot] for slot in order.slots(length)] == entries

@@ -263,7 +263,7 @@ def test_a_task_with_no_letters_gets_them_from_a_template(bench):
     ("changes", "expected"),
     [
         ({"vary": {"option_order": "cyclic"}}, "needs prompt.options"),
-        ({"vary": {"option_order": "sideways"}}, "cyclic, reverse, all"),
+        ({"vary": {"option_order": "sideways"}}, "unknown order design"),
         ({"prompt": {"options": {}}}, "put {{options}} in it"),
         ({"vary": {"swap": ["ticket", "other"]}}, "shows no column 'other'"),
         ({"vary": {"choices": {"two": ["a", "b"]}}}, "a word for each of 3"),

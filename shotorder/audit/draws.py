@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count
 
-from shotorder.audit.interpreter import own_order
+from shotorder.audit.interpreter import order_of
 from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.prompts import Prompts
 from shotorder.data.autorubric import submission_of
@@ -56,6 +56,16 @@ def check_draws(prompts: Prompts, parts: Sequence[PartDraw], log: AuditLog) -> N
         _check_conditions(prompts, part, log)
         if part.pool and not any(drawn.by_item for drawn in part.sets):
             _SharedSets(prompts, part, part.pool, log).check()
+        if part.pool and prompts.plan.study.examples.are_retrieved:
+            _check_retrieved(part, part.pool, log)
+
+
+def _check_retrieved(part: PartDraw, pool: Rows, log: AuditLog) -> None:
+    index_of = {row: index for index, row in enumerate(pool.ids)}
+    for item, ids in (pair for drawn in part.sets for pair in drawn.by_item.items()):
+        texts = {pool.screen_text(index_of[row]) for row in ids}
+        if len(texts) < len(ids) or texts & part.item_texts:
+            log.add(PLAN, f"an example of item {item!r} repeats an item, or another example")
 
 
 def _groups(part: PartDraw, indices: Iterable[int], seed: int) -> list[list[int]]:
@@ -153,8 +163,11 @@ def _check_conditions(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
             shown = condition.examples_of(item)
             by_size = {len(x): x for x in (y.by_item.get(item, y.members) for y in sets)}
             forward = by_size.get(len(shown), ())
-            if seed := (condition.shuffles or {}).get("order"):
-                ordered = [forward[n] for n in own_order(seed, item, len(forward))]
+            if not condition.permutation:
+                row = prompts.item(condition, item).row
+                ordered = [
+                    forward[n] for n in order_of(condition, "order", item, row, len(forward))
+                ]
                 log.compare(location, "examples", shown, ordered)
             elif len(forward) == condition.shots:
                 ordered = [forward[position - 1] for position in condition.permutation]

@@ -5,7 +5,9 @@ It is never told an item's label, so a prompt that it confirms doesn't depend on
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import groupby, permutations
+from operator import itemgetter
+from typing import Any
 
 from shotorder.audit.log import digest
 from shotorder.data.lists import entries_of
@@ -13,7 +15,9 @@ from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column, compiled_field, compiled_template
+from shotorder.data.tools import Tool, as_tools
 from shotorder.prompt.choices import read_choices
+from shotorder.store.formats import Condition
 from shotorder.store.layout import (
     OPTION_ORDER,
     EachExample,
@@ -24,9 +28,11 @@ from shotorder.store.layout import (
     Node,
     Value,
 )
+from shotorder.study.generation import matches_of
 
 # A row, and the texts that a `Value` names.
 Scope = tuple[Row, dict[str, str]]
+_HIDDEN = "\ufdd0\ufdd1"
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,7 @@ class Interpreter:
     """Fills the layout of one condition."""
 
     layout: Layout
-    # As `Condition.orders` and `Condition.shuffles`.
-    orders: dict[str, dict[str, list[int]]]
-    shuffles: dict[str, str]
+    condition: Condition
     item_id: object
     task: Task | None
     rubric: str
@@ -55,10 +59,11 @@ class Interpreter:
         row, layout = dict(row), self.layout
         for spec in layout.lists:
             if spec.columns[1:]:
-                cells = self._ordered(spec.name, [row[column] for column in spec.columns])
+                cells = self._ordered(spec.name, [row[column] for column in spec.columns], row)
                 row.update(zip(spec.columns, cells, strict=True))
             elif spec.columns:
-                row[spec.columns[0]] = self._ordered(spec.name, entries_of(row, spec.columns[0]))
+                entries = entries_of(row, spec.columns[0])
+                row[spec.columns[0]] = self._ordered(spec.name, entries, row)
         asked = self._ask(row, as_example=False)
         if layout.bare_question and not has_examples:
             column = compiled_column(layout.bare_question, "prompt.bare_question")
@@ -84,19 +89,44 @@ class Interpreter:
         """Of a plain text: the one context, or one for each answer if the answers are contexts."""
         questions = [asked.question] if asked.ending is None else asked.answers
         scopes = [self._scope(replace(asked, question=question)) for question in questions]
-        return [_fill(self.layout.text or "", scope, examples) for scope in scopes]
+        return [self._own_texts([self.layout.text or ""], x, examples)[0] for x in scopes]
 
     def messages(self, asked: AskedRow, examples: Sequence[Scope]) -> Iterator[tuple[str, str]]:
-        scope = self._scope(asked)
-        for message in self.layout.messages or ():
+        layouts = self.layout.messages or ()
+        nodes = [message.content for message in layouts if not isinstance(message, ExampleTurns)]
+        contents = self._own_texts(nodes, self._scope(asked), examples)
+        for message in layouts:
             if isinstance(message, ExampleTurns):
                 for example in examples:
                     yield "user", _fill(message.user, example)
                     yield "assistant", _fill(message.assistant, example)
-                continue
-            content = _fill(message.content, scope, examples)
-            if content or not message.is_optional:
+            elif (content := contents.pop(0)) or not message.is_optional:
                 yield message.role, content
+
+    def tools(self, asked: AskedRow) -> list[Tool]:
+        return as_tools(entries_of(asked.row, self.layout.tools)) if self.layout.tools else []
+
+    def _own_texts(self, nodes: list[Node], scope: Scope, examples: Sequence[Scope]) -> list[str]:
+        """Fill the nodes, and let each pattern's matches outside the examples change places."""
+        specs, hidden = [spec for spec in self.layout.lists if spec.pattern], list[str]()
+        filled = [_fill(node, scope, examples, hidden if specs else None) for node in nodes]
+        if not specs:
+            return filled
+        owners = [number for number, text in enumerate(filled) for _ in text.split(_HIDDEN)]
+        texts = [piece for text in filled for piece in text.split(_HIDDEN)]
+        for spec in specs:
+            spans = [
+                (number, *match.span(min(1, len(match.groups()))))
+                for number, text in enumerate(texts)
+                for match in matches_of(f"(?m){spec.pattern}", text)
+            ]
+            spans = [(number, start, end) for number, start, end in spans if start < end]
+            entries = [texts[number][start:end] for number, start, end in spans]
+            moved = zip(spans, self._ordered(spec.name, entries, scope[0]), strict=True)
+            for (number, start, end), entry in reversed(list(moved)):
+                texts[number] = texts[number][:start] + entry + texts[number][end:]
+        by_node = groupby(zip(owners, texts, strict=True), itemgetter(0))
+        return ["".join(hidden[:1]).join(text for _, text in pieces) for _, pieces in by_node]
 
     def continuations(self, asked: AskedRow) -> list[str]:
         said = asked.answers if asked.ending is None else [asked.ending] * len(asked.answers)
@@ -111,13 +141,9 @@ class Interpreter:
             texts["description"] = self.task.description(asked.row)
         return asked.row, texts
 
-    def _ordered(self, name: str, entries: list[object]) -> list[object]:
-        return [entries[position] for position in self._order(name, len(entries))]
-
-    def _order(self, name: str, length: int) -> list[int]:
-        if name in self.shuffles:
-            return own_order(self.shuffles[name], self.item_id, length)
-        return self.orders[name][str(length)]
+    def _ordered(self, name: str, entries: list[Any], row: Row) -> list[Any]:
+        order = order_of(self.condition, name, self.item_id, row, len(entries))
+        return [entries[position] for position in order]
 
     def _ask(self, row: Row, *, as_example: bool) -> AskedRow:
         choices = read_choices(self.layout, self.task, row, as_example=as_example)
@@ -127,7 +153,7 @@ class Interpreter:
             for spec in self.layout.lists:
                 is_spared = as_example or (spec.spares_references and choices.has_reference)
                 if spec.name == OPTION_ORDER and not is_spared:
-                    shown = self._order(OPTION_ORDER, len(shown))
+                    shown = self._ordered(OPTION_ORDER, shown, row)
             # Each answer's mark is the one that is written before its option.
             listed = [
                 (mark, choices.texts[n]) for mark, n in zip(choices.marks, shown, strict=False)
@@ -146,7 +172,20 @@ class Interpreter:
         return AskedRow(row if self.task else columns, question, answers, choices.ending)
 
 
-def own_order(seed: str, item: object, length: int) -> list[int]:
+def order_of(condition: Condition, name: str, item: object, row: Row, length: int) -> list[int]:
+    """Return which entry of an item's list stands at each position."""
+    if seed := (condition.shuffles or {}).get(name):
+        return _own_shuffle(seed, item, length)
+    if not (move := (condition.moves or {}).get(name)):
+        return (condition.orders or {})[name][str(length)]
+    order = list(range(length))
+    if order:
+        index = int(float(compiled_column(move.column, "move").read(row)))
+        order.insert(move.position - 1, order.pop(index))
+    return order
+
+
+def _own_shuffle(seed: str, item: object, length: int) -> list[int]:
     """Return an item's own shuffle, which is its first draw in hash order that moves anything."""
     order = forward = list(range(length))
     attempt = 0
@@ -156,16 +195,23 @@ def own_order(seed: str, item: object, length: int) -> list[int]:
     return order
 
 
-def _fill(node: Node, scope: Scope, examples: Sequence[Scope] = ()) -> str:
+def _fill(
+    node: Node, scope: Scope, examples: Sequence[Scope] = (), hidden: list[str] | None = None
+) -> str:
+    """With `hidden`, the examples' text goes there, and a mark keeps its place."""
     row, texts = scope
     if isinstance(node, Value):
         return texts[node.value]
     if isinstance(node, Field):
-        given = {name: _fill(text, scope, examples) for name, text in node.given.items()}
+        given = {name: _fill(text, scope, examples, hidden) for name, text in node.given.items()}
         return compiled_field(node.jinja, node.key).fill(row, given)
     if isinstance(node, EachExample):
-        return node.separator.join(_fill(node.each_example, example) for example in examples)
+        block = node.separator.join(_fill(node.each_example, example) for example in examples)
+        if hidden is None or not block:
+            return block
+        hidden.append(block)
+        return _HIDDEN
     if isinstance(node, Join):
-        parts = (_fill(part, scope, examples) for part in node.join)
+        parts = (_fill(part, scope, examples, hidden) for part in node.join)
         return node.separator.join(part for part in parts if part)
     return node

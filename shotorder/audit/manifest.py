@@ -133,7 +133,7 @@ def _check_finished_prompts(
     study, claimed = plan.study, verification.finished_prompts
     due = {name for name, is_assembled in tally.assembled.items() if not is_assembled}
     if verification.task:
-        if study.examples.reason or study.examples.per_item:
+        if study.examples.reason or study.examples.differ_by_item:
             due = set(tally.assembled)
         elif study.prompt.instruction or study.prompt.chat:
             # It then depends on the task's own description and prefix, and only lm-eval has those.

@@ -10,8 +10,8 @@ from shotorder.audit.prompts import Prompts
 from shotorder.store.folder import PLAN
 from shotorder.store.formats import Condition, Level, Plan
 from shotorder.store.layout import OPTION_ORDER, Layout
+from shotorder.study.designs import Design, Move
 
-Design = str | int | Sequence[int] | dict[str, int]
 Permutation = tuple[int, ...]
 _EXAMPLE_FACTORS = {"set", "shots", "order"}
 _FORWARD, _REVERSE = ("forward", "as-given", "unswapped"), ("reverse", "reversed", "swapped")
@@ -20,42 +20,57 @@ _FORWARD, _REVERSE = ("forward", "as-given", "unswapped"), ("reverse", "reversed
 def check_orders(prompts: Prompts, designs: Mapping[str, Sequence[Design]], log: AuditLog) -> None:
     """`designs` has those of each list, by its factor's name."""
     plan = prompts.plan
-    # By list and part, and then by the list's longest length, each level's order.
-    lists: dict[tuple[str, object], dict[int, dict[Level, Permutation]]] = defaultdict(dict)
+    # By list and part, and then by the list's longest length, each level's order at every length.
+    lists: dict[tuple[str, object], dict[int, dict[Level, list[Permutation]]]] = defaultdict(dict)
     for condition in plan.conditions:
         location = f"{PLAN}, condition {condition.name}"
         for problem in _problems(condition, prompts.layout(condition)):
             log.add(location, problem)
         for name, permutations in _orders_of(condition).items():
-            order = max(permutations, key=len)
-            levels = lists[name, (condition.judge, condition.criterion)].setdefault(len(order), {})
-            if levels.setdefault(condition.levels[name], order) != order:
+            by_length = lists[name, (condition.judge, condition.criterion)]
+            levels = by_length.setdefault(max(map(len, permutations)), {})
+            if levels.setdefault(condition.levels[name], permutations) != permutations:
                 log.add(location, f"its level of {name} is another order elsewhere")
     # A confirmation has only some of the conditions.
     if plan.confirmation:
         return
     for (name, _), by_length in lists.items():
         levels = by_length[max(by_length)]
-        orders = set(levels.values())
-        if len(orders) < len(levels):
+        if len(set(map(tuple, levels.values()))) < len(levels):
             log.add(PLAN, f"two levels of {name} are the same order")
+        orders = {max(permutations, key=len) for permutations in levels.values()}
         shuffles = {(condition.shuffles or {}).get(name) for condition in plan.conditions} - {None}
-        for design in designs[name]:
+        for design in (design for design in designs[name] if not isinstance(design, Move)):
             if not _holds(design, orders, len(shuffles), is_alone=len(designs[name]) == 1):
                 log.add(PLAN, f"the orders of {name} aren't those of the design {design}")
+    for name, of_list in designs.items():
+        due = {(x.move, position) for x in of_list if isinstance(x, Move) for position in x.to}
+        moves = [(condition.moves or {}).get(name) for condition in plan.conditions]
+        if due != {(move.column, move.position) for move in moves if move}:
+            log.add(PLAN, f"the moves of {name} aren't those of its design")
     _check_contrasts(plan, prompts.conditions, log)
 
 
 def _orders_of(condition: Condition) -> dict[str, list[Permutation]]:
     """Return each list's order at each of its lengths."""
     orders = {name: list(map(tuple, x.values())) for name, x in (condition.orders or {}).items()}
-    if condition.shots and "order" not in (condition.shuffles or {}):
+    if condition.shots and "order" not in _rules_of(condition):
         orders["order"] = [tuple(position - 1 for position in condition.permutation)]
     return orders
 
 
+def _rules_of(condition: Condition) -> dict[str, object]:
+    """Return the rule of each list whose order depends on the item."""
+    return {**(condition.shuffles or {}), **(condition.moves or {})}
+
+
 def _problems(condition: Condition, layout: Layout) -> Iterator[str]:
     specs = {spec.name: spec for spec in layout.lists}
+    for name in _rules_of(condition).keys() - specs.keys() - {"order"}:
+        yield f"its layout doesn't follow its {name}"
+    for name, move in (condition.moves or {}).items():
+        if condition.levels[name] != f"at-{move.position}":
+            yield f"its {name} doesn't move the entry to the position that it names"
     for name, permutations in _orders_of(condition).items():
         level, forward = (
             condition.levels[name],
@@ -95,7 +110,7 @@ def _holds(design: Design, orders: set[Permutation], shuffles: int, is_alone: bo
         return len(orders) >= min(design["shared"], math.factorial(length))
     if isinstance(design, int):
         return len(orders) + shuffles >= min(design, math.factorial(length))
-    if not isinstance(design, str):
+    if isinstance(design, list):
         return tuple(position - 1 for position in design) in orders
     if design == "latin":
         slots = Counter(pair for order in orders for pair in enumerate(order))
@@ -128,12 +143,9 @@ def _check_contrasts(plan: Plan, conditions: Mapping[str, Condition], log: Audit
             differing = differing - _EXAMPLE_FACTORS - {"placement"} | {"shots"}
         orders = [{k: x for k, x in (y.orders or {}).items() if k not in differing} for y in (a, b)]
         is_alike = (a.judge, a.criterion, orders[0]) == (b.judge, b.criterion, orders[1])
-        kept = (
-            {*(a.shuffles or {}), *(b.shuffles or {})}
-            - differing
-            - (set() if a.shots else {"order"})
-        )
-        is_alike &= all((a.shuffles or {}).get(x) == (b.shuffles or {}).get(x) for x in kept)
+        rules = _rules_of(a), _rules_of(b)
+        kept = {*rules[0], *rules[1]} - differing - (set() if a.shots else {"order"})
+        is_alike &= all(rules[0].get(name) == rules[1].get(name) for name in kept)
         if not differing & _EXAMPLE_FACTORS:
             is_alike &= (a.examples, a.item_examples) == (b.examples, b.item_examples)
         elif a.shots:

@@ -61,7 +61,7 @@ def check_saved_prompts(
                 log.add(
                     location_of(kept.condition, item, name), "the text is not the plan's prompt"
                 )
-            elif name == PROMPTS and is_hosted and [json.dumps(kept.messages)] != kept.contexts:
+            elif name == PROMPTS and is_hosted and kept.messages != _messages_in(kept.contexts[0]):
                 log.add(location_of(kept.condition, item, name), "the messages are not the prompt")
         log.compare(name, "the number of records", len(seen), due)
 
@@ -127,3 +127,8 @@ def _checked_text(private: Path, frozen: GeneratedProbes, log: AuditLog) -> dict
         if question not in kept.samples.get(probe.condition, ""):
             log.add(_location(probe), "the model didn't write this after an order of its set")
     return kept.probes
+
+
+def _messages_in(hosted_prompt: str) -> Any:
+    request = json.loads(hosted_prompt)
+    return request["messages"] if isinstance(request, dict) else request

@@ -134,8 +134,7 @@ class Prompts:
 
     def _interpreter(self, condition: Condition, item: RowId | None = None) -> Interpreter:
         rubric, task = self._data[condition.name].rubric, self.dataset.task
-        orders, shuffles = condition.orders or {}, condition.shuffles or {}
-        return Interpreter(self.layout(condition), orders, shuffles, item, task, rubric)
+        return Interpreter(self.layout(condition), condition, item, task, rubric)
 
     def _asked(self, condition: Condition, item: RowId) -> AskedRow:
         row = self.item(condition, item).row
@@ -149,11 +148,12 @@ class Prompts:
         return self._latest[1]
 
     def _rebuild(self, condition: Condition, item: RowId, asked: AskedRow) -> RebuiltPrompt:
-        interpreter, examples = self._interpreter(condition), self._examples(condition, item)
+        interpreter, examples = self._interpreter(condition, item), self._examples(condition, item)
         is_scored = not self.plan.study.generation
         continuations = interpreter.continuations(asked) if is_scored else None
         if interpreter.layout.messages:
-            return self.tokenizer.for_chat([*interpreter.messages(asked, examples)], continuations)
+            turns = [*interpreter.messages(asked, examples)]
+            return self.tokenizer.for_chat(turns, interpreter.tools(asked), continuations)
         contexts = interpreter.contexts(asked, examples)
         if continuations is None:
             return self.tokenizer.for_reply(contexts[0])

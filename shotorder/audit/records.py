@@ -160,8 +160,9 @@ class RecordChecker:
         """Whether lm-eval has a form for this prompt. If not, it scores the finished one."""
         is_bare = self._study.prompt.bare_question and not record.examples
         is_foreign = condition.levels.get("placement") in ("system-start", "system-end", "user-end")
-        is_own = self._study.prompt.messages or self._study.prompt.reply
+        is_own: object = self._study.prompt.messages or self._study.prompt.reply
         layout = self._prompts.layout(condition)
+        is_own = is_own or layout.tools or any(spec.pattern for spec in layout.lists)
         changes = layout.template, layout.marks, layout.label_words, layout.lists
         is_changed: object = self._study.task and any(changes)
         answers = self._prompts.answers(condition, None if self._name == PROBES else record.item)

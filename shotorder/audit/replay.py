@@ -12,7 +12,6 @@ from typing import Any
 
 from shotorder.audit.draws import DrawnSet, PartDraw
 from shotorder.audit.log import AuditLog
-from shotorder.audit.orders import Design
 from shotorder.audit.prompts import ConditionData, Prompts
 from shotorder.choose.halving import Halving
 from shotorder.choose.space import anchors_of
@@ -20,7 +19,7 @@ from shotorder.data.dataset import Dataset
 from shotorder.data.rows import ExampleRow
 from shotorder.plan.draw import Draw
 from shotorder.plan.experiment import Experiment
-from shotorder.plan.factors import FACTORS, ListFactor
+from shotorder.plan.factors import ListFactor, factors_of
 from shotorder.plan.schedule import Cells
 from shotorder.run.distances import distances_of
 from shotorder.run.opening import PinnedStudy
@@ -30,6 +29,7 @@ from shotorder.store.documents import Distances, SearchLog
 from shotorder.store.folder import DISTANCES, PLAN, SEARCH, RunFolder
 from shotorder.store.formats import Answer, Condition, Plan, Search
 from shotorder.store.results import Results, read_block
+from shotorder.study.designs import Design
 from shotorder.study.values import RowId
 
 # Merits are stored with six decimals, and another machine may round them the other way.
@@ -47,7 +47,7 @@ class Replay:
 
     @classmethod
     def of(cls, plan: Plan, dataset: Dataset) -> "Replay":
-        study = PinnedStudy(dataset, None, plan.confirmation, plan.search)
+        study = PinnedStudy(dataset, None, plan.confirmation, plan.search, retrieved=plan.retrieved)
         return cls(plan, study.derive(is_frozen=True))
 
     def check_plan(self, log: AuditLog) -> None:
@@ -106,9 +106,9 @@ class Replay:
     def designs(self) -> dict[str, Sequence[Design]]:
         study, profile = self.experiment.plan.study, self.experiment.draw.profile
         return {
-            factor.name: factor(study, profile).designs
-            for factor in FACTORS
-            if issubclass(factor, ListFactor)
+            factor.name: factor.designs
+            for factor in factors_of(study, profile)
+            if isinstance(factor, ListFactor)
         }
 
     @property

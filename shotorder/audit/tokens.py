@@ -1,14 +1,17 @@
 """Apply the chat template and tokenise each whole text, with none of the run's code."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from jinja2 import TemplateError
 
 from shotorder import limits
 from shotorder.audit.log import digest
 from shotorder.data.model_files import ModelFiles
+from shotorder.data.tools import Tool
 from shotorder.store.formats import Tokenization
 
 # Each message's role and content.
@@ -87,14 +90,16 @@ class WholeTextTokenizer:
         fronts = [started[context] for context in contexts]
         return RebuiltPrompt(contexts, continuations, fronts, tails, is_clean, is_adapted)
 
-    def for_chat(self, turns: Turns, answers: list[str] | None) -> RebuiltPrompt:
+    def for_chat(self, turns: Turns, tools: list[Tool], answers: list[str] | None) -> RebuiltPrompt:
         """`answers` are None where the model writes."""
         if self._tokenizer is None:
-            return self.for_reply(json.dumps([{"role": x, "content": text} for x, text in turns]))
+            messages = [{"role": role, "content": text} for role, text in turns]
+            request = {"messages": messages, "tools": tools} if tools else messages
+            return self.for_reply(json.dumps(request))
         moves_system = turns[0][0] == "system" and not self._has_system_role
         if moves_system:
             turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]
-        context, continuations = self._templated(turns), answers
+        context, continuations = self._templated(turns, tools=tools), answers
         if answers is None:
             return self.for_reply(context)
         if self._prompt.adapt_to_template is not False:
@@ -108,10 +113,16 @@ class WholeTextTokenizer:
         start = self.tokenization.start_tokens
         return tokens if tokens[: len(start)] == start else start + tokens
 
-    def _templated(self, turns: Turns, asks_for_reply: bool = True) -> str:
+    def _templated(
+        self, turns: Turns, asks_for_reply: bool = True, tools: Sequence[Tool] = ()
+    ) -> str:
         """Empty if the chat template refuses them."""
         messages = [{"role": role, "content": content} for role, content in turns]
-        options = {**(self._prompt.chat_options or {}), "add_generation_prompt": asks_for_reply}
+        options: dict[str, Any] = {
+            **(self._prompt.chat_options or {}),
+            "add_generation_prompt": asks_for_reply,
+        }
+        options |= {"tools": list(tools)} if tools else {}
         try:
             apply = self._tokenizer and self._tokenizer.apply_chat_template
             return str(apply(messages, tokenize=False, **options)) if apply else ""

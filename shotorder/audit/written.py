@@ -117,6 +117,7 @@ class WrittenChecker:
             whole.answer_sha256, whole.correct = read.answer_sha256, bool(read.correct)
             if (right := self._reader.right_answers(condition, item_id)) is None:
                 self._has_unchecked_marks, whole.fields = True, read.fields
+                whole.entries = [n for n in read.entries or () if n < len(item.gains)] or None
                 if self._plan.partial_credit:
                     whole.metric, whole.correct = read.metric or 0.0, read.metric == 1
             else:

@@ -68,8 +68,15 @@ class _ChatRunner(ModelRunner):
         model = sampling.model or self._model
         endpoint = self._endpoints.get(sampling.judge) or self._endpoints[None]
         return [
-            endpoint.reply(model, request.messages or [], self._settings) for request in requests
+            endpoint.reply(model, request.messages or [], self._with_tools(request))
+            for request in requests
         ]
+
+    def _with_tools(self, request: Request) -> Generation:
+        if not request.tools:
+            return self._settings
+        fields = {**(self._settings.request or {}), "tools": request.tools}
+        return self._settings.model_copy(update={"request": fields})
 
     def close(self) -> None:
         for endpoint in self._endpoints.values():

@@ -55,7 +55,6 @@ def without_field(settings: Generation, field: str) -> tuple[Generation | None, 
     if field == "temperature":
         return settings.model_copy(update={"temperature": None}), "set generation.temperature: null"
     request = {key: value for key, value in (settings.request or {}).items() if key != field}
-    key = (
-        "prompt.chat_options" if field == "chat_template_kwargs" else f"generation.request.{field}"
-    )
+    keys = {"chat_template_kwargs": "prompt.chat_options", "tools": "prompt.tools"}
+    key = keys.get(field, f"generation.request.{field}")
     return settings.model_copy(update={"request": request}), f"change or remove {key}"

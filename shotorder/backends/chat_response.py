@@ -4,11 +4,12 @@ import json
 from typing import Any
 
 from shotorder.backends.interface import Reply
+from shotorder.data.tools import written_call
 from shotorder.store.formats import Usage
 
 # By `finish_reason`: the failure, if it is one. Gemini adds a cause after a colon.
 _ENDINGS: dict[str, str | None] = {
-    **dict.fromkeys(["stop", "eos", "eos_token", "end_turn", "stop_sequence"]),
+    **dict.fromkeys(["stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls"]),
     **dict.fromkeys(["length", "max_tokens", "model_length"], "cut-off"),
     **dict.fromkeys(["content_filter", "refusal", "safety", "recitation"], "refused"),
 }
@@ -34,6 +35,11 @@ def read_reply(body: str, max_tokens: int) -> Reply:
         failure = _ENDINGS[ending.lower().partition(":")[0]]
         message = (choice.get("message") or {}) if failure else choice["message"]
         text, refusal = (_text(message.get("content"), kind) for kind in ("text", "refusal"))
+        calls = [call["function"] for call in message.get("tool_calls") or []]
+        if ending == "tool_calls" and not calls:
+            return Reply(body, "malformed", usage=usage)
+        written = [written_call(call["name"], call.get("arguments")) for call in calls]
+        text = "\n".join([text, *written] if text else written)
         if refusal := refusal or _text(message.get("refusal"), "text"):
             text, failure = refusal, "refused"
         model, provider = (_name(document.get(key)) for key in ("model", "provider"))

@@ -86,6 +86,8 @@ class Harness:
             return False
         if style.messages or style.reply or case.request.is_adapted:
             return False
+        if style.tools or style.patterns:
+            return False
         if style.answer_end and one_starts_another(case.item.choices):
             return False
         if style.placement in ("system-start", "system-end", "user-end"):
@@ -96,7 +98,7 @@ class Harness:
             return True
         if self._dataset.task and (style.template or style.changes_rows):
             return False
-        changes_examples = self._study.examples.reason or self._study.examples.per_item
+        changes_examples = self._study.examples.reason or self._study.examples.differ_by_item
         joins_differently = (style.instruction and config.get("description")) or (
             style.chat and config.get("gen_prefix")
         )

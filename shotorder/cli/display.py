@@ -12,6 +12,7 @@ from rich.text import Text
 
 from shotorder.choose.outcome import NOTHING, read_outcome
 from shotorder.cli.common import printable, say, say_findings
+from shotorder.data.tools import names_of
 from shotorder.plan.experiment import Experiment
 from shotorder.report.findings import planned_size
 from shotorder.report.provenance import describe_server
@@ -89,6 +90,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
         for condition in plan.conditions
     ]
     unknown = [] if has_tokens else ["context tokens"]
+    unknown += [] if plan.study.has_examples else ["shots", "examples"]
     table(["condition", "shots", "context tokens", "examples"], rows, PLAN, unknown)
     say(f"\n{cost}")
     if plan.probes or plan.generates_probes:
@@ -107,6 +109,8 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     if not has_tokens:
         for message in case.request.messages or []:
             say(f"{message['role']}: >>>{message['content']}<<<")
+        if case.request.tools:
+            say(f"tools: {', '.join(names_of(case.request.tools))}")
     else:
         say("\n".join(f">>>{context}<<<" for context in dict.fromkeys(case.request.contexts)))
     scored = [candidate for candidate in case.request.candidates if candidate.scored]
@@ -139,7 +143,10 @@ def show_run(folder: RunFolder) -> None:
     predicted_header = f"predicted {names if 0 < len(names) <= 40 else 'per choice'}"
     headers = ["condition", "examples", "correct", "accuracy", predicted_header, "failed"]
     is_unlabelled = all(counts["accuracy"] is None for counts in summary["conditions"].values())
-    table(headers[: len(rows[0])], rows, SUMMARY, ["correct", "accuracy"] if is_unlabelled else [])
+    hidden = ["correct", "accuracy"] if is_unlabelled else []
+    hidden += [] if plan.study.has_examples else ["examples"]
+    hidden += [predicted_header] if plan.study.is_free_text else []
+    table(headers[: len(rows[0])], rows, SUMMARY, hidden)
     if summary["contrasts"] and not plan.criteria:
         keys = ["a", "b", "gains", "losses", "flips"]
         pairs = [

@@ -12,7 +12,7 @@ from shotorder.errors import InputError
 def init(
     data: Annotated[
         Path,
-        typer.Argument(help="A CSV, TSV, JSON, JSON Lines or Parquet file, or a folder of splits."),
+        typer.Argument(help="A CSV, TSV, JSON, JSON Lines, Parquet or .xlsx file, or a folder."),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The study file to write.")] = Path(
         "study.yaml"

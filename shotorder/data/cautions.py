@@ -53,7 +53,16 @@ _SENTENCES = {
     ),
     "unmoved-options": (
         '{count} of {of} items have an option such as "None of the above". Their options keep '
-        "their order, and they are left out of the figures for option order."
+        "their order. They count in each condition's accuracy, but not in the effect of option "
+        "order."
+    ),
+    "short-lists": (
+        "{count} of {of} items have fewer than two entries in {subject!r}. They have no other "
+        "order. They count in each condition's accuracy, but not in the effect of that list."
+    ),
+    "moved-to-end": (
+        "{count} of {of} items have too few entries in {subject!r} for some position of `move`. "
+        "There the moved entry stands last."
     ),
     "listed-label-words": (
         "The prompt's own text lists the words of vary.choices.{subject} at every level, which "

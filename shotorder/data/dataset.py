@@ -10,7 +10,8 @@ from shotorder.data import autorubric
 from shotorder.data.delimited import Dialect
 from shotorder.data.files import Access, Folder, Repository
 from shotorder.data.json_rows import read_document
-from shotorder.data.pins import pin_data
+from shotorder.data.lists import entries_of
+from shotorder.data.pins import pin_data, pin_retriever
 from shotorder.data.tables import DataTable, Row, read_table
 from shotorder.data.task_files import open_task
 from shotorder.data.task_groups import ID, TaskGroup
@@ -25,6 +26,7 @@ from shotorder.data.templates import (
     listed_choices,
     message_fields,
 )
+from shotorder.data.tools import with_tools_file
 from shotorder.errors import InputError
 from shotorder.study.judge import Judge
 from shotorder.study.schema import DEFAULT_TEMPLATE, Message, Model, StudyConfig, Vary
@@ -37,6 +39,7 @@ def pin_study(
     pin_model: Callable[[Model, Path, Access], Model],
 ) -> "Dataset":
     """Fill in every revision and file hash. `pin_model` is the backend's."""
+    study = with_tools_file(study, base)
     task, hashes = Dataset(study, base, access).task, None
     if task:
         study, hashes = with_generation(study, task), task.file.sha256 or None
@@ -45,6 +48,9 @@ def pin_study(
     else:
         data = pin_data(task.data(study) if task else study.data, base, access)
     pins = {"data": data, "model": pin_model(study.model, base, access)}
+    if (retriever := study.examples.retriever) and retriever.is_model:
+        retriever = pin_retriever(retriever, base, access)
+        pins["examples"] = study.examples.model_copy(update={"retriever": retriever})
     return Dataset(study.model_copy(update=pins | {"task_sha256": hashes}), base, access)
 
 
@@ -91,6 +97,9 @@ class Dataset:
     def template(self) -> Template:
         default = autorubric.TEMPLATE if self.study.judge else DEFAULT_TEMPLATE
         default = autorubric.PER_ITEM_TEMPLATE if self.has_per_item_rubrics else default
+        if self.study.prompt.messages and not self.study.shows_item:
+            # The messages show the columns themselves, and those then stand for the item.
+            default = "\n".join(f"{{{{row[{name!r}]}}}}" for name in self.message_fields)
         source, marks = self.study.prompt.template or default, self.study.prompt.marks
         if not marks or self.task:
             return Template(source, "prompt.template")
@@ -171,9 +180,11 @@ class Dataset:
 
     @cached_property
     def message_fields(self) -> list[str]:
-        """The columns of an item that `prompt.messages` shows."""
-        turns = [turn for turn in self.study.prompt.messages or [] if isinstance(turn, Message)]
-        return [name for turn in turns for name in message_fields(turn.content)]
+        """The columns of an item that `prompt.messages` shows, and that of its tools."""
+        prompt = self.study.prompt
+        turns = [turn for turn in prompt.messages or [] if isinstance(turn, Message)]
+        shown = [name for turn in turns for name in message_fields(turn.content)]
+        return [*shown, *filter(None, [prompt.tools_column])]
 
     @cached_property
     def reply_fields(self) -> list[str]:
@@ -206,7 +217,7 @@ class Dataset:
 
     @cached_property
     def pool(self) -> DataTable | None:
-        if self.study.examples.per_item:
+        if not (self.task or self.study.data.pool):
             return None
         # The items come first in every process, since a task's code can keep state between splits.
         items = self.items
@@ -229,7 +240,19 @@ class Dataset:
             if any(name in row for row in table.rows):
                 for row in table.rows:
                     row.setdefault(name, None)
+        self._fill_lists(table, is_items)
         return table
+
+    def _fill_lists(self, table: DataTable, is_items: bool) -> None:
+        """Give each row the study's own lists, and read the cells that spell a list."""
+        constants, columns = self.study.prompt.constant_lists, self.study.list_columns
+        for index, row in enumerate(table.rows if constants or columns else ()):
+            row.update(constants)
+            try:
+                for name in (name for name in columns if is_items or name in row):
+                    row[name] = entries_of({name: row.get(name)}, name)
+            except InputError as error:
+                raise InputError(f"{table.where(index)}: {error}") from None
 
     def _file_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> DataTable:
         study = self.study
@@ -239,6 +262,10 @@ class Dataset:
         shown = [*self.template_fields]
         shown += self.message_fields if is_items else []
         shown += self.reply_fields if is_pool else []
+        if is_items:
+            moves = [Column(source, "move") for source in study.move_columns]
+            shown += [*study.list_columns, *(name for move in moves for name in move.fields)]
+        shown = [name for name in shown if name not in study.prompt.constant_lists]
         # A pool of its own needn't have groups.
         grouping = self.group_column.fields if self.group_column else []
         shown += grouping if is_items else []

@@ -24,10 +24,17 @@ def is_list_of_texts(cell: Any) -> bool:
 
 
 def entries_of(row: Mapping[str, Any], column: str) -> list[Any]:
-    entries = parse_list(row[column])
-    if not isinstance(entries, list):
-        raise InputError(f"the column {brief(column)} holds {brief(entries)}, which is no list")
-    return entries
+    """Return the list in a cell. An empty cell has no entries."""
+    try:
+        entries = parse_list(row[column])
+    except InputError:
+        entries = row[column]
+    if not isinstance(entries, list | None):
+        raise InputError(
+            f"the column {brief(column)} holds {brief(entries)}, which is no list such as "
+            '["a", "b"]'
+        )
+    return entries or []
 
 
 def parse_list(cell: Any) -> Any:

@@ -16,6 +16,8 @@ from shotorder.errors import ChangedFileError, InputError, brief, first_line
 from shotorder.study.schema import StudyConfig
 
 ADAPTER = "adapter_config.json"
+# Where sentence-transformers keeps a model's steps, its pooling and its longest input.
+EMBEDDING_SETTINGS = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
 _CONFIG, _TOKENIZER_CONFIG = "config.json", "tokenizer_config.json"
 _TOKENIZER = (
     *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),

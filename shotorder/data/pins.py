@@ -17,6 +17,7 @@ from shotorder.atomic import write_atomically
 from shotorder.data.files import Access, Folder, Repository, ask_hub, points_outside
 from shotorder.data.model_files import (
     ADAPTER,
+    EMBEDDING_SETTINGS,
     PREFIX,
     AdapterContents,
     ModelContents,
@@ -34,7 +35,7 @@ from shotorder.errors import (
 )
 from shotorder.hashing import sha256_text
 from shotorder.study.load import REFERENCE_PLAN
-from shotorder.study.schema import Data, Model
+from shotorder.study.schema import Data, Model, Retriever
 from shotorder.study.values import as_list
 
 # One entry under `configs` in a data set's card.
@@ -191,6 +192,19 @@ def pin_model(model: Model, base: Path, access: Access) -> Model:
     return model.model_copy(update=pin)
 
 
+def pin_retriever(retriever: Retriever, base: Path, access: Access) -> Retriever:
+    key, name = "examples.retriever", retriever.id
+    pin = _pin_files(key, name, retriever.revision, base, access, _embedding_files)
+    if "config.json" not in pin["sha256"] or not any(map(is_weights, pin["sha256"])):
+        raise InputError(f"{key}: {name!r} is neither bm25 nor a model with Transformers weights")
+    _check_given(retriever.sha256, pin, key)
+    return retriever.model_copy(update=pin)
+
+
+def _embedding_files(_: str, contents: ModelContents) -> list[str]:
+    return [*contents.loaded(), *filter(contents.has, EMBEDDING_SETTINGS)]
+
+
 def _pin_files(
     key: str, name: str, revision: str | None, base: Path, access: Access, listing: Listing
 ) -> Pin:
@@ -198,8 +212,10 @@ def _pin_files(
     folder = base / Path(name).expanduser()
     if folder.is_dir():
         if revision:
-            remove = "model.revision" if key == "model.id" else f"{key}_revision"
-            raise InputError(f"{key} {name!r} is a folder, so remove {remove}")
+            remove = {"model.id": "model.revision", "model.adapter": f"{key}_revision"}
+            raise InputError(
+                f"{key} {name!r} is a folder, so remove {remove.get(key, 'its revision')}"
+            )
         names = listing(name, ModelContents.of_folder(folder))
         return {"sha256": {name: access.sha256(folder / name) for name in names}}
     if name.startswith((".", "/", "~")):

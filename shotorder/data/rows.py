@@ -12,7 +12,7 @@ from shotorder.data.lists import is_list_of_texts, parse_list
 from shotorder.data.tables import DataTable, Row
 from shotorder.data.templates import listed_choices
 from shotorder.errors import InputError, brief
-from shotorder.study.values import RowId, row_id
+from shotorder.study.values import RowId, as_list, row_id
 
 NO_LABEL = "no label"
 SKIP = "set data.skip_unusable: true to leave such rows out"
@@ -34,6 +34,11 @@ class Item:
     meanings: tuple[str, ...] = ()
     # What else a reply may call each answer, and its position.
     spellings: Mapping[str, int] = field(default_factory=dict)
+    # Where answers name a list's entries: each entry's name, and how right it is.
+    entries: tuple[str, ...] = ()
+    gains: tuple[float, ...] = ()
+    # Which of those entries the condition shows at each position.
+    shown: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -128,8 +133,9 @@ class Rows:
             return dataset.task.read(row, as_example=False).choices
         if dataset.study.is_free_text:
             cell = dataset.label.read(row)
-            if isinstance(cell, dict) and dataset.study.reply_settings.match == "json":
-                return (json.dumps(cell, ensure_ascii=False, default=str),)
+            objects = as_list(cell)
+            if objects and all(isinstance(x, dict) for x in objects) and self._takes_objects:
+                return tuple(json.dumps(x, ensure_ascii=False, default=str) for x in objects)
             if isinstance(cell, dict):
                 raise InputError(
                     f"data.label gives {brief(cell)}, not an answer or a list of answers. To "
@@ -144,6 +150,11 @@ class Rows:
         if dataset.choices is None:
             return tuple(dataset.study.prompt.answers or ())
         return listed_choices(self._entries(dataset.choices.read(row), "prompt.choices"))
+
+    @property
+    def _takes_objects(self) -> bool:
+        study = self.dataset.study
+        return study.reply_settings.match == "json" or bool(study.answered_list)
 
     def _entries(self, cell: Any, key: str) -> Any:
         """The list in `cell`, none of whose entries would be shown as Python prints an object."""

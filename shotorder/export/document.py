@@ -57,8 +57,13 @@ class Recipe(Stored):
     study_folder: str | None = None
     # Where each row draws its own order: the column of ids that seeds it, if there is one.
     id_column: str | None = None
-    # With per-item pools: the condition's order, and its shots.
+    # Where each row has its own examples: the condition's order, and its shots.
     order: tuple[str, int] | None = None
+    # Where they are retrieved: the text by which each of `examples` is found.
+    pool_texts: list[str] | None = None
+    # The study's own lists, which every row gets, and the columns that hold a row's lists.
+    constant_lists: dict[str, list[Any]] | None = None
+    list_columns: list[str] | None = None
 
 
 class Exported(Stored):

@@ -1,23 +1,27 @@
-"""An exported prompt in use. Nothing here imports torch or loads a tokenizer."""
+"""An exported prompt in use. Only one that retrieves with an embedding model imports torch."""
 
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shotorder.backends.embedding import embedder
 from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
-from shotorder.data.lists import plain_value
-from shotorder.data.rows import ExampleRow, Rows
+from shotorder.data.lists import entries_of, plain_value
+from shotorder.data.rows import ExampleRow, Rows, normalised
 from shotorder.data.tables import DataTable
 from shotorder.data.task_groups import MEMBER
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column
+from shotorder.data.tools import Tool
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.export.document import PROMPT, Exported
 from shotorder.plan.factors import ItemProfile, OrderFactor
 from shotorder.plan.per_item_examples import PerItemExamples
+from shotorder.plan.retrieval import Index
 from shotorder.prompt.choices import read_choices
 from shotorder.prompt.encoding import with_system_in_user
 from shotorder.prompt.prompt import Messages, Question
@@ -58,6 +62,10 @@ class Prompt:
         if prompt.messages:
             return prompt.messages
         return prompt.contexts[0] if self._recipe.is_scored else prompt.text
+
+    def tools(self, row: Mapping[str, Any]) -> list[Tool] | None:
+        """The tools to send with `render(row)`, in this prompt's order."""
+        return self._asked(row)[1].tools
 
     def continuations(self, row: Mapping[str, Any]) -> list[str]:
         """What the model says for each of the row's answers, in the order that `predict` takes."""
@@ -122,7 +130,9 @@ class Prompt:
     def _asked(self, row: Mapping[str, Any]) -> tuple[Question, Assembled]:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
-        recipe, columns = self._recipe, plain_value(row)
+        recipe, columns = self._recipe, plain_value(row) | (self._recipe.constant_lists or {})
+        for name in columns.keys() & (recipe.list_columns or ()):
+            columns[name] = entries_of(columns, name)
         renderer = Renderer(recipe.style, self._examples(columns), self._task_for(columns))
         bare = None if renderer.examples else recipe.style.bare_question
         try:
@@ -159,16 +169,31 @@ class Prompt:
     def _examples(self, row: dict[str, Any]) -> tuple[ExampleRow, ...]:
         recipe, dataset = self._recipe, self._dataset
         if dataset and recipe.order:
-            return tuple(
-                map(
-                    Renderer(recipe.style).render_example,
-                    _per_item_examples(dataset, row, self._id_of(row), *recipe.order),
-                )
-            )
+            (level, shots), table = recipe.order, DataTable()
+            table.begin("the row")
+            table.add(1, {dataset.id_column or "": "new", **row})
+            rows = Rows(table, dataset)
+            if recipe.pool_texts:
+                examples = self._nearest(rows.question(0), shots)
+            else:
+                examples = list(map(Renderer(recipe.style).render_example, _carried(rows)))
+            order = OrderFactor(dataset.study, ItemProfile()).orders(shots)[level]
+            return tuple(order.arranged(examples, self._id_of(row), row))
         task = str(row.get(MEMBER)) if dataset and dataset.group else ""
         if task not in recipe.examples:
             raise InputError(f"The row needs {MEMBER!r}, one of: {', '.join(recipe.examples)}")
         return tuple(recipe.examples[task])
+
+    def _nearest(self, text: str, shots: int) -> list[ExampleRow]:
+        index, by_text = self._index
+        barred = [by_text[key]] if (key := normalised(text)) in by_text else []
+        return [self._recipe.examples[""][n] for n in index.nearest(text, shots, barred)]
+
+    @cached_property
+    def _index(self) -> tuple[Index, dict[str, int]]:
+        texts = self._recipe.pool_texts or []
+        embed = embedder(self._dataset) if self._dataset else None
+        return Index(texts, embed), {normalised(text): n for n, text in enumerate(texts)}
 
 
 def _in_order(scores: Any, said: list[str]) -> Iterable[Any]:
@@ -184,18 +209,12 @@ def _in_order(scores: Any, said: list[str]) -> Iterable[Any]:
     raise InputError(f"`scores` needs exactly the keys {said}")
 
 
-def _per_item_examples(
-    dataset: Dataset, row: dict[str, Any], item: RowId, order: str, shots: int
-) -> list[ExampleRow]:
-    """The examples that `row` carries, chosen and ordered as the run's items' were."""
-    study, table = dataset.study, DataTable()
-    table.begin("the row")
-    table.add(1, {dataset.id_column or "": "new", **row})
-    settings = study.examples.per_item or PerItem()
-    if settings.source != "global" and settings.column not in row:
+def _carried(rows: Rows) -> list[ExampleRow]:
+    """The examples that the one row carries, chosen as the run's items' were."""
+    settings = rows.dataset.study.examples.per_item or PerItem()
+    if settings.source != "global" and settings.column not in rows.table.rows[0]:
         raise InputError(f"The row needs its examples in {settings.column!r}, or [] if it has none")
-    examples = PerItemExamples(Rows(table, dataset), settings, are_all_items=False).of(0)
-    return OrderFactor(study, ItemProfile()).orders(shots)[order].arranged(examples, item)
+    return PerItemExamples(rows, settings, are_all_items=False).of(0)
 
 
 def load_prompt(path: str | Path, *, allow_task_code: bool = False) -> Prompt:

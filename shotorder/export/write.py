@@ -1,14 +1,14 @@
 """Write an export, once it is seen to give the prompts that were scored."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
+from shotorder.data.rows import ExampleRow
 from shotorder.data.templates import compiled_template
 from shotorder.errors import InputError
 from shotorder.export.choice import Choice, choice_of
@@ -16,8 +16,10 @@ from shotorder.export.document import PROMPT, Exported, Recipe, Source
 from shotorder.export.prompt import Prompt
 from shotorder.export.task import NoTaskError, write_task
 from shotorder.plan.experiment import Case, CaseBuilder, Experiment
-from shotorder.prompt.encoding import with_system_in_user
+from shotorder.plan.retrieval import retrievable
+from shotorder.prompt.encoding import hosted_text, with_system_in_user
 from shotorder.prompt.prompt import Messages
+from shotorder.prompt.render import Renderer
 from shotorder.prompt.rubric import Rubric
 from shotorder.run.attempt import is_run
 from shotorder.run.opening import open_study
@@ -87,6 +89,10 @@ def _warnings(document: dict[str, Any]) -> Iterator[str]:
             "so what the model says is not the data's own answer. Score `continuations(row)` in "
             "that order, and let `predict` turn the scores or the reply into the answer."
         )
+    if style.get("tools"):
+        yield "Send `tools(row)` with the messages of `render(row)`."
+    for column in filter(None, (entry["order"].get("moved") for entry in style["lists"])):
+        yield f"This prompt moves one entry, so each row needs its index in {column!r}."
     if (document["generation"] or {}).get("request_sha256"):
         yield (
             "Some fields of generation.request could be secret, so the export has only their "
@@ -133,7 +139,10 @@ def _checked(
         row = _row(experiment, case)
         rendered.append(ours := prompt.render(row))
         if not isinstance(ours, str):
-            ours = tokenizer.apply_chat(ours) if tokenizer else json.dumps(ours)
+            tools = prompt.tools(row)
+            ours = (
+                tokenizer.apply_chat(ours, tools=tools) if tokenizer else hosted_text(ours, tools)
+            )
         # A chat template's closing space is scored with the answer.
         is_same = case.request.contexts[0] in (ours, ours.rstrip(" "))
         if exported.recipe.is_scored:
@@ -212,18 +221,29 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
             opening = tokenizer.apply_chat([{"role": "user", "content": "?"}])
             recipe.answer_lead = form.split(opening)[1] + form.lead
             recipe.trims_answers = form.trims_answers
-    if study.task or study.examples.per_item:
+    recipe.constant_lists = study.prompt.constant_lists or None
+    recipe.list_columns = study.list_columns or None
+    if study.task or study.examples.differ_by_item:
         recipe.study, recipe.study_folder = published(study), RunFolder(folder).way_to(dataset.base)
-    if study.examples.per_item and condition.shots:
-        recipe.order = str(condition.levels["order"]), condition.shots
-        return recipe
-    for item in experiment.plan.items if group else experiment.plan.items[:1]:
-        task = group.member(builder.draw.items[item].row).name if group else ""
-        # Of an example's row, only what `prompt.reply` shows is needed.
-        recipe.examples[task] = [
-            replace(example, row={name: example.row.get(name) for name in dataset.reply_fields})
-            for example in builder.renderer(item).examples
+
+    def kept(examples: Iterable[ExampleRow]) -> list[ExampleRow]:
+        """Of an example's row, only what `prompt.reply` shows is needed."""
+        return [
+            replace(x, row={name: x.row.get(name) for name in dataset.reply_fields})
+            for x in examples
         ]
+
+    if not (study.examples.differ_by_item and condition.shots):
+        for item in experiment.plan.items if group else experiment.plan.items[:1]:
+            task = group.member(builder.draw.items[item].row).name if group else ""
+            recipe.examples[task] = kept(builder.renderer(item).examples)
+        return recipe
+    recipe.order = str(condition.levels["order"]), condition.shots
+    if study.examples.are_retrieved:
+        part, renderer = builder.draw.labelling, Renderer(builder.style, task=builder.task)
+        usable = retrievable(part, study.examples)
+        recipe.pool_texts = [part.pool.question(index) for index in usable]
+        recipe.examples[""] = kept(renderer.render_example(part.example(n)) for n in usable)
     return recipe
 
 

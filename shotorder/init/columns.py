@@ -1,5 +1,6 @@
 """Guess which columns are the label and the id, and which ones the model should see."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from shotorder.init.answers import LABEL_NAMES, AnswerGuess, Columns
 from shotorder.study.values import row_id
 
 SAMPLE = 2_000
+_SPEAKERS = {"role", "speaker", "from"}
 _CODE = re.compile(r"(?P<prefix>[A-Za-z]{0,5})[-_]?[0-9]{1,20}")
 # A longer prefix could be a person's name, unless all rows of the file have the same one.
 _LONGEST_VARYING_PREFIX = 2
@@ -30,10 +32,15 @@ _TREE = re.compile(r"\([\w$ ]*\(.*\)\s*\)|\( .+ \)", re.DOTALL)
 _TELLING = 1 / 3
 
 
-def columns_of(rows: list[Row]) -> Columns:
-    flat = [dict(_leaves(row)) for row in rows]
-    names = dict.fromkeys(name for row in flat for name in row)
-    return {name: [row.get(name) for row in flat] for name in names}
+def columns_of(rows: list[Row], whole: str | None = None) -> Columns:
+    """Each nested field is a column, but an object in the column `whole` is one text of JSON."""
+
+    def kept(name: str, cell: Any) -> Any:
+        return json.dumps(cell, default=str) if isinstance(cell, dict) and name == whole else cell
+
+    flat = [dict(_leaves({name: kept(name, cell) for name, cell in row.items()})) for row in rows]
+    columns = dict.fromkeys(name for row in flat for name in row)
+    return {name: [row.get(name) for row in flat] for name in columns}
 
 
 def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -65,6 +72,16 @@ def shown_as(column: str, cell: Any) -> str:
     return f"{{% for entry in {name} or [] %}}\n{entry}{{% endfor %}}"
 
 
+def is_unordered(cells: list[Any]) -> bool:
+    """Whether a column holds lists that could stand in another order, unlike a conversation."""
+    lists = [parse_list(cell) if is_list_of_texts(cell) else cell for cell in cells[:SAMPLE]]
+    if not all(isinstance(cell, list) or cell in (None, "") for cell in lists):
+        return False
+    entries = [entry for cell in lists for entry in cell or ()]
+    are_turns = any(isinstance(x, dict) and _SPEAKERS & x.keys() for x in entries)
+    return not are_turns and any(len(cell or ()) > 1 for cell in lists)
+
+
 def _text_keys(entry: dict[str, Any]) -> list[str]:
     """A message has a role and content, and a passage a title and text. Others may be labels."""
     keys = [key for key in ("role", "title", "content", "text") if isinstance(entry.get(key), str)]
@@ -83,6 +100,13 @@ def distinct(cells: list[Any]) -> int:
 
 def guess_label(columns: Columns) -> str:
     matches = [name for usual in LABEL_NAMES for name in columns if fold_name(name) == usual]
+    nested = [name for name in columns if fold_name(name.partition(".")[0]) in LABEL_NAMES]
+    if nested and not matches:
+        whole = nested[0].partition(".")[0]
+        raise InputError(
+            f"{whole!r} has fields. Name one with --label, such as {nested[0]!r}, or compare the "
+            f"whole object with --label {whole}"
+        )
     few = [
         name for name, cells in columns.items() if 2 <= distinct(cells) <= min(20, len(cells) // 2)
     ]

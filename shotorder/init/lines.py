@@ -28,12 +28,18 @@ def names(data: Path, model: str, out: Path) -> dict[str, str]:
 
 
 def data_lines(
-    splits: Splits, out: Path, label: Iterable[str], id_column: str | None, skips: bool
+    splits: Splits,
+    out: Path,
+    label: Iterable[str],
+    id_column: str | None,
+    skips: bool,
+    has_pool: bool = True,
 ) -> Iterator[str]:
     """`label` has the lines that name the label, if any."""
-    if splits.pool == splits.items:
+    if has_pool and splits.pool == splits.items:
         yield "# One file is split in two, stratified by label. You can also name two files."
-    yield f"pool: {quoted(_seen_from(out, splits.pool))}  # where examples come from"
+    if has_pool:
+        yield f"pool: {quoted(_seen_from(out, splits.pool))}  # where examples come from"
     yield f"items: {quoted(_seen_from(out, splits.items))}  # what is scored"
     yield from label
     if id_column:

@@ -10,13 +10,20 @@ from typing import Any
 
 from shotorder.data.delimited import fold_name
 from shotorder.errors import InputError, brief, suggest
-from shotorder.init.answers import AnswerGuess, Columns, guess_answers, unlabelled, unlisted_options
+from shotorder.init.answers import (
+    AnswerGuess,
+    Columns,
+    guess_answers,
+    unlabelled,
+    unlisted_options,
+)
 from shotorder.init.columns import (
     choose_shown,
     columns_of,
     guess_id,
     guess_label,
     id_notes,
+    is_unordered,
     shown_as,
 )
 from shotorder.init.files import Splits, read_splits
@@ -40,13 +47,20 @@ prompt:
 items:
   count: {count}  # remove this line to score every item
   reserve: {reserve}  # held back, and never scored by `run`{stratify}
+{design}
+"""
+_EXAMPLES = """\
 examples:
   sets: {sets}
   shots: {shots}  # or several: [2, 4, 8]
-  select: {select}  # balanced, random or coverage
+  select: {select}  # balanced, random, coverage or nearest
 orders: [forward, reverse]  # or all, latin, swap-middle, move-last, or a number
-zero_shot: true
-"""
+zero_shot: true"""
+_LISTS = """\
+vary:
+  cross: one-at-a-time
+  order:  # or cyclic, latin, all, or {{move: INDEX_COLUMN, to: [1, 5, 10]}}
+{lists}"""
 _OPTIONS = """\
   options:  # listed by {{{{options}}}}; the model answers with a mark
     from: {source}
@@ -56,7 +70,7 @@ _WRITTEN = """\
 generation:  # with no choices, the model writes its answer
   max_tokens: 64
   extract: first-line
-  match: {match}  # text, number, math, set, contains or f1"""
+  match: {match}  # text, number, math, set, contains, f1 or json"""
 _OBJECTS = """\
 generation:  # with no choices, the model writes its answer
   max_tokens: 512
@@ -107,11 +121,10 @@ class _Starter:
 
     def __init__(self, splits: Splits, label: str | None, shown: list[str]) -> None:
         self._splits = splits
-        columns = columns_of(splits.rows)
+        columns = columns_of(splits.rows, whole=label)
         self._label = label or guess_label(columns)
         if self._label not in columns:
-            inside = [name for name in columns if name.startswith(f"{self._label}.")]
-            raise InputError(f"{self._label!r} has fields; name one. {suggest('', inside)}")
+            raise InputError(f"there is no column {self._label!r}. {suggest(self._label, columns)}")
         names = self._class_names()
         missing, self._label_notes = unlabelled(columns[self._label], bool(names))
         self._has_label = [not is_missing for is_missing in missing]
@@ -146,6 +159,10 @@ class _Starter:
                 f"name the column to show the model with --text. {suggest('', columns)}"
             )
         self._first_cells = {name: next(filter(None, x), None) for name, x in columns.items()}
+        self._lists = [name for name in self._shown if is_unordered(columns.get(name, []))]
+        if self._lists and self.answers.match == "text":
+            # With no example to copy, a model answers in a sentence.
+            self.answers.match = "contains"
         self._refuse_other_spelling(columns[self._label])
         self._id = guess_id(list(splits.tables.values()))
         used = {fold_name(name) for name in (*taken, *self._shown, self._id or "")}
@@ -210,14 +227,21 @@ class _Starter:
             template=quoted(self.template()),
             answers=self.answer_lines(),
             stratify="\n  stratify: true  # keep each class's share" * bool(self.answers.classes),
+            design=self.design_lines(),
             **sizes,
         )
+
+    def design_lines(self) -> str:
+        if not self._lists:
+            return _EXAMPLES.format(**self.sizes())
+        lines = [f"    {quoted(name)}: [forward, reverse, {{shuffle: 2}}]" for name in self._lists]
+        return _LISTS.format(lists="\n".join(lines))
 
     def sizes(self) -> dict[str, int | str]:
         """Choose as many items and examples as the data has room for."""
         splits, strata, labelled = self._splits, self.answers.strata, self._labelled()
         pool, scored = Counter(strata[: labelled[splits.pool]]), labelled[splits.items]
-        if splits.pool == splits.items:
+        if splits.pool == splits.items and not self._lists:
             pool = Counter({key: count // 2 for key, count in pool.items()})
             scored -= pool.total()
         if not pool.total():
@@ -241,15 +265,19 @@ class _Starter:
             label = f"label: {quoted(worked.label(_cell(self._label)))}  # the final answer"
         elif self._lettered and self._lettered.layout.label:
             label = f"label: {quoted(self._lettered.layout.label)}  # the right option's letter"
-        return data_lines(self._splits, out, [label], self._id, not all(self._has_label))
+        skips = not all(self._has_label)
+        return data_lines(self._splits, out, [label], self._id, skips, has_pool=not self._lists)
 
     def instruction_line(self) -> str:
         if worked := self.answers.worked:
             return f"instruction: {quoted(worked.instruction)}"
         classes, sizes = list(dict.fromkeys(self.answers.classes.values())), self.sizes()
         # A model that writes its answer can give only a class that it has been told of.
-        if classes and (sizes["select"] != "balanced" or len(classes) > int(sizes["shots"])):
+        are_shown = sizes["select"] == "balanced" and len(classes) <= int(sizes["shots"])
+        if classes and (self._lists or not are_shown):
             return f"instruction: {quoted('Answer with one of these: ' + ', '.join(classes))}"
+        if self._lists and self.answers.match == "contains":
+            return 'instruction: "Answer in a few words, on one line."'
         return '# instruction: "Say what the task is."'
 
     def answer_lines(self) -> str:
@@ -287,6 +315,11 @@ class _Starter:
         yield f"Label: {self._label!r}{kind}. Shown to the model: {self._shown}."
         if self._unused:
             yield f"Not shown: {brief(self._unused, 200)}. To choose, repeat --text."
+        if self._lists:
+            yield (
+                f"The study varies the order of {self._lists}, and shows no examples. To add "
+                "some, name their file as data.pool."
+            )
         yield from self._shown_notes
         yield from self._label_notes
         yield from answers.notes

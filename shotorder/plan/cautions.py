@@ -53,9 +53,20 @@ def _of_items(plan: Plan, drawn: Draw) -> Iterator[Caution]:
         yield from counted("repeated-choice", twice)
     yield from counted("repeated-example", [x for x in plan.items if x in drawn.with_repeats])
     yield from counted("unmoved-options", plan.unmoved or [])
+    yield from _of_lists(plan)
     if study.reply_settings.match == "number":
         wordy = [item.id for item in items if not any(map(as_number, item.accepted))]
         yield from counted("label-no-number", wordy)
+
+
+def _of_lists(plan: Plan) -> Iterator[Caution]:
+    for factor, lists in (plan.lists or {}).items():
+        name, total = plan.study.varied_lists.get(factor, "options"), len(plan.items)
+        moves = [(condition.moves or {}).get(factor) for condition in plan.conditions]
+        furthest = max((move.position for move in moves if move), default=0)
+        for kind, lengths in (("short-lists", range(2)), ("moved-to-end", range(2, furthest))):
+            if count := sum(length in lengths for length in lists.lengths):
+                yield Caution(kind=kind, count=count, of=total, subject=name)
 
 
 def _group_average(group: TaskGroup) -> Iterator[Caution]:
@@ -124,7 +135,7 @@ def _written_labels(dataset: Dataset, splits: list[Rows]) -> Iterator[Caution]:
         is_text = isinstance(cell, str) and not is_list_of_texts(cell)
         return is_text and bool(_LIST.fullmatch(cell))
 
-    if dataset.study.reply_settings.match not in ("set", "math"):
+    if dataset.study.reply_settings.match not in ("set", "math", "ranking", "tool-call"):
         yield from _cells("label-as-list", splits, column, is_read_as_list)
         yield from _cells("label-kept-whole", splits, column, is_kept_whole)
 
@@ -147,7 +158,7 @@ def unreadable_examples(
     dataset: Dataset, reader: ReplyReader, builders: Sequence[CaseBuilder], is_new: bool
 ) -> Iterator[Caution]:
     """Read each example's reply as the model's would be. One that is read as wrong is refused."""
-    if not dataset.study.has_custom_reply_form:
+    if not dataset.study.has_custom_reply_form or dataset.study.answered_list:
         return
     by_criterion = {builder.condition.criterion: builder for builder in reversed(builders)}
     for builder in by_criterion.values():

@@ -9,7 +9,15 @@ from typing import Any
 
 from shotorder import limits
 from shotorder.errors import InputError
-from shotorder.plan.factors import FACTORS, ExampleSet, Factor, ItemProfile, Variant
+from shotorder.plan.factors import (
+    FACTORS,
+    ExampleSet,
+    Factor,
+    ItemProfile,
+    Variant,
+    factors_of,
+    kind_of,
+)
 from shotorder.prompt.style import PromptStyle
 from shotorder.store.formats import Condition
 from shotorder.study.schema import StudyConfig
@@ -27,6 +35,8 @@ def refuse_oversize(
     by_shots = _count(study, profile, Counter(filter(None, shot_counts)))
     conditions = sum(by_shots.values())
     ids = sum(shots * count for shots, count in by_shots.items()) * (items if by_item else 1)
+    # A condition stores a list's order once for each length that the list has.
+    ids += conditions * sum(sum(set(lengths.values())) for lengths in profile.lengths.values())
     parts = len(study.judge.panel) * max(1, len(study.judge.criteria)) if study.judge else 1
     cells = ("cells to search", limits.SEARCHED_CELLS) if is_search else ("records", limits.RECORDS)
     for size, what, limit in (
@@ -41,6 +51,8 @@ def refuse_oversize(
             )
             if study.vary and study.vary.option_order == "all":
                 advice += " Try vary.option_order: cyclic."
+            if study.varied_lists:
+                advice += " Under vary.order, try {shuffle: 5}."
             if not _is_one_at_a_time(study):
                 advice += " With vary.cross: one-at-a-time, levels add up and don't multiply."
             raise InputError(
@@ -54,7 +66,7 @@ def _is_one_at_a_time(study: StudyConfig) -> bool:
 
 def _count(study: StudyConfig, profile: ItemProfile, sets: Counter[int]) -> dict[int, int]:
     """How many conditions have each number of shots. `sets` counts the sets of each."""
-    factors = [kind(study, profile) for kind in FACTORS]
+    factors = factors_of(study, profile)
     levels = {shots: [factor.count(shots) for factor in factors] for shots in sets}
     if study.zero_shot:
         levels[0] = [factor.count(0) for factor in factors if not factor.arranges_examples]
@@ -70,11 +82,12 @@ def cross(
 ) -> list[tuple[Condition, PromptStyle]]:
     """Each condition and its style: zero-shot first, and then each group's orders together."""
     filled = [example_set for example_set in sets if example_set.shots]
-    factors = [kind(study, profile, filled) for kind in FACTORS]
+    factors = factors_of(study, profile, filled)
     vary = _one_at_a_time if _is_one_at_a_time(study) else _crossed
     variants = []
     if study.zero_shot:
-        zero = Variant(style, departs=bool(filled)).at("shots", 0, "zero")
+        tag = "zero" if study.has_examples else None
+        zero = Variant(style, departs=bool(filled)).at("shots", 0, tag)
         variants += vary(zero, [factor for factor in factors if not factor.arranges_examples])
     if filled:
         variants += vary(Variant(style), factors)
@@ -118,13 +131,14 @@ def _condition(variant: Variant) -> Condition:
     group = "_".join(tag for factor, tag in variant.tags.items() if factor != "order")
     levels: dict[str, Any] = variant.levels
     return Condition(
-        name="_".join(variant.tags.values()),
+        name="_".join(variant.tags.values()) or "zero",
         group=group if examples.shots else None,
         permutation=[position + 1 for position in variant.permutation],
         examples=list(examples.members),
         item_examples={str(item): list(ids) for item, ids in examples.by_item.items()} or None,
         orders=variant.orders or None,
         shuffles=variant.shuffles or None,
+        moves=variant.moves or None,
         places=variant.places,
         **levels,
     )
@@ -133,7 +147,9 @@ def _condition(variant: Variant) -> Condition:
 def contrasts(conditions: Sequence[Condition]) -> list[tuple[str, str]]:
     """Zero-shot against the rest, then pairs that differ in one factor, against its baseline."""
     few_shot = [condition for condition in conditions if condition.shots]
-    shared = [factor.name for factor in FACTORS if not factor.arranges_examples]
+    names = [*(kind.name for kind in FACTORS), *conditions[0].levels]
+    kinds = {name: kind_of(name) for name in names}
+    shared = [name for name, kind in kinds.items() if not kind.arranges_examples]
     zero_shot = {
         _levels(condition, shared): condition for condition in conditions if not condition.shots
     }
@@ -141,15 +157,13 @@ def contrasts(conditions: Sequence[Condition]) -> list[tuple[str, str]]:
     pairs = [
         (zero.name, condition.name) for key, zero in zero_shot.items() for condition in alike[key]
     ]
-    for factor in sorted(FACTORS, key=lambda kind: kind.contrast_rank):
-        others = [other.name for other in FACTORS if other is not factor]
+    for name, factor in sorted(kinds.items(), key=lambda pair: pair[1].contrast_rank):
+        others = [other for other in kinds if other != name]
         varied = few_shot if factor.arranges_examples else conditions
         comparable = [condition for condition in varied if factor.can_contrast(condition.levels)]
         for group in _grouped(comparable, others).values():
             baselines = (
-                condition
-                for condition in group
-                if condition.levels.get(factor.name) == factor.baseline
+                condition for condition in group if condition.levels.get(name) == factor.baseline
             )
             first = next(baselines, group[0])
             pairs += [(first.name, condition.name) for condition in group if condition is not first]

@@ -9,11 +9,11 @@ from shotorder.data.dataset import Dataset
 from shotorder.data.rows import ExampleRow, Item, Rows
 from shotorder.errors import InputError, brief, registered
 from shotorder.plan import probes, selection
-from shotorder.plan.conditions import refuse_oversize
 from shotorder.plan.factors import ExampleSet, ItemProfile
 from shotorder.plan.items import Sides
 from shotorder.plan.labelling import Labelling, fixed_answers
 from shotorder.plan.per_item_examples import PerItemExamples
+from shotorder.plan.retrieval import Retrieval
 from shotorder.prompt.render import Renderer
 from shotorder.prompt.rubric import PartKey
 from shotorder.study.schema import Examples, Items, StudyConfig
@@ -110,13 +110,13 @@ def with_defaults(dataset: Dataset) -> StudyConfig:
     """The study with the defaults that depend on other keys written out."""
     study = dataset.study
     examples = study.examples
-    if examples.per_item or isinstance(examples.sets, dict):
+    if examples.per_item or isinstance(examples.sets, dict) or not study.has_examples:
         return study
     select = "balanced" if fixed_answers(dataset) else "random"
     if study.judge:
         select = "coverage" if study.judge.calls == "all-in-one" else "balanced"
     filled = {
-        "sets": examples.sets or DEFAULT_SETS,
+        "sets": examples.sets or (1 if examples.are_retrieved else DEFAULT_SETS),
         "shots": examples.shots or [DEFAULT_SHOTS],
         "select": examples.select or select,
     }
@@ -124,7 +124,11 @@ def with_defaults(dataset: Dataset) -> StudyConfig:
 
 
 def draw(
-    study: StudyConfig, parts: Sequence[Labelling], block_tokens: BlockTokens, is_search: bool
+    study: StudyConfig,
+    parts: Sequence[Labelling],
+    block_tokens: BlockTokens,
+    is_search: bool,
+    retrieval: Retrieval,
 ) -> dict[PartKey, Draw]:
     """`study` has its defaults. All parts get the same items, and each draws its own examples."""
     sides = parts[0].sides
@@ -135,20 +139,19 @@ def draw(
         raise InputError("probes need the same choices for every item; remove probes")
     draws = {}
     for part in parts:
+        sets: list[ExampleSet] = []
+        examples: ExampleRows = {}
+        fitted, with_repeats = None, set()
         if study.examples.per_item:
             own = PerItemExamples(rows, study.examples.per_item)
             sets, examples = _own_examples(own, rows, scored + reserved)
-            fitted, with_repeats = None, own.with_repeats
-        else:
+            with_repeats = own.with_repeats
+        elif study.examples.are_retrieved:
+            sets, examples = _retrieved(retrieval, part, study.examples, scored + reserved)
+        elif study.has_examples:
             sets, examples, fitted = _examples(study, part, scored + reserved, block_tokens)
-            with_repeats = set()
         unlabelled = _probes(study, part, sets, scored[0])
-        profile, shots = (
-            part.profile(scored + reserved),
-            [example_set.shots for example_set in sets],
-        )
-        are_own = any(example_set.by_item for example_set in sets)
-        refuse_oversize(study, profile, shots, len(scored) + len(unlabelled), are_own, is_search)
+        profile = part.profile(scored + reserved)
         items, held_back = (
             {rows.ids[n]: part.item(n) for n in indices} for indices in (scored, reserved)
         )
@@ -178,6 +181,19 @@ def _own_examples(
     return [ExampleSet("A", by_item=by_item)], examples
 
 
+def _retrieved(
+    retrieval: Retrieval, part: Labelling, wanted: Examples, items: list[int]
+) -> tuple[list[ExampleSet], ExampleRows]:
+    pool, counts = part.pool, sorted(filter(None, wanted.shots or []))
+    if pool.dataset.group:
+        raise InputError("examples.select: nearest needs one pool; name a single task of the group")
+    by_item = retrieval.examples(part, wanted, items) if counts else {}
+    ids = {item: [pool.ids[index] for index in rows] for item, rows in by_item.items()}
+    sets = [ExampleSet("A", by_item={item: x[:k] for item, x in ids.items()}) for k in counts]
+    used = {index for rows in by_item.values() for index in rows}
+    return sets, {(None, pool.ids[index]): part.example(index) for index in sorted(used)}
+
+
 def _examples(
     study: StudyConfig, part: Labelling, items: list[int], block_tokens: BlockTokens
 ) -> tuple[list[ExampleSet], ExampleRows, Fitted | None]:
@@ -200,7 +216,7 @@ def _examples(
 
 def _probes(study: StudyConfig, part: Labelling, sets: list[ExampleSet], like: int) -> list[Item]:
     pool, sides = part.pool, part.sides
-    if sides.pool is None or pool.dataset.group:
+    if study.examples.per_item or pool.dataset.group:
         return []
     unlabelled = []
     if "content-free" in study.probes:
@@ -218,7 +234,7 @@ def planned_shots(study: StudyConfig) -> list[int]:
     examples = study.examples
     if isinstance(examples.sets, dict):
         return [k for rows in examples.sets.values() for k in examples.shots or [len(rows)]]
-    if examples.per_item:
+    if examples.differ_by_item or not study.has_examples:
         return []
     return (examples.shots or [DEFAULT_SHOTS]) * (examples.sets or DEFAULT_SETS)
 

@@ -14,6 +14,7 @@ from shotorder.errors import CheckError, InputError, brief
 from shotorder.plan.draw import Draw
 from shotorder.plan.schedule import Cells
 from shotorder.prompt.encoding import Encoder
+from shotorder.prompt.orders import Order, Permutation
 from shotorder.prompt.prompt import Question, Request
 from shotorder.prompt.render import Renderer
 from shotorder.prompt.style import PromptStyle
@@ -88,6 +89,8 @@ class CaseBuilder:
     def _as_asked(self, item: Item, question: Question) -> Item:
         if not self.style.bare_question and question.text != item.question:
             item = replace(item, question=question.text)
+        if item.gains:
+            item = replace(item, shown=self._shown(item))
         if not self.style.changes_rows:
             return item
         # Free text has no choices to move, and its accepted answers stay as they are.
@@ -98,6 +101,12 @@ class CaseBuilder:
             meanings=item.choices,
             spellings=question.spellings or _by_option(question),
         )
+
+    def _shown(self, item: Item) -> Permutation:
+        """Return the order of the list whose entries the answers name."""
+        name = self.draw.labelling.rows.dataset.study.answered_list
+        order = self.style.orders.get(f"{name}_order", Order("forward", 0, 0))
+        return order.permutation(len(item.gains), item.id, item.row)
 
     def fits(self, item: Item) -> bool:
         return self.encoder.fits(self.case(item).request)
@@ -149,7 +158,8 @@ class Experiment:
 
     def in_prefix_order(self, cells: Cells) -> Iterator[tuple[str, RowId]]:
         """An order that keeps cases with a common prefix close together."""
-        if self.plan.study.examples.per_item:
+        study = self.plan.study
+        if study.examples.differ_by_item or (study.varied_lists and not study.has_examples):
             lists = {id(items): items for items in cells.values()}
             sets = {key: set(items) for key, items in lists.items()}
             wanted = {name: sets[id(items)] for name, items in cells.items()}

@@ -8,19 +8,21 @@ from functools import cached_property
 from math import factorial
 from typing import Any, ClassVar
 
+from shotorder import limits
 from shotorder.data import labels
 from shotorder.data.lists import entries_of
 from shotorder.data.tables import Row
 from shotorder.errors import InputError, brief, suggest
-from shotorder.prompt.orders import Design, Order, Permutation, distinct_orders, size
+from shotorder.prompt.orders import Order, Permutation, distinct_orders, size
 from shotorder.prompt.style import MovedList, PromptStyle
-from shotorder.store.formats import Level
+from shotorder.store.formats import Level, MovedEntry
 from shotorder.store.layout import OPTION_ORDER, ListSpec
 from shotorder.study import wording
+from shotorder.study.designs import Design, Move
 from shotorder.study.schema import Placement, StudyConfig, Swap, Vary
-from shotorder.study.values import RowId
+from shotorder.study.values import RowId, as_list
 
-_BOTH_WAYS = ["forward", "reverse"]
+_BOTH_WAYS: list[Design] = ["forward", "reverse"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,11 @@ class ItemProfile:
     abstentions: tuple[int, ...] = ()
     is_scale: bool = False
     # The scored items' rows and the reserved ones'.
-    rows: Sequence[Row] = ()
+    rows: Mapping[RowId, Row] = field(default_factory=dict)
+    # By its factor, each list of `vary.order`: how many entries each of those items has.
+    lengths: Mapping[str, Mapping[RowId, int]] = field(default_factory=dict)
+    # The factors of those lists that are the same in every item.
+    shared_lists: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -61,9 +67,10 @@ class Variant:
     levels: dict[str, Level] = field(default_factory=dict)
     # Each factor's part of the condition's name.
     tags: dict[str, str] = field(default_factory=dict)
-    # As `Condition.orders`, `Condition.shuffles` and `Condition.places`.
+    # As the fields of `Condition`.
     orders: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     shuffles: dict[str, str] = field(default_factory=dict)
+    moves: dict[str, MovedEntry] = field(default_factory=dict)
     places: dict[str, list[int]] | None = None
     # Whether a factor has left its usual level, after which `one-at-a-time` varies no other.
     departs: bool = False
@@ -75,7 +82,7 @@ class Variant:
 
 
 class Factor(ABC):
-    name: ClassVar[str]
+    name: str
     # Zero-shot has no examples, so it isn't crossed with a factor that arranges them.
     arranges_examples: ClassVar[bool] = False
     # Where its contrasts stand in the plan's list, lowest first.
@@ -130,37 +137,64 @@ class ListFactor(Factor):
     @abstractmethod
     def arrange(self, variant: Variant, order: Order) -> Variant: ...
 
-    def level(self, order: Order, length: int) -> str:
-        forward = tuple(range(length))
-        plain = {forward[::-1]: "reverse", forward: "forward"}
-        if not order.is_per_item and (name := plain.get(order.permutation(length))):
-            return name
-        if isinstance(order.design, int) and {"shuffle": order.design - 1} in self.designs:
-            return f"shuffle-{order.number}"
+    def level(self, order: Order, lengths: Collection[int]) -> str:
+        if order.moved:
+            return f"at-{order.number + 1}"
+        for name, step in () if order.is_per_item else (("forward", 1), ("reverse", -1)):
+            if all(order.permutation(n) == tuple(range(n))[::step] for n in lengths):
+                return name
         if isinstance(order.design, tuple):
             return f"list-{list(self.designs).index(list(order.design)) + 1}"
         if order.design == "swap-middle":
             return "swap-middle"
-        return f"{'random' if isinstance(order.design, int) else order.design}-{order.number + 1}"
+        if not isinstance(order.design, int):
+            return f"{order.design}-{order.number + 1}"
+        if self.arranges_examples and {"shuffle": order.design - 1} not in self.designs:
+            return f"random-{order.number + 1}"
+        return f"shuffle-{order.number}"
+
+    def tag(self, level: str) -> str:
+        """Return the level's part of a condition's name."""
+        return level
 
     def count(self, shots: int) -> int:
-        return sum(size(design, self._longest(shots)) for design in self.designs) or 1
+        return sum(size(design, max(self.lengths(shots))) for design in self.designs) or 1
 
     def orders(self, shots: int) -> dict[str, Order]:
         """Return the distinct orders by their levels' names."""
-        length = self._longest(shots)
-        distinct = distinct_orders(self.designs, length, self.seed, self.is_per_item)
-        return {self.level(order, length): order for order in distinct}
+        lengths = self.lengths(shots) if self.designs else [1]
+        distinct = distinct_orders(self.designs, lengths, self.seed, self.is_per_item)
+        return {self.level(order, lengths): order for order in distinct}
 
     def vary(self, variant: Variant) -> Iterator[Variant]:
         if not self.designs:
             yield variant
         for level, order in self.orders(variant.examples.shots).items():
-            shuffles = variant.shuffles | ({self.name: order.shuffle} if order.shuffle else {})
-            yield self.arrange(variant.at(self.name, level, level, shuffles=shuffles), order)
+            shuffles, moves = dict(variant.shuffles), dict(variant.moves)
+            if order.shuffle:
+                shuffles[self.name] = order.shuffle
+            if order.moved:
+                moves[self.name] = MovedEntry(column=order.moved, position=order.number + 1)
+            varied = variant.at(self.name, level, self.tag(level), shuffles=shuffles, moves=moves)
+            yield self.arrange(varied, order)
 
-    def _longest(self, shots: int) -> int:
-        return max(self.lengths(shots), default=1)
+    def refuse_unfit(self, key: str, longest: int) -> None:
+        """Designs must fit the longest list. Shorter ones take what exists of them."""
+        for design in self.designs:
+            needed = {"swap-middle": 4}.get(str(design), 0)
+            needed = max(design.to) if isinstance(design, Move) else needed
+            if (isinstance(design, list) and len(design) != longest) or needed > longest:
+                shown = f"to: {needed}" if isinstance(design, Move) else design
+                raise InputError(
+                    f"{key}: {shown} needs {needed or len(as_list(design))} entries, but the "
+                    f"longest list has {longest}"
+                )
+
+
+def _with_forward(designs: list[Design]) -> list[Design]:
+    """A single order is compared with the forward one."""
+    is_single = len(designs) == 1 and size(designs[0], limits.LIST_ENTRIES) == 1
+    return ["forward", *designs] if is_single else designs
 
 
 class ItemListFactor(ListFactor):
@@ -182,17 +216,50 @@ class ItemListFactor(ListFactor):
     @cached_property
     def _lengths(self) -> list[int]:
         if len(self.columns) == 1:
-            return sorted({len(entries_of(row, self.columns[0])) for row in self.items.rows})
+            rows = self.items.rows.values()
+            return sorted({len(entries_of(row, self.columns[0])) for row in rows}) or [1]
         return [len(self.columns)] if self.columns else list(self.items.counts)
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
         moved = replace(variant.style, lists=(*variant.style.lists, MovedList(self.spec(), order)))
-        if order.is_per_item:
+        if order.depends_on_item:
             return replace(variant, style=moved)
         stored = {str(length): list(order.permutation(length)) for length in self._lengths}
         is_moved = any(positions != sorted(positions) for positions in stored.values())
         style = moved if is_moved else variant.style
         return replace(variant, style=style, orders=variant.orders | {self.name: stored})
+
+
+class NamedListFactor(ItemListFactor):
+    """A list under `vary.order`: a column, the tools, or one of `prompt.lists`."""
+
+    def __init__(self, study: StudyConfig, items: ItemProfile, name: str) -> None:
+        super().__init__(study, items)
+        self.name, self._list = name, study.varied_lists[name]
+        self.columns = tuple(filter(None, [study.prompt.column_of(self._list)]))
+
+    @property
+    def designs(self) -> Sequence[Design]:
+        return _with_forward(((self.study.vary or Vary()).order or {})[self._list])
+
+    @property
+    def seed(self) -> str:
+        return f"{self.study.examples.seed}:{self._list}"
+
+    @property
+    def is_per_item(self) -> bool:
+        return self.name not in self.items.shared_lists
+
+    def spec(self) -> ListSpec:
+        return ListSpec(self.name, self.columns, pattern=self.study.prompt.pattern_of(self._list))
+
+    def tag(self, level: str) -> str:
+        is_alone = len(self.study.varied_lists) == 1 and not self.study.has_examples
+        return level if is_alone else re.sub(r"[^\w.-]+", "-", f"{self._list}-{level}")
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        return sorted(set(self.items.lengths.get(self.name, {}).values())) or [1]
 
 
 class _NamedLevels(Factor):
@@ -247,7 +314,7 @@ class OptionOrderFactor(ItemListFactor):
     @property
     def designs(self) -> Sequence[Design]:
         design = (self.study.vary or Vary()).option_order
-        return _BOTH_WAYS if design == "reverse" else [design] if design else []
+        return _with_forward(as_list(design)) if design else []
 
     @property
     def seed(self) -> str:
@@ -261,15 +328,20 @@ class OptionOrderFactor(ItemListFactor):
         moves_all = self.study.judge or (self.study.vary or Vary()).move_all_options
         return ListSpec(self.name, spares_references=not moves_all)
 
-    def level(self, order: Order, length: int) -> str:
+    def level(self, order: Order, lengths: Collection[int]) -> str:
         if order.design == "reverse":
             return "reversed"
-        if not order.number:
+        if order.design == "forward" or (order.design in ("cyclic", "all") and not order.number):
             return "as-given"
-        return f"{'shift' if order.design == 'cyclic' else 'shuffle'}-{order.number}"
+        if order.design == "cyclic":
+            return f"shift-{order.number}"
+        if order.design == "all" or (isinstance(order.design, int) and order.number):
+            return f"shuffle-{order.number}"
+        level = super().level(order, lengths)
+        return {"forward": "as-given", "reverse": "reversed"}.get(level, level)
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
-        if order.is_per_item:
+        if order.depends_on_item:
             return super().arrange(variant, order)
         slots_by_count = {str(length): order.slots(length) for length in self.items.counts}
         return replace(super().arrange(variant, order), places=slots_by_count)
@@ -291,7 +363,7 @@ class SwapFactor(ItemListFactor):
     def designs(self) -> Sequence[Design]:
         return _BOTH_WAYS if self._swap else []
 
-    def level(self, order: Order, length: int) -> str:
+    def level(self, order: Order, lengths: Collection[int]) -> str:
         return "swapped" if order.design == "reverse" else "unswapped"
 
     def spec(self) -> ListSpec:
@@ -384,7 +456,7 @@ class OrderFactor(ListFactor):
     ) -> None:
         super().__init__(study, items, sets)
         if sets:
-            _refuse_unfit(study.orders, max(example_set.shots for example_set in sets))
+            self.refuse_unfit("orders", max(example_set.shots for example_set in sets))
 
     @property
     def designs(self) -> Sequence[Design]:
@@ -392,31 +464,27 @@ class OrderFactor(ListFactor):
 
     @property
     def is_per_item(self) -> bool:
-        return self.study.examples.per_item is not None
+        return self.study.examples.differ_by_item
 
     def lengths(self, shots: int) -> list[int]:
         return [shots]
 
     def arrange(self, variant: Variant, order: Order) -> Variant:
         given = variant.examples
-        by_item = {item: order.arranged(ids, item) for item, ids in given.by_item.items()}
+        rows = self.items.rows
+        by_item = {x: order.arranged(ids, x, rows.get(x)) for x, ids in given.by_item.items()}
         examples = ExampleSet(given.name, order.arranged(given.members), by_item)
-        permutation = () if order.is_per_item else order.permutation(given.shots)
+        permutation = () if order.depends_on_item else order.permutation(given.shots)
         return replace(variant, examples=examples, permutation=permutation)
 
-
-def _refuse_unfit(designs: Sequence[Design], shots: int) -> None:
-    """Designs must fit the largest shot count. Smaller counts take what exists of them."""
-    for design in designs:
-        if isinstance(design, list) and len(design) != shots:
-            raise InputError(f"orders: {design} has {len(design)} slots, but sets have {shots}")
-        if isinstance(design, int) and design > factorial(shots):
-            raise InputError(
-                f"orders asks for {design:,}, but {shots} examples have only "
-                f"{factorial(shots):,} orders; use orders: all"
-            )
-        if design == "swap-middle" and shots < 4:
-            raise InputError("orders: swap-middle keeps both ends, so it needs 4 or more shots")
+    def refuse_unfit(self, key: str, longest: int) -> None:
+        super().refuse_unfit(key, longest)
+        for design in self.designs:
+            if isinstance(design, int) and design > factorial(longest):
+                raise InputError(
+                    f"orders asks for {design:,}, but {longest} examples have only "
+                    f"{factorial(longest):,} orders; use orders: all"
+                )
 
 
 class PlacementFactor(Factor):
@@ -448,3 +516,14 @@ FACTORS: list[type[Factor]] = [
     OptionOrderFactor,
     SwapFactor,
 ]
+
+
+def factors_of(
+    study: StudyConfig, items: ItemProfile, sets: Sequence[ExampleSet] = ()
+) -> list[Factor]:
+    named = [NamedListFactor(study, items, name) for name in study.varied_lists]
+    return [*(kind(study, items, sets) for kind in FACTORS), *named]
+
+
+def kind_of(factor: str) -> type[Factor]:
+    return next((kind for kind in FACTORS if kind.name == factor), NamedListFactor)

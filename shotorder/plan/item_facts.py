@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shotorder.data.dataset import Dataset
 from shotorder.data.rows import Item
@@ -10,10 +10,12 @@ from shotorder.errors import InputError
 from shotorder.hashing import sha256_text
 from shotorder.plan.draw import Draw
 from shotorder.plan.experiment import CaseBuilder
+from shotorder.plan.retrieval import retrieval_key
 from shotorder.prompt.choices import read_choices
 from shotorder.prompt.style import layout_of
 from shotorder.score.replies import ReplyReader
 from shotorder.store.formats import ItemHashes
+from shotorder.study.schema import StudyConfig
 from shotorder.study.values import RowId
 
 _HASH_DIGITS = 16
@@ -56,6 +58,20 @@ def unmoved_items(builders: Sequence[CaseBuilder], items: Sequence[Item]) -> lis
                 )
             return unmoved or None
     return None
+
+
+def retrieved(
+    study: StudyConfig, draws: Iterable[Draw], items: Sequence[RowId]
+) -> dict[str, list[RowId]] | None:
+    """Freeze what was retrieved, since another machine could break a near tie the other way."""
+    if not study.examples.are_retrieved:
+        return None
+    return {
+        retrieval_key(drawn.labelling, item): list(example_set.by_item[item])
+        for drawn in draws
+        for example_set in drawn.sets[-1:]
+        for item in items
+    }
 
 
 def constant_metric(reader: ReplyReader, items: Sequence[Item]) -> list[float]:

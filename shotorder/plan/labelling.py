@@ -9,6 +9,7 @@ from shotorder.data.dataset import Dataset
 from shotorder.data.golds import read_rows
 from shotorder.data.labels import folded, label_text, rating_of, rounded
 from shotorder.data.rows import ExampleRow, Item, Rows, reason_in
+from shotorder.data.tables import Row
 from shotorder.errors import InputError, brief, suggest
 from shotorder.plan.factors import ItemProfile
 from shotorder.plan.groups import Groups
@@ -52,7 +53,10 @@ class Labelling:
         counts = tuple(sorted({len(self.rows.choices(index)) for index in items}))
         marks = dataset.study.prompt.marks or ascii_uppercase
         names = tuple(fixed_answers(dataset) or marks[: counts[-1]])
-        return ItemProfile(counts, names, rows=[self.rows.table.rows[index] for index in items])
+        return ItemProfile(counts, names, rows=self._by_id(items))
+
+    def _by_id(self, items: Sequence[int]) -> dict[RowId, Row]:
+        return {self.rows.ids[index]: self.rows.table.rows[index] for index in items}
 
     def candidates(self, wanted: Examples, indices: list[int]) -> Candidates:
         pool = self.pool
@@ -83,14 +87,14 @@ class Grading:
     def __init__(self, dataset: Dataset, rubric: Rubric | None = None) -> None:
         self.rubric = rubric or Rubric(dataset)
         self.rows, pool = read_rows(dataset)
-        self.pool = pool or self.rows
+        self.pool, self._is_one_file = pool or self.rows, pool is self.rows
         # By criterion and id, the items' ratings that lie between two grades.
         self._between: dict[str, dict[RowId, float]] = {name: {} for name in self.rubric.criteria}
         self.item_labels = self._labels(self.rows)
         self.labels = self.item_labels if self.pool is self.rows else self._labels(self.pool)
         self.rows.golds, groups = next(iter(self.item_labels.values())), Groups(self.rows)
-        ungraded = self._stratify(groups) if self.pool is self.rows else set()
-        self.sides = Sides(dataset.study, self.rows, self.pool, groups, ungraded)
+        ungraded = self._stratify(groups) if self._is_one_file else set()
+        self.sides = Sides(dataset.study, self.rows, pool, groups, ungraded)
 
     def parts(self) -> list[Labelling]:
         panel = self.rubric.judge.panel
@@ -117,7 +121,8 @@ class Grading:
             for index in range(len(rows)):
                 with rows.at(index) as row:
                     label = labels.label_text(field.read(row))
-                    grade, rating = self._grade(label, choices, is_pool=rows is self.pool)
+                    is_pool = self._is_one_file or rows is not self.rows
+                    grade, rating = self._grade(label, choices, is_pool)
                 if rating is not None and rows is self.rows:
                     self._between[name][rows.ids[index]] = rating
                 if label and grade is None and rating is None and index not in problems:
@@ -206,8 +211,7 @@ class GradedPart(Labelling):
     def profile(self, items: Sequence[int]) -> ItemProfile:
         names, is_scale = self._choices.names, bool(self._choices.criterion.scale)
         abstentions = tuple(n for n, value in enumerate(self._choices.values) if value is None)
-        rows = [self.rows.table.rows[index] for index in items]
-        return ItemProfile((len(names),), names, abstentions, is_scale, rows)
+        return ItemProfile((len(names),), names, abstentions, is_scale, self._by_id(items))
 
     def candidates(self, wanted: Examples, indices: list[int]) -> Candidates:
         together = self._rubric.graded_with(self.criterion)

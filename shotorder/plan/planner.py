@@ -10,10 +10,10 @@ from shotorder.data.rows import ExampleRow, Item
 from shotorder.errors import InputError, brief
 from shotorder.plan import item_facts
 from shotorder.plan.cautions import cautions_of, unreadable_examples
-from shotorder.plan.conditions import contrasts, cross
+from shotorder.plan.conditions import contrasts, cross, refuse_oversize
 from shotorder.plan.draw import Draw, draw, with_defaults
 from shotorder.plan.experiment import Case, CaseBuilder, Experiment
-from shotorder.plan.factors import FACTORS
+from shotorder.plan.factors import factors_of
 from shotorder.plan.freezing import (
     freeze,
     longest_of,
@@ -23,6 +23,7 @@ from shotorder.plan.freezing import (
 )
 from shotorder.plan.items import Sides
 from shotorder.plan.labelling import Grading, Labelling, fixed_answers
+from shotorder.plan.lists import refuse_unfit_lists, refuse_unshown_lists, stored_lists, with_lists
 from shotorder.plan.refusals import (
     refuse_guessed_swap,
     refuse_other_class_names,
@@ -30,6 +31,7 @@ from shotorder.plan.refusals import (
     refuse_unknown_classes,
     refuse_worked_labels,
 )
+from shotorder.plan.retrieval import Retrieval
 from shotorder.prompt.encoding import Encoder
 from shotorder.prompt.rubric import PartKey, Rubric
 from shotorder.prompt.style import PromptStyle, layout_of, style_of
@@ -46,6 +48,7 @@ def plan_experiment(
     confirmation: Confirmation | None = None,
     search: Search | None = None,
     *,
+    retrieval: Retrieval,
     is_frozen: bool = False,
 ) -> Experiment:
     """Every prompt is checked and hashed here, before any weights are loaded.
@@ -55,7 +58,7 @@ def plan_experiment(
     The unscored items of a plan that `is_frozen` aren't tried, so a stored run always opens.
     """
     encoder.refuse_unfit(dataset)
-    return _Planner(dataset, encoder, confirmation, search).experiment(files, is_frozen)
+    return _Planner(dataset, encoder, confirmation, search, retrieval).experiment(files, is_frozen)
 
 
 class _Planner:
@@ -65,8 +68,9 @@ class _Planner:
         encoder: Encoder,
         confirmation: Confirmation | None,
         search: Search | None,
+        retrieval: Retrieval,
     ) -> None:
-        self._search = search
+        self._search, self._retrieval = search, retrieval
         self._dataset, self._encoder, self._confirmation = dataset, encoder, confirmation
         self._study = with_defaults(dataset)
         self._style = style_of(dataset, encoder.answer_end(self._study))
@@ -104,6 +108,8 @@ class _Planner:
             builders = self._builders(draws, items)
             probes = [probe for probe in probes if all(builder.fits(probe) for builder in builders)]
         longest = self._freeze(builders, items, probes)
+        if self._study.varied_lists and is_new:
+            refuse_unshown_lists(builders, self._dataset)
         if not is_frozen:
             self._refuse_unscored(draws, builders, items)
         if is_written and is_new:
@@ -113,12 +119,14 @@ class _Planner:
         reader = ReplyReader(self._dataset, self._rubric, scored)
         plan = self._plan(builders, items, first, dropped, probes)
         plan.unmoved = item_facts.unmoved_items(builders, scored)
+        plan.lists = stored_lists(builders, items)
+        plan.retrieved = item_facts.retrieved(self._study, draws.values(), items)
         plan.item_groups = item_facts.item_groups(first, items)
         plan.item_hashes = item_facts.item_hashes(self._dataset, scored)
         plan.fields = reader.fields or None
         plan.partial_credit = reader.metric.gives_partial_credit or None
         plan.has_distances = (reader.metric.has_distances and not self._search) or None
-        if self._study.is_free_text:
+        if self._study.is_free_text and not self._study.asks_for_ranking:
             plan.constant_metric = item_facts.constant_metric(reader, scored)
         cautions = list(cautions_of(plan, self._dataset, first))
         if is_written:
@@ -219,7 +227,14 @@ class _Planner:
             )
         else:
             parts = [Labelling(Sides(study, *read_rows(self._dataset)))]
-        draws = draw(study, parts, self._block_tokens, is_search)
+        draws = draw(study, parts, self._block_tokens, is_search, self._retrieval)
+        for part, drawn in draws.items():
+            style = self._style_for(part[1], self._style)
+            draws[part] = drawn = with_lists(drawn, self._dataset, style)
+            shots = [example_set.shots for example_set in drawn.sets]
+            size, by_item = len(drawn.items) + len(drawn.probes), any(x.by_item for x in drawn.sets)
+            refuse_oversize(study, drawn.profile, shots, size, by_item, is_search)
+            refuse_unfit_lists(drawn, self._dataset)
         if self._confirmation:
             draws = {
                 part: replace(draw, items=draw.reserved, reserved={}, probes=[])
@@ -274,7 +289,7 @@ class _Planner:
         builders = []
         for condition, varied in cross(study, drawn.profile, sets, self._style):
             style = self._style_for(part[1], varied)
-            if (rubric or self._choices) and not (study.examples.per_item or dataset.group):
+            if (rubric or self._choices) and not (study.examples.differ_by_item or dataset.group):
                 condition.labels = [
                     drawn.examples[None, example].label or 0 for example in condition.examples
                 ]
@@ -332,7 +347,7 @@ class _Planner:
             option_counts=self._option_counts(drawn, items),
             factors=[
                 factor.name
-                for factor in FACTORS
+                for factor in factors_of(self._study, drawn.profile)
                 if factor.arranges_examples or factor.name in conditions[0].levels
             ],
             layouts=_number_layouts(builders),

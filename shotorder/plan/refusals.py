@@ -119,7 +119,7 @@ def refuse_guessed_swap(study: StudyConfig, drawn: Draw) -> None:
 
 def refuse_unknown_classes(study: StudyConfig, builders: Sequence[CaseBuilder]) -> None:
     """A model that writes its answer can give only a class that its prompt names."""
-    if study.judge or study.examples.per_item or not study.prompt.answers:
+    if study.judge or study.examples.differ_by_item or not study.prompt.answers:
         return
     most = max(builder.condition.shots for builder in builders)
     # The orders of one set show the same words.

@@ -10,6 +10,7 @@ import numpy as np
 
 from shotorder.data.dataset import Dataset
 from shotorder.data.templates import compiled_reply, one_starts_another, opening_of
+from shotorder.data.tools import Tool
 from shotorder.errors import InputError, brief
 from shotorder.prompt.prompt import Candidate, Messages, Prompt, Request, Tokens
 from shotorder.prompt.style import PromptStyle
@@ -24,7 +25,7 @@ def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
     contexts, continuations, is_adapted = prompt.contexts, prompt.continuations, False
     if prompt.messages:
         messages = _with_known_roles(tokenizer, prompt.messages, prompt.system_may_move)
-        text, continuations = _chat_choices(tokenizer, messages, continuations)
+        text, continuations = _chat_choices(tokenizer, messages, prompt.tools, continuations)
         contexts = (text,) * len(continuations)
         is_adapted = (messages, continuations) != (prompt.messages, prompt.continuations)
     stems = {text: _started(tokenizer, text) for text in dict.fromkeys(contexts)}
@@ -46,8 +47,10 @@ def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
 def reply_request(tokenizer: Tokenizer | None, prompt: Prompt) -> Request:
     if tokenizer and prompt.messages:
         messages = _with_known_roles(tokenizer, prompt.messages, prompt.system_may_move)
-        return _continuing(tokenizer, _chat_text(tokenizer, messages), messages)
-    return _continuing(tokenizer, prompt.text, prompt.messages)
+        return _continuing(
+            tokenizer, _chat_text(tokenizer, messages, prompt.tools), messages, prompt.tools
+        )
+    return _continuing(tokenizer, prompt.text, prompt.messages, prompt.tools)
 
 
 def repair_request(
@@ -60,13 +63,14 @@ def repair_request(
     if not request.messages:
         gap = style.example_separator
         added = "".join(f"{reply}{gap}{repair}\nAnswer:" for reply, repair in repairs)
-        return _continuing(tokenizer, request.text + added, None)
+        return _continuing(tokenizer, request.text + added, None, None)
     messages = list(request.messages)
     for reply, repair in repairs:
         said = (without_thinking(reply) or "").strip()
         messages.append({"role": "assistant", "content": said or "(no reply)"})
         messages.append({"role": "user", "content": repair})
-    return _continuing(tokenizer, tokenizer.apply_chat(messages) if tokenizer else "", messages)
+    text = tokenizer.apply_chat(messages, tools=request.tools) if tokenizer else ""
+    return _continuing(tokenizer, text, messages, request.tools)
 
 
 def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], list[str]]:
@@ -82,10 +86,17 @@ def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], l
     return tokens, [style.example_separator if style.rubric else "\n"]
 
 
-def _continuing(tokenizer: Tokenizer | None, text: str, messages: Messages | None) -> Request:
+def hosted_text(messages: Messages | None, tools: list[Tool] | None) -> str:
+    """Spell a hosted model's prompt as one text, which can then be hashed."""
+    return json.dumps({"messages": messages, "tools": tools} if tools else messages)
+
+
+def _continuing(
+    tokenizer: Tokenizer | None, text: str, messages: Messages | None, tools: list[Tool] | None
+) -> Request:
     if not tokenizer:
-        return Request((json.dumps(messages),), ("",), [], messages)
-    return Request((text,), ("",), [Candidate(_started(tokenizer, text), 0)], messages)
+        return Request((hosted_text(messages, tools),), ("",), [], messages, tools=tools)
+    return Request((text,), ("",), [Candidate(_started(tokenizer, text), 0)], messages, tools=tools)
 
 
 def _started(tokenizer: Tokenizer, text: str) -> Tokens:
@@ -115,10 +126,10 @@ def with_system_in_user(messages: Messages) -> Messages:
 
 
 def _chat_choices(
-    tokenizer: Tokenizer, messages: Messages, answers: tuple[str, ...]
+    tokenizer: Tokenizer, messages: Messages, tools: list[Tool] | None, answers: tuple[str, ...]
 ) -> tuple[str, tuple[str, ...]]:
     """The context, and each answer as the template writes an assistant's turn up to its end."""
-    text = _chat_text(tokenizer, messages)
+    text = _chat_text(tokenizer, messages, tools)
     if opens_thinking(text):
         raise InputError(
             "The model's chat template opens a thinking block, inside which a choice's score means "
@@ -129,8 +140,13 @@ def _chat_choices(
     return context, tuple(space + tokenizer.chat_form.written(answer) for answer in answers)
 
 
-def _chat_text(tokenizer: Tokenizer, messages: Messages) -> str:
-    text = tokenizer.apply_chat(messages)
+def _chat_text(tokenizer: Tokenizer, messages: Messages, tools: list[Tool] | None) -> str:
+    text = tokenizer.apply_chat(messages, tools=tools)
+    if tools and text == tokenizer.apply_chat(messages):
+        raise InputError(
+            "The model's chat template doesn't show tools. Use a model whose template does, or "
+            "write them into the prompt as a list."
+        )
     for message in messages:
         role, content = message["role"], message["content"]
         if content.strip() not in text:

@@ -1,16 +1,19 @@
-"""The orders of any list: examples, options, a rubric's grades or swapped columns."""
+"""The orders of any list: examples, options, documents, tools, grades or swapped columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, permutations
 from math import factorial
 from typing import TypeVar
 
+from shotorder.data.tables import Row
+from shotorder.data.templates import compiled_column
+from shotorder.errors import InputError, brief
 from shotorder.hashing import hash_rank
+from shotorder.study.designs import Design, Move
+from shotorder.study.values import row_id
 
-# A name, a number of sampled orders, one order's positions from 1, `{shuffle: N}` or `{shared: N}`.
-Design = str | int | Sequence[int] | dict[str, int]
 # For each slot, the position in the forward order of the entry that stands there.
 Permutation = tuple[int, ...]
 Entry = TypeVar("Entry")
@@ -25,25 +28,51 @@ class Order:
     seed: int | str
     # Whether each item draws an order of its own.
     is_per_item: bool = False
+    # The column with the index of an entry that goes to the slot `number`.
+    moved: str | None = None
 
     @property
     def shuffle(self) -> str | None:
         """The seed of each item's own order, before the item's id."""
         return f"{self.seed}:{self.number}" if self.is_per_item else None
 
-    def permutation(self, length: int, item: object = None) -> Permutation:
+    @property
+    def depends_on_item(self) -> bool:
+        return bool(self.is_per_item or self.moved)
+
+    def permutation(self, length: int, item: object = None, row: Row | None = None) -> Permutation:
         """A shorter list cycles through the fewer orders that it has."""
+        if self.moved:
+            return with_moved(length, moved_index(self.moved, row or {}, length), self.number)
         if self.shuffle:
             return shuffled(length, self.shuffle, item)
         orders = expand(self.design, length, self.seed)
         return orders[self.number % len(orders)]
 
-    def arranged(self, entries: Sequence[Entry], item: object = None) -> list[Entry]:
-        return [entries[position] for position in self.permutation(len(entries), item)]
+    def arranged(
+        self, entries: Sequence[Entry], item: object = None, row: Row | None = None
+    ) -> list[Entry]:
+        return [entries[position] for position in self.permutation(len(entries), item, row)]
 
-    def slots(self, length: int, item: object = None) -> list[int]:
+    def slots(self, length: int, item: object = None, row: Row | None = None) -> list[int]:
         """Return the slot in which each entry of the forward order stands."""
-        return list(map(self.permutation(length, item).index, range(length)))
+        return list(map(self.permutation(length, item, row).index, range(length)))
+
+
+def moved_index(column: str, row: Row, length: int) -> int:
+    """Read which entry a `move` moves. An empty list needs no index."""
+    cell = compiled_column(column, "move").read(row) if length else 0
+    if length and row_id(cell) not in range(length):
+        raise InputError(
+            f"`move` reads {brief(cell)} from {brief(column)}, but the list's indices run from 0 "
+            f"to {length - 1}"
+        )
+    return int(row_id(cell))
+
+
+def with_moved(length: int, index: int, slot: int) -> Permutation:
+    others = [position for position in range(length) if position != index]
+    return (*others[:slot], index, *others[slot:])[:length]
 
 
 def shuffled(length: int, seed: str, item: object) -> Permutation:
@@ -54,26 +83,31 @@ def shuffled(length: int, seed: str, item: object) -> Permutation:
 
 
 def distinct_orders(
-    designs: Sequence[Design], length: int, seed: int | str, is_per_item: bool
+    designs: Sequence[Design], lengths: Collection[int], seed: int | str, is_per_item: bool
 ) -> list[Order]:
-    """List the designs' orders for this length. One that several designs have is listed once.
+    """List the designs' orders for lists of these lengths. One that several have is listed once.
 
     `is_per_item` says whether each item has a list of its own.
     """
     orders: dict[object, Order] = {}
     for design in designs:
+        if isinstance(design, Move):
+            orders |= {to: Order("move", to - 1, seed, moved=design.move) for to in design.to}
+            continue
         plain, first = _plain(design)
         # A list with one entry has the forward order alone.
-        first *= length > 1
+        first *= max(lengths) > 1
         is_shared = isinstance(design, dict) and "shared" in design
         draws_by_item = is_per_item and isinstance(plain, int) and not is_shared
-        for number, permutation in list(enumerate(expand(plain, length, seed)))[first:]:
+        for number in range(first, len(expand(plain, max(lengths), seed))):
             order = Order(plain, number, seed, draws_by_item and number > 0)
-            orders.setdefault(order.shuffle or permutation, order)
+            orders.setdefault(order.shuffle or tuple(map(order.permutation, lengths)), order)
     return list(orders.values())
 
 
-def _plain(design: Design) -> tuple[str | int | tuple[int, ...], int]:
+def _plain(
+    design: str | int | list[int] | dict[str, int],
+) -> tuple[str | int | tuple[int, ...], int]:
     """Return the design as `expand` takes it, and the number of its first order."""
     if not isinstance(design, dict):
         return design if isinstance(design, str | int) else tuple(design), 0
@@ -83,19 +117,21 @@ def _plain(design: Design) -> tuple[str | int | tuple[int, ...], int]:
 
 def size(design: Design, length: int) -> int:
     """How many orders a design has, without listing them."""
-    design, first = _plain(design)
-    if isinstance(design, int):
-        return max(1, min(design, factorial(length)) - first)
-    if design == "all":
+    if isinstance(design, Move):
+        return len(design.to)
+    plain, first = _plain(design)
+    if isinstance(plain, int):
+        return max(1, min(plain, factorial(length)) - first)
+    if plain == "all":
         return factorial(length)
-    if design == "latin":
+    if plain == "latin":
         return length * (2 if length % 2 else 1)
-    if design == "swap-middle":
+    if plain == "swap-middle":
         return 2
-    return length if design in ("move-last", "cyclic") else 1
+    return length if plain in ("move-last", "cyclic") else 1
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def expand(design: str | int | tuple[int, ...], length: int, seed: int | str) -> list[Permutation]:
     forward = tuple(range(length))
     if length < 2 or design == "forward":

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shotorder.data.tools import Tool
+
 Messages = list[dict[str, str]]
 Tokens = NDArray[np.int32]
 _NO_TOKENS: Tokens = np.empty(0, np.int32)
@@ -23,11 +25,13 @@ class Question:
     # Set where each choice is a context of its own, and this text is scored after each.
     ending: str | None = None
     # For the columns that the user's own messages show.
-    row: Mapping[str, Any] = field(default_factory=dict)
+    row: dict[str, Any] = field(default_factory=dict)
     # Where the choices are marks: the text that each one stands before.
     options: tuple[str, ...] = ()
     # What else a reply may call each choice, and its position.
     spellings: Mapping[str, int] = field(default_factory=dict)
+    # The row's id, which seeds any shuffle of its own.
+    item: object = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Prompt:
     continuations: tuple[str, ...] = ()
     # Whether the system message may join the user's, for a chat template with no system role.
     system_may_move: bool = False
+    tools: list[Tool] | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class Request:
     messages: Messages | None = None
     # Whether it was fitted to the chat template, in a way that lm-eval doesn't know.
     is_adapted: bool = False
+    tools: list[Tool] | None = None
 
     @property
     def text(self) -> str:

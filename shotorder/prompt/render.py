@@ -7,6 +7,7 @@ and a label mean the same in every condition.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import chain, islice
 
 from shotorder.data.lists import entries_of
 from shotorder.data.rows import ExampleRow
@@ -20,8 +21,10 @@ from shotorder.data.templates import (
     one_starts_another,
     option_lines,
 )
+from shotorder.data.tools import as_tools
 from shotorder.errors import InputError
 from shotorder.prompt.choices import LetteredText, read_choices
+from shotorder.prompt.matches import MatchedTexts
 from shotorder.prompt.orders import Order
 from shotorder.prompt.prompt import Messages, Prompt, Question
 from shotorder.prompt.style import PromptStyle, example_reply, layout_of
@@ -32,9 +35,13 @@ from shotorder.store.layout import (
     Field,
     Join,
     Layout,
+    MessageLayout,
     Node,
     Value,
 )
+
+# It keeps the examples' place while a pattern searches the rest of the prompt.
+_EXAMPLES = "\ufdd0\ufdd1"
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class _Scope:
 
     row: Mapping[str, object]
     values: Mapping[str, str]
+    # What stands in for the examples' text, if anything does.
+    examples: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,9 +85,10 @@ class Renderer:
     def render_item(self, row: Row, item: object = None) -> Question:
         """`item` is the row's id, which seeds any shuffle of its own."""
         layout, orders = self.layout, self.style.orders
-        for spec in layout.lists:
+        for spec in (spec for spec in layout.lists if spec.columns):
             row = _arranged(row, spec.columns, orders[spec.name], item)
         question = self._question(row, orders.get(OPTION_ORDER), item, as_example=False)
+        question = replace(question, item=item)
         if self.task:
             question = replace(question, description=self.task.description(row))
         for mirror in filter(None, (spec.mirror for spec in layout.lists)):
@@ -109,25 +119,22 @@ class Renderer:
 
     def assemble(self, question: Question) -> Prompt:
         layout = self.layout
-        values = {"description": question.description, "rubric": self.style.rubric or ""}
-
-        def item(text: str) -> _Scope:
-            return _Scope(question.row, values | {"question": text})
-
         if layout.text is None:
             if question.ending is not None:
                 raise InputError("This task's choices are contexts; set prompt.chat: false")
+            tools = as_tools(entries_of(question.row, layout.tools)) if layout.tools else None
             return Prompt(
-                messages=self._messages(item(question.text)),
+                messages=self._messages(question),
                 continuations=self._continuations(question.choices),
                 system_may_move=layout.system_may_move,
+                tools=tools or None,
             )
-        text = self._text(layout.text, item(question.text))
+        (text,) = self._texts(question)
         if question.ending is None:
             continuations = self._continuations(question.choices)
             contexts = (text,) * len(continuations)
         else:
-            contexts = tuple(self._text(layout.text, item(choice)) for choice in question.choices)
+            contexts = tuple(self._texts(replace(question, text=x))[0] for x in question.choices)
             continuations = self._continuations((question.ending,)) * len(contexts)
         if self.task:
             # An lm-eval task scores a context's trailing white space with the answer.
@@ -135,6 +142,31 @@ class Renderer:
             continuations = tuple(x[len(x.rstrip()) :] + continuation for x, continuation in pairs)
             contexts = tuple(context.rstrip() for context in contexts)
         return Prompt(text, contexts=contexts, continuations=continuations)
+
+    def matches(self, question: Question, pattern: str) -> list[str]:
+        texts = self._own_texts(question, _EXAMPLES)
+        return MatchedTexts.of(pattern, _EXAMPLES.join(texts).split(_EXAMPLES)).entries
+
+    def _own_texts(self, question: Question, examples: str | None) -> list[str]:
+        """Fill the text, or each message that is no example's turn."""
+        layout, rubric = self.layout, self.style.rubric or ""
+        values = {"description": question.description, "rubric": rubric, "question": question.text}
+        nodes = [x.content for x in layout.messages or () if isinstance(x, MessageLayout)]
+        scope = _Scope(question.row, values, examples)
+        return [self._text(node, scope) for node in nodes or [layout.text or ""]]
+
+    def _texts(self, question: Question) -> list[str]:
+        """Return those texts with each pattern's matches in their order."""
+        if not self.style.patterns:
+            return self._own_texts(question, None)
+        # The text before the examples and that after them are searched apart.
+        split = [text.split(_EXAMPLES) for text in self._own_texts(question, _EXAMPLES)]
+        pieces = [*chain(*split)]
+        for pattern, order in self.style.patterns:
+            matched = MatchedTexts.of(pattern, pieces)
+            pieces = matched.filled(order.arranged(matched.entries, question.item, question.row))
+        block, rest = next(iter(self._blocks.values()), ""), iter(pieces)
+        return [block.join(islice(rest, len(of_text))) for of_text in split]
 
     def _question(
         self, row: Row, order: Order | None = None, item: object = None, *, as_example: bool
@@ -145,8 +177,8 @@ class Renderer:
         if marks := choices.marks:
             if any(spec.spares_references for spec in layout.lists) and choices.has_reference:
                 order = None
-            slots = order.slots(len(answers), item) if order else range(len(answers))
-            listed = order.arranged(answers, item) if order else answers
+            slots = order.slots(len(answers), item, row) if order else range(len(answers))
+            listed = order.arranged(answers, item, row) if order else answers
             answers = tuple(marks[slot] for slot in slots)
             columns = {**row, OPTIONS: option_lines(marks, listed)}
             if choices.lettered:
@@ -171,8 +203,8 @@ class Renderer:
             else texts
         )
 
-    def _messages(self, item: _Scope) -> Messages:
-        messages = []
+    def _messages(self, question: Question) -> Messages:
+        messages, contents = [], iter(self._texts(question))
         for node in self.layout.messages or ():
             if isinstance(node, ExampleTurns):
                 for example in map(_scope_of, self.examples):
@@ -180,7 +212,7 @@ class Renderer:
                         {"role": "user", "content": self._text(node.user, example)},
                         {"role": "assistant", "content": self._text(node.assistant, example)},
                     ]
-            elif (content := self._text(node.content, item)) or not node.is_optional:
+            elif (content := next(contents)) or not node.is_optional:
                 messages.append({"role": node.role, "content": content})
         return messages
 
@@ -197,7 +229,7 @@ class Renderer:
                         for example in self.examples
                     ]
                     self._blocks[id(node)] = node.separator.join(texts)
-                return self._blocks[id(node)]
+                return self._blocks[id(node)] and (scope.examples or self._blocks[id(node)])
             case Field():
                 given = {name: self._text(text, scope) for name, text in node.given.items()}
                 return compiled_field(node.jinja, node.key).fill(scope.row, given)
@@ -211,7 +243,7 @@ def _scope_of(example: ExampleRow) -> _Scope:
 
 def _arranged(row: Row, columns: Sequence[str], order: Order, item: object) -> Row:
     if len(columns) == 1:
-        return row | {columns[0]: order.arranged(entries_of(row, columns[0]), item)}
+        return row | {columns[0]: order.arranged(entries_of(row, columns[0]), item, row)}
     cells = order.arranged([row[column] for column in columns], item)
     return row | dict(zip(columns, cells, strict=True))
 

@@ -51,6 +51,8 @@ class PromptStyle:
     # The user's own: Jinja for how an example is answered, and the messages as they are sent.
     reply: str | None = None
     messages: tuple[Turn, ...] = ()
+    # The column of the tools.
+    tools: str | None = None
     # Whether a written reply may have several lines before its answer.
     has_long_replies: bool = False
     # Of an lm-eval task that writes: the texts that end the reply to any of its rows.
@@ -69,6 +71,10 @@ class PromptStyle:
     @property
     def orders(self) -> dict[str, Order]:
         return {moved.spec.name: moved.order for moved in self.lists}
+
+    @property
+    def patterns(self) -> list[tuple[str, Order]]:
+        return [(moved.spec.pattern, moved.order) for moved in self.lists if moved.spec.pattern]
 
     @property
     def changes_rows(self) -> bool:
@@ -92,6 +98,7 @@ def style_of(dataset: Dataset, answer_end: str = "") -> PromptStyle:
         chat=prompt.chat,
         reply=prompt.reply,
         messages=tuple(prompt.messages or ()),
+        tools=prompt.tools_column,
         has_long_replies=dataset.study.has_custom_reply_form,
         until=_until(dataset),
         marks=prompt.marks,
@@ -123,6 +130,7 @@ def layout_of(style: PromptStyle, has_task: bool) -> Layout:
         lists=tuple(moved.spec for moved in style.lists),
         text=text,
         messages=messages,
+        tools=style.tools,
         system_may_move=style.chat and not (style.messages or _is_in_system(style)),
         continuation=continuation,
         ending=ending,

@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 
 from shotorder import limits
 from shotorder.data.model_files import ModelFiles
+from shotorder.data.tools import Tool
 from shotorder.errors import InputError, first_line
 from shotorder.hashing import sha256_text
 from shotorder.prompt.pieces import PieceEncoder, TokenCuts
@@ -105,7 +106,12 @@ class Tokenizer:
             )
         return wanted or model_limit or limits.DEFAULT_MAX_TOKENS
 
-    def apply_chat(self, messages: Messages, add_generation_prompt: bool = True) -> str:
+    def apply_chat(
+        self,
+        messages: Messages,
+        add_generation_prompt: bool = True,
+        tools: list[Tool] | None = None,
+    ) -> str:
         try:
             return str(
                 self._tokenizer.apply_chat_template(
@@ -113,6 +119,7 @@ class Tokenizer:
                     tokenize=False,
                     add_generation_prompt=add_generation_prompt,
                     **(self._study.prompt.chat_options or {}),
+                    **({"tools": tools} if tools else {}),
                 )
             )
         except (TemplateError, TypeError, ValueError) as error:

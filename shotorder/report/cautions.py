@@ -42,6 +42,8 @@ def metric_sentences(plan: Plan) -> Iterator[str]:
     if plan.partial_credit:
         name = plan.study.reply_settings.match
         yield f"Accuracy here is the mean of the metric `{name}`, which gives partial credit."
+    if plan.has_distances:
+        yield "In a flip rate, two answers count by how far they differ."
 
 
 def _absent_classes(analysis: Analysis) -> Iterator[str]:

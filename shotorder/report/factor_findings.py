@@ -112,7 +112,7 @@ def ranking_sentences(effects: Effects) -> Iterator[str]:
     elif len(effects) > 1 and any(
         factor_effect.p is not None for factor_effect in effects.values()
     ):
-        yield "No factor's overall test shows a spread in accuracy to share out."
+        yield "No factor clearly changes accuracy."
     finer = [
         f"{factor_name(name)} ({p_clause(factor_effect.log_probability_p or 0)})"
         for name, factor_effect in effects.items()
@@ -167,16 +167,17 @@ def position_statements(biases: Biases) -> Iterator[Statement]:
         if is_clear(bias.p, bias.alpha):
             # The lean is what moves accuracy between positions, so that is its size.
             size = bias.recall_sd or 0
-            yield Statement(
-                Rank.MOVES_ACCURACY, _lean(bias), _POSITION_ADVICE[factor], (), True, size
+            advice = _POSITION_ADVICE.get(
+                factor, "ask in several orders before you trust an answer"
             )
+            yield Statement(Rank.MOVES_ACCURACY, _lean(factor, bias), advice, (), True, size)
 
 
 def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
     """Yield the sentences on position, except what the report's `opening` has said."""
     for factor, bias in biases.items():
-        if not opening.startswith(_lean(bias)):
-            yield f"{_lean(bias)}."
+        if not opening.startswith(_lean(factor, bias)):
+            yield f"{_lean(factor, bias)}."
         if bias.same_position:
             yield f"In {percent(bias.same_position)} of items, every order gets the same position."
         if bias.survival is not None and bias.survival_interval:
@@ -185,10 +186,10 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
                 f"The winner survives the swap {percent(bias.survival)} of the time (95% interval "
                 f"{low} to {high})."
             )
-        elif bias.recall_sd is not None:
+        elif bias.recall_sd:
             known = common_recalls(list(bias.positions.values()))
             yield (
-                f"By the right option's position, accuracy runs from {percent(min(known))} to "
+                f"By the right answer's position, accuracy runs from {percent(min(known))} to "
                 f"{percent(max(known))} (RStd {size_in_points(bias.recall_sd)} points)."
             )
             if not bias.has_same_items:
@@ -197,18 +198,19 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
             yield _remedy(factor, bias.averaged)
 
 
-def _lean(bias: PositionBias) -> str:
+def _lean(factor: str, bias: PositionBias) -> str:
     is_swap = bias.survival is not None
     names = list(bias.positions)[: 2 if is_swap else None]
     name = max(names, key=lambda x: (bias.positions[x].lean.delta, -names.index(x)))
-    where, position = f"position {name}", bias.positions[name]
+    among = "" if factor in _OVER else f" of the {factor_name(factor).removesuffix(' order')}"
+    where, position = f"position {name}{among}", bias.positions[name]
     if is_swap:
         where = f"the answer {name}, whichever response it stands for"
         if bias.names_places:
             where = f"the {('first', 'second')[names.index(name)]} place"
     if not is_clear(bias.p, bias.alpha):
         what = "Verdicts don't clearly lean to either place"
-        what = what if is_swap else "Answers don't clearly lean to any option's position"
+        what = what if is_swap else f"Answers don't clearly lean to any position{among}"
         return f"{what} ({p_clause(bias.p)}{needed(bias.p, bias.alpha)})"
     return (
         f"{'Verdicts' if is_swap else 'Answers'} lean to {where}: it gets "

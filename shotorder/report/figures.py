@@ -24,11 +24,19 @@ from shotorder.report.plotting import (
     new_panels,
     short,
 )
-from shotorder.report.wording import POSITIONS, REMEDIES, counted, factor_name, level_names
+from shotorder.report.wording import (
+    REMEDIES,
+    counted,
+    factor_name,
+    file_name,
+    level_names,
+    position_heading,
+)
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.factor_effects import FactorEffect
 from shotorder.stats.factors import main_groups, main_rows
-from shotorder.stats.inference import mean_of
+from shotorder.stats.inference import Difference, mean_of
+from shotorder.stats.lists import PositionCurve
 from shotorder.stats.positions import PositionBias
 from shotorder.stats.ranking import Transfer
 from shotorder.store.results import Results
@@ -45,7 +53,7 @@ def factor_pictures(
     if effects:
         yield "factor-effects", _ranking(effects)
     for factor, bias in biases.items():
-        yield factor.replace("_", "-"), _positions(factor, bias)
+        yield file_name(factor), _positions(factor, bias)
 
 
 def _positions(factor: str, bias: PositionBias) -> Picture:
@@ -62,7 +70,7 @@ def _positions(factor: str, bias: PositionBias) -> Picture:
     names, step = [short(name, 16) for name in bias.positions], -(-len(rows) // _MOST_TICKS)
     for axes, label in zip(panels, ["share of answers", "accuracy"], strict=False):
         axes.set_xticks(range(0, len(rows), step), names[::step])
-        axes.set(xlabel=POSITIONS[factor], ylabel=label, xlim=(-0.6, len(rows) - 0.4))
+        axes.set(xlabel=position_heading(factor), ylabel=label, xlim=(-0.6, len(rows) - 0.4))
         axes.set_ylim(0, min(1, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     keys = [Patch(color=GOOD, label="estimate"), legend_key("95% interval", "black")]
@@ -70,6 +78,34 @@ def _positions(factor: str, bias: PositionBias) -> Picture:
     caption = f"Where the answers go when only the {factor_name(factor)} changes."
     if has_labels:
         caption += " Accuracy is over the items whose right answer stands there."
+    return Picture(figure, caption)
+
+
+def _curve(factor: str, curve: PositionCurve) -> Picture:
+    figure, (level, change) = new_panels(2.8, 2)
+    positions, first = [point.position for point in curve.points], curve.points[0].position
+    changes = [point.change or Difference(0, [0, 0], 1) for point in curve.points]
+    for axes, values, intervals in (
+        (level, [x.accuracy for x in curve.points], [x.interval for x in curve.points]),
+        (change, [x.delta for x in changes], [x.interval for x in changes]),
+    ):
+        axes.plot(positions, values, marker="o", c=GOOD)
+        axes.fill_between(positions, *np.transpose(intervals), color=GOOD, alpha=0.15, lw=0)
+        axes.set_xticks(positions[:: -(-len(positions) // _MOST_TICKS)])
+        axes.set_xlabel("position of the moved entry")
+    level.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    level.set_ylabel(f"accuracy on {counted(curve.items, 'item')}")
+    change.yaxis.set_major_formatter(lambda share, _: f"{100 * share:+z.3g}")
+    change.set_ylabel(f"points from position {first}")
+    change.axhline(0, c=GREY, lw=0.7)
+    add_legend(
+        figure,
+        [legend_key("estimate", GOOD, marker="o"), Patch(color=_FAINT, label="95% interval")],
+    )
+    caption = (
+        f"The position curve of {factor_name(factor)}. Every position has the same items, so "
+        "compare positions by the paired change on the right."
+    )
     return Picture(figure, caption)
 
 
@@ -122,6 +158,8 @@ def pictures(
     results: Results, analysis: Analysis, transfers: Sequence[Transfer]
 ) -> Iterator[tuple[str, Picture]]:
     yield from factor_pictures(analysis.factor_effects, analysis.position_bias)
+    for factor, curve in analysis.position_curves.items():
+        yield f"{file_name(factor)}-curve", _curve(factor, curve)
     yield "accuracy", _accuracy(results, analysis)
     yield "grid", _grid(results)
     if analysis.order_effect and analysis.order_effect.flipping_items:

@@ -8,6 +8,7 @@ from shotorder.report.cautions import (
     cautions,
     collapse_statements,
     constant_statements,
+    may_flip_by_itself,
     truncation_statements,
 )
 from shotorder.report.factor_findings import (
@@ -16,6 +17,7 @@ from shotorder.report.factor_findings import (
     position_statements,
     ranking_sentences,
 )
+from shotorder.report.list_findings import curve_sentences, list_statements
 from shotorder.report.order_findings import order_statements, source_sentences
 from shotorder.report.recommendation import (
     HeldOutTest,
@@ -94,7 +96,7 @@ def _in_own_report(plan: Plan, use: Confirmation, analysis: Analysis) -> Stateme
     """For the confirmation's folder, which holds its two conditions and nothing of the run."""
     contrast, items = analysis.contrasts[0], counted(analysis.items, "item")
     details = [f"The prediction changed on {contrast.flips:,} of {items}."]
-    if plan.study.zero_shot and not best_zero_shot(plan, analysis):
+    if plan.study.has_examples and plan.study.zero_shot and not best_zero_shot(plan, analysis):
         details.append("Zero-shot took no part in this test, and could be better than both.")
     test = HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p)
     advice = _advice(test) if analysis.conditions[test.winner].beats_constant else "use neither"
@@ -223,9 +225,14 @@ def findings(
             [],
             carried,
         )
+    effects = analysis.factor_effects
+    unlisted = {name: effects[name] for name in effects if name not in plan.study.varied_lists}
     statements = [
         *position_statements(analysis.position_bias),
-        *factor_statements(analysis.factor_effects, may_be_noise(results)),
+        *factor_statements(unlisted, may_be_noise(results)),
+        *list_statements(
+            plan, analysis, may_be_noise(results) or may_flip_by_itself(results, manifest)
+        ),
         *order_statements(results, manifest, analysis),
         *zero_shot_statements(plan, analysis),
         *flaws,
@@ -247,7 +254,10 @@ def findings(
         real=real,
         cautions=plan.caution_sentences,
         factors=list(ranking_sentences(analysis.factor_effects)),
-        position=list(position_sentences(analysis.position_bias, real[0])),
+        position=[
+            *curve_sentences(analysis.position_curves),
+            *position_sentences(analysis.position_bias, real[0]),
+        ],
         source=source_sentences(results, analysis),
         remedies=list(_remedies(analysis)),
         choice=choice,

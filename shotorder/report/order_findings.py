@@ -36,6 +36,8 @@ def order_statements(
     results: Results, manifest: Manifest, analysis: Analysis
 ) -> Iterator[Statement]:
     effect = analysis.order_effect
+    if not effect and analysis.factor_effects.keys() & results.plan.study.varied_lists.keys():
+        return
     if not effect:
         yield from _with_one_order(results)
         return
@@ -53,14 +55,23 @@ def order_statements(
     if effect.p < factor.alpha:
         fact = f"{_order(results)} matters here: {_spread(results, analysis)}"
         details = [*_established(analysis, effect), f"{changed.fact}."]
-        advice = "don't trust a score from one order"
+        advice = _advice_on_accuracy(results, analysis)
         yield Statement(Rank.MOVES_ACCURACY, fact, advice, details, size=factor.accuracy_sd or 0)
     else:
         yield replace(changed, details=list(_not_established(results, analysis, effect)))
 
 
+def _advice_on_accuracy(results: Results, analysis: Analysis) -> str:
+    best = results.plan.conditions[results.rows[_clearest_set(analysis)[1].highest]].levels["order"]
+    if results.plan.study.examples.are_retrieved and best in ("forward", "reverse"):
+        return f"put the most similar example {'first' if best == 'forward' else 'last'}"
+    return "don't trust a score from one order"
+
+
 def _order(results: Results) -> str:
-    has_other = {"option_order", "swap"} & set(results.plan.factors)
+    has_other = {"option_order", "swap", *results.plan.study.varied_lists} & set(
+        results.plan.factors
+    )
     return "Example order" if has_other else "Order"
 
 
@@ -71,8 +82,13 @@ def _with_one_order(results: Results) -> Iterator[Statement]:
         items = counted(len(results.items), "item")
         fact = f"The prediction changed between prompts on {changed:,} of {items}"
         yield Statement(Rank.PREDICTIONS_CHANGED, fact, "give the exact prompt with any result")
-    fact = "No set of examples was compared in two orders"
-    yield Statement(Rank.NOT_STUDIED, fact, "draw no conclusion about order")
+    if results.plan.study.has_examples:
+        fact = "No set of examples was compared in two orders"
+        yield Statement(Rank.NOT_STUDIED, fact, "draw no conclusion about their order")
+    else:
+        yield Statement(
+            Rank.NOT_STUDIED, "The study has no examples", "name a list under vary.order"
+        )
 
 
 def _changed(
@@ -82,6 +98,8 @@ def _changed(
     share = f"{effect.flipping_items:,} of {counted(analysis.items, 'item')}"
     between = f"The prediction changed between orders on {share}"
     advice, factor = "fix one order and give it with any result", analysis.factor_effects["order"]
+    if results.plan.study.examples.are_retrieved:
+        advice = "order the retrieved examples by one rule, and give it with any result"
     if may_flip_by_itself(results, manifest):
         return Statement(Rank.PREDICTIONS_CHANGED, between, advice)
     if not may_be_noise(results):
@@ -309,6 +327,8 @@ def _factors(results: Results, analysis: Analysis) -> Iterator[str]:
                 contrast.factor == factor and contrast.p_holm < ALPHA
                 for contrast in analysis.contrasts
             )
+            if min(values) == max(values):
+                continue
             if min(adjusted, default=1) < ALPHA:
                 verdict = f"at least one other clearly differs from {first}"
             else:

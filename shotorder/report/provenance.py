@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from shotorder.report.wording import counted
 from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Manifest
+from shotorder.study.schema import BM25, Retriever
 
 
 def describe_reuse(folder: RunFolder) -> str | None:
@@ -62,7 +63,11 @@ def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
     if model.adapter:
         yield "Adapter", " at ".join(filter(None, [model.adapter, model.adapter_revision]))
     hub = f"{data.hub} {data.config or ''} at {data.revision}; " if data.hub else ""
-    yield "Data", f"{hub}pool: {data.pool or 'per item'}; items: {data.items}"
+    pool = data.pool or ("per item" if plan.study.has_examples else "none")
+    yield "Data", f"{hub}pool: {pool}; items: {data.items}"
+    if plan.study.examples.are_retrieved:
+        retriever = plan.study.examples.retriever or Retriever(id=BM25)
+        yield "Retriever", " at ".join(filter(None, [retriever.id, retriever.revision]))
     if data.credit:
         yield "Credit (as stated)", data.credit
     # Only a file that is read is checked against its pin.

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from shotorder.data import autorubric
+from shotorder.data.tools import as_tools, names_of
 from shotorder.report.comparison.matrix import Matrix
 from shotorder.report.plotting import Picture
 from shotorder.report.table import ReportTable
 from shotorder.study.judge import Criterion, Judge
-from shotorder.study.schema import DEFAULT_TEMPLATE, StudyConfig
+from shotorder.study.schema import DEFAULT_TEMPLATE, TOOLS, StudyConfig
 
 
 def _prompt_parts(study: StudyConfig) -> list[tuple[str, str]]:
@@ -28,9 +29,14 @@ def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
     yield "Instruction", prompt.instruction
     if study.judge:
         yield from _rubric(study.judge)
-    if not study.task:
+    if not study.task and (study.shows_item or not prompt.messages):
         default = autorubric.TEMPLATE if study.judge else DEFAULT_TEMPLATE
         yield "Template", prompt.template or default
+    for name in prompt.lists or {}:
+        entries = prompt.constant_lists.get(name, [])
+        yield f"The list {name}", prompt.pattern_of(name) or "\n".join(entries)
+    tools = prompt.constant_lists.get(TOOLS) if prompt.tools else None
+    yield "Tools", ", ".join(names_of(as_tools(tools))) if tools else prompt.tools_column
     yield "An example's reply", prompt.reply
     yield "Bare question", prompt.bare_question
     if isinstance(prompt.choices, str):
@@ -38,7 +44,7 @@ def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
     elif prompt.answers:
         yield "Choices", ", ".join(map(_quoted, prompt.answers))
     # A task brings separators of its own, and the user's own turns have none.
-    if not study.task and "examples" not in (prompt.messages or []):
+    if study.has_examples and not study.task and "examples" not in (prompt.messages or []):
         yield "Before an answer", _quoted(prompt.answer_separator)
         yield "Between examples", _quoted(prompt.example_separator)
     criteria = study.judge.criteria if study.judge else []
@@ -47,7 +53,7 @@ def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
     )
     if study.examples.reason or has_reasons:
         yield "Before a reason", _quoted(prompt.reason_separator)
-    if prompt.chat and not prompt.messages:
+    if prompt.chat and study.has_examples and not prompt.messages:
         yield "Chat, with examples at", ", ".join(study.placements or ["user-start"])
 
 

@@ -22,7 +22,7 @@ from shotorder.report.sections import (
 )
 from shotorder.report.table import ReportTable
 from shotorder.report.tables import flipping_items, tables
-from shotorder.report.wording import counted
+from shotorder.report.wording import counted, file_name
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.ranking import Transfer
 from shotorder.store.folder import RunFolder
@@ -82,14 +82,13 @@ class StudyPage:
         ]
         yield finding(*map(Paragraph, [*paragraphs, said.choice, said.size]))
         if said.factors:
-            blocks: list[Block] = [
-                picture("factor-effects"),
-                table("flip-rates"),
-                table("accuracy-spread"),
-            ]
-            for factor in ("option-order", "swap"):
-                blocks += [picture(factor), table(factor)]
-            yield Section("What matters most?", blocks)
+            factors = list(map(file_name, self.plan.factors))
+            names = [*(f"{name}-curve" for name in factors), *factors]
+            blocks: list[Block] = [picture("factor-effects"), table("flip-rates")]
+            by_position = [x for name in names for x in (picture(name), table(name))]
+            if any(by_position):
+                yield Section("Does position matter?", by_position)
+            yield Section("What matters most?", [*blocks, table("accuracy-spread")])
         yield prompt_section(self.plan.study)
         blocks = [self._why_not("order_effect"), picture("accuracy"), table("sets")]
         blocks += [

@@ -8,21 +8,24 @@ import numpy as np
 from shotorder.report.table import CHANGE_INTERVAL, INTERVAL, Columns, ReportTable
 from shotorder.report.wording import (
     MEASURES,
-    POSITIONS,
     REMEDIES,
     count,
     decimal,
     end_in_points,
     factor_name,
+    file_name,
     p_value,
     percent,
     points,
+    position_heading,
     size_in_points,
     small,
 )
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.effects import class_names
 from shotorder.stats.factor_effects import FactorEffect
+from shotorder.stats.factors import matched_rows
+from shotorder.stats.lists import PositionCurve
 from shotorder.stats.positions import PositionBias
 from shotorder.stats.ranking import KEPT_ORDERS, SetRanking, Transfer
 from shotorder.stats.sources import Levels
@@ -41,15 +44,14 @@ def factor_tables(
 ) -> dict[str, ReportTable]:
     by_name = {"flip-rates": _flip_rates(effects), "accuracy-spread": _spread(effects)}
     return by_name | {
-        name.replace("_", "-"): _positions(name, position_bias)
-        for name, position_bias in biases.items()
+        file_name(name): _positions(name, position_bias) for name, position_bias in biases.items()
     }
 
 
 def _positions(factor: str, bias: PositionBias) -> ReportTable:
     rows = bias.positions.values()
     columns: Columns = {
-        POSITIONS[factor]: (str, list(bias.positions)),
+        position_heading(factor): (str, list(bias.positions)),
         "share of answers": (percent, [position.share for position in rows]),
         "if position didn't matter": (percent, [position.fair_share for position in rows]),
         "lean": (points, [position.lean.delta for position in rows]),
@@ -60,6 +62,23 @@ def _positions(factor: str, bias: PositionBias) -> ReportTable:
     }
     note = "The lean is the gap between the two shares, in points. Each p takes its row alone."
     return ReportTable(f"Position bias, by {factor_name(factor)}", columns, note)
+
+
+def _curve(factor: str, curve: PositionCurve) -> ReportTable:
+    changes = [point.change for point in curve.points]
+    columns: Columns = {
+        "position": (count, [point.position for point in curve.points]),
+        "accuracy": (percent, [point.accuracy for point in curve.points]),
+        INTERVAL: (percent, [point.interval for point in curve.points]),
+        "change": (points, [change and change.delta for change in changes]),
+        CHANGE_INTERVAL: (end_in_points, [change and change.interval for change in changes]),
+        "p": (p_value, [change and change.p for change in changes]),
+    }
+    note = (
+        f"Changes are from the first position, in points, and paired over {curve.items:,} items. "
+        f"Each p takes its row alone. Cochran's Q is {curve.cochran_q:.2f}."
+    )
+    return ReportTable(f"Position curve, by {factor_name(factor)}", columns, note)
 
 
 def _flip_rates(effects: dict[str, FactorEffect]) -> ReportTable:
@@ -119,6 +138,10 @@ def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dic
     """Those that have rows, by the name that the page and the CSV files use."""
     by_name = {
         **factor_tables(analysis.factor_effects, analysis.position_bias),
+        **{
+            f"{file_name(x)}-curve": _curve(x, curve)
+            for x, curve in analysis.position_curves.items()
+        },
         "sets": _sets(analysis),
         "conditions": _conditions(plan, analysis),
         "fields": _fields(analysis),
@@ -184,10 +207,9 @@ def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
             count,
             [outcome.correct for outcome in outcomes.values()],
         )
-    note = (
-        f"Predictions are counted for {' / '.join(analysis.choices or ['each position'])}; the "
-        f"labels have {' / '.join(map(str, analysis.gold))}."
-    )
+    choices = " / ".join(analysis.choices or ["each choice in the data's own order"])
+    labels = " / ".join(map(str, analysis.gold))
+    note = f"Predictions are counted for {choices}; the labels have {labels}."
     is_counted = any(outcome.predicted for outcome in rows)
     return ReportTable("Conditions", columns, note if is_counted else "")
 
@@ -468,7 +490,9 @@ def _transfer(rows: Sequence[Transfer]) -> ReportTable:
 
 def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> ReportTable:
     dissent, rows = np.zeros(len(results.items)), []
-    for rows_of_set in results.reordered.values():
+    plan = results.plan
+    of_lists = [rows for name in plan.study.varied_lists for rows in matched_rows(plan, name)]
+    for rows_of_set in [*results.reordered.values(), *of_lists]:
         dissent += [
             len(rows_of_set) - np.bincount(answers).max()
             for answers in results.predictions[rows_of_set].T
@@ -480,9 +504,9 @@ def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> Repor
     columns: Columns = {
         "item": (str, [results.items[n] for n in flipping]),
         "label": (str, [answers[results.gold[n]] for n in flipping]),
-        "against its set's majority": (percent, [float(dissent[n]) / len(rows) for n in flipping]),
+        "against its usual answer": (percent, [float(dissent[n]) / len(rows) for n in flipping]),
         "right": (percent, [float(right[n]) for n in flipping]),
     }
     if texts is not None:
         columns["text"] = str, [texts[results.items[n]] for n in flipping]
-    return ReportTable("Items that flip", columns, "Shares are of the few-shot conditions.")
+    return ReportTable("Items that flip", columns, "Shares are of the orders that were compared.")

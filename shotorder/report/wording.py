@@ -1,5 +1,6 @@
 """How numbers, names and statements read in a report."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -20,7 +21,6 @@ REMEDIES = {
     "ensemble": "Order ensembling",
 }
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
-POSITIONS = {"option_order": "option's position", "swap": "answer as shown"}
 # Only for the factors whose own name wouldn't read well.
 _FACTORS = {
     "shots": "shot count",
@@ -95,6 +95,15 @@ def counted(number: int, noun: str) -> str:
 
 def factor_name(factor: str) -> str:
     return _FACTORS.get(factor, factor.replace("_", " "))
+
+
+def position_heading(factor: str) -> str:
+    return {"option_order": "option's position", "swap": "answer as shown"}.get(factor, "position")
+
+
+def file_name(factor: str) -> str:
+    """Name a factor's table and figure. A column's own name could be a path."""
+    return re.sub(r"[\W_]+", "-", factor)
 
 
 def level_name(factor: str, level: Level) -> str:

@@ -181,7 +181,8 @@ def _baseline(
 ) -> str:
     """By default, the better of what one would use without the study: forward, or zero-shot.
 
-    Zero-shot itself is tested against the best of the other conditions.
+    Zero-shot itself is tested against the best of the other conditions. In a study with no
+    examples, the baseline is the first condition, which has every list as it was given.
     """
     if given == choice:
         raise InputError(f"The choice is {choice}, so --baseline must be another condition")
@@ -193,7 +194,8 @@ def _baseline(
     )
     if not others:
         raise InputError("The run has one condition, so there is nothing to compare it with")
-    defaults = others
+    is_first = plan.study.has_examples or choice == next(iter(conditions))
+    defaults = others if is_first else others[:1]
     if chosen.group is not None:
         forward = [
             other

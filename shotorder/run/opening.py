@@ -1,11 +1,12 @@
 """Open what the user named: a study file, a bundled study, or a frozen plan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shotorder.backends.embedding import embedder
 from shotorder.data.dataset import Dataset, pin_study
 from shotorder.data.files import Access
 from shotorder.data.model_files import ModelFiles
@@ -16,6 +17,7 @@ from shotorder.plan.draw import planned_shots
 from shotorder.plan.experiment import Experiment
 from shotorder.plan.factors import ItemProfile
 from shotorder.plan.planner import plan_experiment
+from shotorder.plan.retrieval import Retrieval
 from shotorder.plan.selection import SELECTORS
 from shotorder.run.engines import choose
 from shotorder.run.search_budget import with_budget
@@ -26,7 +28,8 @@ from shotorder.store.parsing import difference
 from shotorder.store.upgrade import is_old
 from shotorder.study.load import BUNDLED_STUDIES, REFERENCE_PLAN, REFERENCE_STUDY, read_study
 from shotorder.study.request import fields_sha256, private_fields, published
-from shotorder.study.schema import StudyConfig
+from shotorder.study.schema import NEAREST, StudyConfig
+from shotorder.study.values import RowId
 
 _REMEDY = (
     "Name the study file that the run began with: as the argument of `run` or `search`, or with "
@@ -75,6 +78,8 @@ class PinnedStudy:
     # Planning fills in what depends on the data.
     search: Search | None = None
     private_request: PrivateRequest = field(default_factory=PrivateRequest)
+    # As `Plan.retrieved`, of the plan that is replayed.
+    retrieved: Mapping[str, Sequence[RowId]] | None = None
 
     @cached_property
     def files(self) -> ModelFiles:
@@ -106,7 +111,13 @@ class PinnedStudy:
         encoder = method.encoder(backend.tokenizer(self.files))
         with dataset.access.reading():
             experiment = plan_experiment(
-                dataset, self.files, encoder, self.confirmation, self.search, is_frozen=is_frozen
+                dataset,
+                self.files,
+                encoder,
+                self.confirmation,
+                self.search,
+                retrieval=Retrieval(embedder(dataset), self.retrieved or {}),
+                is_frozen=is_frozen,
             )
             if search := experiment.plan.search:
                 experiment = with_budget(experiment, search)
@@ -138,7 +149,9 @@ def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
         run, plan = RunFolder(path.parent), read_plan(path)
         dataset = Dataset(plan.study, run.study_folder(), access)
         private_request = PrivateRequest.of_run(run)
-        return PinnedStudy(dataset, path, plan.confirmation, plan.search, private_request)
+        return PinnedStudy(
+            dataset, path, plan.confirmation, plan.search, private_request, plan.retrieved
+        )
     is_reference = path.resolve() == REFERENCE_STUDY.resolve()
     study = pinned(read_study(path), path, access)
     return replace(study, frozen=REFERENCE_PLAN if is_reference else None)
@@ -148,7 +161,11 @@ def pinned(study: StudyConfig, file: Path | None, access: Access) -> PinnedStudy
     """Pin a study. Without a file, its paths start at the working directory."""
     origin = file or "The study"
     backend, _ = choose(study, study.scoring.engine, f"{origin}: scoring.engine")
-    registered(SELECTORS, study.examples.select or "random", f"{origin}: examples.select")
+    registered(
+        {**SELECTORS, NEAREST: None},
+        study.examples.select or "random",
+        f"{origin}: examples.select",
+    )
     registered(METRICS, study.reply_settings.match or "text", f"{origin}: generation.match")
     private_request = PrivateRequest(file, private_fields(study))
     dataset = pin_study(published(study), file.parent if file else Path(), access, backend.pin)

@@ -4,13 +4,14 @@ import json
 import re
 import string
 import unicodedata
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
 from shotorder.errors import InputError, brief
 from shotorder.score import forms, formulas
+from shotorder.score.entries import Ranking, ToolCall
+from shotorder.score.interface import TextMetric
 from shotorder.score.objects import as_object, json_objects, one_spelling
 
 
@@ -70,50 +71,6 @@ def _unit_of(amount: str) -> str:
     """The words after the number, with no plural s. Empty if there are none."""
     match = forms.AMOUNT.fullmatch(_without_lead_in(amount).casefold())
     return match["unit"].removesuffix("s") if match else ""
-
-
-class TextMetric(ABC):
-    """`labels` are the item's accepted answers, as the data has them."""
-
-    # Whether `credit` can lie between 0 and 1.
-    gives_partial_credit = False
-    # Whether `distance` can.
-    has_distances = False
-
-    def check(self) -> None:
-        """Refuse a study, before any call, if this metric couldn't be computed."""
-        return
-
-    def one_line(self, lines: list[str]) -> str | None:
-        """Return the line to read. By default a reply of several lines can't be read."""
-        return lines[0] if len(lines) == 1 else None
-
-    @abstractmethod
-    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
-        """The form in which answers are compared and hashed. None if the line can't be read."""
-
-    def right_answers(self, labels: Sequence[str]) -> list[str] | None:
-        """All answers that are right, if they can be listed. An audit then needs no reply."""
-        return None
-
-    def is_right(self, answer: str, labels: Sequence[str]) -> bool:
-        return answer in (self.right_answers(labels) or ())
-
-    def credit(self, answer: str, labels: Sequence[str]) -> float:
-        return float(self.is_right(answer, labels))
-
-    def credit_of_label(self, label: str, labels: Sequence[str]) -> float:
-        """Return the credit for giving another item's label as the reply."""
-        answer = self.answer(label, labels, is_extracted=True)
-        return 0 if answer is None else self.credit(answer, labels)
-
-    def distance(self, answer: str, other: str) -> float:
-        """Say how far two answers disagree, from 0 to 1."""
-        return float(answer != other)
-
-    def fields(self, answer: str, labels: Sequence[str]) -> dict[str, bool]:
-        """Say which fields of the label the answer has right, if a label has fields."""
-        return {}
 
 
 class SameText(TextMetric):
@@ -326,4 +283,6 @@ METRICS: dict[str, TextMetric] = {
     "f1": TokenF1(),
     "json": SameFields(),
     "math": SameMath(),
+    "tool-call": ToolCall(),
+    "ranking": Ranking(),
 }

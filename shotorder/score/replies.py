@@ -118,7 +118,8 @@ class ReplyReader:
         whole = without_thinking(reply)
         if whole is None:
             return Answer(failure="cut-off")
-        if not (text := self._before_next_example(whole, item)).strip():
+        text = whole if self.metric.reads_whole_reply else self._before_next_example(whole, item)
+        if not text.strip():
             return Answer(failure="empty")
         if self._rubric and criterion:
             answer = self._grade(text, item, self._rubric, criterion)
@@ -135,7 +136,8 @@ class ReplyReader:
     def credit(self, label: str, item: Item) -> float:
         """Return the item's metric if its reply were another item's label."""
         if not self._study.task:
-            return round(float(self.metric.credit_of_label(label, item.accepted)), _DECIMALS)
+            credit = self.metric.for_item(item).credit_of_label(label, item.accepted)
+            return round(float(credit), _DECIMALS)
         marking = self._dataset.marking(item.row)
         return float(_compared(label, marking.metric) in _task_answers(marking, item))
 
@@ -202,24 +204,28 @@ class ReplyReader:
         return Answer(prediction=position, answer_sha256=digest, correct=position == item.gold)
 
     def _free_text(self, text: str, item: Item) -> str | None:
-        extract = self._settings.extract
-        lines = lines_of((extracted(text, extract) or "") if extract else self._before_reason(text))
-        line = self.metric.one_line(lines)
-        if not line:
+        extract, metric = self._settings.extract, self.metric.for_item(item)
+        if extract:
+            text = extracted(text, extract) or ""
+        elif not metric.reads_whole_reply:
+            text = self._before_reason(text)
+        if not (line := metric.one_line(lines_of(text))):
             return None
-        if as_text(line) not in map(as_text, item.accepted):
+        if not self._study.answered_list and as_text(line) not in map(as_text, item.accepted):
             line = _after_cue(line, item)
-        return self.metric.answer(line, item.accepted, isinstance(extract, Finder))
+        return metric.answer(line, item.accepted, isinstance(extract, Finder))
 
     def _marked(self, text: str | None, item: Item) -> Answer | None:
         if text is None:
             return None
-        credit = round(float(self.metric.credit(text, item.accepted)), _DECIMALS)
+        metric = self.metric.for_item(item)
+        credit = round(float(metric.credit(text, item.accepted)), _DECIMALS)
         return Answer(
-            answer_sha256=sha256_text(text),
+            answer_sha256=sha256_text(metric.identity(text)),
             correct=credit == 1,
-            metric=credit if self.metric.gives_partial_credit else None,
-            fields=list(map(self.metric.fields(text, item.accepted).get, self.fields)) or None,
+            metric=credit if metric.gives_partial_credit else None,
+            fields=list(map(metric.fields(text, item.accepted).get, self.fields)) or None,
+            entries=metric.entries(text) or None,
         )
 
     def _before_next_example(self, text: str, item: Item) -> str:

@@ -10,6 +10,7 @@ from shotorder.stats.constant import best_constants
 from shotorder.stats.document import INLINE
 from shotorder.stats.factor_effects import FactorEffect, StudySize, factor_effects, study_size
 from shotorder.stats.factors import LevelMean, fixed_factors, level_means
+from shotorder.stats.lists import EntryAgreement, PositionCurve, entry_agreements, position_curves
 from shotorder.stats.positions import PositionBias, position_biases
 from shotorder.stats.ranking import BestByAccuracy, BestCondition, Ranking
 from shotorder.stats.remedies import RemedyResult
@@ -78,6 +79,8 @@ class Analysis:
     best_condition: BestCondition | None
     factor_effects: dict[str, FactorEffect]
     position_bias: dict[str, PositionBias]
+    position_curves: dict[str, PositionCurve]
+    entry_agreement: dict[str, EntryAgreement]
     size: StudySize | None
     unavailable: dict[str, str]
     plan_sha256: str
@@ -120,6 +123,8 @@ def analyse(
         best_condition=ranking.best_of_all(results, selection, rng),
         factor_effects=(by_factor := factor_effects(results, rng, order_p)),
         position_bias=position_biases(results),
+        position_curves=position_curves(results),
+        entry_agreement=entry_agreements(results),
         size=study_size(results, by_factor),
         unavailable=dict(_unavailable(results, left_out)),
         plan_sha256=plan_sha256,
@@ -133,7 +138,8 @@ def _constant_answer(results: Results) -> ConstantAnswer | None:
     if not constant:
         return None
     if constant.position is None:
-        return ConstantAnswer(None, constant.accuracy)
+        name = "the order shown" if results.plan.study.asks_for_ranking else None
+        return ConstantAnswer(name, constant.accuracy)
     prompt = results.plan.study.prompt
     has_marks = prompt.marks and "option_order" in results.plan.factors
     names = prompt.marks if has_marks else effects.class_names(results) or prompt.marks
@@ -153,6 +159,8 @@ def _why_one_order(results: Results, left_out: LeftOut) -> str:
 
 def _unavailable(results: Results, left_out: LeftOut) -> Iterator[tuple[str, str]]:
     plan = results.plan
+    if not plan.study.has_examples:
+        return
     if not results.reordered:
         yield "order_effect", _why_one_order(results, left_out)
     if not plan.choices:
@@ -163,7 +171,7 @@ def _unavailable(results: Results, left_out: LeftOut) -> Iterator[tuple[str, str
         yield "calibration", f"Calibration methods {reason}"
         yield "ranking", f"GlobalE and LocalE {reason}"
         return
-    if plan.study.examples.per_item:
+    if plan.study.examples.differ_by_item:
         yield "slot_pull", "Slot pull and label bias need examples that all items share."
     if "content-free" not in results.probes and not plan.confirmation:
         yield "calibration", "For contextual calibration, run with `probes: [content-free]`."

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shotorder.stats.places import option_places
+from shotorder.score.entries import ndcg
+from shotorder.stats.places import gains_of, places_of
 from shotorder.store.layout import OPTION_ORDER
 from shotorder.store.results import Results
 from shotorder.store.table import Array
@@ -29,6 +30,8 @@ def beats(accuracy: float, constant: float | None) -> bool:
 def best_constants(results: Results) -> list[Constant | None]:
     """Find each condition's. Conditions differ only if they show the options in other orders."""
     table, conditions = results.table, results.plan.conditions
+    if results.plan.study.asks_for_ranking:
+        return [_as_shown(results, row) for row in range(len(conditions))]
     if table.constant is not None:
         return [Constant(None, table.constant)] * len(conditions)
     if not (results.choice_count and np.isfinite(table.target).any()):
@@ -40,9 +43,17 @@ def best_constants(results: Results) -> list[Constant | None]:
             continue
         targets, choices = table.target, results.choice_count
         if order[0] and not results.part.grades:
-            places = option_places(results, [row])[0]
+            places = places_of(results, OPTION_ORDER, [row])[0]
             targets, choices = places[np.arange(len(places)), results.gold], places.shape[1]
         worth = results.part.worth(targets, choices)
         best = int(np.nansum(worth, 0).argmax())
         by_order[order] = Constant(best, worth[:, best])
     return [by_order[order] for order in orders]
+
+
+def _as_shown(results: Results, row: int) -> Constant:
+    """The constant ranking is 1, 2, 3 and so on, which leaves the entries as they are shown."""
+    (factor,) = results.plan.study.varied_lists
+    shown = places_of(results, factor, [row])[0].argsort(1).tolist()
+    pairs = zip(shown, gains_of(results, factor) or [], strict=True)
+    return Constant(None, np.array([ndcg(order[: len(gains)], gains) for order, gains in pairs]))

@@ -237,7 +237,12 @@ def repeats(results: Results) -> Disagreement | None:
 
     def differing(first: Array, others: Array) -> float | None:
         both = (first != MISSING) & (others != MISSING)
-        return float(np.mean((first != others)[both])) if both.any() else None
+        apart = (first != others).astype(float)
+        if (distances := results.table.distances) is not None:
+            first, others = np.broadcast_arrays(first, others)
+            for cell in map(tuple, np.argwhere(both)):
+                apart[cell] = distances[cell[1]][first[cell], others[cell]]
+        return float(np.mean(apart[both])) if both.any() else None
 
     pairs = np.array(
         [(rows[0], row) for rows in results.reordered.values() for row in rows[1:]], int

@@ -14,7 +14,7 @@ from shotorder.stats.effects import SMALL_DIFFERENCE
 from shotorder.stats.factors import LevelGap, flip_shares, level_gap, matched_rows, other_levels
 from shotorder.stats.inference import ALPHA, DETECTABLE, Z, bounded_mean, paired_difference
 from shotorder.stats.noise import alpha_of, noise_p
-from shotorder.stats.places import is_new, option_places
+from shotorder.stats.places import has_places, is_movable, is_new, places_of
 from shotorder.store.formats import Plan
 from shotorder.store.results import Results
 from shotorder.store.table import MISSING, Array
@@ -155,6 +155,9 @@ class FactorEffect:
     levels: int
     flip_rate: float
     flip_rate_interval: list[float]
+    # The items that have two levels to compare, and those of them that ever flip.
+    items: int = 0
+    flipping_items: int = 0
     # A finding calls a p of this factor clear if it is under this.
     alpha: float = ALPHA
     noise_floor: NoiseFloor | None = None
@@ -185,15 +188,17 @@ def factor_effects(
     `results` holds no failure. `order_p` is the test over all
     orders if it has been made, so that a report has one p for it.
     """
-    found, spreads, labelled = {}, {}, results.labelled
-    units, logs = results.units.where(labelled), effects.log_probabilities(results)
-    correct = units.changes(results.credit[:, labelled])
-    logs = None if logs is None else units.changes(logs)
+    found, spreads, every_log = {}, {}, effects.log_probabilities(results)
     for factor in results.plan.factors:
         groups = matched_rows(results.plan, factor)
         if not groups or not (effect := _flips(results, factor, groups)):
             continue
-        found[factor] = effect
+        found[factor], movable = effect, is_movable(results, factor)
+        if not (counted := results.labelled & movable).any():
+            continue
+        units = results.units.where(counted)
+        correct = units.changes(results.credit[:, counted])
+        logs = None if every_log is None else units.changes(every_log[:, movable[results.labelled]])
         if correct.shape[1] < 2:
             continue
         blocks = _level_blocks(results.plan, factor, groups)
@@ -220,10 +225,10 @@ def factor_effects(
 
 
 def _answers(results: Results, factor: str, rows: list[int]) -> Array:
-    """(level, item). An order of the options that an item has met before is MISSING."""
-    if factor != "option_order":
+    """(level, item). An order of a list that the item has met before is MISSING."""
+    if not has_places(results, factor):
         return results.predictions[rows]
-    return np.where(is_new(option_places(results, rows)), results.predictions[rows], MISSING)
+    return np.where(is_new(places_of(results, factor, rows)), results.predictions[rows], MISSING)
 
 
 def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffect | None:
@@ -240,6 +245,8 @@ def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffe
         levels=len({results.plan.conditions[row].levels[factor] for row in matched}),
         flip_rate=float(shares[has_pairs].mean()),
         flip_rate_interval=bounded_mean(by_unit, 0, 1),
+        items=int(has_pairs.sum()),
+        flipping_items=int(np.sum(shares > 0)),
         alpha=alpha_of(results, factor),
         includes_zero_shot=len(kinds) > 1 or None,
         noise_floor=_noise_floor(results, matched, shares),
@@ -253,7 +260,8 @@ def _noise_p(results: Results, factor: str, groups: list[list[int]]) -> float | 
     if table.identical is None or baseline is None or not rows:
         return None
     others = _answers(results, factor, [baseline, *(row for row in rows if row != baseline)])[1:]
-    return noise_p(table.identical, others, table.distances, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    return noise_p(table.identical, others, table.distances, rng, results.units)
 
 
 def _noise_floor(results: Results, rows: Array, factor_shares: Array) -> NoiseFloor | None:

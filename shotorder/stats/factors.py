@@ -8,10 +8,11 @@ from math import comb
 import numpy as np
 from numpy.random import Generator
 
-from shotorder.plan.factors import FACTORS
+from shotorder.plan.factors import FACTORS, kind_of
 from shotorder.stats import inference
 from shotorder.stats.effects import draws_for
 from shotorder.stats.inference import paired_difference
+from shotorder.stats.places import with_movable_items
 from shotorder.store.formats import Condition, Level, Plan
 from shotorder.store.results import Results
 from shotorder.store.table import MISSING, Array
@@ -31,10 +32,10 @@ def matched_rows(plan: Plan, factor: str) -> list[list[int]]:
 
     Zero-shot has no set and no order, so it is never in a group with a few-shot condition.
     """
-    kind = next((kind for kind in FACTORS if kind.name == factor), None)
+    kind = kind_of(factor)
     groups = defaultdict(list)
     for row, condition in enumerate(plan.conditions):
-        is_comparable = not (kind and condition.shots) or kind.can_contrast(condition.levels)
+        is_comparable = not condition.shots or kind.can_contrast(condition.levels)
         if factor in condition.levels and is_comparable:
             groups[other_levels(plan, condition, factor)].append(row)
     return [rows for rows in groups.values() if len(rows) > 1]
@@ -122,6 +123,7 @@ def _level_rows(plan: Plan, factor: str) -> dict[Level, list[int]]:
 
 def level_gap(results: Results, factor: str) -> LevelGap | None:
     """Among the main conditions' levels, each averaged over the other factors."""
+    results = with_movable_items(results, factor)
     main, rows = main_levels(results, factor), _level_rows(results.plan, factor)
     correct = results.units.where(results.labelled).changes(results.credit[:, results.labelled])
     per_item = {
@@ -137,8 +139,8 @@ def level_gap(results: Results, factor: str) -> LevelGap | None:
 
 def level_means(results: Results, factor: str, rng: Generator) -> list[LevelMean]:
     """Each level's mean over the other factors, paired by item with the first level's."""
-    rows = _level_rows(results.plan, factor)
-    if len(rows) < 2:
+    rows, results = _level_rows(results.plan, factor), with_movable_items(results, factor)
+    if len(rows) < 2 or not results.items:
         return []
     levels = sorted(rows) if all(isinstance(level, int) for level in rows) else list(rows)
     if len(levels) > 2:

@@ -1,4 +1,4 @@
-"""How far answers follow the position of an option, or of a response in a pair."""
+"""How far answers follow the position of an option, a tool, an entry or a response in a pair."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,10 +12,12 @@ from scipy.special import softmax
 from shotorder.plan.factors import ItemProfile, moved_answers
 from shotorder.stats.factors import flip_shares, matched_rows
 from shotorder.stats.inference import ALPHA, Difference, bounded_mean, paired_difference
+from shotorder.stats.lists import first_entries
 from shotorder.stats.noise import alpha_of
-from shotorder.stats.places import is_new, option_places
+from shotorder.stats.places import gains_of, is_new, places_of, with_movable_items
+from shotorder.store.layout import OPTION_ORDER
 from shotorder.store.results import Results
-from shotorder.store.table import ITEMS, NO_NUMBER, Array, Units
+from shotorder.store.table import ITEMS, MISSING, NO_NUMBER, Array, Units
 
 # The words with which an answer opens that names the first place, or the second.
 _PLACES = [{"a", "1", "first", "left"}, {"b", "2", "second", "right"}]
@@ -132,7 +134,7 @@ def by_position(
             moved = np.take_along_axis(chosen, slots.argsort(1), 1)
             fair += weights[:, None] * moved / len(groups)
         due += group.shares(group.shown(gold), labelled)
-        right += group.shares(group.shown(gold), group.predictions == gold)
+        right += group.shares(group.shown(gold), (group.predictions == gold) * labelled)
     positions = []
     for own_answered, own_fair, own_due, own_right in zip(
         answered.T, fair.T, due.T, right.T, strict=True
@@ -224,7 +226,7 @@ class PositionBias:
     p: float
     # As `FactorEffect.alpha`.
     alpha: float = ALPHA
-    # Of `option_order`: the share of items whose answer has the same position in every order.
+    # The share of items whose answer has the same position in every order.
     same_position: float | None = None
     # These need labels, and the second needs likelihoods too.
     recall_sd: float | None = None
@@ -234,35 +236,45 @@ class PositionBias:
     survival_interval: list[float] | None = None
     # Of `swap`: whether the first entry of `positions` is known to be the first place.
     names_places: bool | None = None
-    # Of `option_order`: whether every item's right option stands at each position in turn.
+    # Whether every item's right entry stands at each position in turn.
     has_same_items: bool | None = None
 
 
 def position_biases(results: Results) -> dict[str, PositionBias]:
     """Measure the position bias of each factor that moves a list. `results` has no failure."""
     by_factor = {}
-    unmoved = set(results.plan.unmoved or ())
-    moved = [column for column, item in enumerate(results.items) if item not in unmoved]
-    if moved and (groups := matched_rows(results.plan, "option_order")):
-        by_factor["option_order"] = _of_options(results.with_items(moved), groups)
+    for factor in (OPTION_ORDER, *results.plan.study.varied_lists):
+        groups, moved = matched_rows(results.plan, factor), with_movable_items(results, factor)
+        if groups and moved.items and (bias := _of_entries(moved, factor, groups)):
+            by_factor[factor] = bias
     if (groups := matched_rows(results.plan, "swap")) and (sides := swap_sides(results)):
         by_factor["swap"] = _of_swap(results, groups, sides)
     return by_factor
 
 
-def _of_options(results: Results, groups: list[list[int]]) -> PositionBias:
-    arranged = [
-        Arrangements(option_places(results, group), results.predictions[group]) for group in groups
-    ]
-    positions = by_position(arranged, results.gold, results.labelled, results.units)
+def _of_entries(results: Results, factor: str, groups: list[list[int]]) -> PositionBias | None:
+    """Return None unless the answers name this list's entries."""
+    chosen, gold, labelled = results.predictions, results.gold, results.labelled
+    if factor != OPTION_ORDER:
+        if not (gains := gains_of(results, factor)):
+            return None
+        # An item that names no entry in some order has no position to compare there.
+        chosen = first_entries(results)
+        kept = np.flatnonzero(np.all(chosen[np.concatenate(groups)] != MISSING, 0)).tolist()
+        if not kept:
+            return None
+        results, chosen = results.with_items(kept), chosen[:, kept]
+        gold, labelled = (np.array([pick(gains[n]) for n in kept]) for pick in (np.argmax, any))
+    arranged = [Arrangements(places_of(results, factor, rows), chosen[rows]) for rows in groups]
+    positions = by_position(arranged, gold, labelled, results.units)
     return PositionBias(
         positions={str(number): position for number, position in enumerate(positions, 1)},
         p=lean_p(arranged, results.units),
-        alpha=alpha_of(results, "option_order"),
+        alpha=alpha_of(results, factor),
         same_position=same_position_share(arranged),
         recall_sd=recall_sd(positions),
         averaged=_averaged(results, groups, arranged),
-        has_same_items=all(position.items == results.labelled.sum() for position in positions),
+        has_same_items=all(position.items == labelled.sum() for position in positions),
     )
 
 

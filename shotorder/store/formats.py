@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence, Sized
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from shotorder import limits
 from shotorder.data.cautions import Caution
 from shotorder.store.layout import Layout
 from shotorder.store.upgrade import FORMAT
@@ -25,7 +26,7 @@ Level = str | int
 # The keys that a scored record has only if it is a judge's.
 JUDGED_KEYS = {"score", "expected_score"}
 # The keys that a written answer has only if they have a value.
-OPTIONAL_KEYS = {"metric", "fields", "stopped"}
+OPTIONAL_KEYS = {"metric", "fields", "stopped", "entries"}
 # A prompt from this length could be cut to fit the smallest usual context, of 2,048 tokens.
 LONG_TOKENS = 1_200
 # The failures that are the endpoint's fault, and say nothing of the prompt.
@@ -34,6 +35,13 @@ OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 
 class Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class MovedEntry(Stored):
+    # Where each item has the entry's index, from 0.
+    column: str
+    # Counted from 1. In a shorter list, the entry stands last.
+    position: PositiveInt
 
 
 class Condition(Stored):
@@ -69,6 +77,8 @@ class Condition(Stored):
     places: dict[str, list[int]] | None = None
     # For each list of which every item draws its own order: the seed, before the item's id.
     shuffles: dict[str, str] | None = None
+    # For each list in which one entry is moved.
+    moves: dict[str, MovedEntry] | None = None
     # Set on the baseline of a noise control, which is asked more often than the other conditions.
     repeats: Literal[2] | None = None
     context_tokens: tuple[int, int] = (0, 0)
@@ -165,6 +175,16 @@ class ItemHashes(Stored):
     sha256: list[str]
 
 
+class ItemLists(Stored):
+    """What statistics need to know of one list. Each key has a value for every item."""
+
+    lengths: list[NonNegativeInt]
+    # The index of the entry that `move` moves.
+    moved: list[NonNegativeInt] | None = None
+    # Where answers name the entries: how right each entry is.
+    gains: list[list[NonNegativeFloat]] | None = None
+
+
 class Plan(Stored):
     format: int = FORMAT
     study: StudyConfig
@@ -181,6 +201,10 @@ class Plan(Stored):
     option_counts: list[int] | None = None
     # The items whose options keep their order, because one of them names others by position.
     unmoved: list[RowId] | None = None
+    # By the factor that orders the list.
+    lists: dict[str, ItemLists] | None = None
+    # Each item's retrieved examples, the most similar first. A judge's keys start with a criterion.
+    retrieved: dict[str, list[RowId]] | None = None
     # For each item, the number of its group. None if every item is alone in its group.
     item_groups: list[NonNegativeInt] | None = None
     item_hashes: ItemHashes | None = None
@@ -214,6 +238,8 @@ class Plan(Stored):
                 raise ValueError(f"the condition {condition.name!r} needs a number of `shots`")
         by_item: list[Sized | None] = [self.item_groups, self.constant_metric]
         by_item.append(self.item_hashes.sha256 if self.item_hashes else None)
+        for lists in (self.lists or {}).values():
+            by_item += [lists.lengths, lists.moved, lists.gains]
         for grades in (self.criteria or {}).values():
             by_item += [grades.ratings, grades.item_weights]
         if any(listed is not None and len(listed) != len(self.items) for listed in by_item):
@@ -322,6 +348,8 @@ class Answer(Stored):
     fields: list[bool | None] | None = None
     # Set if a stop text, or the start of another question, cut off the rest of the reply.
     stopped: Literal[True] | None = None
+    # The tools that were called or the entries that were ranked, by their indices in the data.
+    entries: list[Annotated[int, Field(ge=0, lt=limits.LIST_ENTRIES)]] | None = None
 
     @property
     def credit(self) -> float | None:

@@ -69,12 +69,15 @@ class ListSpec:
     """A list in an item. A condition has its order under the same name."""
 
     name: str
-    # One column holds a list, and several columns are a list. With none, it is the options.
+    # One column holds a list, and several columns are a list. With neither columns nor a pattern,
+    # it is the options.
     columns: tuple[str, ...] = ()
     # Set where answers name the columns: for each of the data's answers, the one that now says it.
     mirror: tuple[int, ...] | None = None
     # Whether an item keeps its order if an option names others by position, as "A and B" does.
     spares_references: bool = False
+    # Its matches in the finished prompt are the entries. The examples aren't searched.
+    pattern: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +97,8 @@ class Layout:
     # One of these two is the prompt.
     text: Node | None = None
     messages: tuple[MessageLayout | ExampleTurns, ...] | None = None
+    # The column of the tools that go with the messages.
+    tools: str | None = None
     # Whether the system message may join the user's, for a chat template with no system role.
     system_may_move: bool = False
     # What is scored for each answer. None if a reply has more before its answer than we can know.

@@ -280,6 +280,7 @@ class _Filler:
         self._identical = np.full((len(plan.items), 2), MISSING)
         shape = len(plan.conditions), len(plan.items), len(plan.fields or ())
         self._fields, self._stopped = np.full(shape, np.nan), 0
+        self._entries = np.empty(shape[:2], object) if plan.study.answered_list else None
 
     def add(self, record: Record, row: int, column: int) -> None:
         table = self._table
@@ -300,6 +301,8 @@ class _Filler:
             self._identical[column] = numbers[:2]
         if fields := record.answers[0].fields:
             self._fields[row, column] = np.array(fields, float)
+        if self._entries is not None:
+            self._entries[row, column] = tuple(record.answers[0].entries or ())
         # The noise control's second answer counts for nothing but the noise.
         for repeat, answer in enumerate(record.answers[: self.plan.study.repeats]):
             cell, is_repaired = (row, column, repeat), len(answer.reply_sha256) > 1
@@ -345,6 +348,7 @@ class _Filler:
             constant=of_items(whole.constant_metric),
             distances=self._distances(distances) if distances else None,
             fields=self._fields if whole.fields else None,
+            entries=self._entries,
         )
         if part.grades:
             # A record says only whether a grade is the label, and not how near it is.

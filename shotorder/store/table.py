@@ -20,7 +20,7 @@ NOT_ASKED, FAILED, ANSWERED, REPAIRED = range(4)
 # A condition stops, and is left out, once more than this share of its answers has failed.
 MOST_FAILED = 0.1
 # A table's arrays, by their first axis.
-_BY_CONDITION = ("status", "answer", "metric", "scores", "fields")
+_BY_CONDITION = ("status", "answer", "metric", "scores", "fields", "entries")
 _BY_ITEM = ("label", "target", "identical", "constant", "distances")
 
 
@@ -92,6 +92,8 @@ class Table:
     distances: Array | None = None
     # (condition, item, field): 1 where the first answer has that field of a JSON label right.
     fields: Array | None = None
+    # (condition, item): the list's entries that the first answer names, as a tuple in its order.
+    entries: Array | None = None
 
     @classmethod
     def empty(cls, conditions: int, items: Sequence[RowId], repeats: int) -> Self:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from shotorder.errors import brief, suggest
+from shotorder.study.designs import move_in
 from shotorder.study.judge import Judge
-from shotorder.study.schema import Message, StudyConfig, Vary
+from shotorder.study.schema import TOOLS, Message, StudyConfig, Vary
 
 _STATEMENT = re.compile(r"\{%-?\s*(if|for|set)\b")
 # Arguments of Transformers' own, which a chat template never sees.
@@ -54,7 +55,7 @@ def _messages(study: StudyConfig) -> Iterator[str]:
         yield "prompt.messages needs a chat model; remove prompt.chat: false"
     if study.placements:
         yield "prompt.messages says where the examples go, so remove placements"
-    if turns.count("examples") + placeholders.count("examples") != 1:
+    if turns.count("examples") + placeholders.count("examples") not in (1, study.has_examples):
         yield (
             "prompt.messages needs exactly one place for the examples: the entry `examples`, for "
             "turns, or {{examples}} in a content"
@@ -171,6 +172,32 @@ def _vary_conflicts(study: StudyConfig) -> Iterator[str]:
         yield from _varied_judge(study, vary)
 
 
+def _lists(study: StudyConfig) -> Iterator[str]:
+    prompt, varied, settings = study.prompt, study.varied_lists, study.reply_settings
+    given = {"vary.order": varied, "prompt.lists": prompt.lists, "prompt.tools": prompt.tools}
+    key = next((key for key, value in given.items() if value), None)
+    if key and study.task:
+        yield f"a `task` has a prompt of its own, so remove {key}; vary.option_order moves options"
+    others = _given(study, "probes") + _given(study.scoring, "harness_task")
+    if key and (others := others + _given(prompt, "bare_question")):
+        yield f"{others[0]} can't follow {key}; remove one of them"
+    if "option_order" in varied:
+        yield "vary.order can't have a list called `option`; rename it"
+    for name in prompt.lists or {}:
+        if prompt.pattern_of(name) and name not in varied.values():
+            yield f"prompt.lists.{name} has no effect unless vary.order gives it orders"
+    if prompt.tools and not prompt.chat:
+        yield "prompt.tools needs a chat model; remove prompt.chat: false"
+    if prompt.tools and TOOLS in {*(settings.request or {}), *(prompt.chat_options or {})}:
+        yield "prompt.tools is sent as `tools`, so remove the other key of that name"
+    if settings.match == "tool-call" and not prompt.tools:
+        yield "generation.match: tool-call needs prompt.tools"
+    if study.asks_for_ranking and len(varied) != 1:
+        yield "generation.match: ranking needs one list under vary.order, which is the one ranked"
+    if study.asks_for_ranking and study.has_examples and not prompt.reply:
+        yield "the examples of a ranking need prompt.reply, to show how a ranking is written"
+
+
 def _options(study: StudyConfig) -> Iterator[str]:
     prompt = study.prompt
     source = prompt.options.source if prompt.options else None
@@ -215,6 +242,7 @@ def _given(section: Any, *keys: str) -> list[str]:
 
 def conflicts(study: StudyConfig) -> Iterator[str]:
     yield from _vary_conflicts(study)
+    yield from _lists(study)
     yield from _judge(study)
     yield from _generation(study)
     yield from _sources(study)
@@ -237,8 +265,6 @@ def conflicts(study: StudyConfig) -> Iterator[str]:
         yield "prompt.adapt_to_template is for a local model with prompt.chat: true; remove it"
     if {"system-start", "system-end"} <= set(placements) and not _always_instructs(study):
         yield "system-start and system-end differ only with a prompt.instruction; add one"
-    if sum(isinstance(order, int | dict) for order in study.orders) > 1:
-        yield "orders has several numbers; an explicit order needs two brackets: [[2, 1, 3]]"
 
 
 def _always_instructs(study: StudyConfig) -> bool:
@@ -259,8 +285,8 @@ def _sources(study: StudyConfig) -> Iterator[str]:
             yield f"`task` supplies the rows and their text, so remove {', '.join(taken)}"
         return
     needed = {"data.items": data.items, "data.label": data.label, "prompt.choices": prompt.choices}
-    if not study.examples.per_item:
-        needed |= {"data.pool": data.pool, "prompt.template": prompt.template}
+    if not (study.examples.per_item or (prompt.messages and not study.shows_item)):
+        needed["prompt.template"] = prompt.template
     if study.judge or study.generation:
         del needed["prompt.choices"]
     if study.judge:
@@ -270,6 +296,10 @@ def _sources(study: StudyConfig) -> Iterator[str]:
     for key, value in needed.items():
         if not value:
             yield f"{key} is missing; add it, or name an lm-eval `task`"
+    unused = _given(study, "examples", "orders", "placements", "zero_shot") + _given(data, "split")
+    unused += [f"{kind} probes" for kind in study.probes if kind != "content-free"]
+    if unused and not study.has_examples:
+        yield f"data.pool is missing, so there are no examples. Add it, or remove {unused[0]}"
     if not data.hub and (unused := _given(data, "config", "revision")):
         yield f"data.{unused[0]} is for hub data sets; add data.hub or remove it"
 
@@ -348,8 +378,8 @@ def _probes(study: StudyConfig) -> Iterator[str]:
             yield f"probing.{unused[0]} needs `{kind}` among the probes"
     if _given(study.probing, "seed") and not {"pool", "generated"} & set(study.probes):
         yield "probing.seed needs `pool` or `generated` among the probes"
-    if study.probes and study.examples.per_item:
-        yield "probes need examples that all items share; remove probes or examples.per_item"
+    if study.probes and study.examples.differ_by_item:
+        yield "probes need examples that all items share, and here each item has its own"
     if study.task and set(study.probes) - {"pool"}:
         yield "content-free and generated probes need a prompt.template; a `task` can use `pool`"
     if study.prompt.chat and "generated" in study.probes:
@@ -376,6 +406,12 @@ def _examples(study: StudyConfig) -> Iterator[str]:
                 )
     elif examples.criteria and examples.select != "coverage":
         yield "examples.criteria needs examples.select: coverage"
+    if examples.are_retrieved and (examples.sets not in (None, 1) or examples.block_tokens):
+        yield "examples.select: nearest gives each item one set; remove sets and block_tokens"
+    if examples.retriever and not examples.are_retrieved:
+        yield "examples.retriever needs examples.select: nearest"
+    if move_in(study.orders) and not examples.differ_by_item:
+        yield "all items share the examples, so no column can `move` one; use orders: move-last"
     if examples.select == "first" and not study.task:
         yield "examples.select: first is for a `task`; here, name the rows in examples.sets"
     if examples.shots and 0 in examples.shots and not study.zero_shot:

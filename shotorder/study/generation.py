@@ -37,22 +37,24 @@ def _usable_pattern(pattern: str) -> str:
     return pattern
 
 
-def matches_of(pattern: str, text: str) -> list[Any]:
+def matches_of(pattern: str, text: str, flags: int = 0) -> list[Any]:
     try:
-        return list(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS))
+        return list(regex.finditer(pattern, text, flags, timeout=limits.PATTERN_SECONDS))
     except TimeoutError:
         # Calling the reply unreadable would make the result depend on the machine's speed.
         raise InputError(
-            f"The regex {brief(pattern)} took over {limits.PATTERN_SECONDS} seconds on one reply. "
+            f"The regex {brief(pattern)} took over {limits.PATTERN_SECONDS} seconds on one text. "
             "Simplify it; a repeat inside a repeat is the usual cause."
         ) from None
 
 
+Pattern = Annotated[
+    str, Field(max_length=limits.PATTERN_CHARACTERS), AfterValidator(_usable_pattern)
+]
+
+
 class Finder(Section):
-    regex: (
-        Annotated[str, Field(max_length=limits.PATTERN_CHARACTERS), AfterValidator(_usable_pattern)]
-        | None
-    ) = None
+    regex: Pattern | None = None
     path: str | None = Field(default=None, alias="json")
     # Which of a regex's matches counts. Without it, matches that differ are unreadable.
     take: Annotated[Literal["first", "last"], Keyword] | None = None

@@ -14,7 +14,6 @@ from shotorder import limits
 from shotorder.errors import InputError, brief, first_line
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts, with_first_levels
-from shotorder.study.generation import Generation
 from shotorder.study.schema import StudyConfig
 from shotorder.study.values import Unquoted, Unset
 
@@ -89,15 +88,24 @@ def parse_section(
 
 
 def parse_study(document: dict[str, Any], origin: str) -> StudyConfig:
-    study = with_first_levels(parse_section(StudyConfig, document, origin))
-    needs_chat = study.model.hosted or study.prompt.messages
-    if needs_chat and "chat" not in study.prompt.model_fields_set:
-        study = study.model_copy(update={"prompt": study.prompt.model_copy(update={"chat": True})})
-    if study.model.hosted and not study.generation:
-        study = study.model_copy(update={"generation": Generation()})
+    study = _with_implied_keys(with_first_levels(parse_section(StudyConfig, document, origin)))
     if conflict := next(conflicts(study), None):
         raise InputError(f"{origin}: {conflict}")
     return study
+
+
+def _with_implied_keys(study: StudyConfig) -> StudyConfig:
+    prompt, implied = study.prompt, dict[str, Any]()
+    needs_chat = study.model.hosted or prompt.messages or prompt.tools
+    if needs_chat and "chat" not in prompt.model_fields_set:
+        implied["prompt"] = prompt.model_copy(update={"chat": True})
+    if prompt.tools and not (prompt.choices or study.judge or study.reply_settings.match):
+        implied["generation"] = study.reply_settings.model_copy(update={"match": "tool-call"})
+    elif study.model.hosted:
+        implied["generation"] = study.reply_settings
+    if study.examples.are_retrieved and "orders" not in study.model_fields_set:
+        implied["orders"] = ["forward", "reverse", {"shuffle": 2}]
+    return study.model_copy(update=implied)
 
 
 def _describe(error: ValidationError, document: Any) -> str:

@@ -13,19 +13,20 @@ from pydantic import (
 )
 
 from shotorder import limits
-from shotorder.errors import brief, suggest
-from shotorder.study.generation import Generation
+from shotorder.errors import brief
+from shotorder.study.designs import Designs, OptionDesigns, move_in
+from shotorder.study.generation import Generation, Pattern
 from shotorder.study.judge import Judge
 from shotorder.study.values import (
     Json,
     Keyword,
     Listed,
     Reference,
-    RowId,
     Section,
     SetName,
     Sha256,
     Unset,
+    as_list,
     distinct,
     id_alone,
     keyword,
@@ -33,40 +34,12 @@ from shotorder.study.values import (
     row_id,
 )
 
-DESIGNS = ("forward", "reverse", "all", "latin", "swap-middle", "move-last")
-
+TOOLS, NEAREST, BM25 = "tools", "nearest", "bm25"
 DEFAULT_TEMPLATE = "Question: {{question}}\nAnswer:"
 # In a message, a place starts with a name, so that the braces of a JSON example stay text.
 PLACEHOLDER = re.compile(r"(\{\{\s*[^\W\d][^{}]*\}\})")
 # What a place can name besides a column.
 PLACEHOLDER_NAMES = ("item", "examples", "instruction", "rubric")
-
-
-def _counted_design(value: dict[str, Any]) -> dict[str, RowId]:
-    design = {keyword(name): row_id(count) for name, count in value.items()}
-    counts = [count for count in design.values() if isinstance(count, int) and count > 0]
-    if list(design) not in (["shuffle"], ["shared"]) or not counts:
-        raise ValueError(f"{brief(value)} must be {{shuffle: N}} or {{shared: N}}, with N from 1")
-    return design
-
-
-def _order(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _counted_design(value)
-    if isinstance(value, list):
-        positions = [row_id(position) for position in value]
-        if set(positions) == set(range(len(positions))):
-            return [int(position) + 1 for position in positions]
-        if set(positions) != set(range(1, len(positions) + 1)):
-            raise ValueError(f"{brief(positions)} must hold each of 1 to {len(positions)} once")
-        return positions
-    design = row_id(keyword(value))
-    if isinstance(design, str) and design not in DESIGNS:
-        hint = f"{suggest(design, DESIGNS)} A number samples that many orders."
-        raise ValueError(f"unknown order design {brief(value)}. {hint}")
-    if isinstance(design, int) and design < 1:
-        raise ValueError("a number of orders must be at least 1")
-    return design
 
 
 def _verify(value: Any) -> Any:
@@ -76,7 +49,6 @@ def _verify(value: Any) -> Any:
     raise ValueError(f"must be all, none or a number of records, not {brief(value)}")
 
 
-Order = Annotated[str | int | list[int] | dict[str, int], BeforeValidator(_order)]
 Placement = Literal["system-start", "system-end", "user-start", "user-end", "turns"]
 Mode = Annotated[Literal["all", "k-shot", "custom"], Keyword]
 ProbeKind = Annotated[Literal["content-free", "pool", "generated"], Keyword]
@@ -168,6 +140,17 @@ class OptionList(Section):
     marks: AnswerList | None = None
 
 
+class Matches(Section):
+    regex: Pattern
+
+
+def _list_of_texts(value: Any) -> Any:
+    is_texts = isinstance(value, list) and all(isinstance(entry, str) for entry in value)
+    if not (is_texts or isinstance(value, dict)):
+        raise ValueError("give a list of texts, or {regex: PATTERN}. Quote a text that has a colon")
+    return value
+
+
 class PromptSettings(Section):
     template: str | None = None
     choices: dict[str, str] | list[str] | str | None = None
@@ -184,6 +167,29 @@ class PromptSettings(Section):
     chat_options: Json | None = None
     adapt_to_template: bool | None = None
     options: OptionList | None = None
+    lists: dict[str, Annotated[list[str] | Matches, BeforeValidator(_list_of_texts)]] | None = None
+    # A column, or the tools themselves. Pinning reads a file into the list.
+    tools: str | Annotated[list[Json], Field(min_length=1)] | None = None
+
+    @property
+    def constant_lists(self) -> dict[str, list[Any]]:
+        """The lists that every row gets as columns."""
+        given = {**(self.lists or {}), **({TOOLS: self.tools} if self.tools else {})}
+        return {name: entries for name, entries in given.items() if isinstance(entries, list)}
+
+    @property
+    def tools_column(self) -> str | None:
+        return TOOLS if isinstance(self.tools, list) else self.tools
+
+    def pattern_of(self, name: str) -> str | None:
+        source = (self.lists or {}).get(name)
+        return source.regex if isinstance(source, Matches) else None
+
+    def column_of(self, name: str) -> str | None:
+        """Return the column that holds a list of `vary.order`, or None for a pattern's matches."""
+        if name == TOOLS and self.tools:
+            return self.tools_column
+        return None if self.pattern_of(name) else name
 
     @property
     def marks(self) -> tuple[str, ...]:
@@ -249,6 +255,16 @@ class PerItem(Section):
     overrides: dict[str, Override] = Field(default={})
 
 
+class Retriever(Section):
+    id: str = Field(min_length=1)
+    revision: str | None = None
+    sha256: dict[str, Sha256] | None = None
+
+    @property
+    def is_model(self) -> bool:
+        return self.id.lower() != BM25
+
+
 class Examples(Section):
     sets: (
         Annotated[int, Field(ge=1, le=limits.SETS)]
@@ -265,6 +281,15 @@ class Examples(Section):
     criteria: Annotated[list[str], Listed] | None = None
     reason: str | None = None
     per_item: PerItem | None = None
+    retriever: Annotated[Retriever, BeforeValidator(id_alone)] | None = None
+
+    @property
+    def are_retrieved(self) -> bool:
+        return self.select == NEAREST
+
+    @property
+    def differ_by_item(self) -> bool:
+        return self.are_retrieved or self.per_item is not None
 
     @field_validator("sets", mode="before")
     @classmethod
@@ -296,15 +321,6 @@ class Swap(Section):
     answers: Annotated[list[str], AfterValidator(distinct)] | None = None
 
 
-def _option_order(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _counted_design(value)
-    design = row_id(keyword(value))
-    if design in ("cyclic", "reverse", "all") or (isinstance(design, int) and design >= 2):
-        return design
-    raise ValueError(f"must be cyclic, reverse, all or a number from 2, not {brief(value)}")
-
-
 def _levels(value: Any) -> Any:
     if not (isinstance(value, dict) and value):
         raise ValueError("give each level a name, as in {short: ..., long: ...}")
@@ -318,10 +334,15 @@ def _columns_alone(value: Any) -> Any:
     return {"columns": value} if isinstance(value, list) else value
 
 
+def _lists_with_designs(value: Any) -> Any:
+    if not (isinstance(value, dict) and value) or any(isinstance(x, Unset) for x in value.values()):
+        raise ValueError("give each list its orders, as in {documents: [forward, reverse]}")
+    return value
+
+
 class Vary(Section):
-    option_order: Annotated[str | int | dict[str, int], BeforeValidator(_option_order)] | None = (
-        None
-    )
+    order: Annotated[dict[str, Designs], BeforeValidator(_lists_with_designs)] | None = None
+    option_order: OptionDesigns | None = None
     move_all_options: bool | None = None
     swap: Annotated[Swap, BeforeValidator(_columns_alone)] | None = None
     choices: Annotated[dict[SetName, AnswerList], BeforeValidator(_levels)] | None = None
@@ -366,9 +387,7 @@ class StudyConfig(Section):
     prompt: PromptSettings = PromptSettings()
     items: Items = Items()
     examples: Examples = Examples()
-    orders: Annotated[list[Order], Listed, Field(min_length=1)] = Field(
-        default=["forward", "reverse"]
-    )
+    orders: Designs = Field(default=["forward", "reverse"])
     placements: (
         Annotated[
             list[Annotated[Placement, Keyword]],
@@ -409,6 +428,45 @@ class StudyConfig(Section):
         extracts = [criterion.extract for criterion in self.judge.criteria] if self.judge else []
         extracts.append(self.generation.extract if self.generation else None)
         return any([self.prompt.messages, self.prompt.reply, *extracts])
+
+    @property
+    def has_examples(self) -> bool:
+        return bool(self.task or self.data.pool or self.examples.per_item)
+
+    @property
+    def shows_item(self) -> bool:
+        """Whether `prompt.messages` has a use for the template."""
+        return self.has_examples or "item" in self.prompt.placeholders
+
+    @property
+    def varied_lists(self) -> dict[str, str]:
+        """Each list of `vary.order`, by the name of its factor."""
+        return {f"{name}_order": name for name in (self.vary and self.vary.order) or {}}
+
+    @property
+    def list_columns(self) -> list[str]:
+        """The data's own columns that must hold lists."""
+        prompt = self.prompt
+        columns = [*map(prompt.column_of, self.varied_lists.values()), prompt.tools_column]
+        return [x for x in dict.fromkeys(columns) if x and x not in prompt.constant_lists]
+
+    @property
+    def move_columns(self) -> list[str]:
+        """What each `move` reads its index from."""
+        vary = self.vary or Vary()
+        every = [self.orders, as_list(vary.option_order), *(vary.order or {}).values()]
+        return [move.move for designs in every if (move := move_in(designs))]
+
+    @property
+    def asks_for_ranking(self) -> bool:
+        return self.reply_settings.match == "ranking"
+
+    @property
+    def answered_list(self) -> str | None:
+        """The list whose entries the answers name, if the metric reads them so."""
+        if self.asks_for_ranking:
+            return next(iter(self.varied_lists.values()), None)
+        return TOOLS if self.reply_settings.match == "tool-call" else None
 
     @property
     def varies_marks(self) -> bool:
