@@ -34,7 +34,7 @@ test-all: lint
 # Every direct dependency at its lower bound, in an environment of its own.
 test-lowest:
 	$(PYTHON) -m venv $(VENV)/lowest
-	$(VENV)/lowest/bin/python -m pip install --quiet -c constraints-lowest.txt -e ".[math,openai,peft,ray]" \
+	$(VENV)/lowest/bin/python -m pip install --quiet -c constraints-lowest.txt -e ".[math,peft,ray]" \
 		hypothesis pytest
 	OMP_NUM_THREADS=1 $(VENV)/lowest/bin/pytest \
 		$(patsubst %,tests/test_%.py,adapters endpoint install outputs pins prepare ray run tasks)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shotorder.backends.interface import Connection
+from shotorder.backends.interface import Connection, Money
 from shotorder.data.files import Access
 from shotorder.errors import InputError, suggest
 from shotorder.plan.experiment import Case, Experiment
@@ -165,7 +165,11 @@ class Study:
         resume: bool = False,
         endpoint: str | Sequence[str] | None = None,
         reuse: str | Path | None = None,
+        concurrency: int | None = None,
+        max_cost: float | None = None,
     ) -> Run:
+        if not (max_cost is None or max_cost >= 0) or not (concurrency is None or concurrency > 0):
+            raise InputError("`max_cost` can't be negative, and `concurrency` must be at least 1")
         options = Options(
             out=_path(out),
             private=_path(private),
@@ -175,8 +179,9 @@ class Study:
             device=device,
             resume=resume,
             connection=Connection(
-                (endpoint,) if isinstance(endpoint, str) else tuple(endpoint or ())
+                (endpoint,) if isinstance(endpoint, str) else tuple(endpoint or ()), concurrency
             ),
+            money=Money(max_cost),
             reuse=_path(reuse),
         )
         return Run(run_study(self._pinned, options, Observer()))
@@ -196,11 +201,16 @@ def load_study(
     from_folder: str | Path | None = None,
     allow_remote_code: bool = False,
     allow_task_code: bool = False,
+    allow_code: bool = False,
 ) -> Study:
     """Open a study file, a frozen plan, a bundled study's name, or a dict of a study's keys."""
-    access = Access(_path(cache), _path(from_folder), allow_remote_code, allow_task_code)
+    access = Access(
+        _path(cache), _path(from_folder), allow_remote_code, allow_task_code, allow_code
+    )
     if isinstance(path, Mapping):
-        return Study(pinned(study_of(path), None, access))
+        study, functions = study_of(path)
+        access.functions.update(functions)
+        return Study(pinned(study, None, access))
     return Study(open_study(path, access))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import TypeVar
 
 Entry = TypeVar("Entry")
@@ -62,6 +63,14 @@ def needs_extra(extra: str, subject: str) -> Iterator[None]:
         raise InputError(
             f'{subject} needs the {extra} package. In a clone, run: pip install ".[{extra}]"'
         ) from None
+
+
+def need_full_install(subject: str) -> None:
+    if not all(map(find_spec, ("torch", "transformers", "lm_eval", "datasets"))):
+        raise InputError(
+            f"{subject} needs packages that the light install leaves out. In a clone, this "
+            "completes it: pip install ."
+        )
 
 
 def registered(registry: Mapping[str, Entry], name: str, key: str) -> Entry:

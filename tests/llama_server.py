@@ -67,13 +67,13 @@ def write_gguf(model, path):
 
 
 @contextmanager
-def serving(program, model_file, log, context=2048):
+def serving(program, model_file, log, context=2048, flags=()):
     """Yield the address of a server that is ready, and stop it afterwards."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [program, "-m", model_file, "--host", "127.0.0.1", "--port", port, "-c", context]
     # One thread, because tests run side by side, and its threads spin while they wait.
-    command += ["-np", 1, "-t", 1, "-ctk", "f32", "-ctv", "f32", "-fa", "off"]
+    command += ["-np", 1, "-t", 1, "-ctk", "f32", "-ctv", "f32", "-fa", "off", *flags]
     with log.open("w") as file:
         server = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file)
     try:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from shotorder.data.messages import text_of
+
 
 @dataclass
 class Response:
@@ -37,7 +39,7 @@ def error(status, message, **fields):
 
 def tokens_of(messages):
     """Four bytes to a token, and four tokens for each turn's marks."""
-    return sum(4 + len(each["content"].encode()) // 4 for each in messages)
+    return sum(4 + len(text_of(each).encode()) // 4 for each in messages)
 
 
 def tokens_after_truncating(messages, context):

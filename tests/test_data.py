@@ -153,7 +153,6 @@ def test_own_multi_token_choices_are_stored_as_hashes(bench, normalize):
             "id,ticket,team\n1,a,billing\n1,b,billing",
             "line 3: the id 1 is also at a.csv, line 2",
         ),
-        ("a.csv", "id,ticket,team\n1,a,", "a.csv, line 2: no label"),
         ("a.csv", "id,ticket,team\n,a,billing", "a.csv, line 2: no id"),
         ("a.csv", "id,text,team\n1,a,billing", "a.csv, line 2: no column 'ticket'"),
         ("a.csv", "id,ticket,team\n1,a, b,billing", "a.csv, line 2: 4 cells under 3"),
@@ -170,7 +169,7 @@ def test_own_multi_token_choices_are_stored_as_hashes(bench, normalize):
         ("a.parquet", "id,ticket", "not readable Parquet"),
         ("a.ods", "PK", "save it as CSV"),
     ],
-    ids=range(18),
+    ids=range(17),
 )
 def test_bad_files_name_the_place(bench, name, content, expected):
     (bench.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())

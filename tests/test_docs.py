@@ -37,6 +37,7 @@ def test_every_study_key_is_documented():
         "tasks.md",
         "factors.md",
         "lists.md",
+        "your-requests.md",
     )
     text = "".join((ROOT / "docs" / name).read_text() for name in pages)
     words = set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", text))))

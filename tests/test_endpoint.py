@@ -289,7 +289,7 @@ def test_tokens_are_totalled_over_attempts_and_audited(judge, endpoint):
     shotorder("run", judge.study(model=HOSTED), "--out", out, "--retries", 0, code=2)
     said = shotorder("run", "--resume", "--out", out).stdout
     tokens = sum(tokens_of(x["messages"]) for x in endpoint.requests[:3] + endpoint.requests[4:])
-    assert f"18 replies: {tokens:,} in prompts, 18 written" in said
+    assert f"{tokens:,} in prompts and 18 written" in said
     shotorder("report", out)
     assert f"{tokens:,} in prompts and 18 written" in (out / "report.html").read_text()
     manifest = read_json(out / "manifest.json")

@@ -8,7 +8,8 @@ import tomllib
 import zipfile
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, write_lines
+from logs import with_documents
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -60,14 +61,64 @@ def test_a_newer_torch_than_the_tested_one_is_left_installed():
     assert {each.operator for each in allowed()["torch"]} == {">="}
 
 
+HEAVY = {"torch", "transformers", "lm-eval", "datasets"}
+
+
+def test_the_light_install_has_all_else_at_the_same_versions():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    plain = by_name(project["dependencies"])
+    light = by_name((ROOT / "requirements-light.txt").read_text().splitlines())
+    assert light == {name: plain[name] for name in plain.keys() - HEAVY}
+
+
 @pytest.mark.slow
-def test_the_wheel_runs_audits_and_reports(tmp_path):
-    source, target = tmp_path / "source", tmp_path / "installed"
-    skipped = shutil.ignore_patterns("__pycache__")
+def test_the_light_install_does_all_that_a_hosted_model_needs(tmp_path, endpoint):
+    def run(program, *arguments, code=0):
+        command = [tmp_path / "venv" / "bin" / program, *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    run(
+        "pip",
+        "install",
+        "--no-compile",
+        "-r",
+        ROOT / "requirements-light.txt",
+        "-c",
+        ROOT / "constraints.txt",
+    )
+    run("pip", "install", "--no-deps", copy_of_source(tmp_path))
+    shutil.rmtree(tmp_path / "source")
+    installed = by_name(run("pip", "freeze").replace("shotorder @", "#").splitlines())
+    assert len(installed) < 50 and HEAVY.isdisjoint(installed)
+    assert sum(x.stat().st_size for x in (tmp_path / "venv" / "lib").rglob("*")) < 750e6
+    write_lines(tmp_path / "requests.jsonl", map(with_documents, range(12)))
+    run("shotorder", "init", "requests.jsonl", "--model", "gpt-4o-mini", "--hosted")
+    run("shotorder", "run", "study.yaml", "--max-cost", 2, "--out", "run")
+    run("shotorder", "audit", "run", "--private", "run-private")
+    run("shotorder", "report", "run", "--text", "--export", "--out", "shown")
+    assert "PASS:" in run("shotorder", "check", "run", "--limit", "flips=50%")
+    run("shotorder", "export", "run", "--vote", 3, "--out", "prompt")
+    asked = f"load_prompt('prompt').ask({with_documents(1)}, lambda _: 'Fine')"
+    assert run("python", "-c", f"from shotorder import *; print({asked})") == "Fine\n"
+    assert "pip install ." in run("shotorder", "run", "example", code=2)
+
+
+def copy_of_source(folder):
+    source, skipped = folder / "source", shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "shotorder", source / "shotorder", ignore=skipped)
-    files = {x.relative_to(source).as_posix() for x in source.rglob("*") if x.is_file()}
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
+    return source
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_audits_and_reports(tmp_path):
+    source, target = copy_of_source(tmp_path), tmp_path / "installed"
+    package = (source / "shotorder").rglob("*")
+    files = {x.relative_to(source).as_posix() for x in package if x.is_file()}
 
     def run(*command, **options):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)

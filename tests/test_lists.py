@@ -26,7 +26,7 @@ from shotorder.prompt.render import Renderer
 from shotorder.prompt.style import MovedList, PromptStyle
 from shotorder.store.layout import ListSpec
 from shotorder.study.designs import Move
-from shotorder.study.schema import Message
+from shotorder.study.schema import Message, PromptList
 
 DOCUMENTS = "{% for d in documents %}[{{loop.index}}] {{d}}\n{% endfor %}Question: {{question}}"
 EVERY_DESIGN = ["forward", "reverse", "cyclic", "latin", "swap-middle", "move-last", {"shuffle": 2}]
@@ -403,7 +403,7 @@ def test_an_order_changes_nothing_but_the_order(kind, design, entries, around):
         style = PromptStyle(template="{{around}}", chat=True, tools="list")
         entries = list(map(_tool, entries))
     if kind.startswith("pattern"):
-        spec = ListSpec("list_order", pattern="(?s)<(.+?)>")
+        spec = ListSpec("list_order", in_prompt=PromptList(regex="(?s)<(.+?)>"))
     if kind == "pattern in messages":
         contents = "{{around}}{{list and '<' ~ list[0] ~ '>' or ''}}", "{{item}}"
         turns = tuple(Message(role="user", content=content) for content in contents)

@@ -61,6 +61,23 @@ def test_a_search_on_two_workers_makes_one_process_its_choice(bench):
     assert read_json(out / "search.json")["choice"] == read_json(alone / "search.json")["choice"]
 
 
+@pytest.mark.slow
+def test_two_workers_reorder_a_list_as_one_process_does(bench):
+    rows = [row | {"notes": row["ticket"].split()[:4]} for row in tickets("items")[:20]]
+    write_lines(bench.folder / "items.jsonl", rows)
+    study = {
+        "prompt": {"template": "{{notes | join(', ')}}\nTeam:"},
+        "data": {"pool": None},
+        "vary": {"order": {"notes": ["forward", {"shuffle": 2}]}},
+        **dict.fromkeys(["items", "examples"]),
+    }
+    alone, out = bench.run(**study), bench.new_out()
+    command = [sys.executable, "-m", "shotorder", "run", bench.study(**study), "--out", out]
+    subprocess.run([*command, "--ray", "local", "--workers", "2"], check=True)
+    shotorder("audit", out)
+    assert predictions(out) == predictions(alone)
+
+
 def test_options_that_would_be_ignored(bench):
     assert "--workers is for --ray" in bench.refusal("--workers", 2)
     assert "--ray is for a full run" in bench.refusal("--ray", "local", "--smoke")

@@ -55,7 +55,7 @@ def check_summary(
             "accuracy": math.fsum(marks) / len(marks) if marks else None,
             "predicted": [positions.count(choice) for choice in range(width)],
         }
-        if study.judge or study.generation:
+        if study.judge or study.generation or plan.unlabelled:
             counted |= {"labelled": len(marks), "failed": choices.count(None)}
         log.compare(f"{SUMMARY}, condition {name}", "", conditions.get(name), counted)
     log.compare(SUMMARY, "the number of contrasts", len(contrasts), len(plan.contrasts))

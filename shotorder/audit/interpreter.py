@@ -3,19 +3,23 @@
 It is never told an item's label, so a prompt that it confirms doesn't depend on one.
 """
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, permutations
-from operator import itemgetter
+from itertools import permutations
 from typing import Any
 
 from shotorder.audit.log import digest
+from shotorder.data.delimited import fold_name
 from shotorder.data.lists import entries_of
+from shotorder.data.logged import FIELDS, MESSAGES
+from shotorder.data.messages import Messages, exchanges, with_exchanges
 from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
 from shotorder.data.templates import compiled_column, compiled_field, compiled_template
-from shotorder.data.tools import Tool, as_tools
+from shotorder.data.tools import as_tools
 from shotorder.prompt.choices import read_choices
 from shotorder.store.formats import Condition
 from shotorder.store.layout import (
@@ -25,10 +29,12 @@ from shotorder.store.layout import (
     Field,
     Join,
     Layout,
+    MessageLayout,
     Node,
     Value,
 )
 from shotorder.study.generation import matches_of
+from shotorder.study.schema import PromptList
 
 # A row, and the texts that a `Value` names.
 Scope = tuple[Row, dict[str, str]]
@@ -88,45 +94,86 @@ class Interpreter:
     def contexts(self, asked: AskedRow, examples: Sequence[Scope]) -> list[str]:
         """Of a plain text: the one context, or one for each answer if the answers are contexts."""
         questions = [asked.question] if asked.ending is None else asked.answers
-        scopes = [self._scope(replace(asked, question=question)) for question in questions]
-        return [self._own_texts([self.layout.text or ""], x, examples)[0] for x in scopes]
+        chats = [self.messages(replace(asked, question=x), examples) for x in questions]
+        return [messages[0]["content"] for messages in chats]
 
-    def messages(self, asked: AskedRow, examples: Sequence[Scope]) -> Iterator[tuple[str, str]]:
-        layouts = self.layout.messages or ()
-        nodes = [message.content for message in layouts if not isinstance(message, ExampleTurns)]
-        contents = self._own_texts(nodes, self._scope(asked), examples)
-        for message in layouts:
-            if isinstance(message, ExampleTurns):
-                for example in examples:
-                    yield "user", _fill(message.user, example)
-                    yield "assistant", _fill(message.assistant, example)
-            elif (content := contents.pop(0)) or not message.is_optional:
-                yield message.role, content
+    def messages(self, asked: AskedRow, examples: Sequence[Scope]) -> Messages:
+        """A plain text is one message."""
+        layout, hidden, messages = self.layout, list[str](), Messages()
+        specs, scope = (
+            [(x.name, x.in_prompt) for x in layout.lists if x.in_prompt],
+            self._scope(asked),
+        )
+        if layout.is_logged:
+            messages = json.loads(asked.row[MESSAGES])
+        nodes = layout.messages
+        turns, at = Messages(), 0
+        for node in [MessageLayout("user", layout.text or "", False)] if nodes is None else nodes:
+            if isinstance(node, ExampleTurns):
+                at, roles = len(messages), {"user": node.user, "assistant": node.assistant}
+                turns = [
+                    {"role": x, "content": _fill(roles[x], y)} for y in examples for x in roles
+                ]
+                continue
+            text = _fill(node.content, scope, examples, hidden if specs else None)
+            if node.part and not node.continues:
+                messages.append({"role": node.role, "content": []})
+            if node.part and text:
+                messages[-1]["content"].append({**node.part, "text": text})
+            elif not node.part and (text or not node.is_optional):
+                messages.append({"role": node.role, "content": text})
+        if not layout.is_logged:
+            at -= sum(message["content"] == [] for message in messages[:at])
+            messages = [message for message in messages if message["content"] != []]
+        for name, source in specs:
+            messages = self._moved(name, source, messages, asked.row)
+        for holder, key in _texts(messages) if hidden else ():
+            holder[key] = holder[key].replace(_HIDDEN, hidden[0])
+        return messages[:at] + turns + messages[at:]
 
-    def tools(self, asked: AskedRow) -> list[Tool]:
-        return as_tools(entries_of(asked.row, self.layout.tools)) if self.layout.tools else []
+    def request(self, asked: AskedRow, messages: Messages) -> dict[str, Any]:
+        """Return what goes with the messages: `tools`, a logged request's `fields`, a `row`."""
+        layout, row, request = self.layout, asked.row, dict[str, Any]()
+        if tools := layout.tools and entries_of(row, layout.tools):
+            request["tools"] = tools if layout.is_logged else as_tools(tools)
+        if layout.is_logged:
+            fields = json.loads(row[FIELDS])
+            row, request = {**fields, **request, MESSAGES: messages}, request | {"fields": fields}
+        if layout.withheld is not None:
+            request["row"] = {x: row[x] for x in row if fold_name(x) not in layout.withheld}
+        return request
 
-    def _own_texts(self, nodes: list[Node], scope: Scope, examples: Sequence[Scope]) -> list[str]:
-        """Fill the nodes, and let each pattern's matches outside the examples change places."""
-        specs, hidden = [spec for spec in self.layout.lists if spec.pattern], list[str]()
-        filled = [_fill(node, scope, examples, hidden if specs else None) for node in nodes]
-        if not specs:
-            return filled
-        owners = [number for number, text in enumerate(filled) for _ in text.split(_HIDDEN)]
-        texts = [piece for text in filled for piece in text.split(_HIDDEN)]
-        for spec in specs:
-            spans = [
-                (number, *match.span(min(1, len(match.groups()))))
-                for number, text in enumerate(texts)
-                for match in matches_of(f"(?m){spec.pattern}", text)
-            ]
-            spans = [(number, start, end) for number, start, end in spans if start < end]
-            entries = [texts[number][start:end] for number, start, end in spans]
-            moved = zip(spans, self._ordered(spec.name, entries, scope[0]), strict=True)
-            for (number, start, end), entry in reversed(list(moved)):
-                texts[number] = texts[number][:start] + entry + texts[number][end:]
-        by_node = groupby(zip(owners, texts, strict=True), itemgetter(0))
-        return ["".join(hidden[:1]).join(text for _, text in pieces) for _, pieces in by_node]
+    def _moved(self, name: str, source: PromptList, messages: Messages, row: Row) -> Messages:
+        """Let the entries of a list in the prompt change places."""
+        if source.turns:
+            given = exchanges(messages)[: source.turns]
+            return with_exchanges(messages, self._ordered(name, given, row))
+        blocks: list[list[tuple[dict[str, Any], str, int, int]]] = []
+        for number, message in enumerate(messages, 1):
+            if source.message not in (None, number, number - len(messages) - 1):
+                continue
+            gap = "x"
+            for holder, key in _texts([message]):
+                text, seen = holder[key], 0
+                for piece in re.finditer(f"(?:(?!{_HIDDEN}).)+", text, re.DOTALL):
+                    for match in matches_of(f"(?m){source.regex}", piece[0]):
+                        start, end = match.span(min(1, len(match.groups())))
+                        if 0 <= start < end:
+                            gap += text[seen : piece.start() + match.start()]
+                            if any(map(str.isalnum, gap.replace(_HIDDEN, "x"))):
+                                blocks.append([])
+                            span = piece.start() + start, piece.start() + end
+                            blocks[-1].append((holder, key, *span))
+                            gap, seen = "", piece.start() + match.end()
+                gap += text[seen:]
+        if source.block:
+            blocks = [block for block in blocks if len(block) > 1][source.block - 1 : source.block]
+        spans = [span for block in blocks for span in block]
+        entries = [holder[key][start:end] for holder, key, start, end in spans]
+        moved = zip(spans, self._ordered(name, entries, row), strict=True)
+        for (holder, key, start, end), entry in reversed(list(moved)):
+            holder[key] = holder[key][:start] + entry + holder[key][end:]
+        return messages
 
     def continuations(self, asked: AskedRow) -> list[str]:
         said = asked.answers if asked.ending is None else [asked.ending] * len(asked.answers)
@@ -162,6 +209,8 @@ class Interpreter:
                 answers[position] = mark
             lines = [f"{mark}{'.' * mark[-1].isalnum()} {text}" for mark, text in listed]
             columns = row | {"options": "\n".join(lines)}
+            if self.layout.withheld is not None and self.layout.choices in row:
+                columns[str(self.layout.choices)] = [text for _, text in listed]
             if spans := choices.lettered:
                 question = spans.stem
                 for (mark, text), lead, gap in zip(listed, spans.leads, spans.gaps, strict=True):
@@ -170,6 +219,16 @@ class Interpreter:
         if self.layout.template:
             question = compiled_template(self.layout.template).render(columns)
         return AskedRow(row if self.task else columns, question, answers, choices.ending)
+
+
+def _texts(messages: Messages) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield each text's place: the message or the part that holds it, and its key there."""
+    for message in messages:
+        content = message.get("content")
+        places = [(part, "text") for part in content] if isinstance(content, list) else []
+        for holder, key in places or [(message, "content")]:
+            if isinstance(holder.get(key), str):
+                yield holder, key
 
 
 def order_of(condition: Condition, name: str, item: object, row: Row, length: int) -> list[int]:

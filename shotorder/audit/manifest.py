@@ -52,6 +52,7 @@ def _check_engine(engine: EngineInfo, requested: str, plan: Plan, log: AuditLog)
     if plan.study.generation:
         requested = used = "generation"
         path = "endpoint" if plan.study.model.hosted else "local"
+        path = "python" if plan.study.model.python else path
         log.compare(MANIFEST, "engine.path", engine.path, path)
     elif requested == "plain":
         log.compare(MANIFEST, "engine.path", engine.path, "plain")

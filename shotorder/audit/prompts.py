@@ -151,9 +151,10 @@ class Prompts:
         interpreter, examples = self._interpreter(condition, item), self._examples(condition, item)
         is_scored = not self.plan.study.generation
         continuations = interpreter.continuations(asked) if is_scored else None
-        if interpreter.layout.messages:
-            turns = [*interpreter.messages(asked, examples)]
-            return self.tokenizer.for_chat(turns, interpreter.tools(asked), continuations)
+        if interpreter.layout.text is None:
+            messages = interpreter.messages(asked, examples)
+            request = interpreter.request(asked, messages)
+            return self.tokenizer.for_chat(messages, request, continuations)
         contexts = interpreter.contexts(asked, examples)
         if continuations is None:
             return self.tokenizer.for_reply(contexts[0])

@@ -162,7 +162,7 @@ class RecordChecker:
         is_foreign = condition.levels.get("placement") in ("system-start", "system-end", "user-end")
         is_own: object = self._study.prompt.messages or self._study.prompt.reply
         layout = self._prompts.layout(condition)
-        is_own = is_own or layout.tools or any(spec.pattern for spec in layout.lists)
+        is_own = is_own or layout.tools or any(spec.in_prompt for spec in layout.lists)
         changes = layout.template, layout.marks, layout.label_words, layout.lists
         is_changed: object = self._study.task and any(changes)
         answers = self._prompts.answers(condition, None if self._name == PROBES else record.item)

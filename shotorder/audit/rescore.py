@@ -181,7 +181,7 @@ def _served_totals(
         check_model(server, prompts.files)
         if candidates:
             check_prompts(server, prompts.files, list(chain(*candidates)))
-        passes = ServerScorer(server, connection.concurrency).score_twice(candidates)
+        passes = ServerScorer(server, connection.calls_at_once).score_twice(candidates)
     return [[np.array([sum(x) for x in record]) for record in one_pass] for one_pass in passes]
 
 

@@ -112,6 +112,8 @@ def _check_same_model(run: _Run, earlier: _Run, log: AuditLog) -> None:
 def _setup(run: _Run) -> dict[str, Any]:
     study, model = run.plan.study, run.plan.study.model
     setup: dict[str, Any] = {"model": model.id if model.hosted else model.sha256}
+    if model.python:
+        setup["model"] = model.python, model.sha256
     if not model.hosted:
         setup["dtype"], setup["attention"] = model.dtype, run.manifest.settings["attention"]
         setup["start_tokens"] = run.plan.tokenization.start_tokens

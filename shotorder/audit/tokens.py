@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 
 from shotorder import limits
 from shotorder.audit.log import digest
+from shotorder.data.messages import Messages, text_of
 from shotorder.data.model_files import ModelFiles
 from shotorder.data.tools import Tool
 from shotorder.store.formats import Tokenization
@@ -90,12 +91,17 @@ class WholeTextTokenizer:
         fronts = [started[context] for context in contexts]
         return RebuiltPrompt(contexts, continuations, fronts, tails, is_clean, is_adapted)
 
-    def for_chat(self, turns: Turns, tools: list[Tool], answers: list[str] | None) -> RebuiltPrompt:
+    def for_chat(
+        self, messages: Messages, request: dict[str, Any], answers: list[str] | None
+    ) -> RebuiltPrompt:
         """`answers` are None where the model writes."""
         if self._tokenizer is None:
-            messages = [{"role": role, "content": text} for role, text in turns]
-            request = {"messages": messages, "tools": tools} if tools else messages
-            return self.for_reply(json.dumps(request))
+            whole: dict[str, Any] = {"messages": messages}
+            for name, value in request.items():
+                hashed = digest(json.dumps(value, sort_keys=True, default=str))
+                whole |= {name: value} if name == "tools" else {f"{name}_sha256": hashed}
+            return self.for_reply(json.dumps(whole if request else messages))
+        turns, tools = [(x["role"], text_of(x)) for x in messages], request.get("tools", ())
         moves_system = turns[0][0] == "system" and not self._has_system_role
         if moves_system:
             turns = [("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]]

@@ -56,7 +56,7 @@ class WrittenChecker:
                 self._log.add(location, "the same call was made twice")
             saved[key] = kept.failure, kept.text
             if kept.usage:
-                self._usage.update(kept.usage.model_dump(), replies=1)
+                self._usage.update(kept.usage.model_dump(exclude_none=True), replies=1)
             self._limit_field = self._limit_field or kept.limit_field
             if kept.long_prompt:
                 self._long_prompts.setdefault(kept.model, []).append(kept.long_prompt)
@@ -114,11 +114,14 @@ class WrittenChecker:
         if read.failure:
             whole.failure = read.failure
         elif not self._has_positions and read.answer_sha256:
-            whole.answer_sha256, whole.correct = read.answer_sha256, bool(read.correct)
+            is_marked = item.gold is not None or bool(self._plan.study.python_metric)
+            whole.answer_sha256 = read.answer_sha256
+            whole.correct = bool(read.correct) if is_marked else None
             if (right := self._reader.right_answers(condition, item_id)) is None:
-                self._has_unchecked_marks, whole.fields = True, read.fields
+                self._has_unchecked_marks |= is_marked
+                whole.fields = read.fields
                 whole.entries = [n for n in read.entries or () if n < len(item.gains)] or None
-                if self._plan.partial_credit:
+                if self._plan.partial_credit and is_marked:
                     whole.metric, whole.correct = read.metric or 0.0, read.metric == 1
             else:
                 whole.correct = read.answer_sha256 in map(digest, right)
@@ -149,7 +152,7 @@ class WrittenChecker:
             self._log.notes.append(f"The replies went unchecked{marks}; --private DIR has them.")
             return
         usage = manifest.calls.usage if manifest.calls else None
-        stated = usage.model_dump() if usage else None
+        stated = usage.model_dump(exclude_none=True) if usage else None
         self._log.compare(MANIFEST, "calls.usage", stated, dict(self._usage) or None)
         limit_field = manifest.calls.limit_field if manifest.calls else None
         self._log.compare(MANIFEST, "calls.limit_field", limit_field, self._limit_field)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shotorder.backends.addresses import addresses
-from shotorder.backends.chat_request import settings_of
+from shotorder.backends.chat_request import as_logged, settings_of
 from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.interface import (
     Backend,
+    Bill,
     Connection,
     ModelRunner,
     Reply,
@@ -16,9 +17,11 @@ from shotorder.backends.interface import (
     Runtime,
     Sampling,
 )
+from shotorder.backends.spending import Spending
 from shotorder.data.files import Access
 from shotorder.data.model_files import ModelFiles
 from shotorder.prompt.prompt import Request
+from shotorder.store.folder import SPENDING
 from shotorder.store.formats import EngineInfo
 from shotorder.study.generation import Generation
 from shotorder.study.request import restored
@@ -44,15 +47,20 @@ class ChatBackend(Backend):
         return _ChatRunner(config, restored(settings_of(config.plan.study), private))
 
 
-def _endpoints(connection: Connection, study: StudyConfig) -> dict[str | None, Endpoint]:
+def _endpoints(
+    connection: Connection, study: StudyConfig, spending: Spending | None = None
+) -> dict[str | None, Endpoint]:
     by_judge = addresses(connection, study)
-    return {judge: Endpoint(connection, address, judge) for judge, address in by_judge.items()}
+    return {x: Endpoint(connection, address, x, spending) for x, address in by_judge.items()}
 
 
 class _ChatRunner(ModelRunner):
     def __init__(self, config: RunnerConfig, settings: Generation) -> None:
         connection = config.runtime.connection
-        self._endpoints, self._settings = _endpoints(connection, config.plan.study), settings
+        self._settings, self._has_cap = settings, config.money.cap is not None
+        ledger = (config.private or Path()) / SPENDING
+        self._spending = Spending(ledger, config.money, settings.max_tokens)
+        self._endpoints = _endpoints(connection, config.plan.study, self._spending)
         self._model = config.plan.study.model.id
         engine = EngineInfo(
             requested="generation",
@@ -60,23 +68,30 @@ class _ChatRunner(ModelRunner):
             path="endpoint",
             attention="unknown",
             device="endpoint",
-            threads=connection.concurrency,
+            threads=connection.calls_at_once,
         )
-        self.info = RunnerInfo(engine, concurrency=connection.concurrency)
+        self.info = RunnerInfo(engine, concurrency=connection.calls_at_once)
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         model = sampling.model or self._model
         endpoint = self._endpoints.get(sampling.judge) or self._endpoints[None]
         return [
-            endpoint.reply(model, request.messages or [], self._with_tools(request))
+            endpoint.reply(model, request.messages or [], self._settings_for(request))
             for request in requests
         ]
 
-    def _with_tools(self, request: Request) -> Generation:
+    def _settings_for(self, request: Request) -> Generation:
+        settings = self._settings
+        if request.fields is not None:
+            settings = as_logged(settings, request.fields, self._has_cap)
         if not request.tools:
-            return self._settings
-        fields = {**(self._settings.request or {}), "tools": request.tools}
-        return self._settings.model_copy(update={"request": fields})
+            return settings
+        return settings.model_copy(
+            update={"request": (settings.request or {}) | {"tools": request.tools}}
+        )
+
+    def bill(self) -> Bill:
+        return self._spending.bill()
 
     def close(self) -> None:
         for endpoint in self._endpoints.values():

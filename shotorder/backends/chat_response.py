@@ -22,31 +22,44 @@ _EMPTY_BLOCK_TOKENS = 8
 _OUTPUT_LIMIT = "output limit was reached"
 
 
-def read_reply(body: str, max_tokens: int) -> Reply:
-    """The reply without its `reasoning` fields. A malformed one has the body as its text."""
+def read_reply(body: str, max_tokens: int, choices: Any = None) -> Reply:
+    """The reply without its `reasoning` fields. A malformed one has the body as its text.
+
+    `max_tokens` is 0 if no limit was sent. If several `choices` were asked for, the first counts.
+    """
     usage = None
     try:
         document = json.loads(body)
         usage = _usage(document.get("usage"))
-        (choice,) = document["choices"]
+        (choice,) = document["choices"][: 1 if choices else None]
         ending = choice.get("finish_reason")
         if ending is None and usage and usage.completion_tokens:
-            ending = "stop" if usage.completion_tokens < max_tokens else "length"
+            ending = "length" if 0 < max_tokens <= usage.completion_tokens else "stop"
         failure = _ENDINGS[ending.lower().partition(":")[0]]
         message = (choice.get("message") or {}) if failure else choice["message"]
-        text, refusal = (_text(message.get("content"), kind) for kind in ("text", "refusal"))
-        calls = [call["function"] for call in message.get("tool_calls") or []]
-        if ending == "tool_calls" and not calls:
+        if ending == "tool_calls" and not message.get("tool_calls"):
             return Reply(body, "malformed", usage=usage)
-        written = [written_call(call["name"], call.get("arguments")) for call in calls]
-        text = "\n".join([text, *written] if text else written)
-        if refusal := refusal or _text(message.get("refusal"), "text"):
+        text, refusal = read_message(message)
+        if refusal:
             text, failure = refusal, "refused"
         model, provider = (_name(document.get(key)) for key in ("model", "provider"))
         has_thinking = _has_thinking(message, document.get("usage"))
         return Reply(text, failure, model, usage, provider, has_thinking=has_thinking)
     except _UNREADABLE:
         return Reply(body, "malformed", usage=usage)
+
+
+def read_message(message: dict[str, Any]) -> tuple[str, str]:
+    """Return an assistant message's text with its tool calls, and its refusal if it has one."""
+    text, refusal = (_text(message.get("content"), kind) for kind in ("text", "refusal"))
+    calls = [call["function"] for call in message.get("tool_calls") or []]
+    calls += filter(None, [message.get("function_call")])
+    written = [written_call(call["name"], call.get("arguments")) for call in calls]
+    # Anthropic's SDK has calls among the content's parts.
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    written += [written_call(x["name"], x["input"]) for x in parts if x.get("type") == "tool_use"]
+    text = "\n".join([text, *written] if text else written)
+    return text, refusal or _text(message.get("refusal"), "text")
 
 
 def _text(content: Any, kind: str) -> str:
@@ -72,14 +85,26 @@ def _has_thinking(message: dict[str, Any], usage: Any) -> bool:
     return has_tokens or any(str(text or "").strip() for text in texts)
 
 
+def usage_in(body: str) -> Usage | None:
+    try:
+        return _usage(json.loads(body).get("usage"))
+    except _UNREADABLE:
+        return None
+
+
 def _usage(given: Any) -> Usage | None:
     if not isinstance(given, dict):
         return None
-    counts = {name: given.get(name) or 0 for name in Usage.model_fields}
+    counts = {name: given.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}
     is_sound = all(type(count) is int and count >= 0 for count in counts.values())
     if not (is_sound and any(counts.values())):
         return None
     usage, total = Usage(**counts), given.get("total_tokens")
+    details = given.get("prompt_tokens_details")
+    for name in ("cached_tokens", "cache_write_tokens"):
+        tokens = details.get(name) if isinstance(details, dict) else None
+        if type(tokens) is int and 0 < tokens <= usage.prompt_tokens:
+            setattr(usage, name, tokens)
     # Gemini counts thinking only in the total.
     if type(total) is int and usage.prompt_tokens:
         usage.completion_tokens = max(usage.completion_tokens, total - usage.prompt_tokens)

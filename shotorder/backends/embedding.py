@@ -8,7 +8,7 @@ import numpy as np
 
 from shotorder.data.dataset import Dataset
 from shotorder.data.model_files import EMBEDDING_SETTINGS, ModelFiles, read_settings
-from shotorder.errors import InputError
+from shotorder.errors import InputError, need_full_install
 from shotorder.plan.retrieval import Embed
 from shotorder.store.table import Array
 from shotorder.study.schema import Model
@@ -33,6 +33,7 @@ class _Embedder:
     @cached_property
     def _loaded(self) -> tuple[Any, Any, str, int]:
         """Return the tokenizer, the model, its pooling and its longest input."""
+        need_full_install("An embedding model")
         import transformers
 
         files, name = self._files, self._files.study.model.id

@@ -17,6 +17,7 @@ import httpx2
 from shotorder.backends.addresses import key_variable
 from shotorder.backends.chat_request import (
     THINKING_TOKENS,
+    LoggedSettings,
     fields_of,
     other_limit_field,
     rejected_field,
@@ -25,8 +26,9 @@ from shotorder.backends.chat_request import (
 )
 from shotorder.backends.chat_response import lacks_credit, read_error, read_reply, status_inside
 from shotorder.backends.interface import Connection, OutageError, Reply
+from shotorder.backends.spending import Spending
 from shotorder.backends.truncation import TruncationCheck
-from shotorder.errors import InputError, brief, needs_extra
+from shotorder.errors import InputError, brief
 from shotorder.prompt.prompt import Messages
 from shotorder.store.formats import OUTAGE
 from shotorder.study.generation import Generation
@@ -46,14 +48,20 @@ _MOST_ERROR_CHARACTERS = 500
 
 
 class Endpoint:
-    def __init__(self, connection: Connection, given: str | None, judge: str | None = None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        given: str | None,
+        judge: str | None = None,
+        spending: Spending | None = None,
+    ) -> None:
         """With a `judge`, the address is that judge's own, and gets nothing meant for another."""
         self._name = f"The endpoint of {judge}" if judge else "The endpoint"
         self._variable = key_variable(judge)
         usual = "" if judge else os.environ.get("OPENAI_BASE_URL", "")
         address, query = _address(given or usual, judge)
-        with needs_extra("openai", "A hosted model"):
-            import openai
+        import openai
+
         self._openai, key = openai, os.environ.get(self._variable, "").strip() or "none"
         if not (key.isascii() and key.isprintable()):
             raise InputError(f"{self._variable} has a character that no key has; set it again")
@@ -71,6 +79,12 @@ class Endpoint:
         hooks = [partial(_only_own_headers, key=key, headers=headers)] if judge else []
         # How many requests were sent again.
         self.retries = 0
+        http = openai.DefaultHttpxClient(
+            follow_redirects=False,
+            event_hooks={"request": [self._count_retry, *hooks], "response": [_steer_retry]},
+        )
+        if spending:
+            http.send = partial(spending.send, http.send)
         # The client backs off on time-outs, 429 and 5xx, and heeds Retry-After.
         self._client = openai.OpenAI(
             base_url=address,
@@ -79,10 +93,7 @@ class Endpoint:
             default_headers=headers,
             timeout=connection.timeout,
             max_retries=connection.retries,
-            http_client=openai.DefaultHttpxClient(
-                follow_redirects=False,
-                event_hooks={"request": [self._count_retry, *hooks], "response": [_steer_retry]},
-            ),
+            http_client=http,
         )
 
     def _count_retry(self, request: httpx2.Request) -> None:
@@ -150,7 +161,13 @@ class Endpoint:
             raw = self._client.chat.completions.with_raw_response.create(
                 model=model, messages=messages, extra_body=fields_of(settings)
             )
-            return self._safe(read_reply(raw.http_response.text, settings.max_tokens))
+            choices = (settings.request or {}).get("n")
+            reply = read_reply(raw.http_response.text, settings.max_tokens, choices)
+            # The application that logged this limit would get the same text.
+            is_as_meant = isinstance(settings, LoggedSettings) and settings.has_own_limit
+            if is_as_meant and reply.failure == "cut-off" and reply.text.strip():
+                reply = replace(reply, failure=None)
+            return self._safe(reply)
 
         reply, is_fatal = self._send(complete)
         if is_fatal:
@@ -214,7 +231,7 @@ class Endpoint:
                 reply = self._call(model, messages, settings)
             except OutageError:
                 return
-        if reply.failure == "cut-off" and settings.max_tokens < THINKING_TOKENS:
+        if reply.failure == "cut-off" and 0 < settings.max_tokens < THINKING_TOKENS:
             yield f"raise generation.max_tokens to {THINKING_TOKENS}, since the reply was cut off"
 
     def _safe(self, reply: Reply) -> Reply:

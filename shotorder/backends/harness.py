@@ -86,7 +86,7 @@ class Harness:
             return False
         if style.messages or style.reply or case.request.is_adapted:
             return False
-        if style.tools or style.patterns:
+        if style.tools or style.lists_in_prompt:
             return False
         if style.answer_end and one_starts_another(case.item.choices):
             return False

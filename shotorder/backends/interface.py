@@ -24,7 +24,7 @@ from shotorder.store.formats import (
     ServerInfo,
     Usage,
 )
-from shotorder.study.schema import Model
+from shotorder.study.schema import Model, Price
 
 # In float32, per candidate token.
 PLAIN_TOLERANCE = 2e-5
@@ -33,6 +33,7 @@ SERVER_TOLERANCE = 1e-3
 # Where rounding wasn't measured: four of the type's steps, for a logit between 16 and 32.
 TYPE_TOLERANCES = {"float32": 0.0, "bfloat16": 0.5, "float16": 0.0625}
 
+_CALLS_AT_ONCE = 4
 # To verify is to have lm-eval score the same cases.
 Ability = Literal["score", "verify", "generate"]
 Scored = Iterator[tuple[int, list[float]]]
@@ -44,13 +45,34 @@ class Connection:
 
     # Each is URL, or JUDGE=URL for one judge of a panel.
     addresses: tuple[str, ...] = ()
-    concurrency: int = 4
+    # None for the backend's usual number.
+    concurrency: int | None = None
     timeout: float = 120
     retries: int = 6
     # Whether a call that outlasts its retries is a failed answer. If not, resuming asks again.
     accept_outages: bool = False
     # The fields of `generation.request` that the plan has only a hash of.
     private_request: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def calls_at_once(self) -> int:
+        return self.concurrency or _CALLS_AT_ONCE
+
+
+@dataclass(frozen=True)
+class Money:
+    cap: float | None = None
+    price: Price | None = None
+    # What another run has spent under the same cap, as a search has before its test.
+    spent_before: float = 0
+
+
+@dataclass(frozen=True)
+class Bill:
+    # None if a model's price isn't known.
+    usd: float | None
+    # How many calls came back with no count of tokens.
+    uncounted: int
 
 
 @dataclass(frozen=True)
@@ -78,6 +100,9 @@ class RunnerConfig:
     sample: list[Case]
     # From an earlier attempt or another worker, so that it is measured once.
     noise: RoundingNoise | None = None
+    # For a backend that pays for its calls.
+    money: Money = field(default_factory=Money)
+    private: Path | None = None
 
     @property
     def wants_noise(self) -> bool:
@@ -177,6 +202,10 @@ class ModelRunner:
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         raise NotImplementedError
+
+    def bill(self) -> Bill | None:
+        """Return what all attempts of the run have cost, if its calls are paid for."""
+        return None
 
     def close(self) -> None:
         """Free what the runner holds, where dropping it isn't enough."""

@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable
 
 from shotorder.backends.interface import OutageError
+from shotorder.backends.spending import CapError
+from shotorder.data.messages import as_plain
 from shotorder.errors import InputError
 from shotorder.prompt.prompt import Messages
 from shotorder.store.formats import LONG_TOKENS, LongPrompt
@@ -41,6 +43,7 @@ class TruncationCheck:
 
         For a long prompt, the result says whether it was shown to be read whole.
         """
+        messages = as_plain(messages)
         text = " ".join(message["content"] for message in messages)
         size, words = len(text.encode(errors="replace")), len(_WORD.findall(text))
         is_long = max(tokens, words, size // _BYTES_PER_TOKEN) >= LONG_TOKENS
@@ -70,7 +73,7 @@ class TruncationCheck:
                 return False
             expected = first + second - frame
             read = tokens if tokens >= expected - _SLACK_TOKENS else uncached(messages)
-        except OutageError:
+        except (OutageError, CapError):
             # The reply is paid for, and a later prompt's test can still vouch for it.
             return False
         if read and read < expected - _SLACK_TOKENS:

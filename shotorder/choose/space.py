@@ -71,9 +71,11 @@ def search_space(experiment: Experiment, seed: int) -> SearchSpace:
     ]
     is_labelled = np.any([np.isfinite(of_part[:, 0]) for of_part in worth], 0)
     if not is_labelled.any():
-        raise InputError(
-            "A judge is chosen by its agreement with people, and no item has their score"
-        )
+        if plan.criteria:
+            raise InputError(
+                "A judge is chosen by its agreement with people, and no item has their score"
+            )
+        raise InputError("A search chooses by accuracy, and no item has a label")
     golds = [builders[0].draw.items[item].gold for item in plan.items]
     labelled = np.flatnonzero(is_labelled).tolist()
     labelled.sort(key=lambda column: hash_rank(seed, plan.items[column]))
@@ -102,7 +104,8 @@ def _candidates(plan: Plan) -> dict[str, list[Condition]]:
 
 def _worth(plan: Plan, part: Part, builder: CaseBuilder) -> Array:
     items = [builder.draw.items[item] for item in plan.items]
-    labels = np.array([MISSING if item.gold is None else item.gold for item in items])
+    unlabelled = 0 if plan.study.python_metric else MISSING
+    labels = np.array([unlabelled if item.gold is None else item.gold for item in items])
     choices = max(1, *(len(item.choices) for item in items))
     return part.worth(part.targets(plan, plan.items, labels), choices)
 

@@ -101,6 +101,8 @@ def standings_for_choosing(run: RunFolder, parts: Sequence[Results]) -> Standing
     if all(results.is_empty for results in parts):
         raise InputError(f"Too many answers failed in {run.path} to choose from it")
     standings = Standings.of(parts)
+    if not (standings.items or parts[0].part.grades):
+        raise InputError(f"A prompt is chosen by its accuracy, and {run.path} has no labels")
     if not standings.items:
         raise InputError(
             f"A judge is chosen by its agreement with people, and no item of {run.path} has both "

@@ -39,6 +39,7 @@ def audit(
     device: common.Device = "cpu",
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
+    allow_code: common.AllowCode = False,
 ) -> None:
     """Check a run and its confirmations against their plan, the data and their own arithmetic."""
     from shotorder.audit.audit import audit_run
@@ -55,7 +56,7 @@ def audit(
     if endpoint and (threads or device != "cpu"):
         raise InputError("--threads and --device are for a local model; remove them or --endpoint")
     folder = RunFolder.open(run or out)
-    access = Access(cache, supplied, allow_remote_code, allow_task_code)
+    access = Access(cache, supplied, allow_remote_code, allow_task_code, allow_code)
     common.warn(f"Auditing {folder.path}...")
     log = audit_run(
         folder,

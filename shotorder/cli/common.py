@@ -8,11 +8,15 @@ import textwrap
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TextIO
 
 import typer
 
-from shotorder.errors import ShotorderError
+from shotorder.errors import InputError, ShotorderError
+
+if TYPE_CHECKING:
+    from shotorder.backends.interface import Money
+    from shotorder.study.schema import Price
 
 Arguments = ParamSpec("Arguments")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -37,6 +41,17 @@ AllowRemoteCode = Annotated[
 ]
 AllowTaskCode = Annotated[
     bool, typer.Option("--allow-task-code", help="Load a task YAML that lm-eval didn't ship.")
+]
+AllowCode = Annotated[
+    bool, typer.Option("--allow-code", help="Run the study's Python model and metric.")
+]
+MaxCost = Annotated[
+    float | None,
+    typer.Option(min=0, max=1e9, metavar="USD", help="Stop before a call could pass this cost."),
+]
+PriceOption = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="IN OUT", help="Dollars for a million tokens in prompts, and written."),
 ]
 Private = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keep prompts and the model's text here.")
@@ -64,6 +79,21 @@ Endpoints = Annotated[
         help="Where a server is, or one judge of a panel. Default: $OPENAI_BASE_URL.",
     ),
 ]
+
+
+def price_of(given: tuple[float, float] | None) -> "Price | None":
+    from shotorder.study.load import parse_section
+    from shotorder.study.schema import Price
+
+    return given and parse_section(Price, {"input": given[0], "output": given[1]}, "--price")
+
+
+def money_of(cap: float | None, price: tuple[float, float] | None) -> "Money":
+    from shotorder.backends.interface import Money
+
+    if cap != cap:
+        raise InputError("--max-cost must be a number")
+    return Money(cap, price_of(price))
 
 
 def printable(text: object) -> str:

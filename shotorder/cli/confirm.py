@@ -42,6 +42,9 @@ def confirm(
     endpoint: common.Endpoints = None,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
+    allow_code: common.AllowCode = False,
+    max_cost: common.MaxCost = None,
+    price: common.PriceOption = None,
 ) -> None:
     """Freeze one choice and its baseline, and score them on the reserved items."""
     from shotorder.backends.interface import Connection
@@ -49,6 +52,7 @@ def confirm(
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
     from shotorder.export.choice import verdict_of
+    from shotorder.report.flips import write_flips
     from shotorder.report.write import write_report
     from shotorder.run.confirm import ConfirmOptions, confirm_run
     from shotorder.run.options import Options
@@ -56,7 +60,7 @@ def confirm(
 
     folder, access = (
         RunFolder.open(run),
-        Access(cache, supplied, allow_remote_code, allow_task_code),
+        Access(cache, supplied, allow_remote_code, allow_task_code, allow_code),
     )
     options = Options(
         private=private,
@@ -65,6 +69,7 @@ def confirm(
         threads=threads,
         device=device,
         connection=Connection(tuple(endpoint or ())),
+        money=common.money_of(max_cost, price),
     )
     with ProgressBars() as progress:
         confirmed = confirm_run(
@@ -73,7 +78,8 @@ def confirm(
         progress.stage("Writing the report")
         for run_folder in (confirmed, folder):
             write_report([run_folder], run_folder.path, access=access)
-    display.show_run(confirmed)
+        write_flips(confirmed, dataset := folder.dataset(access))
+    display.show_run(confirmed, dataset)
     verdict = verdict_of(folder)
     advice = verdict.sentence + " `shotorder export` writes that prompt." * verdict.is_recommended
     common.say(textwrap.fill(advice, 100, break_on_hyphens=False))

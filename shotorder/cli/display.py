@@ -10,13 +10,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from shotorder.backends.spending import dollars
 from shotorder.choose.outcome import NOTHING, read_outcome
 from shotorder.cli.common import printable, say, say_findings
+from shotorder.data.dataset import Dataset
+from shotorder.data.messages import text_of
 from shotorder.data.tools import names_of
 from shotorder.plan.experiment import Experiment
 from shotorder.report.findings import planned_size
-from shotorder.report.provenance import describe_server
-from shotorder.report.wording import unit_of
+from shotorder.report.flips import flips_of, flips_path
+from shotorder.report.provenance import describe_server, describe_spending
+from shotorder.report.wording import counted, unit_of
 from shotorder.run.first_replies import smoke_replies
 from shotorder.store.folder import (
     ANALYSIS,
@@ -33,6 +37,7 @@ from shotorder.store.formats import Condition, Manifest, Plan
 _MOST_ROWS = 40
 _MOST_EXAMPLES = 6
 _UNITS = {"seconds": "s", "memory_gib": "GiB"}
+_SHOWN_FLIPS, _SHOWN_CHARACTERS = 3, 160
 
 
 def table(
@@ -92,11 +97,11 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     unknown = [] if has_tokens else ["context tokens"]
     unknown += [] if plan.study.has_examples else ["shots", "examples"]
     table(["condition", "shots", "context tokens", "examples"], rows, PLAN, unknown)
-    say(f"\n{cost}")
+    say(f"\n{textwrap.fill(cost, 100, break_on_hyphens=False)}")
     if plan.probes or plan.generates_probes:
         later = ", but not those that the model will generate" if plan.generates_probes else ""
         say(f"That includes {len(plan.probes):,} probes in each condition{later}.")
-    if len(plan.conditions) > 1 and not (plan.criteria or plan.search):
+    if len(plan.conditions) > 1 and plan.has_labels and not (plan.criteria or plan.search):
         say(textwrap.fill(planned_size(plan), 100))
     start = plan.tokenization.start_tokens
     if has_tokens:
@@ -108,7 +113,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     say(f"\nThe exact prompt of {case.location}, between the marks:")
     if not has_tokens:
         for message in case.request.messages or []:
-            say(f"{message['role']}: >>>{message['content']}<<<")
+            say(f"{message['role']}: >>>{text_of(message)}<<<")
         if case.request.tools:
             say(f"tools: {', '.join(names_of(case.request.tools))}")
     else:
@@ -122,7 +127,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     say(f"\nThe plan is frozen in {folder.path / PLAN}; `shotorder run` replays that file.")
 
 
-def show_run(folder: RunFolder) -> None:
+def show_run(folder: RunFolder, dataset: Dataset) -> None:
     plan, manifest, summary = folder.plan(), folder.manifest(), read_json(folder.path / SUMMARY)
     _heading(plan)
     if manifest.smoke:
@@ -153,20 +158,26 @@ def show_run(folder: RunFolder) -> None:
             [*(contrast[key] for key in keys), _share(contrast["delta"], "+.1%")]
             for contrast in summary["contrasts"]
         ]
-        table(["from", "to", *keys[2:], "change"], pairs, SUMMARY)
+        table(
+            ["from", "to", *keys[2:], "change"],
+            pairs,
+            SUMMARY,
+            ["gains", "losses", "change"] * is_unlabelled,
+        )
     say()
     if manifest.smoke:
         for reply in smoke_replies(folder):
             say(f"{reply.location}\n  reply: {reply.text}\n  read:  {reply.reading}\n")
     else:
         say_findings(analysis["findings"])
+        _show_flips(folder, dataset)
     _show_checks(manifest)
     if manifest.smoke and plan.generates_probes:
         say("That leaves out sampling and scoring the generated probes.")
     _show_paths(folder, manifest)
 
 
-def show_search(folder: RunFolder) -> None:
+def show_search(folder: RunFolder, dataset: Dataset) -> None:
     plan, manifest, rounds = folder.plan(), folder.manifest(), folder.search_log().rounds
     _heading(plan)
     rows = [
@@ -182,10 +193,33 @@ def show_search(folder: RunFolder) -> None:
     ):
         say(f"In the {part}:")
         _show_checks(its_own, failed_as="Failed")
+    costs = [manifest.cost_usd, its_own.cost_usd]
+    if None not in costs:
+        say(f"In all, the search cost {dollars(sum(filter(None, costs)))}.")
     _show_paths(folder, manifest)
     if read_outcome(folder).ship not in (None, NOTHING):
         run = shlex.quote(str(folder.path))
         say(f"Next: shotorder export {run} --out prompt")
+
+
+def _short(text: str) -> str:
+    """Keep both ends, since a question stands at one of them."""
+    text, half = " ".join(text.split()), _SHOWN_CHARACTERS // 2
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
+
+
+def _show_flips(folder: RunFolder, dataset: Dataset) -> None:
+    path = flips_path(folder)
+    if not (path and (flips := flips_of(folder, dataset))):
+        return
+    noisy = sum(bool(flip.is_noisy) for flip in flips)
+    also = f" For {noisy:,} of them, identical prompts disagreed too." if noisy else ""
+    say(f"The answer changed for {counted(len(flips), 'input')}.{also}")
+    for flip in flips[:_SHOWN_FLIPS]:
+        say(f"  {flip.location}: {_short(flip.text)}")
+        for conditions, answer in flip.by_answer[:_SHOWN_FLIPS]:
+            say(f"    {conditions}: {_short(answer)}")
+    say(f"All of them: {os.path.relpath(path)}\n")
 
 
 def _show_paths(folder: RunFolder, manifest: Manifest) -> None:
@@ -206,11 +240,8 @@ def _show_checks(
             f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. "
             f"{failed_as}: {failed or 'none'}."
         )
-        if usage := manifest.calls.usage:
-            say(
-                f"Tokens, as the endpoint counted them for {usage.replies:,} replies: "
-                f"{usage.prompt_tokens:,} in prompts, {usage.completion_tokens:,} written."
-            )
+        for subject, text in describe_spending(manifest):
+            say(f"{subject.removesuffix(' (as stated)')}: {text}.")
     elif engine:
         say(
             f"Engine {engine.used} ({engine.path} path): {manifest.tokens_computed:,} tokens in "
@@ -238,7 +269,11 @@ def _show_checks(
             f"{noise.changed_predictions} predictions changed. Effects that small may be noise."
         )
     if projection := manifest.projection:
-        limits = [f"{value:g} {_UNITS[key]}" for key, value in manifest.budget.items() if value]
+        limits = [
+            f"{value:g} {_UNITS[key]}"
+            for key, value in manifest.budget.items()
+            if value and key in _UNITS
+        ]
         say(
             f"Projected full run: {projection['seconds']:.0f} s ({projection['fixed_seconds']:.0f} "
             f"fixed + {projection['scoring_seconds']:.0f} scoring + "
@@ -247,6 +282,19 @@ def _show_checks(
             + (
                 f"That is within the budget of {' and '.join(limits)}."
                 if limits
-                else "No budget is set."
+                else "No limit of time or memory is set."
             )
         )
+        if "prompt_tokens" in projection:
+            say(_projected_cost(projection, manifest.budget.get("usd")))
+
+
+def _projected_cost(projection: dict[str, float], cap: float | None) -> str:
+    tokens = (
+        f"It would take about {projection['prompt_tokens']:,.0f} tokens in prompts and "
+        f"{projection['completion_tokens']:,.0f} written"
+    )
+    if (usd := projection.get("usd")) is None:
+        return f"{tokens}. No price is known for this model; give it with --price IN OUT."
+    over = f" That is over the cap of {dollars(cap)}." if cap is not None and usd > cap else ""
+    return f"{tokens}, and cost about {dollars(usd)}.{over}"

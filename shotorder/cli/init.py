@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from shotorder.cli.common import Encoding, say
+from shotorder.cli.common import Encoding, PriceOption, price_of, say
 from shotorder.errors import InputError
+
+_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def init(
@@ -18,8 +20,13 @@ def init(
         "study.yaml"
     ),
     model: Annotated[
-        str, typer.Option(metavar="ID", help="A hub id or a folder.")
-    ] = "HuggingFaceTB/SmolLM2-135M-Instruct",
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="A hub id, a folder, a hosted model's name, or app.py:function. "
+            f"Default: {_MODEL}.",
+        ),
+    ] = None,
     label: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column with the right answers.")
     ] = None,
@@ -40,28 +47,37 @@ def init(
         Path | None,
         typer.Option(metavar="PROMPT", help="Study the judge whose prompt is in this file."),
     ] = None,
+    prompt: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Study the prompt in this file, on the data's rows."),
+    ] = None,
     hosted: Annotated[
-        bool, typer.Option("--hosted", help="The judge's --model is behind an endpoint.")
+        bool, typer.Option("--hosted", help="--model is behind an endpoint.")
     ] = False,
+    price: PriceOption = None,
 ) -> None:
-    """Write a commented study file for your data."""
+    """Write a commented study file for your data, your logged requests or your prompt."""
     from shotorder.init.study import write_starter
 
-    if hosted and not judge:
-        raise InputError(
-            "--hosted is for --judge. For another study, set model.hosted: true in it."
-        )
+    if judge and prompt:
+        raise InputError("--judge and --prompt both name the prompt; give one of them")
+    if hosted and not (model or judge):
+        raise InputError("--hosted needs the name that the endpoint knows, as --model NAME")
+    if price and not hosted:
+        raise InputError("--price is for a model with --hosted")
     for line in write_starter(
         data,
         out,
-        model,
+        model or _MODEL,
         label,
         text or [],
         items=items,
         header=header,
         encoding=encoding,
         judge=judge,
+        prompt=prompt,
         hosted=hosted,
+        price=price_of(price),
     ):
         say(line)
-    say(f"Wrote {out}. See its exact prompt with: shotorder run {out} --plan-only")
+    say(f"Wrote {out}. See its exact prompt and its size with: shotorder run {out} --plan-only")

@@ -28,7 +28,8 @@ def report(
         ),
     ] = False,
     text: Annotated[
-        bool, typer.Option("--text", help="Show the text of items that flip. Needs --out.")
+        bool,
+        typer.Option("--text", help="Show the inputs that flip, with their answers. Needs --out."),
     ] = False,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
@@ -36,8 +37,8 @@ def report(
 ) -> None:
     """Analyse stored records, and write analysis.json and report.html. Loads no model."""
     from shotorder.data.files import Access
+    from shotorder.report.flips import flips_of, flips_table
     from shotorder.report.page import EXPORTS
-    from shotorder.report.study_page import item_texts
     from shotorder.report.write import TABLE, write_report
     from shotorder.run.attempt import refuse_other_run
     from shotorder.store.folder import REPORT, RunFolder
@@ -47,8 +48,10 @@ def report(
     if text and any(out.resolve().is_relative_to(run.resolve()) for run in runs):
         raise InputError("A run folder holds no data set text; give --text an --out outside it")
     access = Access(cache, supplied, allow_task_code=allow_task_code)
-    with access.reading():
-        texts = item_texts(folders[0], access) if text else None
+    texts = None
+    if text:
+        folders[0].refuse_unfinished()
+        texts = flips_table(flips_of(folders[0], folders[0].dataset(access)), by_order=False)
     for kind, said in write_report(folders, out, export, texts, access).items():
         if kind == TABLE:
             common.say("\n".join(said) + "\n")

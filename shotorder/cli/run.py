@@ -32,12 +32,15 @@ def run(
     ray: running.Ray = None,
     workers: running.Workers = None,
     endpoint: common.Endpoints = None,
-    concurrency: running.Concurrency = 4,
+    concurrency: running.Concurrency = None,
     timeout: running.Timeout = 120,
     retries: running.Retries = 6,
     accept_outages: running.AcceptOutages = False,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
+    allow_code: common.AllowCode = False,
+    max_cost: common.MaxCost = None,
+    price: common.PriceOption = None,
 ) -> None:
     """Freeze the plan, score it, verify it with lm-eval, and summarise."""
     from shotorder.backends.interface import Connection
@@ -45,7 +48,7 @@ def run(
     from shotorder.run.opening import open_study
     from shotorder.run.options import Options
 
-    access = Access(cache, supplied, allow_remote_code, allow_task_code)
+    access = Access(cache, supplied, allow_remote_code, allow_task_code, allow_code)
     connection = Connection(tuple(endpoint or ()), concurrency, timeout, retries, accept_outages)
     options = Options(
         out,
@@ -61,6 +64,7 @@ def run(
         connection,
         reuse,
         not no_float32_check,
+        common.money_of(max_cost, price),
     )
     study = running.named_study(study, options, plan_only)
     pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)

@@ -34,7 +34,13 @@ Workers = Annotated[
     int | None, typer.Option(min=1, max=limits.WORKERS, metavar="N", help="Default: all that fit.")
 ]
 Concurrency = Annotated[
-    int, typer.Option(min=1, max=limits.CONCURRENCY, metavar="N", help="Calls at a time.")
+    int | None,
+    typer.Option(
+        min=1,
+        max=limits.CONCURRENCY,
+        metavar="N",
+        help="Calls at a time. Default: 4, or 1 for a Python model.",
+    ),
 ]
 Timeout = Annotated[
     float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", help="For one call.")
@@ -84,6 +90,6 @@ def run_and_show(study: "PinnedStudy", options: "Options", plan_only: bool) -> N
         return
     with ProgressBars() as progress:
         folder = run_study(study, options, progress)
-    (display.show_search if study.search else display.show_run)(folder)
+    (display.show_search if study.search else display.show_run)(folder, study.dataset)
     if reused := describe_reuse(folder):
         common.say(f"Reused: {reused}.")

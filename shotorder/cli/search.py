@@ -40,12 +40,15 @@ def search(
     ray: running.Ray = None,
     workers: running.Workers = None,
     endpoint: common.Endpoints = None,
-    concurrency: running.Concurrency = 4,
+    concurrency: running.Concurrency = None,
     timeout: running.Timeout = 120,
     retries: running.Retries = 6,
     accept_outages: running.AcceptOutages = False,
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
+    allow_code: common.AllowCode = False,
+    max_cost: common.MaxCost = None,
+    price: common.PriceOption = None,
 ) -> None:
     """Find the best condition within a budget, and test it on reserved items."""
     from shotorder.backends.interface import Connection
@@ -68,9 +71,12 @@ def search(
         connection=Connection(tuple(endpoint or ()), concurrency, timeout, retries, accept_outages),
         reuse=reuse,
         float32_check=not no_float32_check,
+        money=common.money_of(max_cost, price),
     )
     study = running.named_study(study, options, plan_only)
-    pinned = open_study(study, Access(cache, supplied, allow_remote_code, allow_task_code))
+    pinned = open_study(
+        study, Access(cache, supplied, allow_remote_code, allow_task_code, allow_code)
+    )
     if pinned.confirmation:
         raise InputError(f"{study} can't be searched; name its study file")
     asked = asked_search(pinned.search or running.begun_search(options), budget, calibration, seed)

@@ -46,6 +46,9 @@ _SENTENCES = {
         "The {of} items form only {count} groups, by equal text or by data.group. Tests and "
         "intervals count each group as one unit."
     ),
+    "unlabelled": (
+        "{count} of {of} items have no label. They count in the flips, but not in any accuracy."
+    ),
     "repeated-choice": "{count} of {of} items list a choice twice.",
     "repeated-example": (
         "{count} of {of} items have an example that repeats the item or another example. It is "

@@ -6,9 +6,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from shotorder.data import autorubric
-from shotorder.data.delimited import Dialect
+from shotorder.data import autorubric, logged
+from shotorder.data.delimited import Dialect, fold_name
 from shotorder.data.files import Access, Folder, Repository
+from shotorder.data.functions import pin_function
 from shotorder.data.json_rows import read_document
 from shotorder.data.lists import entries_of
 from shotorder.data.pins import pin_data, pin_retriever
@@ -51,6 +52,10 @@ def pin_study(
     if (retriever := study.examples.retriever) and retriever.is_model:
         retriever = pin_retriever(retriever, base, access)
         pins["examples"] = study.examples.model_copy(update={"retriever": retriever})
+    if metric := study.python_metric:
+        hashed = {"sha256": pin_function(metric.python, metric.sha256, base, access)}
+        match = {"match": metric.model_copy(update=hashed)}
+        pins["generation"] = study.reply_settings.model_copy(update=match)
     return Dataset(study.model_copy(update=pins | {"task_sha256": hashes}), base, access)
 
 
@@ -100,12 +105,40 @@ class Dataset:
         if self.study.prompt.messages and not self.study.shows_item:
             # The messages show the columns themselves, and those then stand for the item.
             default = "\n".join(f"{{{{row[{name!r}]}}}}" for name in self.message_fields)
+        if self.study.prompt.logged:
+            default = logged.TEMPLATE
+        elif self.study.shows_whole_row and not self.study.shows_item:
+            default = "\n".join(f"{{{{row[{name!r}]}}}}" for name in self._input_columns())
         source, marks = self.study.prompt.template or default, self.study.prompt.marks
         if not marks or self.task:
             return Template(source, "prompt.template")
         return OptionTemplate(
             source, marks, self._options, self.choices.fields if self.choices else []
         )
+
+    def _input_columns(self) -> list[str]:
+        with self.access.reading():
+            files = self.data_files(self.study.data.items)
+            names = read_table(files, [], dialect=self._dialect).columns
+        others = {fold_name(name.partition(".")[0]) for name in self.own_columns}
+        return [name for name in names if fold_name(name) not in others]
+
+    @property
+    def _dialect(self) -> Dialect:
+        data = self.study.data
+        return Dialect(data.quotes, data.header is not False, data.encoding)
+
+    @cached_property
+    def answer_columns(self) -> list[str]:
+        """The columns that would give a row's answer away."""
+        moves = [Column(source, "move") for source in self.study.move_columns]
+        return [name for column in (self.label, *self.grades, *moves) for name in column.fields]
+
+    @cached_property
+    def own_columns(self) -> list[str]:
+        """The columns that are about a row, and no part of what it asks."""
+        grouping = self.group_column.fields if self.group_column else []
+        return [*self.answer_columns, *grouping, *filter(None, [self.study.data.id])]
 
     def _options(self, row: Mapping[str, Any]) -> Sequence[str]:
         if self.choices:
@@ -161,7 +194,7 @@ class Dataset:
 
     @cached_property
     def label(self) -> Column:
-        return Column(str(self.study.data.label), "data.label")
+        return Column(self.study.data.label or "{{none}}", "data.label")
 
     @cached_property
     def group_column(self) -> Column | None:
@@ -183,7 +216,8 @@ class Dataset:
         """The columns of an item that `prompt.messages` shows, and that of its tools."""
         prompt = self.study.prompt
         turns = [turn for turn in prompt.messages or [] if isinstance(turn, Message)]
-        shown = [name for turn in turns for name in message_fields(turn.content)]
+        shown = [name for turn in turns for name in message_fields(turn.text)]
+        shown += [logged.MESSAGES] if prompt.logged else []
         return [*shown, *filter(None, [prompt.tools_column])]
 
     @cached_property
@@ -240,7 +274,8 @@ class Dataset:
             if any(name in row for row in table.rows):
                 for row in table.rows:
                     row.setdefault(name, None)
-        self._fill_lists(table, is_items)
+        if not self.study.prompt.logged:
+            self._fill_lists(table, is_items)
         return table
 
     def _fill_lists(self, table: DataTable, is_items: bool) -> None:
@@ -256,9 +291,14 @@ class Dataset:
 
     def _file_table(self, files: dict[str, Path], *, is_items: bool, is_pool: bool) -> DataTable:
         study = self.study
-        dialect = Dialect(study.data.quotes, study.data.header is not False, study.data.encoding)
-        read = partial(read_table, dialect=dialect)
+        # A user's function may read any column, and so may lm-eval's own task.
+        keep_all = bool(study.model.python or study.python_metric or study.scoring.harness_task)
+        read = partial(read_table, dialect=self._dialect, keep_all=keep_all)
         columns = [study.data.id] if study.data.id else []
+        if study.prompt.logged:
+            own = [*self.own_columns, *(self.choices.fields if self.choices else [])]
+            cells = partial(logged.logged_cells, omitted=study.prompt.logged.omit, columns=own)
+            return read(files, columns, own, derived=cells, keep_all=bool(study.python_metric))
         shown = [*self.template_fields]
         shown += self.message_fields if is_items else []
         shown += self.reply_fields if is_pool else []
@@ -278,7 +318,9 @@ class Dataset:
             reasons = [criterion.reason for criterion in judge.criteria if criterion.reason]
             needed = [*shown, *(graded + reasons if is_pool else [])]
             return read(files, columns, needed, spare=[*graded, *grouping])
-        optional = [*shown, *self.label.fields]
+        # With a pool of their own to take labels from, the items need none.
+        is_label_spare = bool(study.data.pool) and not is_pool
+        optional = [*shown, *([] if is_label_spare else self.label.fields)]
         optional += self.choices.fields if self.choices else []
         if is_items and self.bare_question:
             optional += self.bare_question.fields
@@ -286,11 +328,9 @@ class Dataset:
             optional += [*(study.examples.criteria or []), *filter(None, [study.examples.reason])]
         elif (per_item := study.examples.per_item) and per_item.source in ("both", "item"):
             optional.append(per_item.column)
-        # lm-eval's own task may read columns that the study doesn't.
-        keep_all = study.scoring.harness_task is not None
         # Options that turn out to be columns' names are refused.
         listed = (study.prompt.answers or []) if study.prompt.options else []
-        return read(files, columns, optional, spare=[*listed, *grouping], keep_all=keep_all)
+        return read(files, columns, optional, spare=[*listed, *grouping, *self.label.fields])
 
     def fetch(self) -> None:
         _ = self.task

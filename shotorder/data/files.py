@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -37,6 +37,9 @@ class Access:
     supplied: Path | None = None
     allow_remote_code: bool = False
     allow_task_code: bool = False
+    allow_code: bool = False
+    # The study's functions by name: those given through the API, and those loaded so far.
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict, repr=False)
     _hashes: dict[tuple[Path, _Stamp], str] = field(default_factory=dict, repr=False)
     # For each open `reading`, the files that were checked in it, with their stamps and pins.
     _readings: list[dict[Path, tuple[_Stamp, str]]] = field(default_factory=list, repr=False)
@@ -50,7 +53,7 @@ class Access:
     def for_elsewhere(self) -> "Access":
         """Make a copy for a process in another working folder, which hashes the files itself."""
         cache, supplied = (path and path.resolve() for path in (self.cache, self.supplied))
-        return replace(self, cache=cache, supplied=supplied, _hashes={}, _readings=[])
+        return replace(self, cache=cache, supplied=supplied, functions={}, _hashes={}, _readings=[])
 
     def sha256(self, path: Path) -> str:
         stamp = _Stamp.of(path)

@@ -47,7 +47,7 @@ def _check_template(dataset: Dataset) -> None:
             raise InputError(
                 f"Items have rubrics of their own, so {template.key} must show {{{{requirement}}}}"
             )
-    given = [str(dataset.study.data.label)]
+    given = [dataset.study.data.label or ""]
     if dataset.judge:
         given = [criterion.label or criterion.name for criterion in dataset.judge.criteria]
     # The label's column may be one of the options, as long as no template shows it alone.
@@ -103,7 +103,7 @@ def _first_reading(rows: Rows, *, as_examples: bool) -> None:
                 rows.golds[index] = dataset.task.read(row, as_example=as_examples).gold
             elif rows.choices_in(row) and labels.label_text(dataset.label.read(row)):
                 rows.golds[index] = 0
-            elif dataset.study.data.skip_unusable:
+            elif dataset.study.data.skip_unusable and dataset.study.data.label:
                 problems[index] = NO_LABEL
         except InputError as error:
             problems[index] = str(error)

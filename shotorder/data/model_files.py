@@ -12,7 +12,7 @@ from typing import Any
 
 from shotorder.data.files import Access, Folder, Repository, points_outside
 from shotorder.data.templates import with_fixed_date
-from shotorder.errors import ChangedFileError, InputError, brief, first_line
+from shotorder.errors import ChangedFileError, InputError, brief, first_line, need_full_install
 from shotorder.study.schema import StudyConfig
 
 ADAPTER = "adapter_config.json"
@@ -364,6 +364,7 @@ class ModelFiles:
         return config
 
     def load_tokenizer(self) -> Any:
+        need_full_install("A local model")
         import transformers
 
         # Otherwise the tokens would depend on whether mistral-common happens to be installed.

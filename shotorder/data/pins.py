@@ -31,6 +31,7 @@ from shotorder.errors import (
     UnavailableError,
     brief,
     first_line,
+    need_full_install,
     suggest,
 )
 from shotorder.hashing import sha256_text
@@ -133,6 +134,7 @@ def _by_layout(data: Data, split: str, listing: list[str]) -> list[str]:
 
 def _resolve(data: Data, listing: list[str], config: Config) -> dict[str, list[str]]:
     """Each split's files, as `datasets` finds them in a folder of empty files with these names."""
+    need_full_install("This hub data set")
     from datasets import load_dataset_builder
 
     config = {key: config[key] for key in ("data_dir", "data_files") if config.get(key)}
@@ -179,6 +181,7 @@ def _make_empty_files(folder: Path, names: list[str]) -> None:
 
 
 def pin_model(model: Model, base: Path, access: Access) -> Model:
+    need_full_install("A local model")
     pin = _pin_files("model.id", model.id, model.revision, base, access, _loaded_files)
     if "config.json" not in pin["sha256"] or not any(map(is_weights, pin["sha256"])):
         raise InputError(f"model.id: {model.id!r} has no config.json with Transformers weights")
@@ -193,6 +196,7 @@ def pin_model(model: Model, base: Path, access: Access) -> Model:
 
 
 def pin_retriever(retriever: Retriever, base: Path, access: Access) -> Retriever:
+    need_full_install("An embedding model")
     key, name = "examples.retriever", retriever.id
     pin = _pin_files(key, name, retriever.revision, base, access, _embedding_files)
     if "config.json" not in pin["sha256"] or not any(map(is_weights, pin["sha256"])):

@@ -25,7 +25,7 @@ class Item:
     question: str
     choices: tuple[str, ...]
     gold: int | None
-    # The texts that count as right where the model writes its answer.
+    # The texts that count as right where the model writes its answer. Empty without a label.
     accepted: tuple[str, ...] = ()
     is_probe: bool = False
     # The row that a probe asks about, unless the model wrote its question.
@@ -167,11 +167,12 @@ class Rows:
         return entries
 
     def item(self, index: int) -> Item:
-        choices, gold = self.choices(index), self.gold(index)
-        # Equal choices get equal scores, and the first of them wins.
-        if not (self.dataset.task or self.dataset.study.prompt.options):
-            gold = choices.index(choices[gold])
-        accepted = choices if self.dataset.study.is_free_text else (choices[gold],)
+        choices, gold, accepted = self.choices(index), self.golds[index], tuple[str, ...]()
+        if gold is not None:
+            # Equal choices get equal scores, and the first of them wins.
+            if not (self.dataset.task or self.dataset.study.prompt.options):
+                gold = choices.index(choices[gold])
+            accepted = choices if self.dataset.study.is_free_text else (choices[gold],)
         row, question = self.table.rows[index], self.question(index)
         return Item(self.ids[index], row, question, choices, gold, accepted)
 
@@ -199,6 +200,8 @@ class Rows:
 
     def screen_text(self, index: int) -> str:
         """What the leak screen compares. It never includes the label."""
+        if not self.dataset.study.has_examples:
+            return self._screen_text(index)
         if (row := self.ids[index]) not in self._screen_texts:
             self._screen_texts[row] = self._screen_text(index)
         return self._screen_texts[row]

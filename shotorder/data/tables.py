@@ -3,7 +3,7 @@
 import json
 from array import array
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -120,11 +120,12 @@ def read_table(
     spare: Sequence[str] = (),
     dialect: Dialect = _USUAL,
     keep_all: bool = False,
+    derived: Callable[[Row], Mapping[str, Any]] = lambda _: {},
 ) -> DataTable:
     """Read `files` (name to path). Rows hold the wanted columns, spelt as they were asked for.
 
     Every column must be in some row, and those not `optional` in all of them. Those that are
-    `spare` may be absent altogether.
+    `spare` may be absent altogether. Each row also gets the cells that are `derived` from it.
     """
     table = DataTable()
     wanted = list(dict.fromkeys([*columns, *optional, *spare]))
@@ -138,16 +139,17 @@ def read_table(
         for number, row in _rows(name, path, wanted, dialect, table.cautions):
             kept = dict(row) if keep_all else {}
             table.add(number, kept)
-            for column in wanted:
-                try:
+            try:
+                for column in wanted:
                     value = row[column] if column in row else _lookup(row, column)
-                    if value is _ABSENT and column in columns:
+                    if value is not _ABSENT:
+                        kept[column] = value
+                    elif column in columns:
                         fields = _fields(row, column)
                         raise InputError(_no_column(column, fields, wanted, name, dialect))
-                except InputError as error:
-                    raise InputError(f"{table.where(len(table.rows) - 1)}: {error}") from None
-                if value is not _ABSENT:
-                    kept[column] = value
+                kept.update(derived(row))
+            except InputError as error:
+                raise InputError(f"{table.where(len(table.rows) - 1)}: {error}") from None
             if unseen:
                 unseen -= kept.keys()
                 if len(table.rows) <= _ROWS_FOR_HINTS:

@@ -14,7 +14,14 @@ import yaml
 
 from shotorder import limits
 from shotorder.data.files import Access, Folder
-from shotorder.errors import ChangedFileError, InputError, brief, first_line, suggest
+from shotorder.errors import (
+    ChangedFileError,
+    InputError,
+    brief,
+    first_line,
+    need_full_install,
+    suggest,
+)
 from shotorder.limits import check_size
 from shotorder.paths import relative_path
 from shotorder.study.values import as_list
@@ -110,6 +117,7 @@ class TaskFile:
 
 def open_task(name: str, base: Path, access: Access, pinned: dict[str, str] | None) -> TaskFile:
     """`name` is a task, group or tag that lm-eval ships, or the path of a YAML."""
+    need_full_install("An lm-eval task")
     if not name.endswith((".yaml", ".yml")):
         opener = _Opener(access)
         if path := shipped_index().find(name):

@@ -17,6 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from shotorder import limits
 from shotorder.data import labels
 from shotorder.data.lists import parse_list
+from shotorder.data.messages import last_user_text
 from shotorder.errors import InputError, brief, first_line
 from shotorder.study.schema import PLACEHOLDER, PLACEHOLDER_NAMES
 
@@ -25,6 +26,7 @@ _BRACED = re.compile(r"\s*\{\{(.*)\}\}\s*", re.DOTALL)
 _ANSWER = re.compile(r"\{\{-?\s*answer\b.*?\}\}", re.DOTALL)
 _NEXT_JINJA = re.compile(r"\{[{%#]")
 OPTIONS = "options"
+_LONGEST_LINE = 200
 
 
 def with_fixed_date(chat_template: str) -> str:
@@ -38,6 +40,10 @@ def _refuse_random(*_: Any) -> None:
     )
 
 
+def _last_line(messages: str) -> str:
+    return last_user_text(json.loads(messages)).rstrip().rpartition("\n")[2][-_LONGEST_LINE:]
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
@@ -45,6 +51,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, finalize=finalize)
         self.globals.clear()  # Otherwise `range` would hide a column of that name.
         self.filters["listed"] = parse_list
+        self.filters["last_line"] = _last_line
         self.filters["random"] = _refuse_random
 
     def getattr(self, obj: Any, attribute: str) -> Any:

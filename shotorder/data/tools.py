@@ -28,7 +28,9 @@ def as_tools(entries: list[Any]) -> list[Tool]:
 
 
 def names_of(tools: list[Tool]) -> list[str]:
-    return [tool["function"]["name"] for tool in tools]
+    """A provider's own tool, such as a web search, goes by its type."""
+    functions = ((tool.get("function") or tool.get("custom") or tool, tool) for tool in tools)
+    return [str(function.get("name") or tool.get("type")) for function, tool in functions]
 
 
 def written_call(name: str, arguments: Any) -> str:

@@ -19,7 +19,7 @@ from shotorder.report.recommendation import HeldOutTest, do_examples_help, recom
 from shotorder.report.search import cautions, verdict
 from shotorder.report.write import run_analysis
 from shotorder.store.folder import RunFolder
-from shotorder.store.formats import Plan
+from shotorder.store.formats import Plan, baseline_of
 from shotorder.store.results import read_block, read_parts, without_failures
 
 
@@ -79,6 +79,10 @@ def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | N
 
 def verdict_of(run: RunFolder) -> Verdict:
     plan = run.plan()
+    if not plan.has_labels:
+        first = baseline_of(plan.conditions).candidate
+        sentence = f"The run has no labels to choose by, so this is its first prompt, {first}."
+        return Verdict(Candidate(first), "default", sentence, plan.caution_sentences, {}, True)
     return _of_search(run, plan) if plan.search else _of_grid(run)
 
 

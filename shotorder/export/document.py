@@ -31,7 +31,7 @@ class Source(Stored):
     revision: str | None
     condition: str
     examples: list[RowId]
-    # "search", "confirm", "name", "accuracy" or "agreement".
+    # "search", "confirm", "name", "accuracy", "agreement" or "default".
     chosen_by: str
     # The run's verdict and its cautions, if it puts this prompt first.
     verdict: str | None
@@ -64,6 +64,9 @@ class Recipe(Stored):
     # The study's own lists, which every row gets, and the columns that hold a row's lists.
     constant_lists: dict[str, list[Any]] | None = None
     list_columns: list[str] | None = None
+    # Where a row is a logged request: the fields that aren't sent, and the row's own columns.
+    omitted_fields: list[str] | None = None
+    own_columns: list[str] | None = None
 
 
 class Exported(Stored):

@@ -11,6 +11,7 @@ from shotorder.backends.embedding import embedder
 from shotorder.data.dataset import Dataset
 from shotorder.data.files import Access
 from shotorder.data.lists import entries_of, plain_value
+from shotorder.data.logged import FIELDS, logged_cells
 from shotorder.data.rows import ExampleRow, Rows, normalised
 from shotorder.data.tables import DataTable
 from shotorder.data.task_groups import MEMBER
@@ -62,6 +63,9 @@ class Prompt:
         if prompt.messages:
             return prompt.messages
         return prompt.contexts[0] if self._recipe.is_scored else prompt.text
+
+    def assembled(self, row: Mapping[str, Any]) -> Assembled:
+        return self._asked(row)[1]
 
     def tools(self, row: Mapping[str, Any]) -> list[Tool] | None:
         """The tools to send with `render(row)`, in this prompt's order."""
@@ -131,6 +135,8 @@ class Prompt:
         if not isinstance(row, Mapping):
             raise InputError(f"A row is a dict of columns, not {brief(row)}")
         recipe, columns = self._recipe, plain_value(row) | (self._recipe.constant_lists or {})
+        if recipe.style.is_logged and FIELDS not in columns:
+            columns |= logged_cells(columns, recipe.omitted_fields or (), recipe.own_columns or ())
         for name in columns.keys() & (recipe.list_columns or ()):
             columns[name] = entries_of(columns, name)
         renderer = Renderer(recipe.style, self._examples(columns), self._task_for(columns))

@@ -8,6 +8,7 @@ from typing import Any
 
 from shotorder.atomic import write_atomically
 from shotorder.data.files import Access
+from shotorder.data.messages import as_plain, texts_of, with_texts
 from shotorder.data.rows import ExampleRow
 from shotorder.data.templates import compiled_template
 from shotorder.errors import InputError
@@ -89,7 +90,7 @@ def _warnings(document: dict[str, Any]) -> Iterator[str]:
             "so what the model says is not the data's own answer. Score `continuations(row)` in "
             "that order, and let `predict` turn the scores or the reply into the answer."
         )
-    if style.get("tools"):
+    if style.get("tools") and not style.get("is_logged"):
         yield "Send `tools(row)` with the messages of `render(row)`."
     for column in filter(None, (entry["order"].get("moved") for entry in style["lists"])):
         yield f"This prompt moves one entry, so each row needs its index in {column!r}."
@@ -139,9 +140,11 @@ def _checked(
         row = _row(experiment, case)
         rendered.append(ours := prompt.render(row))
         if not isinstance(ours, str):
-            tools = prompt.tools(row)
+            whole = prompt.assembled(row)
             ours = (
-                tokenizer.apply_chat(ours, tools=tools) if tokenizer else hosted_text(ours, tools)
+                tokenizer.apply_chat(as_plain(ours), tools=whole.tools)
+                if tokenizer
+                else hosted_text(whole)
             )
         # A chat template's closing space is scored with the answer.
         is_same = case.request.contexts[0] in (ours, ours.rstrip(" "))
@@ -223,6 +226,8 @@ def _recipe(experiment: Experiment, cases: Sequence[Case], folder: Path) -> Reci
             recipe.trims_answers = form.trims_answers
     recipe.constant_lists = study.prompt.constant_lists or None
     recipe.list_columns = study.list_columns or None
+    if study.prompt.logged:
+        recipe.omitted_fields, recipe.own_columns = study.prompt.logged.omit, dataset.own_columns
     if study.task or study.examples.differ_by_item:
         recipe.study, recipe.study_folder = published(study), RunFolder(folder).way_to(dataset.base)
 
@@ -255,6 +260,8 @@ def _with_placeholders(
 ) -> dict[str, Any]:
     """`text` or `messages`, and `item`, as far as filling them in gives every case."""
     builder = experiment.builders[cases[0].condition.name]
+    if builder.style.is_logged:
+        return {}
     renderer, rows = (
         builder.renderer(experiment.plan.items[0]),
         [_row(experiment, case) for case in cases],
@@ -290,4 +297,4 @@ def _filled(form: str | Messages, values: dict[str, Any]) -> str | Messages:
 
     if isinstance(form, str):
         return fill(form)
-    return [message | {"content": fill(message["content"])} for message in form]
+    return [with_texts(message, map(fill, texts_of(message))) for message in form]

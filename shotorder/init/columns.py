@@ -116,8 +116,8 @@ def guess_label(columns: Columns) -> str:
         is_data = any(len(name.split()) > 3 for name in columns)
         hint = "\nIf those are no names, since the file has no header, pass --no-header."
         raise InputError(
-            f"name the column of right answers with --label. {suggest('', columns)}"
-            + (hint if is_data else "")
+            f"name the column of right answers with --label. {suggest('', columns)} With no "
+            "labels, give your prompt with --prompt FILE." + (hint if is_data else "")
         )
     return (matches or few)[0]
 

@@ -3,9 +3,8 @@
 import json
 import math
 import re
-import textwrap
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,8 @@ from shotorder.init import lines
 from shotorder.init.answers import AnswerGuess, Columns
 from shotorder.init.columns import choose_shown, columns_of, expression_of, guess_id, guess_label
 from shotorder.init.files import Splits
-from shotorder.init.judge_prompt import JudgePrompt
+from shotorder.init.own_prompt import written_lists
+from shotorder.init.prompt_file import PromptFile
 from shotorder.study.judge import Scale
 from shotorder.study.load import parse_study
 
@@ -35,11 +35,10 @@ _TEXT = """\
 # A judge study. docs/judges.md and docs/own-prompts.md in the shotorder repository explain it.
 name: {name}
 model:
-  id: {model}
-  hosted: {hosted}  # if true, give its address with --endpoint
+{model}
 data:
 {data}
-prompt:  # zero-shot is your prompt, word for word
+prompt:  # the first condition is your prompt, word for word
 {prompt}
 judge:
 {judge}
@@ -48,13 +47,15 @@ generation:
 items:
   count: {count}  # remove this line to score every item
   reserve: {reserve}  # held back for `confirm`
+{design}
+"""
+_EXAMPLES = """\
 examples:
   sets: {sets}
   shots: {shots}
   select: {select}  # balanced, random or coverage
 orders: latin  # each example in each place once
-zero_shot: true
-"""
+zero_shot: true"""
 _SETS, _SHOTS, _REPLY_TOKENS = 3, 4, 512
 
 
@@ -156,41 +157,26 @@ def _guess_reply(prompt: str, label: str, grades: Grades, reason: str | None) ->
     return ReplyForm(f"{opening}{{{{answer}}}}{closing}", {"regex": regex}, note)
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """A prompt keeps its lines, so that it can be read and edited."""
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def _section(keys: dict[str, Any]) -> str:
-    given = {key: value for key, value in keys.items() if value is not None}
-    text = yaml.dump(given, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)
-    return textwrap.indent(text.removesuffix("...\n").removesuffix("\n"), "  ")
-
-
 class JudgeStarter:
     """The guesses about graded rows and the prompt that judges them."""
 
     def __init__(self, splits: Splits, prompt: Path, label: str | None, shown: list[str]) -> None:
         self._splits, columns = splits, columns_of(splits.rows)
-        judge_prompt = JudgePrompt(prompt, list(columns))
-        if judge_prompt.shown and shown:
+        prompt_file = PromptFile(prompt, list(columns))
+        if prompt_file.shown and shown:
             raise InputError(f"{prompt} says which columns are shown, so remove --text")
         self._label = label or _guess_label(
-            {k: x for k, x in columns.items() if k not in judge_prompt.shown}
+            {k: x for k, x in columns.items() if k not in prompt_file.shown}
         )
         if self._label not in columns:
             raise InputError(f"{self._label!r} has fields; name one. {suggest('', columns)}")
-        if fold_name(self._label) in map(fold_name, judge_prompt.shown + shown):
+        if fold_name(self._label) in map(fold_name, prompt_file.shown + shown):
             raise InputError(f"{self._label!r} has people's grades, so the judge mustn't see it")
         cells = columns[self._label]
         self._is_unusable = list(map(spells_no_value, cells))
         graded = [n for n, x in enumerate(cells) if label_text(x) and not self._is_unusable[n]]
         try:
-            self._grades = _guess_grades([str(cells[n]) for n in graded], judge_prompt.text)
+            self._grades = _guess_grades([str(cells[n]) for n in graded], prompt_file.text)
         except InputError as error:
             raise InputError(f"{self._label!r}: {error}") from None
         in_pool = [n for n in graded if n < len(splits.tables[splits.pool].rows)]
@@ -198,37 +184,52 @@ class JudgeStarter:
         reasons = [
             name
             for name, texts in columns.items()
-            if REASON_NAME.fullmatch(fold_name(name)) and name not in judge_prompt.shown
+            if REASON_NAME.fullmatch(fold_name(name)) and name not in prompt_file.shown
             if all(label_text(texts[n]) for n in in_pool)
         ]
         self._form = _guess_reply(
-            judge_prompt.text, self._label, self._grades, next(iter(reasons), None)
+            prompt_file.text, self._label, self._grades, next(iter(reasons), None)
         )
         shown = (
-            judge_prompt.shown
+            prompt_file.shown
             or choose_shown(columns, self._label, AnswerGuess([]), shown, [self._label]).names
         )
         if not shown:
             raise InputError(f"name the column to judge with --text. {suggest('', columns)}")
-        self._prompt, placing = judge_prompt.settings(shown)
+        self._prompt, placing = prompt_file.settings(shown)
+        own = prompt_file.for_any_task(shown, {})
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        found = [] if prompt_file.has_place_for_examples else written_lists(own, rows)
+        # Examples that the prompt already has are the ones to move, so no others are drawn.
+        self._written = next((entry for entry in found if entry.holds_examples), None)
+        if self._written:
+            source = self._written.source.model_dump(exclude_none=True)
+            self._prompt, self._form = (
+                own | {"lists": {"examples": source}},
+                replace(self._form, reply=None),
+            )
+            placing = f"The prompt's own {self._written.lengths[0]} examples change places."
         self._notes = [f"People's grades: {self._label!r}. Shown to the judge: {shown}."]
         self._notes += [self._grades.note, placing, self._form.note]
 
     def notes(self) -> list[str]:
         return self._notes
 
-    def text(self, out: Path, names: dict[str, str], hosted: bool) -> str:
+    def text(self, out: Path, names: dict[str, str]) -> str:
         splits, identifier = self._splits, guess_id(list(self._splits.tables.values()))
-        data = lines.data_lines(splits, out, [], identifier, any(self._is_unusable))
+        data = lines.data_lines(
+            splits, out, [], identifier, any(self._is_unusable), not self._written
+        )
         criterion = {"name": self._label.rpartition(".")[2], "label": self._label}
+        sizes = self._sizes()
         text = _TEXT.format(
             **names,
-            hosted=str(hosted).lower(),
             data="\n".join(f"  {line}" for line in data),
-            prompt=_section(self._prompt | {"reply": self._form.reply}),
-            judge=_section({"criteria": [criterion | self._grades.keys]}),
-            generation=_section({"max_tokens": _REPLY_TOKENS, "extract": self._form.extract}),
-            **self._sizes(),
+            prompt=lines.section(self._prompt | {"reply": self._form.reply}),
+            judge=lines.section({"criteria": [criterion | self._grades.keys]}),
+            generation=lines.section({"max_tokens": _REPLY_TOKENS, "extract": self._form.extract}),
+            design=lines.list_design(["examples"]) if self._written else _EXAMPLES.format(**sizes),
+            **sizes,
         )
         parse_study(yaml.safe_load(text), "With this prompt")
         return text
@@ -237,7 +238,7 @@ class JudgeStarter:
         """Choose as many items and examples as the data has room for."""
         splits, pool = self._splits, self._pool
         scored = self._is_unusable[-len(splits.tables[splits.items].rows) :].count(False)
-        if splits.pool == splits.items:
+        if splits.pool == splits.items and not self._written:
             pool = Counter({grade: count // 2 for grade, count in pool.items()})
             scored -= pool.total()
         if pool.total() < 2:

@@ -28,16 +28,19 @@ from shotorder.init.columns import (
 )
 from shotorder.init.files import Splits, read_splits
 from shotorder.init.judge import JudgeStarter
-from shotorder.init.lines import data_lines, names, quoted, title
+from shotorder.init.lines import data_lines, is_function, list_design, names, quoted, title
 from shotorder.init.options import Lettered, find_lettered
+from shotorder.init.own_prompt import LogStarter, OwnPromptStarter, PromptStarter, is_log
+from shotorder.study.schema import Price
 
 # From this many rows, a class is unlikely to be absent from the other file by chance.
 _COMMON = 3
+_LOG_HINT = "To study these rows as logged requests, pass --model NAME --hosted."
 _TEXT = """\
 # An order study. docs/study-file.md in the shotorder repository explains every key.
 name: {name}
 model:
-  id: {model}  # a causal model: a hub id or a folder
+{model}
 data:
 {data}
 prompt:
@@ -56,11 +59,6 @@ examples:
   select: {select}  # balanced, random, coverage or nearest
 orders: [forward, reverse]  # or all, latin, swap-middle, move-last, or a number
 zero_shot: true"""
-_LISTS = """\
-vary:
-  cross: one-at-a-time
-  order:  # or cyclic, latin, all, or {{move: INDEX_COLUMN, to: [1, 5, 10]}}
-{lists}"""
 _OPTIONS = """\
   options:  # listed by {{{{options}}}}; the model answers with a mark
     from: {source}
@@ -94,23 +92,34 @@ def write_starter(
     header: bool | None = None,
     encoding: str | None = None,
     judge: Path | None = None,
+    prompt: Path | None = None,
     hosted: bool = False,
+    price: Price | None = None,
 ) -> list[str]:
     """Write `out`, and return a note for each guess."""
     if out.exists():
         raise InputError(f"{out} already exists; choose another file with --out")
-    splits = read_splits(data, items, [*filter(None, [label]), *shown], header, encoding)
-    starter: _Starter | JudgeStarter
+    starter: _Starter | JudgeStarter | OwnPromptStarter
+    opening, has_requests = names(data, model, out, hosted, price), data.is_file() and is_log(data)
+    if has_requests and (hosted or is_function(model)) and not (judge or prompt):
+        if items or shown:
+            raise InputError("A logged request is sent as it is, so remove --items and --text")
+        starter = LogStarter(data, label, encoding)
+        splits = starter.splits
+    else:
+        splits = read_splits(data, items, [*filter(None, [label]), *shown], header, encoding)
     try:
         if judge:
             starter = JudgeStarter(splits, judge, label, shown)
-            text = starter.text(out, names(data, model, out), hosted)
-        else:
+        elif prompt:
+            starter = PromptStarter(splits, prompt, label, shown)
+        elif not (has_requests and (hosted or is_function(model))):
             starter = _Starter(splits, label, shown)
-            text = starter.text(out, names(data, model, out))
+        text = starter.text(out, opening)
     except InputError as error:
         no_header = "" if splits.dialect.header else ", read with no header (data.header: false)"
-        raise InputError(f"{data}{no_header}: {error}") from None
+        hint = "" if hosted or judge or prompt or not has_requests else f"\n{_LOG_HINT}"
+        raise InputError(f"{data}{no_header}: {error}{hint}") from None
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
     return [*splits.notes, *starter.notes(), *id_notes(list(splits.tables.values()))]
@@ -232,10 +241,7 @@ class _Starter:
         )
 
     def design_lines(self) -> str:
-        if not self._lists:
-            return _EXAMPLES.format(**self.sizes())
-        lines = [f"    {quoted(name)}: [forward, reverse, {{shuffle: 2}}]" for name in self._lists]
-        return _LISTS.format(lists="\n".join(lines))
+        return list_design(self._lists) or _EXAMPLES.format(**self.sizes())
 
     def sizes(self) -> dict[str, int | str]:
         """Choose as many items and examples as the data has room for."""

@@ -31,7 +31,7 @@ def cautions_of(plan: Plan, dataset: Dataset, drawn: Draw) -> Iterator[Caution]:
         yield from _skipped(rows)
     if dataset.group:
         yield from _group_average(dataset.group)
-    if not dataset.task:
+    if not (dataset.task or dataset.study.prompt.logged):
         yield from _shown_cells(dataset, drawn.splits)
     if dataset.study.is_free_text and not dataset.task:
         yield from _written_labels(dataset, drawn.splits)
@@ -53,9 +53,13 @@ def _of_items(plan: Plan, drawn: Draw) -> Iterator[Caution]:
         yield from counted("repeated-choice", twice)
     yield from counted("repeated-example", [x for x in plan.items if x in drawn.with_repeats])
     yield from counted("unmoved-options", plan.unmoved or [])
+    if study.data.label:
+        yield from counted("unlabelled", plan.unlabelled or [])
     yield from _of_lists(plan)
     if study.reply_settings.match == "number":
-        wordy = [item.id for item in items if not any(map(as_number, item.accepted))]
+        wordy = [
+            item.id for item in items if item.accepted and not any(map(as_number, item.accepted))
+        ]
         yield from counted("label-no-number", wordy)
 
 
@@ -147,7 +151,7 @@ def _fixed_words(study: StudyConfig) -> Iterator[Caution]:
         return
     texts = [prompt.instruction, prompt.template, study.judge and study.judge.guidelines]
     texts += [*(vary.instruction or {}).values(), *(vary.template or {}).values()]
-    texts += [message.content for message in prompt.messages or [] if isinstance(message, Message)]
+    texts += [message.text for message in prompt.messages or [] if isinstance(message, Message)]
     for name, words in vary.choices.items():
         patterns = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE) for word in words]
         if any(all(pattern.search(text) for pattern in patterns) for text in texts if text):
@@ -158,7 +162,8 @@ def unreadable_examples(
     dataset: Dataset, reader: ReplyReader, builders: Sequence[CaseBuilder], is_new: bool
 ) -> Iterator[Caution]:
     """Read each example's reply as the model's would be. One that is read as wrong is refused."""
-    if not dataset.study.has_custom_reply_form or dataset.study.answered_list:
+    study = dataset.study
+    if not study.has_custom_reply_form or study.answered_list or study.python_metric:
         return
     by_criterion = {builder.condition.criterion: builder for builder in reversed(builders)}
     for builder in by_criterion.values():

@@ -251,7 +251,7 @@ class NamedListFactor(ItemListFactor):
         return self.name not in self.items.shared_lists
 
     def spec(self) -> ListSpec:
-        return ListSpec(self.name, self.columns, pattern=self.study.prompt.pattern_of(self._list))
+        return ListSpec(self.name, self.columns, in_prompt=self.study.prompt.in_prompt(self._list))
 
     def tag(self, level: str) -> str:
         is_alone = len(self.study.varied_lists) == 1 and not self.study.has_examples

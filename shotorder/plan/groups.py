@@ -1,10 +1,12 @@
 """A group's rows stay on one side of every split, and count as one unit in every test."""
 
+import json
 from collections.abc import Hashable, Iterable, Iterator
 
 from shotorder.data.autorubric import submission_of
 from shotorder.data.labels import label_text
 from shotorder.data.rows import Rows, normalised
+from shotorder.hashing import sha256_text
 from shotorder.study.values import RowId, row_id
 
 
@@ -60,4 +62,7 @@ def _keys(rows: Rows, index: int) -> Iterator[Hashable]:
         cells = [normalised(str(row.get(name))) for name in dataset.message_fields]
         has_choices = (dataset.task or dataset.choices) and not dataset.study.is_free_text
         choices = rows.choices(index) if has_choices else ()
-        yield "text", rows.screen_text(index), *cells, *choices
+        if dataset.study.model.python:
+            cells += [str(row.get(name)) for name in dataset.study.list_columns]
+        # A hash, so that a large file's text isn't held twice.
+        yield sha256_text(json.dumps([rows.screen_text(index), *cells, *choices]))

@@ -78,4 +78,5 @@ def constant_metric(reader: ReplyReader, items: Sequence[Item]) -> list[float]:
     """Return each item's metric if all of them get the one label that does best."""
     labels = Counter(label for item in items for label in dict.fromkeys(item.accepted))
     tried = [label for label, _ in labels.most_common(_CONSTANTS)]
-    return max(([reader.credit(label, item) for item in items] for label in tried), key=sum)
+    metrics = ([reader.credit(x, item) if item.accepted else 0.0 for item in items] for x in tried)
+    return max(metrics, key=sum)

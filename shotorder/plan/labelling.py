@@ -39,7 +39,8 @@ class Labelling:
         self.pool: Rows = sides.pool or sides.rows
 
     def refuse_unlabelled(self) -> None:
-        for index in self.sides.of_items:
+        """An lm-eval task marks every item."""
+        for index in self.sides.of_items if self.rows.dataset.task else ():
             self.rows.gold(index)
 
     def item(self, index: int) -> Item:
@@ -199,9 +200,6 @@ class GradedPart(Labelling):
         super().__init__(grading.sides)
         self.judge, self.criterion, self._grading = judge, criterion, grading
         self._rubric, self._choices = grading.rubric, grading.rubric.criteria[criterion]
-
-    def refuse_unlabelled(self) -> None:
-        """A judge's items need no label."""
 
     def item(self, index: int) -> Item:
         rows, gold = self.rows, self._grading.item_labels[self.criterion][index]

@@ -1,7 +1,7 @@
 """Read each item's lists, and refuse those whose order can't be studied."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -35,8 +35,8 @@ def _about(name: str, item: Item) -> Iterator[None]:
 def _entries(dataset: Dataset, name: str, renderer: Renderer, item: Item) -> list[Any]:
     prompt = dataset.study.prompt
     with _about(name, item):
-        if pattern := prompt.pattern_of(name):
-            entries: list[Any] = renderer.matches(renderer.render_item(item.row), pattern)
+        if source := prompt.in_prompt(name):
+            entries = renderer.entries(renderer.render_item(item.row), source)
         else:
             entries = entries_of(item.row, str(prompt.column_of(name)))
         if len(entries) > limits.LIST_ENTRIES:
@@ -49,37 +49,45 @@ def _entries(dataset: Dataset, name: str, renderer: Renderer, item: Item) -> lis
 def with_lists(drawn: Draw, dataset: Dataset, style: PromptStyle) -> Draw:
     """Add what the factors and the metric need to know of the items' lists."""
     study, items = dataset.study, [*drawn.items.values(), *drawn.reserved.values()]
-    names = dict.fromkeys([*study.varied_lists.values(), *filter(None, [study.answered_list])])
-    lists = {
-        name: [_entries(dataset, name, Renderer(style), item) for item in items] for name in names
-    }
-    varied = {factor: lists[name] for factor, name in study.varied_lists.items()}
-    profile = replace(
-        drawn.profile,
-        lengths={
-            factor: {item.id: len(entries) for item, entries in zip(items, by_item, strict=True)}
-            for factor, by_item in varied.items()
-        },
-        shared_lists=frozenset(
-            factor for factor, by_item in varied.items() if all(x == by_item[0] for x in by_item)
-        ),
-    )
+    renderer, lengths, shared = Renderer(style), {}, set()
+    for factor, name in study.varied_lists.items():
+        first, by_item = _entries(dataset, name, renderer, items[0]), {}
+        shared.add(factor)
+        for item in items:
+            entries = _entries(dataset, name, renderer, item)
+            by_item[item.id] = len(entries)
+            if entries != first:
+                _refuse_conversation(dataset, name, items[0], item)
+                shared.discard(factor)
+        lengths[factor] = by_item
+    profile = replace(drawn.profile, lengths=lengths, shared_lists=frozenset(shared))
     drawn = replace(drawn, profile=profile)
     if not study.answered_list:
         return drawn
-    marked = {item.id: item for item in _with_gains(dataset, items, lists[study.answered_list])}
+    lists = (_entries(dataset, study.answered_list, renderer, item) for item in items)
+    marked = {item.id: item for item in _with_gains(dataset, items, lists)}
     scored, reserved = ({x: marked[x] for x in ids} for ids in (drawn.items, drawn.reserved))
     return replace(drawn, items=scored, reserved=reserved)
 
 
-def _with_gains(dataset: Dataset, items: list[Item], lists: list[list[Any]]) -> Iterator[Item]:
+def _refuse_conversation(dataset: Dataset, name: str, first: Item, other: Item) -> None:
+    source = dataset.study.prompt.in_prompt(name)
+    if source and source.turns:
+        raise InputError(
+            f"prompt.lists.{name}: the items {brief(first.id)} and {brief(other.id)} differ in "
+            f"their first {source.turns} exchanges. Only examples that all items share can move, "
+            "and a conversation never does."
+        )
+
+
+def _with_gains(dataset: Dataset, items: list[Item], lists: Iterable[list[Any]]) -> Iterator[Item]:
     if dataset.study.asks_for_ranking:
-        for item, gains in zip(items, ranking_gains(dataset, items, lists), strict=True):
+        for item, gains in zip(items, ranking_gains(dataset, items, list(lists)), strict=True):
             yield replace(item, gains=gains)
         return
     for item, entries in zip(items, lists, strict=True):
         with _about("tools", item):
-            names = tuple(names_of(as_tools(entries)))
+            names = tuple(names_of(entries if dataset.study.prompt.logged else as_tools(entries)))
             marked = replace(item, entries=names, gains=tool_gains(item.accepted, names))
         yield marked
 
@@ -91,7 +99,8 @@ def refuse_unfit_lists(drawn: Draw, dataset: Dataset) -> None:
     for factor, name in study.varied_lists.items():
         longest, key = max(profile.lengths[factor].values()), f"vary.order.{name}"
         if longest < 2:
-            what = "matches of its regex" if study.prompt.pattern_of(name) else "entries"
+            source = study.prompt.in_prompt(name)
+            what = "matches of its regex" if source and source.regex else "entries"
             raise InputError(f"{key}: no item has two or more {what}, so there is no other order")
         if dataset.choices and study.prompt.column_of(name) in dataset.choices.fields:
             raise InputError(
@@ -114,15 +123,27 @@ def _refuse_position_labels(dataset: Dataset, drawn: Draw, factor: str) -> None:
     sources = " ".join(template.source for template in dataset.templates)
     if study.asks_for_ranking and "loop.index0" in sources:
         raise InputError("A ranking counts positions from 1, so number them with loop.index")
-    is_numbered = "loop.index" in sources or study.prompt.pattern_of(study.varied_lists[factor])
-    if not is_numbered or study.answered_list or study.data.label_kind or study.judge:
+    if (
+        not may_be_numbered(dataset, factor)
+        or study.answered_list
+        or study.data.label_kind
+        or study.judge
+    ):
         return
-    if all(_is_number_up_to(x.accepted[0], lengths[x.id]) for x in drawn.items.values()):
+    labelled = [item for item in drawn.items.values() if item.accepted]
+    if labelled and all(_is_number_up_to(x.accepted[0], lengths[x.id]) for x in labelled):
         raise InputError(
             f"The labels could be positions in {brief(study.varied_lists[factor])}, which another "
             "order changes.\nIf they are, set generation.match: ranking, or list the entries with "
             "prompt.options. If not, set data.label_kind: text."
         )
+
+
+def may_be_numbered(dataset: Dataset, factor: str) -> bool:
+    """Whether the prompt may give the list's entries numbers that stay in place."""
+    source = dataset.study.prompt.in_prompt(dataset.study.varied_lists[factor])
+    is_counted = any("loop.index" in template.source for template in dataset.templates)
+    return is_counted or bool(source and source.regex)
 
 
 def _is_number_up_to(label: str, most: int) -> bool:
@@ -145,7 +166,7 @@ def refuse_unshown_lists(builders: Sequence[CaseBuilder], dataset: Dataset) -> N
                     f"{location} is the same in every order of {brief(name)}.\nShow that list in "
                     f"prompt.template, as with {{% for entry in {name} %}}, or in prompt.messages."
                 )
-            for item in items if spec.pattern else ():
+            for item in items if spec.in_prompt and len(by_prompt) > 1 else ():
                 examples = builder.renderer(item.id).examples
                 if (
                     len(_entries(dataset, name, Renderer(style, examples), item))

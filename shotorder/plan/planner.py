@@ -120,13 +120,18 @@ class _Planner:
         plan = self._plan(builders, items, first, dropped, probes)
         plan.unmoved = item_facts.unmoved_items(builders, scored)
         plan.lists = stored_lists(builders, items)
+        plan.shared_lists = sorted(first.profile.shared_lists) or None
         plan.retrieved = item_facts.retrieved(self._study, draws.values(), items)
         plan.item_groups = item_facts.item_groups(first, items)
         plan.item_hashes = item_facts.item_hashes(self._dataset, scored)
         plan.fields = reader.fields or None
-        plan.partial_credit = reader.metric.gives_partial_credit or None
-        plan.has_distances = (reader.metric.has_distances and not self._search) or None
-        if self._study.is_free_text and not self._study.asks_for_ranking:
+        marked = [item for item in scored if reader.can_mark(item)]
+        if not self._study.judge:
+            plan.unlabelled = [item.id for item in scored if not reader.can_mark(item)] or None
+        plan.partial_credit = (bool(marked) and reader.metric.gives_partial_credit) or None
+        has_distances = any(reader.metric_for(item).has_distances for item in scored)
+        plan.has_distances = (has_distances and not self._search) or None
+        if marked and self._study.is_free_text and reader.metric.has_constant:
             plan.constant_metric = item_facts.constant_metric(reader, scored)
         cautions = list(cautions_of(plan, self._dataset, first))
         if is_written:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from shotorder.data.dataset import Dataset
 from shotorder.data.delimited import fold_name
 from shotorder.data.labels import folded
+from shotorder.data.messages import text_of
 from shotorder.data.rows import Rows
 from shotorder.errors import InputError, brief
 from shotorder.plan.draw import Draw
@@ -77,7 +78,7 @@ def _swapped(given: dict[int, str], names: list[str]) -> int | None:
 
 def refuse_worked_labels(dataset: Dataset, drawn: Draw) -> None:
     """No reply equals a worked answer, and comparing a part of it would mark wrong ones right."""
-    if dataset.study.reply_settings.match == "json":
+    if dataset.study.reply_settings.match == "json" or dataset.study.python_metric:
         return
     for item in (*drawn.items.values(), *drawn.reserved.values()):
         for lines in map(lines_of, item.accepted):
@@ -99,7 +100,7 @@ def refuse_tex_labels(dataset: Dataset, drawn: Draw) -> None:
     if dataset.study.reply_settings.match not in (None, "text", "number"):
         return
     for item in (*drawn.items.values(), *drawn.reserved.values()):
-        if all(map(TEX.search, item.accepted)):
+        if item.accepted and all(map(TEX.search, item.accepted)):
             raise InputError(
                 f"The label of item {brief(item.id)} is the formula {brief(item.accepted[0])}, "
                 "which a right answer could spell in another way.\nSet generation.match: math."
@@ -119,7 +120,12 @@ def refuse_guessed_swap(study: StudyConfig, drawn: Draw) -> None:
 
 def refuse_unknown_classes(study: StudyConfig, builders: Sequence[CaseBuilder]) -> None:
     """A model that writes its answer can give only a class that its prompt names."""
-    if study.judge or study.examples.differ_by_item or not study.prompt.answers:
+    if (
+        study.judge
+        or study.model.python
+        or study.examples.differ_by_item
+        or not study.prompt.answers
+    ):
         return
     most = max(builder.condition.shots for builder in builders)
     # The orders of one set show the same words.
@@ -127,9 +133,10 @@ def refuse_unknown_classes(study: StudyConfig, builders: Sequence[CaseBuilder]) 
     for builder in (x for x in by_group.values() if x.condition.shots == most):
         items = builder.draw.items
         case = builder.case(next(iter(items.values())))
-        texts = [message["content"] for message in case.request.messages or []]
-        prompt = _words(" ".join(texts or case.request.contexts))
-        due = [case.item.choices[gold] for gold in sorted({x.gold or 0 for x in items.values()})]
+        texts = [*map(text_of, case.request.messages or []), json.dumps(case.request.fields)]
+        prompt = _words(" ".join(texts if case.request.messages else case.request.contexts))
+        golds = {item.gold for item in items.values()}
+        due = [name for n, name in enumerate(case.item.choices) if golds & {n, None}]
         unknown = [name for name in due if _words(name) not in prompt and not _is_guessable(name)]
         if unknown:
             raise InputError(

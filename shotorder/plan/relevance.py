@@ -50,6 +50,8 @@ _WAYS: dict[str, Way] = {"text": _by_text, "from-0": _counted_from(0), "from-1":
 def _grades(dataset: Dataset, item: Item) -> dict[str, float]:
     """A label is one relevant entry, a list of them, or a map from entries to their grades."""
     cell = dataset.label.read(item.row)
+    if not item.accepted:
+        return {}
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
         with suppress(InputError):
             cell = parse_list(cell)

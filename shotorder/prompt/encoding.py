@@ -4,14 +4,17 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from shotorder.data.dataset import Dataset
+from shotorder.data.messages import as_plain
 from shotorder.data.templates import compiled_reply, one_starts_another, opening_of
 from shotorder.data.tools import Tool
 from shotorder.errors import InputError, brief
+from shotorder.hashing import sha256_text
 from shotorder.prompt.prompt import Candidate, Messages, Prompt, Request, Tokens
 from shotorder.prompt.style import PromptStyle
 from shotorder.prompt.thinking import opens_thinking, without_thinking
@@ -27,7 +30,7 @@ def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
         messages = _with_known_roles(tokenizer, prompt.messages, prompt.system_may_move)
         text, continuations = _chat_choices(tokenizer, messages, prompt.tools, continuations)
         contexts = (text,) * len(continuations)
-        is_adapted = (messages, continuations) != (prompt.messages, prompt.continuations)
+        is_adapted = (messages, continuations) != (as_plain(prompt.messages), prompt.continuations)
     stems = {text: _started(tokenizer, text) for text in dict.fromkeys(contexts)}
     candidates = []
     for text, rest in zip(contexts, continuations, strict=True):
@@ -47,10 +50,9 @@ def score_request(tokenizer: Tokenizer, prompt: Prompt) -> Request:
 def reply_request(tokenizer: Tokenizer | None, prompt: Prompt) -> Request:
     if tokenizer and prompt.messages:
         messages = _with_known_roles(tokenizer, prompt.messages, prompt.system_may_move)
-        return _continuing(
-            tokenizer, _chat_text(tokenizer, messages, prompt.tools), messages, prompt.tools
-        )
-    return _continuing(tokenizer, prompt.text, prompt.messages, prompt.tools)
+        text = _chat_text(tokenizer, messages, prompt.tools)
+        prompt = replace(prompt, text=text, messages=messages)
+    return _continuing(tokenizer, prompt)
 
 
 def repair_request(
@@ -63,14 +65,15 @@ def repair_request(
     if not request.messages:
         gap = style.example_separator
         added = "".join(f"{reply}{gap}{repair}\nAnswer:" for reply, repair in repairs)
-        return _continuing(tokenizer, request.text + added, None, None)
+        return _continuing(tokenizer, Prompt(request.text + added))
     messages = list(request.messages)
     for reply, repair in repairs:
         said = (without_thinking(reply) or "").strip()
         messages.append({"role": "assistant", "content": said or "(no reply)"})
         messages.append({"role": "user", "content": repair})
     text = tokenizer.apply_chat(messages, tools=request.tools) if tokenizer else ""
-    return _continuing(tokenizer, text, messages, request.tools)
+    prompt = Prompt(text, messages, tools=request.tools, fields=request.fields, row=request.row)
+    return _continuing(tokenizer, prompt)
 
 
 def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], list[str]]:
@@ -86,17 +89,24 @@ def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], l
     return tokens, [style.example_separator if style.rubric else "\n"]
 
 
-def hosted_text(messages: Messages | None, tools: list[Tool] | None) -> str:
-    """Spell a hosted model's prompt as one text, which can then be hashed."""
-    return json.dumps({"messages": messages, "tools": tools} if tools else messages)
+def hosted_text(prompt: Prompt) -> str:
+    """Spell a hosted model's prompt as one text. Fields and rows could hold a secret."""
+    more = {"tools": prompt.tools} if prompt.tools else {}
+    hashes = {
+        f"{name}_sha256": sha256_text(json.dumps(value, sort_keys=True, default=str))
+        for name, value in (("fields", prompt.fields), ("row", prompt.row))
+        if value is not None
+    }
+    request = {"messages": prompt.messages, **more, **hashes}
+    return json.dumps(request if more or hashes else prompt.messages)
 
 
-def _continuing(
-    tokenizer: Tokenizer | None, text: str, messages: Messages | None, tools: list[Tool] | None
-) -> Request:
-    if not tokenizer:
-        return Request((hosted_text(messages, tools),), ("",), [], messages, tools=tools)
-    return Request((text,), ("",), [Candidate(_started(tokenizer, text), 0)], messages, tools=tools)
+def _continuing(tokenizer: Tokenizer | None, prompt: Prompt) -> Request:
+    text = prompt.text if tokenizer else hosted_text(prompt)
+    candidates = [Candidate(_started(tokenizer, text), 0)] if tokenizer else []
+    return Request(
+        (text,), ("",), candidates, prompt.messages, False, prompt.tools, prompt.fields, prompt.row
+    )
 
 
 def _started(tokenizer: Tokenizer, text: str) -> Tokens:
@@ -106,6 +116,7 @@ def _started(tokenizer: Tokenizer, text: str) -> Tokens:
 
 
 def _with_known_roles(tokenizer: Tokenizer, messages: Messages, may_move: bool) -> Messages:
+    messages = as_plain(messages)
     if messages[0]["role"] != "system" or tokenizer.chat_form.has_system_role:
         return messages
     if not may_move:
@@ -118,7 +129,7 @@ def _with_known_roles(tokenizer: Tokenizer, messages: Messages, may_move: bool) 
 
 def with_system_in_user(messages: Messages) -> Messages:
     """Where the template has no system role, that text opens the user's first message."""
-    system, *rest = messages
+    system, *rest = as_plain(messages)
     if system["role"] != "system":
         return messages
     first = {"role": "user", "content": f"{system['content']}\n\n{rest[0]['content']}"}

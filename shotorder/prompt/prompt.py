@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shotorder.data.messages import Messages as Messages
 from shotorder.data.tools import Tool
 
-Messages = list[dict[str, str]]
 Tokens = NDArray[np.int32]
 _NO_TOKENS: Tokens = np.empty(0, np.int32)
 
@@ -46,6 +46,10 @@ class Prompt:
     # Whether the system message may join the user's, for a chat template with no system role.
     system_may_move: bool = False
     tools: list[Tool] | None = None
+    # Of a logged request: its other fields.
+    fields: dict[str, Any] | None = None
+    # For a Python model: the item, with its lists in the order under test.
+    row: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,10 @@ class Request:
     messages: Messages | None = None
     # Whether it was fitted to the chat template, in a way that lm-eval doesn't know.
     is_adapted: bool = False
+    # As those of `Prompt`.
     tools: list[Tool] | None = None
+    fields: dict[str, Any] | None = None
+    row: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:

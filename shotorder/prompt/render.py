@@ -4,12 +4,16 @@ Answers stay in the data's own order, wherever their options are shown. So a sco
 and a label mean the same in every condition.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from typing import Any
 
+from shotorder.data.delimited import fold_name
 from shotorder.data.lists import entries_of
+from shotorder.data.logged import FIELDS, MESSAGES
+from shotorder.data.messages import text_of, texts_of, with_texts
 from shotorder.data.rows import ExampleRow
 from shotorder.data.tables import Row
 from shotorder.data.tasks import Task
@@ -24,7 +28,7 @@ from shotorder.data.templates import (
 from shotorder.data.tools import as_tools
 from shotorder.errors import InputError
 from shotorder.prompt.choices import LetteredText, read_choices
-from shotorder.prompt.matches import MatchedTexts
+from shotorder.prompt.inner_lists import EXAMPLES, InnerList
 from shotorder.prompt.orders import Order
 from shotorder.prompt.prompt import Messages, Prompt, Question
 from shotorder.prompt.style import PromptStyle, example_reply, layout_of
@@ -39,9 +43,7 @@ from shotorder.store.layout import (
     Node,
     Value,
 )
-
-# It keeps the examples' place while a pattern searches the rest of the prompt.
-_EXAMPLES = "\ufdd0\ufdd1"
+from shotorder.study.schema import PromptList
 
 
 @dataclass(frozen=True)
@@ -122,19 +124,13 @@ class Renderer:
         if layout.text is None:
             if question.ending is not None:
                 raise InputError("This task's choices are contexts; set prompt.chat: false")
-            tools = as_tools(entries_of(question.row, layout.tools)) if layout.tools else None
-            return Prompt(
-                messages=self._messages(question),
-                continuations=self._continuations(question.choices),
-                system_may_move=layout.system_may_move,
-                tools=tools or None,
-            )
-        (text,) = self._texts(question)
+            return self._chat(question)
+        text = self._plain(question)
         if question.ending is None:
             continuations = self._continuations(question.choices)
             contexts = (text,) * len(continuations)
         else:
-            contexts = tuple(self._texts(replace(question, text=x))[0] for x in question.choices)
+            contexts = tuple(self._plain(replace(question, text=x)) for x in question.choices)
             continuations = self._continuations((question.ending,)) * len(contexts)
         if self.task:
             # An lm-eval task scores a context's trailing white space with the answer.
@@ -143,30 +139,64 @@ class Renderer:
             contexts = tuple(context.rstrip() for context in contexts)
         return Prompt(text, contexts=contexts, continuations=continuations)
 
-    def matches(self, question: Question, pattern: str) -> list[str]:
-        texts = self._own_texts(question, _EXAMPLES)
-        return MatchedTexts.of(pattern, _EXAMPLES.join(texts).split(_EXAMPLES)).entries
+    def _chat(self, question: Question) -> Prompt:
+        layout, messages, row = self.layout, self._messages(question), question.row
+        tools, fields = entries_of(row, layout.tools) if layout.tools else [], None
+        if layout.is_logged:
+            fields = json.loads(row[FIELDS])
+            row = {**fields, MESSAGES: messages, **({"tools": tools} if tools else {})}
+        else:
+            tools = as_tools(tools)
+        given = {name: row[name] for name in row if fold_name(name) not in (layout.withheld or ())}
+        return Prompt(
+            messages=messages,
+            continuations=self._continuations(question.choices),
+            system_may_move=layout.system_may_move,
+            tools=tools or None,
+            fields=fields,
+            row=None if layout.withheld is None else given,
+        )
 
-    def _own_texts(self, question: Question, examples: str | None) -> list[str]:
-        """Fill the text, or each message that is no example's turn."""
+    def entries(self, question: Question, source: PromptList) -> list[Any]:
+        return InnerList(source, self._own_messages(question, EXAMPLES)).entries
+
+    def _own_messages(self, question: Question, examples: str | None) -> Messages:
+        """Fill each message. One message stands for the examples' turns, and for a plain text."""
         layout, rubric = self.layout, self.style.rubric or ""
+        if layout.is_logged:
+            return list(json.loads(question.row[MESSAGES]))
         values = {"description": question.description, "rubric": rubric, "question": question.text}
-        nodes = [x.content for x in layout.messages or () if isinstance(x, MessageLayout)]
-        scope = _Scope(question.row, values, examples)
-        return [self._text(node, scope) for node in nodes or [layout.text or ""]]
+        scope, messages = _Scope(question.row, values, examples), Messages()
+        for node in layout.messages or [MessageLayout("user", layout.text or "", False)]:
+            if isinstance(node, ExampleTurns):
+                messages.append({"role": EXAMPLES, "node": node})
+                continue
+            text = self._text(node.content, scope)
+            if node.part is None:
+                messages += [{"role": node.role, "content": text}] * bool(
+                    text or not node.is_optional
+                )
+                continue
+            if not node.continues:
+                messages.append({"role": node.role, "content": []})
+            messages[-1]["content"] += [node.part | {"text": text}] * bool(text)
+        return [message for message in messages if message.get("content") != []]
 
-    def _texts(self, question: Question) -> list[str]:
-        """Return those texts with each pattern's matches in their order."""
-        if not self.style.patterns:
-            return self._own_texts(question, None)
-        # The text before the examples and that after them are searched apart.
-        split = [text.split(_EXAMPLES) for text in self._own_texts(question, _EXAMPLES)]
-        pieces = [*chain(*split)]
-        for pattern, order in self.style.patterns:
-            matched = MatchedTexts.of(pattern, pieces)
-            pieces = matched.filled(order.arranged(matched.entries, question.item, question.row))
-        block, rest = next(iter(self._blocks.values()), ""), iter(pieces)
-        return [block.join(islice(rest, len(of_text))) for of_text in split]
+    def _in_order(self, question: Question) -> Messages:
+        """Return those messages with the lists that stand in them in their orders."""
+        if not (lists := self.style.lists_in_prompt):
+            return self._own_messages(question, None)
+        messages = self._own_messages(question, EXAMPLES)
+        for source, order in lists:
+            inner = InnerList(source, messages)
+            messages = inner.filled(order.arranged(inner.entries, question.item, question.row))
+        block = next(iter(self._blocks.values()), EXAMPLES)
+        return [
+            with_texts(x, [text.replace(EXAMPLES, block) for text in texts_of(x)]) for x in messages
+        ]
+
+    def _plain(self, question: Question) -> str:
+        return text_of(self._in_order(question)[0])
 
     def _question(
         self, row: Row, order: Order | None = None, item: object = None, *, as_example: bool
@@ -181,6 +211,8 @@ class Renderer:
             listed = order.arranged(answers, item, row) if order else answers
             answers = tuple(marks[slot] for slot in slots)
             columns = {**row, OPTIONS: option_lines(marks, listed)}
+            if layout.withheld is not None and layout.choices in row:
+                columns[str(layout.choices)] = list(listed)
             if choices.lettered:
                 text = _relettered(choices.lettered, marks, listed)
         if layout.bare_question and not (as_example or self.examples):
@@ -204,16 +236,19 @@ class Renderer:
         )
 
     def _messages(self, question: Question) -> Messages:
-        messages, contents = [], iter(self._texts(question))
-        for node in self.layout.messages or ():
-            if isinstance(node, ExampleTurns):
-                for example in map(_scope_of, self.examples):
-                    messages += [
-                        {"role": "user", "content": self._text(node.user, example)},
-                        {"role": "assistant", "content": self._text(node.assistant, example)},
-                    ]
-            elif (content := next(contents)) or not node.is_optional:
-                messages.append({"role": node.role, "content": content})
+        messages = []
+        for message in self._in_order(question):
+            if message["role"] != EXAMPLES:
+                messages.append(message)
+                continue
+            for example in map(_scope_of, self.examples):
+                messages += [
+                    {"role": "user", "content": self._text(message["node"].user, example)},
+                    {
+                        "role": "assistant",
+                        "content": self._text(message["node"].assistant, example),
+                    },
+                ]
         return messages
 
     def _text(self, node: Node, scope: _Scope) -> str:

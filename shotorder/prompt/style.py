@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from shotorder.data.dataset import Dataset
+from shotorder.data.delimited import fold_name
 from shotorder.data.templates import compiled_reply
 from shotorder.prompt.orders import Order
 from shotorder.store.layout import (
@@ -18,7 +19,7 @@ from shotorder.store.layout import (
     Node,
     Value,
 )
-from shotorder.study.schema import PLACEHOLDER, Placement, Turn
+from shotorder.study.schema import PLACEHOLDER, Placement, PromptList, Turn
 
 _QUESTION, _ANSWER = Value("question"), Value("answer")
 
@@ -53,6 +54,9 @@ class PromptStyle:
     messages: tuple[Turn, ...] = ()
     # The column of the tools.
     tools: str | None = None
+    # As the layout's.
+    is_logged: bool | None = None
+    withheld: tuple[str, ...] | None = None
     # Whether a written reply may have several lines before its answer.
     has_long_replies: bool = False
     # Of an lm-eval task that writes: the texts that end the reply to any of its rows.
@@ -73,8 +77,8 @@ class PromptStyle:
         return {moved.spec.name: moved.order for moved in self.lists}
 
     @property
-    def patterns(self) -> list[tuple[str, Order]]:
-        return [(moved.spec.pattern, moved.order) for moved in self.lists if moved.spec.pattern]
+    def lists_in_prompt(self) -> list[tuple[PromptList, Order]]:
+        return [(x.spec.in_prompt, x.order) for x in self.lists if x.spec.in_prompt]
 
     @property
     def changes_rows(self) -> bool:
@@ -99,10 +103,18 @@ def style_of(dataset: Dataset, answer_end: str = "") -> PromptStyle:
         reply=prompt.reply,
         messages=tuple(prompt.messages or ()),
         tools=prompt.tools_column,
+        is_logged=bool(prompt.logged) or None,
+        withheld=_withheld(dataset) if dataset.study.model.python else None,
         has_long_replies=dataset.study.has_custom_reply_form,
         until=_until(dataset),
         marks=prompt.marks,
     )
+
+
+def _withheld(dataset: Dataset) -> tuple[str, ...]:
+    shown = {*dataset.template_fields, *dataset.message_fields, *dataset.study.list_columns}
+    names = {name for column in dataset.answer_columns for name in (column, column.split(".")[0])}
+    return tuple(sorted(set(map(fold_name, names)) - set(map(fold_name, shown))))
 
 
 def _until(dataset: Dataset) -> tuple[str, ...] | None:
@@ -116,6 +128,8 @@ def layout_of(style: PromptStyle, has_task: bool) -> Layout:
     text, messages = None, None
     if style.messages:
         messages = _custom_messages(style)
+    elif style.is_logged:
+        messages = ()
     elif style.chat:
         messages = _chat_messages(style, description)
     else:
@@ -130,6 +144,8 @@ def layout_of(style: PromptStyle, has_task: bool) -> Layout:
         lists=tuple(moved.spec for moved in style.lists),
         text=text,
         messages=messages,
+        is_logged=style.is_logged,
+        withheld=style.withheld,
         tools=style.tools,
         system_may_move=style.chat and not (style.messages or _is_in_system(style)),
         continuation=continuation,
@@ -200,14 +216,21 @@ def _custom_messages(style: PromptStyle) -> tuple[MessageLayout | ExampleTurns, 
         given = {x: placeholders[x] for x in re.findall(r"\w+", jinja) if x in placeholders}
         return Field(jinja, "prompt.messages", given)
 
+    def node(text: str) -> Node:
+        return _join(*(field(x) if n % 2 else x for n, x in enumerate(PLACEHOLDER.split(text))))
+
     messages: list[MessageLayout | ExampleTurns] = []
     for turn in style.messages:
         if turn == "examples":
             messages.append(ExampleTurns(_QUESTION, example_reply(style)))
             continue
-        parts = [field(x) if n % 2 else x for n, x in enumerate(PLACEHOLDER.split(turn.content))]
-        # In zero-shot, a message that held only the examples has nothing to send.
-        messages.append(MessageLayout(turn.role, _join(*parts), is_optional=bool(turn.content)))
+        if isinstance(turn.content, str):
+            # In zero-shot, a message that held only the examples has nothing to send.
+            messages.append(MessageLayout(turn.role, node(turn.content), bool(turn.content)))
+            continue
+        for position, part in enumerate(turn.content):
+            keys = part.model_dump(exclude={"text"}, exclude_none=True)
+            messages.append(MessageLayout(turn.role, node(part.text), True, keys, position > 0))
     return tuple(messages)
 
 

@@ -305,6 +305,7 @@ def write_page(
     study: StudyConfig | None = None,
     by_part: Sequence[JudgeFactors] = (),
     confirmed: Sequence[str] = (),
+    texts: ReportTable | None = None,
 ) -> None:
     """With a `study`, the page shows its prompt. A score file has none."""
     with page.drawing():
@@ -316,11 +317,12 @@ def write_page(
             _section(*entry, report.rule, is_drawn=n < _MOST_DRAWN) for n, entry in enumerate(every)
         ]
         subtitle = "Does this judge's score depend on its examples and their order?"
-        page.write_page(
-            path, title, subtitle, list(_sections(report, shown, study, confirmed)), origin
-        )
+        sections = [*_sections(report, shown, study, confirmed)]
+        sections.append(Section("Which items flip?" if texts else None, [texts]))
+        page.write_page(path, title, subtitle, sections, origin)
         if not export:
             return
+        write_exports(path.parent, {}, {"items": texts} if texts else {})
         for n, section in enumerate(shown, 1):
             pictures = {f"part-{n}-{name}": picture for name, picture in section.pictures.items()}
             tables = {f"part-{n}-{name}": table for name, table in section.tables.items()}
@@ -350,7 +352,7 @@ def _constant(folder: RunFolder) -> Iterator[str]:
 
 
 def write_judge_report(
-    folder: RunFolder, out: Path, export: bool, access: Access
+    folder: RunFolder, out: Path, export: bool, access: Access, texts: ReportTable | None = None
 ) -> dict[str, list[str]]:
     """What `run` and `report` write for a judge: the check, at its default settings."""
     parts, plan = with_majorities(list(run_scores(folder, access)), Settings()), folder.plan()
@@ -384,6 +386,15 @@ def write_judge_report(
     write_atomically(out / ANALYSIS, json_text(document | {"findings": findings}))
     origin, confirmed = provenance(folder), findings.get("confirmed", [])
     write_page(
-        out / REPORT, report, parts, plan.study.name, origin, export, plan.study, by_part, confirmed
+        out / REPORT,
+        report,
+        parts,
+        plan.study.name,
+        origin,
+        export,
+        plan.study,
+        by_part,
+        confirmed,
+        texts,
     )
     return findings

@@ -160,6 +160,8 @@ def pictures(
     yield from factor_pictures(analysis.factor_effects, analysis.position_bias)
     for factor, curve in analysis.position_curves.items():
         yield f"{file_name(factor)}-curve", _curve(factor, curve)
+    if not (results := results.labelled_only).items:
+        return
     yield "accuracy", _accuracy(results, analysis)
     yield "grid", _grid(results)
     if analysis.order_effect and analysis.order_effect.flipping_items:

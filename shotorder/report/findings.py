@@ -59,17 +59,17 @@ def _left_out_conditions(analysis: Analysis) -> str:
     return listed([*names[:_MOST_NAMED], counted(len(names) - _MOST_NAMED, "other")])
 
 
-def _left_out_statements(analysis: Analysis) -> Iterator[Statement]:
+def _left_out_statements(plan: Plan, analysis: Analysis) -> Iterator[Statement]:
     conditions, items = len(analysis.left_out.conditions), len(analysis.left_out.items)
     facts, remaining, planned = [], [], items + analysis.items
     if conditions:
         verb, whose = ("is", "its") if conditions == 1 else ("are", "their")
         facts.append(
-            f"Of {conditions + len(analysis.conditions):,} conditions, "
+            f"Of {conditions + len(plan.conditions):,} conditions, "
             f"{_left_out_conditions(analysis)} {verb} left out because over {MOST_FAILED:.0%} of "
             f"{whose} answers failed"
         )
-        remaining.append(counted(len(analysis.conditions), "condition"))
+        remaining.append(counted(len(plan.conditions), "condition"))
     if items:
         facts.append(
             f"{items:,} of {planned:,} items {'is' if items == 1 else 'are'} left out everywhere "
@@ -152,7 +152,8 @@ def _advice(test: HeldOutTest) -> str:
 
 
 def planned_size(plan: Plan) -> str:
-    items, difference = counted(len(plan.items), "item"), smallest_difference(len(plan.items))
+    labelled = len(plan.items) - len(plan.unlabelled or ())
+    items, difference = counted(labelled, "item"), smallest_difference(labelled)
     premise = "If a fifth of the items change between right and wrong from one condition to another"
     if difference <= CHANGING:
         return (
@@ -208,7 +209,7 @@ def findings(
     carried = list(map(_transfer, transfers))
     flaws = [
         *truncation_statements(manifest),
-        *_left_out_statements(analysis),
+        *_left_out_statements(plan, analysis),
         *collapse_statements(analysis),
         *constant_statements(analysis),
     ]

@@ -91,10 +91,7 @@ def _advice(plan: Plan, analysis: Analysis, factor: str, name: str, effect: Fact
 
 
 def _for_steady_answers(plan: Plan, factor: str, name: str) -> str:
-    if (
-        plan.study.prompt.column_of(plan.study.varied_lists[factor])
-        in plan.study.prompt.constant_lists
-    ):
+    if factor in (plan.shared_lists or ()):
         return f"keep the {name} in one order, and give it with any result"
     return f"sort the {name} by a fixed rule if an input must always get the same answer"
 

@@ -35,24 +35,22 @@ _MOST_SHOTS_FOR_ALL = 5
 def order_statements(
     results: Results, manifest: Manifest, analysis: Analysis
 ) -> Iterator[Statement]:
-    effect = analysis.order_effect
-    if not effect and analysis.factor_effects.keys() & results.plan.study.varied_lists.keys():
+    effect, factor = analysis.order_effect, analysis.factor_effects.get("order")
+    if not factor:
+        if not analysis.factor_effects.keys() & results.plan.study.varied_lists.keys():
+            yield from _with_one_order(results, analysis)
         return
-    if not effect:
-        yield from _with_one_order(results)
-        return
-    if not effect.flipping_items:
+    if not factor.flipping_items:
         is_whole = not (analysis.left_out.conditions or analysis.left_out.items)
         subject = _order(results) if is_whole else f"In what remains, {_order(results).lower()}"
         fact = f"{subject} changed no prediction on {counted(analysis.items, 'item')}"
-        details = [] if _is_confirmed(analysis) else [_not_ruled_out(analysis)]
+        details = [] if _is_confirmed(analysis) or not effect else [_not_ruled_out(analysis)]
         yield Statement(Rank.PREDICTIONS_UNCHANGED, fact, "any order tried will do here", details)
         return
-    changed, factor = (
-        _changed(results, manifest, analysis, effect),
-        analysis.factor_effects["order"],
-    )
-    if effect.p < factor.alpha:
+    changed = _changed(results, manifest, analysis)
+    if not effect:
+        yield changed
+    elif effect.p < factor.alpha:
         fact = f"{_order(results)} matters here: {_spread(results, analysis)}"
         details = [*_established(analysis, effect), f"{changed.fact}."]
         advice = _advice_on_accuracy(results, analysis)
@@ -75,7 +73,7 @@ def _order(results: Results) -> str:
     return "Example order" if has_other else "Order"
 
 
-def _with_one_order(results: Results) -> Iterator[Statement]:
+def _with_one_order(results: Results, analysis: Analysis) -> Iterator[Statement]:
     changed = np.count_nonzero(np.ptp(results.predictions[main_rows(results)], axis=0))
     # With noise, only a factor's own test can say that the prompt changed anything.
     if changed and not may_be_noise(results):
@@ -85,19 +83,22 @@ def _with_one_order(results: Results) -> Iterator[Statement]:
     if results.plan.study.has_examples:
         fact = "No set of examples was compared in two orders"
         yield Statement(Rank.NOT_STUDIED, fact, "draw no conclusion about their order")
+    elif analysis.factor_effects:
+        if not changed or may_be_noise(results):
+            fact = "The study varies no examples"
+            yield Statement(Rank.NOT_STUDIED, fact, "go by the flip rates below", only_opens=True)
     else:
         yield Statement(
             Rank.NOT_STUDIED, "The study has no examples", "name a list under vary.order"
         )
 
 
-def _changed(
-    results: Results, manifest: Manifest, analysis: Analysis, effect: OrderTest
-) -> Statement:
+def _changed(results: Results, manifest: Manifest, analysis: Analysis) -> Statement:
     """Order is the only cause of a flip where the model has no noise of its own."""
-    share = f"{effect.flipping_items:,} of {counted(analysis.items, 'item')}"
+    factor = analysis.factor_effects["order"]
+    share = f"{factor.flipping_items:,} of {counted(analysis.items, 'item')}"
     between = f"The prediction changed between orders on {share}"
-    advice, factor = "fix one order and give it with any result", analysis.factor_effects["order"]
+    advice = "fix one order and give it with any result"
     if results.plan.study.examples.are_retrieved:
         advice = "order the retrieved examples by one rule, and give it with any result"
     if may_flip_by_itself(results, manifest):
@@ -151,7 +152,7 @@ def _spread(results: Results, analysis: Analysis) -> str:
         return f"the same examples scored {scores} ({where})"
     correct = f"{low:,} to {high:,} correct" if low < high else f"{low:,} correct"
     always = "" if low < high else " in every order"
-    return f"the same examples gave {correct} of {analysis.items:,}{always} ({where})"
+    return f"the same examples gave {correct} of {analysis.labelled:,}{always} ({where})"
 
 
 def _overall_p(effect: OrderTest) -> str:

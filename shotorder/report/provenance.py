@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from shotorder.backends.spending import dollars
 from shotorder.report.wording import counted
 from shotorder.store.folder import RunFolder
-from shotorder.store.formats import Manifest
+from shotorder.store.formats import Calls, Manifest
 from shotorder.study.schema import BM25, Retriever
 
 
@@ -55,10 +56,32 @@ def describe_server(manifest: Manifest) -> Iterator[tuple[str, str]]:
     )
 
 
+def describe_spending(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    calls = manifest.calls or Calls()
+    if usage := calls.usage:
+        cached = f" ({usage.cached_tokens:,} of them cached)" if usage.cached_tokens else ""
+        yield (
+            "Tokens (as stated)",
+            f"{usage.prompt_tokens:,} in prompts{cached} and {usage.completion_tokens:,} written, "
+            f"as the endpoint counted them for {usage.replies:,} replies",
+        )
+    if manifest.cost_usd is not None:
+        source = "the given price" if manifest.price else "the list price in genai-prices"
+        cost = f"{dollars(manifest.cost_usd)} for all calls, at {source}"
+        if calls.uncounted:
+            uncounted = counted(calls.uncounted, "call")
+            cost += f"; for {uncounted} with no count of tokens, that is an upper bound"
+        yield "Cost (as stated)", cost
+
+
 def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
     plan, manifest = folder.plan(), folder.manifest()
     model, data = plan.study.model, plan.study.data
-    kind = model.dtype if model.sha256 else "hosted, so not pinned, and as stated"
+    kind: str = model.dtype if model.sha256 else "hosted, so not pinned, and as stated"
+    if model.python:
+        kind = (
+            f"a Python function, with SHA-256 {', '.join((model.sha256 or {}).values())} as stated"
+        )
     yield "Model", f"{model.id}{f' at {model.revision}' if model.revision else ''}, {kind}"
     if model.adapter:
         yield "Adapter", " at ".join(filter(None, [model.adapter, model.adapter_revision]))
@@ -92,12 +115,7 @@ def provenance(folder: RunFolder) -> Iterator[tuple[str, str]]:
         yield "Answers", f"{manifest.calls.answers:,} written; failed: {failed or 'none'}"
         if field := manifest.calls.limit_field:
             yield "Token limit (as stated)", f"sent as {field}, since the other name was rejected"
-        if usage := manifest.calls.usage:
-            yield (
-                "Tokens (as stated)",
-                f"{usage.prompt_tokens:,} in prompts and {usage.completion_tokens:,} written, as "
-                f"the endpoint counted them for {usage.replies:,} replies",
-            )
+        yield from describe_spending(manifest)
     elif engine := manifest.engine:
         yield (
             "Engine (as stated)",

@@ -36,7 +36,7 @@ class ZeroShot:
 
 def best_zero_shot(plan: Plan, analysis: Analysis) -> ZeroShot | None:
     names = [condition.name for condition in plan.conditions if condition.group is None]
-    if not (names and plan.study.has_examples):
+    if not (names and plan.study.has_examples and analysis.conditions):
         return None
     best = max(names, key=lambda name: analysis.conditions[name].accuracy)
     label = f"zero-shot ({best})" if len(names) > 1 else "zero-shot"

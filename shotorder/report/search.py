@@ -154,7 +154,9 @@ def _cost(plan: Plan, log: SearchLog) -> Iterator[str]:
         )
 
 
-def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str, list[str]]:
+def write_search_report(
+    folder: RunFolder, out: Path, export: bool, texts: ReportTable | None = None
+) -> dict[str, list[str]]:
     plan, log, outcome = folder.plan(), folder.search_log(), read_outcome(folder)
     findings = _search_findings(plan, log, outcome)
     document = {"format": FORMAT, "plan_sha256": folder.manifest().plan_sha256}
@@ -174,6 +176,7 @@ def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str,
             Section(
                 "How was it found?", [pictures["rounds"], tables["rounds"], tables["finalists"]]
             ),
+            Section("Where do the tested prompts disagree?" if texts else None, [texts]),
             prompt_section(plan.study),
         ]
         subtitle = (
@@ -184,13 +187,13 @@ def write_search_report(folder: RunFolder, out: Path, export: bool) -> dict[str,
         origin = [*provenance(folder), *_of_test(folder)]
         page.write_page(out / REPORT, f"Search: {plan.study.name}", subtitle, sections, origin)
         if export:
-            write_exports(out, pictures, tables)
+            write_exports(out, pictures, tables | ({"items": texts} if texts else {}))
     return findings
 
 
 def _of_test(run: RunFolder) -> list[tuple[str, str]]:
     """What the test of the choice doesn't have in common with the rounds."""
-    wanted = ("Plan SHA-256", "Answers", "Tokens (as stated)", "Verification")
+    wanted = ("Plan SHA-256", "Answers", "Tokens (as stated)", "Cost (as stated)", "Verification")
     rows = provenance(RunFolder(run.path / CONFIRMED))
     return [(f"The test: {name}", value) for name, value in rows if name in wanted]
 

@@ -25,18 +25,24 @@ def _parts(study: StudyConfig) -> Iterator[tuple[str, str | None]]:
         if turn == "examples":
             yield f"Message {number}", "The examples, as user and assistant turns."
         else:
-            yield f"Message {number}, {turn.role}", turn.content or _quoted("")
+            yield f"Message {number}, {turn.role}", turn.text or _quoted("")
     yield "Instruction", prompt.instruction
     if study.judge:
         yield from _rubric(study.judge)
-    if not study.task and (study.shows_item or not prompt.messages):
+    yield "Requests", "As they were logged." if prompt.logged else None
+    has_template = study.shows_item or not (
+        prompt.messages or prompt.logged or study.shows_whole_row
+    )
+    if has_template and not study.task:
         default = autorubric.TEMPLATE if study.judge else DEFAULT_TEMPLATE
         yield "Template", prompt.template or default
     for name in prompt.lists or {}:
-        entries = prompt.constant_lists.get(name, [])
-        yield f"The list {name}", prompt.pattern_of(name) or "\n".join(entries)
+        source, entries = prompt.in_prompt(name), prompt.constant_lists.get(name, [])
+        where = source and (source.regex or f"The first {source.turns} exchanges")
+        yield f"The list {name}", where or "\n".join(entries)
     tools = prompt.constant_lists.get(TOOLS) if prompt.tools else None
-    yield "Tools", ", ".join(names_of(as_tools(tools))) if tools else prompt.tools_column
+    if prompt.tools:
+        yield "Tools", ", ".join(names_of(as_tools(tools))) if tools else prompt.tools_column
     yield "An example's reply", prompt.reply
     yield "Bare question", prompt.bare_question
     if isinstance(prompt.choices, str):

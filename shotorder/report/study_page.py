@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from shotorder.data.files import Access
-from shotorder.data.rows import Rows
 from shotorder.report import figures
 from shotorder.report.comparison.findings import JointReport
 from shotorder.report.findings import StudyFindings, findings
+from shotorder.report.flips import flipping_items
 from shotorder.report.plotting import Picture
 from shotorder.report.sections import (
     Block,
@@ -21,14 +20,12 @@ from shotorder.report.sections import (
     prompt_section,
 )
 from shotorder.report.table import ReportTable
-from shotorder.report.tables import flipping_items, tables
+from shotorder.report.tables import tables
 from shotorder.report.wording import counted, file_name
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.ranking import Transfer
-from shotorder.store.folder import RunFolder
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
-from shotorder.study.values import RowId
 
 _MOST_DRAWN_PAIRS = 2
 
@@ -49,7 +46,7 @@ class StudyPage:
         results: Results,
         manifest: Manifest,
         analysis: Analysis,
-        texts: Mapping[RowId, str] | None = None,
+        texts: ReportTable | None = None,
         transfers: Sequence[Transfer] = (),
     ) -> Self:
         return cls(
@@ -57,7 +54,7 @@ class StudyPage:
             findings(results, manifest, analysis, transfers),
             analysis.unavailable,
             dict(figures.pictures(results, analysis, transfers)),
-            tables(results.plan, analysis, transfers) | {"items": flipping_items(results, texts)},
+            tables(results.plan, analysis, transfers) | {"items": texts or flipping_items(results)},
             has_text=texts is not None,
         )
 
@@ -90,6 +87,10 @@ class StudyPage:
                 yield Section("Does position matter?", by_position)
             yield Section("What matters most?", [*blocks, table("accuracy-spread")])
         yield prompt_section(self.plan.study)
+        items = table("items") if self.has_text else Folded(table("items"))
+        if not self.plan.has_labels:
+            yield Section("Which items flip?", [items])
+            return
         blocks = [self._why_not("order_effect"), picture("accuracy"), table("sets")]
         blocks += [
             table("conditions"),
@@ -99,8 +100,7 @@ class StudyPage:
             table("contrasts"),
         ]
         blocks += [Folded(table("log-probability"))]
-        blocks += [table("items") if self.has_text else Folded(table("items"))]
-        yield Section("Is it real?", blocks)
+        yield Section("Is it real?", [*blocks, items])
         if self.plan.confirmation:
             return
         blocks = [Paragraph(said.source), self._why_not("slot_pull"), picture("slot-pull")]
@@ -142,10 +142,3 @@ def joint_sections(
     note = aside(f"{first.subtitle} The rest of this page is about this run alone.")
     yield Section(f"The first run in full: {joint.names[0]}", [note], "part")
     yield from first.sections()
-
-
-def item_texts(folder: RunFolder, access: Access) -> dict[RowId, str]:
-    plan = folder.plan()
-    dataset = folder.dataset(access)
-    rows, wanted = Rows(dataset.items, dataset), set(plan.items)
-    return {item: rows.question(index) for index, item in enumerate(rows.ids) if item in wanted}

@@ -1,9 +1,6 @@
 """The tables of a study's report."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
 
 from shotorder.report.table import CHANGE_INTERVAL, INTERVAL, Columns, ReportTable
 from shotorder.report.wording import (
@@ -22,16 +19,12 @@ from shotorder.report.wording import (
     small,
 )
 from shotorder.stats.analyse import Analysis
-from shotorder.stats.effects import class_names
 from shotorder.stats.factor_effects import FactorEffect
-from shotorder.stats.factors import matched_rows
 from shotorder.stats.lists import PositionCurve
 from shotorder.stats.positions import PositionBias
 from shotorder.stats.ranking import KEPT_ORDERS, SetRanking, Transfer
 from shotorder.stats.sources import Levels
 from shotorder.store.formats import Plan
-from shotorder.store.results import Results
-from shotorder.study.values import RowId
 
 _HOLM = (
     "The interval and p take each row alone, so among many rows some exclude zero by chance; "
@@ -57,9 +50,10 @@ def _positions(factor: str, bias: PositionBias) -> ReportTable:
         "lean": (points, [position.lean.delta for position in rows]),
         CHANGE_INTERVAL: (end_in_points, [position.lean.interval for position in rows]),
         "p": (p_value, [position.lean.p for position in rows]),
-        "accuracy when it is right": (percent, [position.accuracy for position in rows]),
-        INTERVAL: (percent, [position.accuracy_interval for position in rows]),
     }
+    if any(position.items for position in rows):
+        columns["accuracy when it is right"] = percent, [position.accuracy for position in rows]
+        columns[INTERVAL] = percent, [position.accuracy_interval for position in rows]
     note = "The lean is the gap between the two shares, in points. Each p takes its row alone."
     return ReportTable(f"Position bias, by {factor_name(factor)}", columns, note)
 
@@ -184,12 +178,10 @@ def _sets(analysis: Analysis) -> ReportTable:
 
 def _conditions(plan: Plan, analysis: Analysis) -> ReportTable:
     rows = analysis.conditions.values()
+    orders = {x.name: " ".join(map(str, x.permutation)) for x in plan.conditions}
     columns: Columns = {
         "condition": (str, list(analysis.conditions)),
-        "order": (
-            str,
-            [" ".join(map(str, condition.permutation)) for condition in plan.conditions],
-        ),
+        "order": (str, [orders[name] for name in analysis.conditions]),
         "correct": (count, [outcome.correct for outcome in rows]),
         "accuracy": (percent, [outcome.accuracy for outcome in rows]),
         INTERVAL: (percent, [outcome.interval for outcome in rows]),
@@ -486,27 +478,3 @@ def _transfer(rows: Sequence[Transfer]) -> ReportTable:
     }
     note = "Gains are in points over the average order, on items that took no part in the choice."
     return ReportTable("Carry-over between runs", columns, note)
-
-
-def flipping_items(results: Results, texts: Mapping[RowId, str] | None) -> ReportTable:
-    dissent, rows = np.zeros(len(results.items)), []
-    plan = results.plan
-    of_lists = [rows for name in plan.study.varied_lists for rows in matched_rows(plan, name)]
-    for rows_of_set in [*results.reordered.values(), *of_lists]:
-        dissent += [
-            len(rows_of_set) - np.bincount(answers).max()
-            for answers in results.predictions[rows_of_set].T
-        ]
-        rows += rows_of_set
-    right = results.credit[rows].mean(0) if rows else dissent
-    answers: Sequence[Any] = class_names(results) or range(results.choice_count) or [None]
-    flipping = np.argsort(-dissent, kind="stable")[: np.count_nonzero(dissent)].tolist()
-    columns: Columns = {
-        "item": (str, [results.items[n] for n in flipping]),
-        "label": (str, [answers[results.gold[n]] for n in flipping]),
-        "against its usual answer": (percent, [float(dissent[n]) / len(rows) for n in flipping]),
-        "right": (percent, [float(right[n]) for n in flipping]),
-    }
-    if texts is not None:
-        columns["text"] = str, [texts[results.items[n]] for n in flipping]
-    return ReportTable("Items that flip", columns, "Shares are of the orders that were compared.")

@@ -1,6 +1,6 @@
 """Write `analysis.json`, `report.html` and the exports for one or more runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from shotorder.report.provenance import provenance
 from shotorder.report.search import write_search_report
 from shotorder.report.sections import Definitions, Details, Paragraph
 from shotorder.report.study_page import StudyPage, joint_sections
+from shotorder.report.table import ReportTable
 from shotorder.stats.analyse import Analysis, ConfirmationResult, LeftOut, analyse
 from shotorder.stats.document import as_document
 from shotorder.stats.effects import contrasts
@@ -27,7 +28,6 @@ from shotorder.store.folder import ANALYSIS, REPLIES, REPORT, RunFolder
 from shotorder.store.formats import Calls
 from shotorder.store.json_text import json_text
 from shotorder.store.results import Results, read_parts, without_failures
-from shotorder.study.values import RowId
 
 # Among a report's findings, the lines of the table of several runs.
 TABLE = "table"
@@ -37,7 +37,7 @@ def write_report(
     folders: Sequence[RunFolder],
     out: Path,
     export: bool = False,
-    texts: Mapping[RowId, str] | None = None,
+    texts: ReportTable | None = None,
     access: Access | None = None,
 ) -> dict[str, list[str]]:
     """Returns the findings: one run's own, or what several show side by side."""
@@ -48,9 +48,7 @@ def write_report(
     for folder in folders:
         folder.refuse_unfinished()
     if len(folders) == 1 and folders[0].plan().search:
-        if texts:
-            raise InputError("A search's report shows no text; remove --text")
-        return write_search_report(folders[0], out, export)
+        return write_search_report(folders[0], out, export, texts)
     for folder in folders:
         if (use := folder.plan().confirmation) and use.is_of_search:
             raise InputError(f"{folder.path} is part of a search; report on the folder above it")
@@ -60,9 +58,7 @@ def write_report(
                 f"{judged[0].path} is a judge's run, and a judge's report is about one run. "
                 "Name it alone"
             )
-        if texts:
-            raise InputError("A judge's report is about one run, and shows no text")
-        return write_judge_report(folders[0], out, export, access or Access())
+        return write_judge_report(folders[0], out, export, access or Access(), texts)
     runs = list(map(_usable, folders))
     analyses = list(map(run_analysis, folders, runs))
     with page.drawing():
@@ -85,9 +81,12 @@ def _write_several(
     analyses: Sequence[Analysis],
     out: Path,
     export: bool,
-    texts: Mapping[RowId, str] | None,
+    texts: ReportTable | None,
 ) -> dict[str, list[str]]:
-    joint = JointReport.of(folders, runs, analyses)
+    for folder, analysis in zip(folders, analyses, strict=True):
+        if not analysis.labelled:
+            raise InputError(f"Runs are compared by accuracy, and {folder.path} has no labels")
+    joint = JointReport.of(folders, [run.labelled_only for run in runs], analyses)
     first = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts, joint.transfers)
     said = first.findings
     _write_analysis(
@@ -156,8 +155,8 @@ def run_analysis(folder: RunFolder, results: Results) -> Analysis:
         ],
         items=[item for item in plan.items if item not in kept_items],
     )
-    if left_out.items or left_out.conditions:
-        accuracy = read_parts(folder)[0].credit.mean()
+    if (left_out.items or left_out.conditions) and plan.has_labels:
+        accuracy = read_parts(folder)[0].labelled_only.credit.mean()
         left_out = replace(left_out, accuracy_if_wrong=float(accuracy))
     confirmed = [_confirmed(*use) for use in confirmations(folder)]
     return analyse(results, manifest.plan_sha256, left_out, confirmed)
@@ -165,6 +164,8 @@ def run_analysis(folder: RunFolder, results: Results) -> Analysis:
 
 def _confirmed(name: str, folder: RunFolder | None) -> ConfirmationResult:
     results = without_failures(read_parts(folder))[0] if folder else None
-    if not (results and results.plan.confirmation and results.plan.contrasts and results.items):
+    if not (
+        results and results.plan.confirmation and results.plan.contrasts and results.labelled.any()
+    ):
         return ConfirmationResult(name)
     return ConfirmationResult(name, results.plan.confirmation, contrasts(results)[0])

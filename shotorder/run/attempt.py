@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -49,7 +50,7 @@ def _new_manifest(plan: Plan, plan_sha256: str) -> Manifest:
         plan_sha256=plan_sha256,
         study_folder=None,
         versions={"python": platform.python_version()}
-        | {package: version(package) for package in _PACKAGES},
+        | {package: version(package) for package in _PACKAGES if find_spec(package)},
         hardware={
             "system": platform.system(),
             "machine": platform.machine(),
@@ -142,6 +143,7 @@ def open_run_folder(
         if manifest.status != "complete":
             if manifest.status == "planned":
                 manifest.smoke, manifest.settings = options.smoke, options.settings(study)
+            manifest.budget["usd"], manifest.price = options.money.cap, options.money.price
             manifest.study_folder = folder.refer_to(experiment.dataset.base)
             manifest.study_file = folder.way_to(study_file) if study_file else None
             _choose_private(attempt, experiment, options)

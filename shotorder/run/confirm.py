@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import count, islice
 from pathlib import Path
 
+from shotorder.backends.interface import Money
 from shotorder.choose.standings import candidates, known, rule_of, standings_for_choosing
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
@@ -146,8 +147,17 @@ def _confirm(
         options = replace(options, engine=engine, verify=options.verify or unverified)
     private_request = PrivateRequest.of_run(run, wanted.study_file)
     pinned = PinnedStudy(run.dataset(access), None, confirmation, None, private_request)
-    options = replace(options, out=run.path / name)
+    options = replace(options, out=run.path / name, inherited=_left_to_spend(run))
     return answer_study(pinned, options, observer, partial(record_use, run))
+
+
+def _left_to_spend(run: RunFolder) -> Money:
+    """Without a cap of its own, a confirmation gets what is left of the run's."""
+    manifest = run.manifest()
+    if (cap := manifest.budget.get("usd")) is not None:
+        uses = [RunFolder(path.parent) for path in run.path.glob(f"confirm-*/{MANIFEST}")]
+        cap = max(0, cap - sum(folder.manifest().cost_usd or 0 for folder in (run, *uses)))
+    return Money(cap, manifest.price)
 
 
 def _choice(merits: dict[str, float], results: Results, wanted: ConfirmOptions) -> tuple[str, str]:

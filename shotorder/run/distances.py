@@ -30,9 +30,9 @@ def distances_of(
                 )
     items = {}
     for item_id, by_hash in texts.items():
-        answers = list(by_hash.values())
+        answers, metric = list(by_hash.values()), reader.metric_for(experiment.draw.items[item_id])
         distances = [
-            [round(reader.metric.distance(answer, earlier), _DECIMALS) for earlier in answers[:n]]
+            [round(metric.distance(answer, earlier), _DECIMALS) for earlier in answers[:n]]
             for n, answer in enumerate(answers)
         ]
         items[str(item_id)] = ItemDistances(answers=list(by_hash), distances=distances)

@@ -2,6 +2,7 @@
 
 from shotorder.backends.chat import ChatBackend
 from shotorder.backends.chat_request import settings_of
+from shotorder.backends.function import FunctionBackend
 from shotorder.backends.interface import Backend
 from shotorder.backends.local.backend import LocalBackend
 from shotorder.backends.servers.backend import SERVERS, ServerBackend
@@ -24,7 +25,7 @@ def choose(study: StudyConfig, engine: str, key: str = "--engine") -> tuple[Back
     """`place` is where the user named the engine."""
     backend = registered(ENGINES, engine, key)
     if study.generation and study.model.hosted:
-        backend = ChatBackend()
+        backend = FunctionBackend() if study.model.python else ChatBackend()
     method = Written(study.generation) if study.generation else Likelihood()
     if method.needs not in backend.abilities:
         raise InputError(f"This study needs an engine that can {method.needs}, and {engine} can't")
@@ -33,4 +34,9 @@ def choose(study: StudyConfig, engine: str, key: str = "--engine") -> tuple[Back
 
 def endpoint_settings(study: StudyConfig) -> Generation | None:
     """What the study sends with each request, if its model is hosted."""
-    return settings_of(study) if study.model.hosted else None
+    return settings_of(study) if calls_an_endpoint(study) else None
+
+
+def calls_an_endpoint(study: StudyConfig) -> bool:
+    """Whether the study's calls can be paid for."""
+    return isinstance(choose(study, study.scoring.engine)[0], ChatBackend)

@@ -10,6 +10,7 @@ from typing import Protocol
 from shotorder.backends.interface import (
     PLAIN_TOLERANCE,
     Backend,
+    Bill,
     ModelRunner,
     Reply,
     RunnerConfig,
@@ -112,6 +113,8 @@ class Executor(Protocol):
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         """Up to `info.concurrency` threads may call this at once."""
 
+    def bill(self) -> Bill | None: ...
+
     def close(self) -> None: ...
 
 
@@ -126,6 +129,9 @@ class LocalExecutor:
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
         return self._runner.generate(requests, sampling)
+
+    def bill(self) -> Bill | None:
+        return self._runner.bill()
 
     def close(self) -> None:
         self._runner.close()

@@ -14,16 +14,25 @@ from shotorder.backends.interface import Reply
 from shotorder.errors import brief
 from shotorder.hashing import sha256_text
 from shotorder.plan.experiment import Case, Experiment
+from shotorder.plan.lists import may_be_numbered
 from shotorder.plan.schedule import Cells
 from shotorder.prompt.rubric import Rubric
 from shotorder.prompt.thinking import without_thinking
 from shotorder.run.reply_log import CallKey, ReplyLog
+from shotorder.score.entries import has_call_mark, positions_in
 from shotorder.score.extraction import extracted, lines_of
 from shotorder.score.metrics import as_number, as_text
 from shotorder.score.objects import json_objects
 from shotorder.score.replies import ReplyReader
 from shotorder.store.folder import REPLIES, RunFolder
-from shotorder.store.formats import Answer, Condition, Plan, WrittenRecord
+from shotorder.store.formats import (
+    METRIC_FAILED,
+    MODEL_FAILED,
+    Answer,
+    Condition,
+    Plan,
+    WrittenRecord,
+)
 from shotorder.store.results import planned_records
 from shotorder.study.generation import Finder, Generation
 from shotorder.study.judge import Criterion
@@ -170,6 +179,26 @@ def read(experiment: Experiment, case: Case, reply: Reply) -> Answer:
     return experiment.reader.read(reply.text, case.item, case.condition.criterion)
 
 
+def names_positions(experiment: Experiment, case: Case, reply: Reply) -> bool:
+    """Whether a reply that is compared as it stands could be positions in a numbered list."""
+    study, settings = experiment.plan.study, experiment.plan.study.reply_settings
+    if (
+        reply.failure
+        or case.item.accepted
+        or settings.match not in (None, "reply")
+        or not study.is_free_text
+    ):
+        return False
+    lengths = experiment.draw.profile.lengths
+    numbered = [
+        x[case.item.id] for f, x in lengths.items() if may_be_numbered(experiment.dataset, f)
+    ]
+    text = without_thinking(reply.text) or ""
+    text = (extracted(text, settings.extract) or "") if settings.extract else text
+    positions = positions_in(text.strip()) if numbered else None
+    return bool(positions) and max(positions or []) <= max(numbered)
+
+
 def excerpt(text: str) -> str:
     """Quoted on one line, with both ends, since an answer stands at one of them."""
     if len(text) <= _SHOWN_CHARACTERS:
@@ -180,12 +209,22 @@ def excerpt(text: str) -> str:
 
 def diagnosis(experiment: Experiment, sample: Sequence[tuple[Case, Reply]], run: str) -> str | None:
     """What is wrong and what to change, if most of `sample` gave no answer. It quotes a reply."""
+    numbers = [reply for case, reply in sample if names_positions(experiment, case, reply)]
+    if 2 * len(numbers) > len(sample):
+        return (
+            f"Most replies are numbers, such as {excerpt(numbers[0].text)}, and the list's "
+            "entries may be numbered. Another order would then change a reply that means the "
+            "same.\nIf the numbers name entries, set generation.match: ranking. If not, set it to "
+            f"text. Then `shotorder run STUDY --reuse {run}` reads the saved replies again."
+        )
     failures = [read(experiment, case, reply).failure for case, reply in sample]
     counts = Counter(filter(None, failures))
     if 2 * counts.total() <= len(sample):
         return None
     [(commonest, _)] = counts.most_common(1)
     alike = [pair for pair, why in zip(sample, failures, strict=True) if why == commonest]
+    if commonest in (MODEL_FAILED, METRIC_FAILED):
+        return f"The Python function failed for {len(alike)} of the first {len(sample)} replies."
     if commonest == "unparseable":
         finished = [(case, reply.text) for case, reply in sample if not reply.failure]
         remedy = _extract_remedy(_suggest_extracts(experiment, finished), run)
@@ -249,7 +288,8 @@ def smoke_replies(folder: RunFolder) -> Iterator[ShownReply]:
                     reading = _reading(plan, condition, answer, reply.text)
                 repair = f", repair {attempt}" if attempt else ""
                 location = f"{condition.name}, item {record.item}{repair}"
-                yield ShownReply(location, excerpt(reply.text), reading)
+                text = "none" if reply.failure == MODEL_FAILED else excerpt(reply.text)
+                yield ShownReply(location, text, reading)
 
 
 def _reading(plan: Plan, condition: Condition, answer: Answer, reply: str) -> str:
@@ -263,6 +303,12 @@ def _reading(plan: Plan, condition: Condition, answer: Answer, reply: str) -> st
     if settings.extract:
         text = extracted(text, settings.extract) or ""
     texts = [form(line) or "" for line in lines_of(text) for form in (as_number, as_text)]
+    if settings.match in ("reply", "tool-call"):
+        return (
+            ("its tool calls" if has_call_mark(text) else "its text, with no call") + mark
+            if plan.study.answered_list
+            else "the whole reply"
+        )
     if isinstance(plan.study.prompt.choices, list):
         texts += plan.study.prompt.choices
     for each in texts:

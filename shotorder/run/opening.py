@@ -87,7 +87,7 @@ class PinnedStudy:
 
     def fetch(self) -> None:
         self.dataset.fetch()
-        if self.dataset.study.model.sha256:
+        if self.dataset.study.model.sha256 and not self.dataset.study.model.python:
             self.files.folder(weights=True)
 
     def plan(self, engine: str | None = None) -> Experiment:
@@ -166,7 +166,8 @@ def pinned(study: StudyConfig, file: Path | None, access: Access) -> PinnedStudy
         study.examples.select or "random",
         f"{origin}: examples.select",
     )
-    registered(METRICS, study.reply_settings.match or "text", f"{origin}: generation.match")
+    if isinstance(match := study.reply_settings.match, str):
+        registered(METRICS, match, f"{origin}: generation.match")
     private_request = PrivateRequest(file, private_fields(study))
     dataset = pin_study(published(study), file.parent if file else Path(), access, backend.pin)
     return PinnedStudy(dataset, None, private_request=private_request)

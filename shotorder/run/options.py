@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from shotorder.backends.interface import Ability, Backend, Connection, Runtime
+from shotorder.backends.interface import Ability, Backend, Connection, Money, Runtime
 from shotorder.errors import InputError
 from shotorder.study.load import parse_section
 from shotorder.study.schema import RUN_SETTINGS, Scoring, StudyConfig
@@ -26,6 +26,9 @@ class Options:
     # An earlier run, to take identical scores and replies from.
     reuse: Path | None = None
     float32_check: bool = True
+    # What the command line says of money, and what holds if neither it nor the study does.
+    money: Money = field(default_factory=Money)
+    inherited: Money = field(default_factory=Money)
 
     @property
     def runtime(self) -> Runtime:

@@ -135,6 +135,9 @@ class RayExecutor:
         shared = self._ray.put(config)
         return actors + [remote.remote(backend, shared) for _ in range(workers - len(actors))]
 
+    def bill(self) -> None:
+        return None
+
     def close(self) -> None:
         self._ray.shutdown()
 

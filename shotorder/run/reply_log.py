@@ -50,7 +50,7 @@ class ReplyLog:
         line = {"format": FORMAT, **key._asdict()}
         line |= {"text": reply.text, "failure": reply.failure, "model": reply.model}
         optional = {
-            "usage": reply.usage and reply.usage.model_dump(),
+            "usage": reply.usage and reply.usage.model_dump(exclude_none=True),
             "provider": reply.provider,
             "limit_field": reply.limit_field,
             "long_prompt": reply.long_prompt and reply.long_prompt.model_dump(),
@@ -66,6 +66,8 @@ class ReplyLog:
             calls.usage = TotalUsage(
                 prompt_tokens=sum(usage.prompt_tokens for usage in counts),
                 completion_tokens=sum(usage.completion_tokens for usage in counts),
+                cached_tokens=sum(usage.cached_tokens or 0 for usage in counts) or None,
+                cache_write_tokens=sum(usage.cache_write_tokens or 0 for usage in counts) or None,
                 replies=len(counts),
             )
         calls.limit_field = next(

@@ -7,6 +7,7 @@ from typing import Any
 
 from shotorder.backends.chat_request import settings_of
 from shotorder.backends.interface import Reply, Sampling
+from shotorder.data.messages import text_of
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.hashing import hash_rank, sha256_text
 from shotorder.plan.experiment import Case
@@ -143,7 +144,7 @@ def _refuse_thinking(switch: str, prompt: str, reply: Reply) -> None:
 
 def _prompt_words(case: Case) -> str:
     """The prompt without the marks that a chat template adds."""
-    return " ".join(message["content"] for message in case.request.messages or [])
+    return " ".join(map(text_of, case.request.messages or []))
 
 
 class ReplySource:

@@ -31,7 +31,11 @@ from shotorder.study.request import published
 from shotorder.study.schema import StudyConfig
 
 Note = TypeVar("Note", bound=Document)
-_SETUP: Any = {"model": {"id", "sha256", "dtype"}, "prompt": {"chat_options"}, "generation": True}
+_SETUP: Any = {
+    "model": {"id", "sha256", "dtype", "python"},
+    "prompt": {"chat_options"},
+    "generation": True,
+}
 # These change how a reply is read or how many are asked for. Any other key can change a reply.
 _READING = {
     f"generation.{key}" for key in ("extract", "match", "repairs", "repeats", "noise_control")
@@ -76,6 +80,9 @@ def setup_of(plan: Plan, settings: Mapping[str, Any], study: StudyConfig) -> dic
     setup["model.bos"] = plan.tokenization.start_tokens
     if setup["model.sha256"]:
         del setup["model.id"]
+    if not setup["model.python"]:
+        # The stored hashes of other models' requests were made without this key.
+        del setup["model.python"]
     if setup.get("generation.temperature") == 0:
         del setup["generation.seed"]
     return {key: value for key, value in setup.items() if key not in _READING}

@@ -12,8 +12,9 @@ from shotorder.plan.experiment import Experiment
 from shotorder.plan.schedule import OneRound, Schedule, count_cells, full_grid
 from shotorder.run.attempt import Attempt, claim_private, open_run_folder, refuse_paths
 from shotorder.run.budget import Meter, enforce
+from shotorder.run.cost import Prices, describe_estimate, money_of, projected
 from shotorder.run.distances import distances_of
-from shotorder.run.engines import choose
+from shotorder.run.engines import calls_an_endpoint, choose
 from shotorder.run.executor import Executor, LocalExecutor
 from shotorder.run.generated_probes import generate_probes
 from shotorder.run.loop import Recorder, fill
@@ -25,6 +26,7 @@ from shotorder.run.reply_log import ReplyLog
 from shotorder.run.reuse import EarlierRun, begin_reuse, count_reused, open_earlier
 from shotorder.run.search_budget import describe_budget
 from shotorder.run.verify import Sample
+from shotorder.score.function import FunctionMetric
 from shotorder.stats.summary import summary_of
 from shotorder.store.folder import DISTANCES, HASHED, MANIFEST, REPLIES, SUMMARY, RunFolder
 from shotorder.store.formats import Manifest
@@ -57,9 +59,12 @@ def freeze_only(
         open_run_folder(run.experiment, run.options, meter, run.study_file) as attempt,
     ):
         experiment, verify = run.experiment, attempt.manifest.settings["verify"]
+        cost = run.method.describe_cost(experiment, verify)
         if search := experiment.plan.search:
-            return experiment, attempt.folder, describe_budget(experiment.plan, search)
-        return experiment, attempt.folder, run.method.describe_cost(experiment, verify)
+            cost = describe_budget(experiment.plan, search)
+        elif calls_an_endpoint(experiment.plan.study):
+            cost += f" {describe_estimate(experiment, run.prices)}"
+        return experiment, attempt.folder, cost
 
 
 def answer_study(
@@ -100,7 +105,7 @@ class _Run:
     def plan(cls, study: PinnedStudy, options: Options, observer: Observer) -> "_Run":
         config = study.dataset.study
         engine = options.settings(config)["engine"]
-        has_begun = False
+        has_begun, begun = False, None
         if options.resume and options.out and (options.out / MANIFEST).is_file():
             # A run ends with the engine that it began with.
             begun = RunFolder(options.out).manifest()
@@ -108,6 +113,7 @@ class _Run:
                 engine = begun.settings.get("engine", engine)
         backend, method = choose(config, engine)
         options = options.for_backend(backend, method.needs)
+        options = replace(options, money=money_of(config, options, begun))
         refuse_paths(options)
         private_request = study.private_request.read(config)
         connection = replace(options.connection, private_request=private_request)
@@ -124,8 +130,14 @@ class _Run:
         study_file = study.private_request.study_file if private_request else None
         return cls(experiment, backend, method, options, observer, earlier, study_file)
 
+    @property
+    def prices(self) -> Prices:
+        return Prices(self.experiment.plan.study, self.options.money, self.options.connection)
+
     def check(self) -> None:
         """Refuse what can be refused before a folder is made."""
+        if isinstance(metric := self.experiment.reader.metric, FunctionMetric):
+            metric.load()
         if self.options.ray:
             import_ray()
             return
@@ -174,7 +186,7 @@ class _Run:
         if is_smoke and "verify" in self.backend.abilities and has_weights:
             verify = "all"
         recorder = Recorder(experiment, attempt)
-        with closing(self._start_executor(manifest, verify)) as executor:
+        with closing(self._start_executor(attempt, verify)) as executor:
 
             def answer(schedule: Schedule, are_probes: bool) -> None:
                 job = Job(
@@ -206,9 +218,11 @@ class _Run:
         if is_smoke:
             attempt.save()
             project(self.method, experiment, manifest, executor.info, recorder.verified_tokens)
+            tokens = projected(experiment, self.prices, manifest, schedule.cells)
+            manifest.projection = (manifest.projection or {}) | tokens
 
-    def _start_executor(self, manifest: Manifest, verify: str | int) -> Executor:
-        experiment, options = self.experiment, self.options
+    def _start_executor(self, attempt: Attempt, verify: str | int) -> Executor:
+        experiment, options, manifest = self.experiment, self.options, attempt.manifest
         if self.backend.loads_weights:
             self.observer.stage("Loading and checking the model")
         elif self.method.needs == "score":
@@ -224,6 +238,8 @@ class _Run:
             experiment.longest,
             list(experiment.cases(sample.cells)),
             manifest.noise,
+            options.money,
+            attempt.private,
         )
         if options.ray:
             return RayExecutor(self.backend, config, options.ray, options.workers)

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from shotorder.backends.interface import Money
 from shotorder.choose.halving import Halving
 from shotorder.choose.space import anchors_of
 from shotorder.errors import InputError
@@ -77,6 +78,8 @@ def _confirm(run: RunFolder, study: PinnedStudy, options: Options, observer: Obs
         private=private and private.with_name(f"{private.name}-{CONFIRMED}"),
         resume=True,
         reuse=_earlier_test(options.reuse),
+        inherited=Money(manifest.budget.get("usd"), manifest.price, manifest.cost_usd or 0),
+        money=Money(options.money.cap or study.dataset.study.budget.usd, options.money.price),
         float32_check=options.float32_check and settings.get("float32_check", True),
     )
     if plan.record_kind == "scored":
@@ -97,7 +100,9 @@ def run_study(study: PinnedStudy, options: Options, observer: Observer) -> RunFo
     if not options.smoke:
         observer.stage("Writing the report")
         # Matplotlib takes a while to import, and only a finished run needs it.
+        from shotorder.report.flips import write_flips
         from shotorder.report.write import write_report
 
         write_report([folder], folder.path, access=study.dataset.access)
+        write_flips(folder, study.dataset)
     return folder

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from shotorder.backends.chat_request import other_limit_field
 from shotorder.backends.interface import OutageError, Reply, RunnerInfo
@@ -23,7 +24,8 @@ from shotorder.run.options import Observer
 from shotorder.run.records import BatchResult, make_written_record
 from shotorder.run.reply_log import CallKey
 from shotorder.run.reply_source import Repairs, ReplySource
-from shotorder.store.formats import Answer, Calls, Manifest, Plan
+from shotorder.store.folder import ERRORS
+from shotorder.store.formats import MODEL_FAILED, Answer, Calls, Manifest, Plan
 from shotorder.store.table import MOST_FAILED
 from shotorder.study.generation import Generation
 from shotorder.study.values import RowId
@@ -82,26 +84,39 @@ class Outages:
 
 
 class ReplyNotes:
-    def __init__(self, observer: Observer, settings: Generation) -> None:
-        self._observer, self._settings = observer, settings
+    def __init__(self, observer: Observer, settings: Generation, private: Path) -> None:
+        self._observer, self._settings, self._errors = observer, settings, private / ERRORS
         self._told: set[str] = set()
         self._lock = threading.Lock()
 
     def hear(self, case: Case, reply: Reply) -> None:
-        if reply.failure not in (None, "cut-off") and reply.text:
+        if reply.failure == MODEL_FAILED:
+            self.log_error(case, "model", reply.text)
+        elif reply.failure not in (None, "cut-off") and reply.text:
             said = f"{case.location} failed with {reply.failure}: {excerpt(reply.text)}"
             self._tell(str(reply.failure), said)
         limit, field = self._settings.max_tokens, self._settings.limit_field
         other = other_limit_field(self._settings)
         if reply.limit_field:
+            other, field = reply.limit_field, field if other == reply.limit_field else other
             self._tell("switch", f"The endpoint rejects {field}, so the limit is sent as {other}.")
-        elif reply.usage and reply.usage.completion_tokens > limit + _SPARE_TOKENS:
+        elif (
+            case.request.fields is None
+            and reply.usage
+            and reply.usage.completion_tokens > limit + _SPARE_TOKENS
+        ):
             self._tell(
                 "limit",
                 f"The endpoint wrote {reply.usage.completion_tokens:,} tokens despite {field}: "
                 f"{limit:,}. Such replies are read, and cost more. It may heed "
                 f"generation.limit_field: {other}.",
             )
+
+    def log_error(self, case: Case, role: str, error: str) -> None:
+        """An exception's message can hold data or a key, so it goes to the private folder alone."""
+        with self._lock, self._errors.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"The {role} failed at {case.location}:\n{error.rstrip()}\n\n")
+        self._tell(role, f"The Python {role} failed at {case.location}. See {self._errors}.")
 
     def _tell(self, kind: str, text: str) -> None:
         with self._lock:
@@ -175,11 +190,13 @@ class _Caller:
         self._concurrency, self._is_over = job.executor.info.concurrency, False
         self._pool = ThreadPoolExecutor(self._concurrency)
         self._running: dict[Future[list[Answer]], tuple[_Pending, int]] = {}
-        self._notes = ReplyNotes(job.observer, settings)
+        self._notes = ReplyNotes(job.observer, settings, job.attempt.private or Path())
         self._sample = first_replies.sample_cells(job.experiment.plan, cells)
         # Skip the early check on resume: the user has seen its result and chose to continue.
         is_seen = all(CallKey(*cell, 0, 0) in self._replies.log.saved for cell in self._sample)
         manifest = job.attempt.manifest
+        # Whether a reply has seemed to name a list's entries by their numbers.
+        self._has_doubt = False
         self._is_judged = manifest.resumes > 0 and is_seen
 
     def answer(self) -> Iterator[BatchResult]:
@@ -198,8 +215,11 @@ class _Caller:
             self._is_over = True
             # This waits for calls in flight, so that their replies are saved too.
             self._pool.shutdown()
-            if calls := self._job.attempt.manifest.calls:
+            manifest = self._job.attempt.manifest
+            if calls := manifest.calls:
                 self._replies.log.write_totals(calls)
+                if bill := self._job.executor.bill():
+                    manifest.cost_usd, calls.uncounted = bill.usd, bill.uncounted or None
         self._outages.refuse_any()
 
     def _is_missing(self, case: Case) -> bool:
@@ -265,7 +285,7 @@ class _Caller:
         """The first answer that failed or needed a repair also has the first replies judged."""
         has_failed = answer.failure not in (None, SKIPPED, _LOST)
         needed_repair = len(answer.reply_sha256) > (0 if answer.failure else 1)
-        if (has_failed or needed_repair) and not self._is_judged:
+        if (has_failed or needed_repair or self._has_doubt) and not self._is_judged:
             self._is_judged = True
             self._judge_first_replies()
         return has_failed
@@ -300,6 +320,9 @@ class _Caller:
                 )
             hashes.append(sha256_text(f"{reply.failure or ''}\n{reply.text}"))
             answer = first_replies.read(self._experiment, case, reply)
+            if answer.error and may_call:
+                self._notes.log_error(case, "metric", answer.error)
+            self._has_doubt |= first_replies.names_positions(self._experiment, case, reply)
             repair = answer.failure and reader.repair_prompt(answer.failure, condition.criterion)
             if not repair:
                 break

@@ -27,6 +27,23 @@ _CHAIN = re.compile(
 _PLACED = re.compile(r"\d+[.)] +(?=\S)|[-*] +")
 
 
+def has_call_mark(reply: str) -> bool:
+    return bool(_CALL_MARK.search(reply))
+
+
+def readable_calls(reply: str) -> str:
+    """Write a reply's marked calls as `name(arguments)`. Any other reply stays as it is."""
+    calls = [
+        *filter(
+            None, map(_call_in, json_objects(reply, typed=True)[0] if has_call_mark(reply) else [])
+        )
+    ]
+    return (
+        "; ".join(f"{name}({json.dumps(given, ensure_ascii=False)})" for name, given in calls)
+        or reply
+    )
+
+
 def _call_in(document: dict[str, Any]) -> Call | None:
     function = document.get("function", document)
     if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
@@ -66,7 +83,7 @@ class ToolCall(_OfItem):
 
     def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
         objects, rest = json_objects(line, typed=True)
-        is_marked = bool(_CALL_MARK.search(line))
+        is_marked = has_call_mark(line)
         are_calls = is_marked or _JSON_ALONE.fullmatch(rest)
         calls = list(filter(None, map(_call_in, objects))) if are_calls else []
         # A call in a form that we can't parse mustn't pass for no call.
@@ -101,10 +118,10 @@ def _fulfils(call: Call, label: Call) -> bool:
 class Ranking(_OfItem):
     """A reply gives positions from 1. The answer is the entries that stood there."""
 
-    gives_partial_credit = True
+    gives_partial_credit, has_constant = True, False
 
     def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
-        positions, shown = _positions(line), self.item.shown
+        positions, shown = positions_in(line), self.item.shown
         if not positions or not all(1 <= position <= len(shown) for position in positions):
             return None
         return json.dumps([shown[position - 1] for position in dict.fromkeys(positions)])
@@ -119,7 +136,7 @@ class Ranking(_OfItem):
         return list(json.loads(answer))
 
 
-def _positions(reply: str) -> list[int] | None:
+def positions_in(reply: str) -> list[int] | None:
     """Read one chain such as `[2] > [1]` or `2, 1`, or a list with one entry on each line."""
     lines = reply.replace("**", "").replace('"', "").splitlines()
     listed = [line[lead.end() :] for line in lines if (lead := _PLACED.match(line))]

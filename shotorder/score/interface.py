@@ -16,6 +16,10 @@ class TextMetric(ABC):
     has_distances = False
     # Whether no part of a reply may be taken for a reason or for an invented question.
     reads_whole_reply = False
+    # Whether two answers can be told apart only by their label.
+    needs_label = False
+    # Whether planning can mark one label as every item's answer.
+    has_constant = True
 
     def for_item(self, item: Item) -> Self:
         """Return the metric for one item, if it needs more of that than its labels."""
@@ -24,6 +28,10 @@ class TextMetric(ABC):
     def check(self) -> None:
         """Refuse a study, before any call, if this metric couldn't be computed."""
         return
+
+    def line_of(self, text: str, lines: list[str]) -> str | None:
+        """Return what to read of a reply or its extract. `lines` are those that aren't blank."""
+        return self.one_line(lines)
 
     def one_line(self, lines: list[str]) -> str | None:
         """Return the line to read. By default a reply of several lines can't be read."""

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from shotorder.errors import InputError, brief
 from shotorder.score import forms, formulas
-from shotorder.score.entries import Ranking, ToolCall
+from shotorder.score.entries import Ranking, ToolCall, has_call_mark
 from shotorder.score.interface import TextMetric
 from shotorder.score.objects import as_object, json_objects, one_spelling
 
@@ -95,6 +95,8 @@ class SameNumber(SameText):
 
     def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
         numbers, answer = _numbers(labels), as_number(line)
+        if answer and not labels:
+            return answer
         if not numbers:
             return super().answer(line, labels, is_extracted)
         # 50% could be meant as 50 or as 0.5.
@@ -132,6 +134,8 @@ class SameSet(SameText):
 
 class ContainsLabel(TextMetric):
     """A reply is right if a label stands in it. All wrong replies count as the same answer."""
+
+    needs_label = True
 
     def one_line(self, lines: list[str]) -> str | None:
         return " ".join(lines)
@@ -173,6 +177,27 @@ def _f1(first: str, second: str) -> float:
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
 
 
+class WholeReply(ToolCall):
+    """With no label, two replies are compared by their tool calls, or else by their words."""
+
+    has_distances = True
+
+    def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str | None:
+        calls = super().answer(line, labels, is_extracted) or "[]"
+        if calls != "[]" and (has_call_mark(line) or super().entries(calls)):
+            return calls
+        return json.dumps(TokenF1().answer(line, labels, is_extracted))
+
+    def entries(self, answer: str) -> list[int]:
+        return super().entries(answer) if answer.startswith("[") else []
+
+    def distance(self, answer: str, other: str) -> float:
+        first, second = json.loads(answer), json.loads(other)
+        are_texts = isinstance(first, str) and isinstance(second, str)
+        # The same words in another order are another answer, as in a ranking.
+        return (1 - _f1(first, second) if are_texts else 0) or float(answer != other)
+
+
 class SameFields(TextMetric):
     """The share of the label's fields that the reply's JSON object has right."""
 
@@ -200,7 +225,7 @@ class SameFields(TextMetric):
                     for name, value in json.loads(spelt).items()
                 }
             )
-        return max(marks, key=lambda fields: sum(fields.values()) / (len(fields) or 1))
+        return max(marks, key=lambda fields: sum(fields.values()) / (len(fields) or 1), default={})
 
 
 class SameMath(SameText):
@@ -217,7 +242,7 @@ class SameMath(SameText):
         formula, right = _formula(line), self.right_answers(labels)
         if formula in right:
             return formula
-        if all(map(_is_words, right)):
+        if all(map(_is_words, right or [formula])):
             words = super().answer(line, labels, is_extracted)
             return next((x for x in right if as_text(x) == words), words)
         if forms.PROSE.search(forms.TEX_WORDS.sub(" 0 ", formula)):
@@ -285,4 +310,5 @@ METRICS: dict[str, TextMetric] = {
     "math": SameMath(),
     "tool-call": ToolCall(),
     "ranking": Ranking(),
+    "reply": WholeReply(),
 }

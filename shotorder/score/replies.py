@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from shotorder.data.dataset import Dataset
+from shotorder.data.functions import FunctionError
 from shotorder.data.rows import Item
 from shotorder.data.task_marking import ExactMatch, Marking
 from shotorder.data.templates import opening_of
@@ -17,9 +18,11 @@ from shotorder.hashing import sha256_text
 from shotorder.prompt.rubric import Choices, Rubric
 from shotorder.prompt.thinking import without_thinking
 from shotorder.score.extraction import extracted, lines_of
+from shotorder.score.function import FunctionMetric
+from shotorder.score.interface import TextMetric
 from shotorder.score.metrics import METRICS, as_text, undecorated
 from shotorder.score.picking import Picker
-from shotorder.store.formats import Answer
+from shotorder.store.formats import METRIC_FAILED, Answer
 from shotorder.study import wording
 from shotorder.study.generation import Finder
 
@@ -87,12 +90,19 @@ def _compared(text: str, metric: ExactMatch) -> str:
     return text
 
 
+def metric_of(dataset: Dataset) -> TextMetric:
+    match = dataset.study.reply_settings.match or "text"
+    if isinstance(match, str):
+        return registered(METRICS, match, "generation.match")
+    return FunctionMetric(match, dataset)
+
+
 class ReplyReader:
     def __init__(self, dataset: Dataset, rubric: Rubric | None, items: Sequence[Item] = ()) -> None:
         """The fields that are common in the labels of `items` are also marked alone."""
         self._dataset, self._study, self._rubric = dataset, dataset.study, rubric
         self._settings = dataset.study.reply_settings
-        self.metric = registered(METRICS, self._settings.match or "text", "generation.match")
+        self.metric = metric_of(dataset)
         self.metric.check()
         self._is_free_text = self._study.is_free_text
         names = Counter(name for item in items for name in self.metric.fields("{}", item.accepted))
@@ -105,11 +115,22 @@ class ReplyReader:
         reader._is_free_text = True
         return reader
 
+    def can_mark(self, item: Item) -> bool:
+        return item.gold is not None or bool(self._study.python_metric)
+
+    def metric_for(self, item: Item) -> TextMetric:
+        """An item with no label has its whole reply compared, unless the study says how else."""
+        settings = self._settings
+        is_unspecified = not (settings.match or settings.extract)
+        is_whole = self._is_free_text and not self.can_mark(item)
+        is_whole &= is_unspecified or self.metric.needs_label
+        return (METRICS["reply"] if is_whole else self.metric).for_item(item)
+
     def right_answers(self, item: Item) -> list[str] | None:
         """List the right free-text answers before hashing, or None if the metric can't."""
         if self._study.task:
             return _task_answers(self._dataset.marking(item.row), item)
-        return self.metric.right_answers(item.accepted)
+        return self.metric.right_answers(item.accepted) if item.accepted else None
 
     def read(self, reply: str, item: Item, criterion: str | None) -> Answer:
         """The answer in a finished reply, marked against the item's label."""
@@ -118,7 +139,7 @@ class ReplyReader:
         whole = without_thinking(reply)
         if whole is None:
             return Answer(failure="cut-off")
-        text = whole if self.metric.reads_whole_reply else self._before_next_example(whole, item)
+        text = self._own_part(whole, item)
         if not text.strip():
             return Answer(failure="empty")
         if self._rubric and criterion:
@@ -131,7 +152,11 @@ class ReplyReader:
 
     def answer_text(self, reply: str, item: Item) -> str | None:
         """Return the free-text answer that a record has the hash of."""
-        return self._free_text(self._before_next_example(without_thinking(reply) or "", item), item)
+        return self._free_text(self._own_part(without_thinking(reply) or "", item), item)
+
+    def _own_part(self, reply: str, item: Item) -> str:
+        is_whole = self.metric_for(item).reads_whole_reply
+        return reply if is_whole else self._before_next_example(reply, item)
 
     def credit(self, label: str, item: Item) -> float:
         """Return the item's metric if its reply were another item's label."""
@@ -201,32 +226,37 @@ class ReplyReader:
         if position is None:
             return None
         digest = sha256_text((item.meanings or item.choices)[position])
-        return Answer(prediction=position, answer_sha256=digest, correct=position == item.gold)
+        is_right = None if item.gold is None else position == item.gold
+        return Answer(prediction=position, answer_sha256=digest, correct=is_right)
 
     def _free_text(self, text: str, item: Item) -> str | None:
-        extract, metric = self._settings.extract, self.metric.for_item(item)
+        extract, metric = self._settings.extract, self.metric_for(item)
         if extract:
             text = extracted(text, extract) or ""
         elif not metric.reads_whole_reply:
             text = self._before_reason(text)
-        if not (line := metric.one_line(lines_of(text))):
+        if not (line := metric.line_of(text, lines_of(text))):
             return None
-        if not self._study.answered_list and as_text(line) not in map(as_text, item.accepted):
+        is_whole = metric.reads_whole_reply or self._study.answered_list
+        if not is_whole and as_text(line) not in map(as_text, item.accepted):
             line = _after_cue(line, item)
         return metric.answer(line, item.accepted, isinstance(extract, Finder))
 
     def _marked(self, text: str | None, item: Item) -> Answer | None:
         if text is None:
             return None
-        metric = self.metric.for_item(item)
-        credit = round(float(metric.credit(text, item.accepted)), _DECIMALS)
-        return Answer(
-            answer_sha256=sha256_text(metric.identity(text)),
-            correct=credit == 1,
-            metric=credit if metric.gives_partial_credit else None,
-            fields=list(map(metric.fields(text, item.accepted).get, self.fields)) or None,
-            entries=metric.entries(text) or None,
-        )
+        metric = self.metric_for(item)
+        digest, entries = sha256_text(metric.identity(text)), metric.entries(text) or None
+        answer = Answer(answer_sha256=digest, entries=entries)
+        answer.fields = list(map(metric.fields(text, item.accepted).get, self.fields)) or None
+        if self.can_mark(item):
+            try:
+                credit = round(float(metric.credit(text, item.accepted)), _DECIMALS)
+            except FunctionError as error:
+                return Answer(failure=METRIC_FAILED, error=str(error))
+            answer.correct = credit == 1
+            answer.metric = credit if metric.gives_partial_credit else None
+        return answer
 
     def _before_next_example(self, text: str, item: Item) -> str:
         """A model may go on to invent the next question, and to answer that too."""

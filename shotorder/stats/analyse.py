@@ -1,13 +1,13 @@
 """The analysis of one run, which the report's sentences, tables and figures all read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shotorder.stats import effects, ranking, remedies, sources
 from shotorder.stats.constant import best_constants
-from shotorder.stats.document import INLINE
+from shotorder.stats.document import INLINE, KEPT
 from shotorder.stats.factor_effects import FactorEffect, StudySize, factor_effects, study_size
 from shotorder.stats.factors import LevelMean, fixed_factors, level_means
 from shotorder.stats.lists import EntryAgreement, PositionCurve, entry_agreements, position_curves
@@ -56,36 +56,41 @@ class Analysis:
 
     format: int
     items: int
+    # How many of them have a label. Every figure on accuracy is over those.
+    labelled: int
     choices: list[str] | None
-    gold: list[int]
-    conditions: dict[str, effects.Outcome]
-    constant: ConstantAnswer | None
-    contrasts: list[effects.Contrast]
-    examples_effect: ExamplesEffect | None
-    order_effect: effects.OrderTest | None
-    sets: dict[str, effects.SetSpread]
-    variance: list[sources.Stratum]
-    slots: sources.SlotEffects = field(metadata=INLINE)
-    label_bias: list[sources.LabelPattern]
-    factors: dict[str, list[LevelMean]]
-    calibration: dict[str, dict[str, effects.Outcome]]
-    ensemble: dict[str, effects.Outcome]
-    remedies: dict[str, RemedyResult]
     repeats: effects.Disagreement | None
     repaired: int
     stopped: int
-    ranking: dict[str, dict[str, Ranking]]
-    selection: BestByAccuracy | None
-    best_condition: BestCondition | None
     factor_effects: dict[str, FactorEffect]
     position_bias: dict[str, PositionBias]
-    position_curves: dict[str, PositionCurve]
     entry_agreement: dict[str, EntryAgreement]
-    size: StudySize | None
     unavailable: dict[str, str]
     plan_sha256: str
     left_out: LeftOut
     confirmations: list[ConfirmationResult]
+    # The rest need labels.
+    gold: list[int] = field(default_factory=list)
+    conditions: dict[str, effects.Outcome] = field(default_factory=dict)
+    constant: ConstantAnswer | None = field(default=None, metadata=KEPT)
+    contrasts: list[effects.Contrast] = field(default_factory=list)
+    examples_effect: ExamplesEffect | None = field(default=None, metadata=KEPT)
+    order_effect: effects.OrderTest | None = field(default=None, metadata=KEPT)
+    sets: dict[str, effects.SetSpread] = field(default_factory=dict)
+    variance: list[sources.Stratum] = field(default_factory=list)
+    slots: sources.SlotEffects = field(
+        default_factory=lambda: sources.SlotEffects({}, {}, {}), metadata=INLINE
+    )
+    label_bias: list[sources.LabelPattern] = field(default_factory=list)
+    factors: dict[str, list[LevelMean]] = field(default_factory=dict)
+    calibration: dict[str, dict[str, effects.Outcome]] = field(default_factory=dict)
+    ensemble: dict[str, effects.Outcome] = field(default_factory=dict)
+    remedies: dict[str, RemedyResult] = field(default_factory=dict)
+    ranking: dict[str, dict[str, Ranking]] = field(default_factory=dict)
+    selection: BestByAccuracy | None = field(default=None, metadata=KEPT)
+    best_condition: BestCondition | None = field(default=None, metadata=KEPT)
+    position_curves: dict[str, PositionCurve] = field(default_factory=dict)
+    size: StudySize | None = field(default=None, metadata=KEPT)
 
 
 def analyse(
@@ -93,43 +98,56 @@ def analyse(
 ) -> Analysis:
     """`results` must hold no failure. The other arguments are carried into the analysis."""
     # The statistics share one generator, so a new one that draws from it must come last.
-    plan, rng = results.plan, np.random.default_rng(SEED)
-    order_effect, sets = effects.order_effects(results, rng)
-    order_p = order_effect.p if order_effect else None
-    calibration, ensemble, overall = remedies.evaluate(results)
-    return Analysis(
+    rng, marked = np.random.default_rng(SEED), results.labelled_only
+    analysis = Analysis(
         format=FORMAT,
         items=len(results.items),
+        labelled=len(marked.items),
         choices=effects.class_names(results),
-        gold=np.bincount(results.gold, minlength=results.choice_count).tolist(),
-        conditions=effects.outcomes(results),
-        constant=_constant_answer(results),
-        contrasts=effects.contrasts(results),
-        examples_effect=examples_effect(results),
-        order_effect=order_effect,
-        sets=sets,
-        variance=sources.variance(results),
-        slots=sources.slot_pull(results),
-        label_bias=sources.label_bias(results),
-        factors={x: level_means(results, x, rng) for x in fixed_factors(plan)},
-        calibration=calibration,
-        ensemble=ensemble,
-        remedies=overall,
         repeats=effects.repeats(results),
         repaired=results.table.repaired + results.repairs_left_out,
         stopped=results.stopped,
-        ranking=ranking.without_labels(results),
-        selection=(selection := ranking.with_labels(results, rng)),
-        best_condition=ranking.best_of_all(results, selection, rng),
-        factor_effects=(by_factor := factor_effects(results, rng, order_p)),
+        factor_effects={},
         position_bias=position_biases(results),
-        position_curves=position_curves(results),
         entry_agreement=entry_agreements(results),
-        size=study_size(results, by_factor),
         unavailable=dict(_unavailable(results, left_out)),
         plan_sha256=plan_sha256,
         left_out=left_out,
         confirmations=confirmations,
+    )
+    if marked.items:
+        analysis = _with_accuracy(analysis, results, rng)
+    by_factor = factor_effects(
+        results, rng, analysis.order_effect.p if analysis.order_effect else None
+    )
+    size = study_size(marked, by_factor) if marked.items else None
+    return replace(analysis, factor_effects=by_factor, size=size)
+
+
+def _with_accuracy(analysis: Analysis, results: Results, rng: np.random.Generator) -> Analysis:
+    marked = results.labelled_only
+    order_effect, sets = effects.order_effects(marked, rng)
+    calibration, ensemble, overall = remedies.evaluate(marked)
+    return replace(
+        analysis,
+        gold=np.bincount(marked.gold, minlength=marked.choice_count).tolist(),
+        conditions=effects.outcomes(marked),
+        constant=_constant_answer(marked),
+        contrasts=effects.contrasts(results),
+        examples_effect=examples_effect(marked),
+        order_effect=order_effect,
+        sets=sets,
+        variance=sources.variance(marked),
+        slots=sources.slot_pull(marked),
+        label_bias=sources.label_bias(marked),
+        factors={x: level_means(marked, x, rng) for x in fixed_factors(marked.plan)},
+        calibration=calibration,
+        ensemble=ensemble,
+        remedies=overall,
+        ranking=ranking.without_labels(marked),
+        selection=(selection := ranking.with_labels(marked, rng)),
+        best_condition=ranking.best_of_all(marked, selection, rng),
+        position_curves=position_curves(marked),
     )
 
 
@@ -159,7 +177,7 @@ def _why_one_order(results: Results, left_out: LeftOut) -> str:
 
 def _unavailable(results: Results, left_out: LeftOut) -> Iterator[tuple[str, str]]:
     plan = results.plan
-    if not plan.study.has_examples:
+    if not (plan.study.has_examples and plan.has_labels):
         return
     if not results.reordered:
         yield "order_effect", _why_one_order(results, left_out)

@@ -30,7 +30,7 @@ def beats(accuracy: float, constant: float | None) -> bool:
 def best_constants(results: Results) -> list[Constant | None]:
     """Find each condition's. Conditions differ only if they show the options in other orders."""
     table, conditions = results.table, results.plan.conditions
-    if results.plan.study.asks_for_ranking:
+    if results.plan.study.asks_for_ranking and results.labelled.any():
         return [_as_shown(results, row) for row in range(len(conditions))]
     if table.constant is not None:
         return [Constant(None, table.constant)] * len(conditions)
@@ -44,7 +44,8 @@ def best_constants(results: Results) -> list[Constant | None]:
         targets, choices = table.target, results.choice_count
         if order[0] and not results.part.grades:
             places = places_of(results, OPTION_ORDER, [row])[0]
-            targets, choices = places[np.arange(len(places)), results.gold], places.shape[1]
+            shown = places[np.arange(len(places)), results.gold]
+            targets, choices = np.where(results.labelled, shown, np.nan), places.shape[1]
         worth = results.part.worth(targets, choices)
         best = int(np.nansum(worth, 0).argmax())
         by_order[order] = Constant(best, worth[:, best])
@@ -56,4 +57,5 @@ def _as_shown(results: Results, row: int) -> Constant:
     (factor,) = results.plan.study.varied_lists
     shown = places_of(results, factor, [row])[0].argsort(1).tolist()
     pairs = zip(shown, gains_of(results, factor) or [], strict=True)
-    return Constant(None, np.array([ndcg(order[: len(gains)], gains) for order, gains in pairs]))
+    metric = [ndcg(order[: len(gains)], gains) if any(gains) else np.nan for order, gains in pairs]
+    return Constant(None, np.array(metric))

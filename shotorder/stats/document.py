@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 # The metadata of a field whose own keys are written in its place, beside its neighbours'.
 INLINE = {"inline": True}
+# That of a field which is written even while it is None.
+KEPT = {"kept": True}
 
 
 def as_document(value: Any) -> Any:
@@ -22,7 +24,7 @@ def as_document(value: Any) -> Any:
     document: dict[str, Any] = {}
     for field in fields(value):
         content = as_document(getattr(value, field.name))
-        if content is None and field.default is None:
+        if content is None and field.default is None and field.metadata != KEPT:
             continue
         document.update(content if field.metadata == INLINE else {field.name: content})
     return document

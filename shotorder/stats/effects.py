@@ -202,7 +202,7 @@ def _tests(results: Results, counted: list[PairedCounts]) -> tuple[Array, Array,
 def contrasts(results: Results) -> list[Contrast]:
     plan, counted = results.plan, list(paired_counts(results))
     named = {condition.name: condition for condition in plan.conditions}
-    p, ends, exact, variances = _tests(results, counted)
+    p, ends, exact, variances = _tests(results.labelled_only, counted)
     in_logs = _log_probability_changes(results)
     adjusted, adjusted_logs = inference.holm(p), inference.holm([log.p for log in in_logs]).tolist()
     return [

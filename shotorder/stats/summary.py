@@ -59,7 +59,7 @@ def _condition_counts(results: Results) -> dict[str, dict[str, Any]]:
     predictions, failed = results.predictions, results.table.status[:, :, 0] == FAILED
     answered = predictions != MISSING
     labelled, choices = answered & results.labelled, len(results.table.values)
-    may_lack = choices or not results.has_scores
+    may_lack = choices or not results.has_scores or results.plan.unlabelled
     choices = choices or results.choice_count
     conditions: dict[str, dict[str, Any]] = {}
     for name, row in results.rows.items():

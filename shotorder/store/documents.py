@@ -125,7 +125,7 @@ class SavedPrompt(Document):
 
     contexts: list[str]
     continuations: list[str]
-    messages: list[dict[str, str]] = Field(default_factory=list)
+    messages: list[dict[str, Any]] = Field(default_factory=list)
     condition: str
     item: RowId = ""
     probe: str = ""
@@ -200,6 +200,17 @@ class SavedRequest(CallLine):
 
     request_sha256: str
     reply_sha256: str
+
+
+class SpentCall(Document):
+    """A line of the private `spending.jsonl`. A later line with its `number` replaces it."""
+
+    number: int
+    model: str
+    usage: Usage
+    # False if `usage` is the most that the call could have taken.
+    is_counted: bool
+    usd: float | None = None
 
 
 class LoggedRound(Stored):

@@ -38,6 +38,7 @@ ANALYSIS, REPORT = "analysis.json", "report.html"
 # In the private folder.
 PROMPTS, HARNESS, GENERATED_TEXT = "prompts.jsonl", "harness.jsonl", "generated-text.json"
 REPLIES, REQUESTS, OWNER = "replies.jsonl", "requests.jsonl", "run.json"
+SPENDING, ERRORS, FLIPS = "spending.jsonl", "errors.log", "flips.csv"
 RUNS = Path("runs")
 _LOCK = ".lock"
 

@@ -18,7 +18,7 @@ from shotorder import limits
 from shotorder.data.cautions import Caution
 from shotorder.store.layout import Layout
 from shotorder.store.upgrade import FORMAT
-from shotorder.study.schema import RUN_SETTINGS, StudyConfig
+from shotorder.study.schema import RUN_SETTINGS, Price, StudyConfig
 from shotorder.study.values import RowId
 
 # Which of a factor's alternatives a condition has, such as "reverse" for `order`.
@@ -29,6 +29,8 @@ JUDGED_KEYS = {"score", "expected_score"}
 OPTIONAL_KEYS = {"metric", "fields", "stopped", "entries"}
 # A prompt from this length could be cut to fit the smallest usual context, of 2,048 tokens.
 LONG_TOKENS = 1_200
+# The failures of an answer for which the user's own function raised.
+MODEL_FAILED, METRIC_FAILED = "exception", "metric-exception"
 # The failures that are the endpoint's fault, and say nothing of the prompt.
 OUTAGE = re.compile(r"time-out|disconnected|http-(408|409|429|5\d\d)")
 
@@ -199,10 +201,14 @@ class Plan(Stored):
     items: list[RowId]
     # Where the prompt lists options: how many each item has.
     option_counts: list[int] | None = None
+    # The items that have no label. A judge's plan doesn't list them.
+    unlabelled: list[RowId] | None = None
     # The items whose options keep their order, because one of them names others by position.
     unmoved: list[RowId] | None = None
     # By the factor that orders the list.
     lists: dict[str, ItemLists] | None = None
+    # The factors of the lists that are the same in every item.
+    shared_lists: list[str] | None = None
     # Each item's retrieved examples, the most similar first. A judge's keys start with a criterion.
     retrieved: dict[str, list[RowId]] | None = None
     # For each item, the number of its group. None if every item is alone in its group.
@@ -254,6 +260,10 @@ class Plan(Stored):
     def has_positions(self) -> bool:
         """Whether written records give prediction and label as positions among the choices."""
         return not (self.study.is_free_text or self.choices_read_as_text)
+
+    @property
+    def has_labels(self) -> bool:
+        return len(self.unlabelled or ()) < len(self.items)
 
     @property
     def generates_probes(self) -> bool:
@@ -351,6 +361,9 @@ class Answer(Stored):
     # The tools that were called or the entries that were ranked, by their indices in the data.
     entries: list[Annotated[int, Field(ge=0, lt=limits.LIST_ENTRIES)]] | None = None
 
+    # What the metric raised. It can quote the data, so it is never stored here.
+    error: str = Field(default="", exclude=True)
+
     @property
     def credit(self) -> float | None:
         """How good the answer is, from 0 to 1. None without an answer or a label."""
@@ -440,6 +453,9 @@ class Usage(Stored):
 
     prompt_tokens: NonNegativeInt
     completion_tokens: NonNegativeInt
+    # Of the prompt's tokens: those read from the provider's cache, and those written to it.
+    cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
 
 
 class TotalUsage(Usage):
@@ -463,6 +479,8 @@ class Calls(Stored):
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     # How many replies are to long prompts that the endpoint wasn't shown to read whole.
     maybe_truncated: PositiveInt | None = None
+    # How many calls came back with no count of tokens, and so are costed at their most.
+    uncounted: PositiveInt | None = None
 
 
 class ReservedUse(Stored):
@@ -491,6 +509,9 @@ class Manifest(Stored):
     resumes: int = 0
     parity_failed: bool = False
     calls: Calls | None = None
+    # The price that the user gave, and the cost of every call. None where no price is known.
+    price: Price | None = None
+    cost_usd: NonNegativeFloat | None = None
     engine: EngineInfo | None = None
     verification: Verification | None = None
     noise: RoundingNoise | None = None
@@ -512,7 +533,11 @@ class Manifest(Stored):
         return (self.calls.maybe_truncated if self.calls else None) or 0
 
     def stored(self) -> dict[str, Any]:
-        absent = {key for key in ("server", "study_file") if getattr(self, key) is None}
+        absent = {
+            key
+            for key in ("server", "study_file", "price", "cost_usd")
+            if getattr(self, key) is None
+        }
         document = self.model_dump(exclude=absent)
         if self.calls:
             document["calls"] = self.calls.model_dump(exclude_none=True)

@@ -4,7 +4,9 @@
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from shotorder.study.schema import PromptList
 
 # The name of the list of an item's options, or of a rubric's grades.
 OPTION_ORDER = "option_order"
@@ -54,6 +56,9 @@ class MessageLayout:
     content: Node
     # Whether it is left out when its content is empty.
     is_optional: bool
+    # Set for a part of a message's content: its other keys, and whether it follows another part.
+    part: dict[str, Any] | None = None
+    continues: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -69,15 +74,15 @@ class ListSpec:
     """A list in an item. A condition has its order under the same name."""
 
     name: str
-    # One column holds a list, and several columns are a list. With neither columns nor a pattern,
-    # it is the options.
+    # One column holds a list, and several columns are a list. With neither these nor
+    # `in_prompt`, it is the options.
     columns: tuple[str, ...] = ()
     # Set where answers name the columns: for each of the data's answers, the one that now says it.
     mirror: tuple[int, ...] | None = None
     # Whether an item keeps its order if an option names others by position, as "A and B" does.
     spares_references: bool = False
-    # Its matches in the finished prompt are the entries. The examples aren't searched.
-    pattern: str | None = None
+    # Where its entries stand in the finished prompt. The examples aren't searched.
+    in_prompt: PromptList | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +102,10 @@ class Layout:
     # One of these two is the prompt.
     text: Node | None = None
     messages: tuple[MessageLayout | ExampleTurns, ...] | None = None
+    # Set in their place where each row is a logged request.
+    is_logged: bool | None = None
+    # Set where a Python model is given the row too: the columns that it doesn't get.
+    withheld: tuple[str, ...] | None = None
     # The column of the tools that go with the messages.
     tools: str | None = None
     # Whether the system message may join the user's, for a chat template with no system role.

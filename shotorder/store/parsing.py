@@ -13,7 +13,6 @@ from shotorder.errors import StoredFileError, brief, first_line
 from shotorder.store.documents import Document, RunSettings
 from shotorder.store.formats import (
     JUDGED_KEYS,
-    OPTIONAL_KEYS,
     Answer,
     Manifest,
     Plan,
@@ -27,7 +26,7 @@ from shotorder.study.load import parse_section
 
 Versioned = TypeVar("Versioned", bound=Plan | Manifest | Record | Document)
 _JUDGED_KEYS, _WRITTEN_KEYS = set(ScoredRecord.model_fields), set(WrittenRecord.model_fields)
-_SCORED_KEYS, _ANSWER_KEYS = _JUDGED_KEYS - JUDGED_KEYS, set(Answer.model_fields) - OPTIONAL_KEYS
+_SCORED_KEYS, _ANSWER_KEYS = _JUDGED_KEYS - JUDGED_KEYS, set(Answer().stored())
 _END_OF_KEY = re.compile(rb'"\s*:')
 
 

@@ -145,6 +145,11 @@ class Results:
         return np.asarray(self.table.label != MISSING)
 
     @cached_property
+    def labelled_only(self) -> "Results":
+        labelled = self.labelled
+        return self if labelled.all() else self.with_items(np.flatnonzero(labelled).tolist())
+
+    @cached_property
     def gold(self) -> Array:
         """(item,): the right choice, as an index. It is 0 for an item that isn't `labelled`."""
         return self.table.label.clip(0)
@@ -276,7 +281,7 @@ class _Filler:
         self._scores = self._table.scores
         # By item, a number for each distinct free-text answer.
         self._texts: dict[int, dict[str, int]] = defaultdict(dict)
-        self._baseline = baseline_of(plan.conditions)
+        self._baseline, self._unlabelled = baseline_of(plan.conditions), set(plan.unlabelled or ())
         self._identical = np.full((len(plan.items), 2), MISSING)
         shape = len(plan.conditions), len(plan.items), len(plan.fields or ())
         self._fields, self._stopped = np.full(shape, np.nan), 0
@@ -284,8 +289,10 @@ class _Filler:
 
     def add(self, record: Record, row: int, column: int) -> None:
         table = self._table
-        if record.gold is not None or not self.plan.has_positions:
-            # Free text has a label, though that is no position.
+        if record.gold is not None or not (
+            self.plan.has_positions or record.item in self._unlabelled
+        ):
+            # The label of free text is no position.
             table.label[column] = record.gold or 0
         if isinstance(record, ScoredRecord):
             if (extra := len(record.scores) - self._scores.shape[2]) > 0:
@@ -338,6 +345,7 @@ class _Filler:
             return np.array([values[positions[item]] for item in table.items]) if values else None
 
         target = part.targets(whole, table.items, table.label)
+        constant = of_items(whole.constant_metric)
         table = replace(
             table,
             target=target,
@@ -345,7 +353,7 @@ class _Filler:
             values=part.values,
             units=Units(of_items(whole.item_groups)),
             identical=self._identical if whole.repeats_of(self._baseline) > 1 else None,
-            constant=of_items(whole.constant_metric),
+            constant=None if constant is None else np.where(np.isnan(target), np.nan, constant),
             distances=self._distances(distances) if distances else None,
             fields=self._fields if whole.fields else None,
             entries=self._entries,

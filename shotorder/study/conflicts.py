@@ -70,7 +70,7 @@ def _messages(study: StudyConfig) -> Iterator[str]:
         yield "with prompt.messages, prompt.instruction and {{instruction}} need each other"
     if "rubric" in placeholders and not study.judge:
         yield "prompt.messages has {{rubric}}, which needs a `judge`"
-    if any(isinstance(turn, Message) and _STATEMENT.search(turn.content) for turn in turns):
+    if any(isinstance(turn, Message) and _STATEMENT.search(turn.text) for turn in turns):
         yield "prompt.messages is sent as written; {% ... %} belongs in prompt.template"
     if last == "examples" or (last.role != "user" and not study.model.hosted):
         yield "prompt.messages must end with a user's message"
@@ -184,18 +184,42 @@ def _lists(study: StudyConfig) -> Iterator[str]:
     if "option_order" in varied:
         yield "vary.order can't have a list called `option`; rename it"
     for name in prompt.lists or {}:
-        if prompt.pattern_of(name) and name not in varied.values():
+        if (source := prompt.in_prompt(name)) and name not in varied.values():
             yield f"prompt.lists.{name} has no effect unless vary.order gives it orders"
+        if source and source.turns and (study.has_examples or not prompt.chat):
+            yield f"prompt.lists.{name}: `turns` is for messages that hold their own examples"
+        if prompt.logged and not source:
+            yield f"prompt.lists.{name}: a logged request has no template to show these texts"
     if prompt.tools and not prompt.chat:
         yield "prompt.tools needs a chat model; remove prompt.chat: false"
     if prompt.tools and TOOLS in {*(settings.request or {}), *(prompt.chat_options or {})}:
         yield "prompt.tools is sent as `tools`, so remove the other key of that name"
-    if settings.match == "tool-call" and not prompt.tools:
+    if settings.match == "tool-call" and not prompt.tools_column:
         yield "generation.match: tool-call needs prompt.tools"
+    if settings.match == "reply" and study.data.label:
+        yield "generation.match: reply compares replies with each other; remove it or data.label"
     if study.asks_for_ranking and len(varied) != 1:
         yield "generation.match: ranking needs one list under vary.order, which is the one ranked"
     if study.asks_for_ranking and study.has_examples and not prompt.reply:
         yield "the examples of a ranking need prompt.reply, to show how a ranking is written"
+
+
+def _logged(study: StudyConfig) -> Iterator[str]:
+    prompt = study.prompt
+    if not prompt.logged:
+        return
+    if not study.model.hosted:
+        yield "prompt.logged needs model.hosted: true, or model.python"
+    unused = _given(study, "task", "judge") + _given(study.data, "pool")
+    unused += _given(study.examples, "per_item")
+    unused += _given(prompt, "template", "messages", "instruction", "options", "tools", "reply")
+    unused += _given(study.reply_settings, "temperature")
+    unused += _given(study.vary or Vary(), "swap", "choices", "template", "instruction")
+    if unused:
+        yield f"a logged request is sent as it is, so remove {', '.join(unused)}"
+    for name in study.varied_lists.values():
+        if name != TOOLS and not prompt.in_prompt(name):
+            yield f"vary.order.{name}: a logged request has only `tools` and those of prompt.lists"
 
 
 def _options(study: StudyConfig) -> Iterator[str]:
@@ -242,6 +266,7 @@ def _given(section: Any, *keys: str) -> list[str]:
 
 def conflicts(study: StudyConfig) -> Iterator[str]:
     yield from _vary_conflicts(study)
+    yield from _logged(study)
     yield from _lists(study)
     yield from _judge(study)
     yield from _generation(study)
@@ -285,14 +310,16 @@ def _sources(study: StudyConfig) -> Iterator[str]:
             yield f"`task` supplies the rows and their text, so remove {', '.join(taken)}"
         return
     needed = {"data.items": data.items, "data.label": data.label, "prompt.choices": prompt.choices}
-    if not (study.examples.per_item or (prompt.messages and not study.shows_item)):
+    has_own_text = (prompt.messages or study.shows_whole_row) and not study.shows_item
+    if not (study.examples.per_item or prompt.logged or has_own_text):
         needed["prompt.template"] = prompt.template
     if study.judge or study.generation:
         del needed["prompt.choices"]
-    if study.judge:
+    # Only examples need a label.
+    if study.judge or not data.pool:
         del needed["data.label"]
-        if study.judge.autorubric:
-            needed.pop("prompt.template", None)
+    if study.judge and study.judge.autorubric:
+        needed.pop("prompt.template", None)
     for key, value in needed.items():
         if not value:
             yield f"{key} is missing; add it, or name an lm-eval `task`"
@@ -343,9 +370,20 @@ def _judge(study: StudyConfig) -> Iterator[str]:
 def _generation(study: StudyConfig) -> Iterator[str]:
     if study.model.adapter_revision and not study.model.adapter:
         yield "model.adapter_revision needs model.adapter"
+    if study.model.price and (study.model.python or not study.model.hosted):
+        yield "model.price is for a model behind an endpoint; remove it"
+    if study.model.python:
+        unused = _given(study.reply_settings, "temperature", "request", "limit_field")
+        if (
+            unused := unused
+            + _given(study.prompt, "chat_options")
+            + ["hosted"] * (not study.model.hosted)
+        ):
+            yield f"model.python makes its own calls, so remove {', '.join(unused)}"
     if study.model.hosted:
-        local = "revision", "adapter", "dtype", "attention", "max_tokens", "bos", "sha256"
+        local = "revision", "adapter", "dtype", "attention", "max_tokens", "bos"
         unused = _given(study.model, *local) + _given(study.examples, "block_tokens")
+        unused += [] if study.model.python else _given(study.model, "sha256")
         if unused := unused + _given(study.items, "overlong"):
             yield f"a hosted model has no files or tokenizer here, so remove {', '.join(unused)}"
         if not (study.prompt.chat and study.generation):

@@ -16,7 +16,7 @@ from pydantic import (
 
 from shotorder import limits
 from shotorder.errors import InputError, brief
-from shotorder.study.values import Json, Keyword, Section, Sha256, Unset, keyword
+from shotorder.study.values import FunctionName, Json, Keyword, Section, Sha256, Unset, keyword
 
 _LEAST_COUNT = re.compile(r"\{\s*(\d+)")
 MOST_REPAIRS = 2
@@ -78,6 +78,14 @@ def _extract(value: Any) -> Any:
 Extract = Annotated[Finder | Literal["first-line", "last-line"], BeforeValidator(_extract)]
 
 
+class PythonMetric(Section):
+    python: FunctionName
+    sha256: dict[str, Sha256] | None = None
+
+    def __str__(self) -> str:
+        return self.python
+
+
 class Generation(Section):
     max_tokens: int = Field(default=128, ge=1, le=limits.GENERATED_TOKENS)
     temperature: float | None = Field(default=0.0, ge=0)
@@ -86,7 +94,7 @@ class Generation(Section):
     noise_control: bool | None = None
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     extract: Extract | None = None
-    match: Annotated[str, Keyword] | None = None
+    match: PythonMetric | Annotated[str, Keyword] | None = None
     repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
     request: Json | None = None
     # In a plan, this stands for the fields of `request` that could hold a secret.

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from shotorder import limits
 from shotorder.errors import InputError, brief, first_line
 from shotorder.limits import check_size
 from shotorder.study.conflicts import conflicts, with_first_levels
+from shotorder.study.generation import Generation
 from shotorder.study.schema import StudyConfig
 from shotorder.study.values import Unquoted, Unset
 
@@ -31,6 +32,9 @@ BUNDLED_STUDIES = {
 _JSON_SCALAR = re.compile(
     r"true|false|-?(0|[1-9]\d{0,17}|(0|[1-9]\d*)?\.\d+)(e[-+]?\d\d?)?", re.I | re.A
 )
+# Stands for the file of a function that was given through the Python API.
+GIVEN = "<api>"
+_LOGGED_REPLY_TOKENS = 1_024
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
@@ -53,17 +57,29 @@ def read_study(path: Path) -> StudyConfig:
     return parse_study({"name": path.stem, **document}, str(path))
 
 
-def study_of(keys: Mapping[str, Any]) -> StudyConfig:
-    """Read as a file with these keys would be, so that both mean the same."""
+def study_of(keys: Mapping[str, Any]) -> tuple[StudyConfig, dict[str, Callable[..., Any]]]:
+    """Read the keys as a file with them would be. Also return their functions, by name."""
+    functions: dict[str, Callable[..., Any]] = {}
+
+    def spelt(value: Any) -> str:
+        if not callable(value):
+            return str(os.fspath(value))
+        name = f"{GIVEN}:{getattr(value, '__name__', type(value).__name__).strip('<>')}"
+        name += "-2" * (name in functions)
+        functions[name] = value
+        return name
+
     try:
-        plain = json.loads(json.dumps(dict(keys), default=os.fspath))
+        plain = json.loads(json.dumps(dict(keys), default=spelt))
         root = yaml.compose(yaml.safe_dump(plain, sort_keys=False), Loader=yaml.BaseLoader)
         document = _as_typed(root, iter(range(limits.STUDY_VALUES)), 0) if root else {}
     except (TypeError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise InputError(
             f"A study holds text, numbers, paths, lists and dicts: {first_line(error)}"
         ) from None
-    return parse_study({"name": "study", **document}, "The study")
+    if callable(keys.get("model")):
+        document["model"] = {"python": document["model"]}
+    return parse_study({"name": "study", **document}, "The study"), functions
 
 
 def _advice(path: Path) -> str:
@@ -99,13 +115,29 @@ def _with_implied_keys(study: StudyConfig) -> StudyConfig:
     needs_chat = study.model.hosted or prompt.messages or prompt.tools
     if needs_chat and "chat" not in prompt.model_fields_set:
         implied["prompt"] = prompt.model_copy(update={"chat": True})
-    if prompt.tools and not (prompt.choices or study.judge or study.reply_settings.match):
-        implied["generation"] = study.reply_settings.model_copy(update={"match": "tool-call"})
-    elif study.model.hosted:
-        implied["generation"] = study.reply_settings
+    if study.model.hosted or study.generation or _calls_tools(study):
+        implied["generation"] = _with_implied_settings(study)
     if study.examples.are_retrieved and "orders" not in study.model_fields_set:
         implied["orders"] = ["forward", "reverse", {"shuffle": 2}]
     return study.model_copy(update=implied)
+
+
+def _calls_tools(study: StudyConfig) -> bool:
+    return bool(study.prompt.tools and not (study.prompt.choices or study.judge))
+
+
+def _with_implied_settings(study: StudyConfig) -> Generation:
+    settings, implied = study.reply_settings, dict[str, Any]()
+    has_answers = study.data.label or study.prompt.choices or study.judge or study.task
+    if not (has_answers or settings.extract):
+        implied["match"] = "reply"
+    elif _calls_tools(study):
+        implied["match"] = "tool-call"
+    if study.prompt.logged:
+        # A repair prompt would make another conversation of the logged one.
+        implied |= {"repairs": 0, "max_tokens": _LOGGED_REPLY_TOKENS}
+    unset = {key: value for key, value in implied.items() if key not in settings.model_fields_set}
+    return settings.model_copy(update=unset)
 
 
 def _describe(error: ValidationError, document: Any) -> str:

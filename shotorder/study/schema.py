@@ -15,9 +15,10 @@ from pydantic import (
 from shotorder import limits
 from shotorder.errors import brief
 from shotorder.study.designs import Designs, OptionDesigns, move_in
-from shotorder.study.generation import Generation, Pattern
+from shotorder.study.generation import Generation, Pattern, PythonMetric
 from shotorder.study.judge import Judge
 from shotorder.study.values import (
+    FunctionName,
     Json,
     Keyword,
     Listed,
@@ -62,6 +63,21 @@ ShotCounts = Annotated[
 ]
 
 
+class Price(Section):
+    """Dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+
+
+def _model(value: Any) -> Any:
+    """A function is asked as a hosted model is, and goes by its own name."""
+    if isinstance(value, dict) and value.get("python"):
+        return {"id": value["python"], "hosted": True} | value
+    return id_alone(value)
+
+
 class Model(Section):
     id: str = Field(min_length=1)
     revision: str | None = None
@@ -74,6 +90,8 @@ class Model(Section):
     sha256: dict[str, Sha256] | None = None
     # Only the command line or the environment can say where.
     hosted: bool | None = None
+    python: FunctionName | None = None
+    price: Price | None = None
 
     @property
     def title(self) -> str:
@@ -110,9 +128,24 @@ class Data(Section):
         return [(self.sha256 or {}).get(name) for name in (self.files or {}).get(split or "", [])]
 
 
+class ContentPart(Section):
+    type: Literal["text"] = "text"
+    text: str
+    cache_control: Json | None = None
+    prompt_cache_breakpoint: Json | None = None
+
+
 class Message(Section):
     role: Annotated[Literal["system", "developer", "user", "assistant"], Keyword]
-    content: str
+    content: str | Annotated[list[ContentPart], Field(min_length=1)]
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    @property
+    def text(self) -> str:
+        content = self.content
+        return content if isinstance(content, str) else "".join(part.text for part in content)
 
 
 def _turn(value: Any) -> Any:
@@ -140,8 +173,23 @@ class OptionList(Section):
     marks: AnswerList | None = None
 
 
-class Matches(Section):
-    regex: Pattern
+class PromptList(Section):
+    """A list in the finished prompt: a pattern's matches, or the first exchanges of a chat."""
+
+    regex: Pattern | None = None
+    # The one message to search, counted from 1, or from -1 at the end.
+    message: int | None = None
+    # Matches with no word between them form a block. This one alone moves, counted from 1.
+    block: int | None = Field(default=None, ge=1)
+    turns: int | None = Field(default=None, ge=2, le=limits.LIST_ENTRIES)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.regex) == bool(self.turns):
+            raise ValueError("give one of `regex` and `turns`")
+        if self.message == 0 or (self.turns and (self.message or self.block)):
+            raise ValueError("`message` and `block` count from 1, and need a `regex`")
+        return self
 
 
 def _list_of_texts(value: Any) -> Any:
@@ -149,6 +197,15 @@ def _list_of_texts(value: Any) -> Any:
     if not (is_texts or isinstance(value, dict)):
         raise ValueError("give a list of texts, or {regex: PATTERN}. Quote a text that has a colon")
     return value
+
+
+class Logged(Section):
+    # Fields of a logged request that aren't sent.
+    omit: Annotated[list[str], Listed] = Field(default=[])
+
+
+def _logged(value: Any) -> Any:
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
 
 
 class PromptSettings(Section):
@@ -167,7 +224,10 @@ class PromptSettings(Section):
     chat_options: Json | None = None
     adapt_to_template: bool | None = None
     options: OptionList | None = None
-    lists: dict[str, Annotated[list[str] | Matches, BeforeValidator(_list_of_texts)]] | None = None
+    lists: dict[str, Annotated[list[str] | PromptList, BeforeValidator(_list_of_texts)]] | None = (
+        None
+    )
+    logged: Annotated[Logged | None, BeforeValidator(_logged)] = None
     # A column, or the tools themselves. Pinning reads a file into the list.
     tools: str | Annotated[list[Json], Field(min_length=1)] | None = None
 
@@ -179,17 +239,17 @@ class PromptSettings(Section):
 
     @property
     def tools_column(self) -> str | None:
-        return TOOLS if isinstance(self.tools, list) else self.tools
+        return TOOLS if self.logged or isinstance(self.tools, list) else self.tools
 
-    def pattern_of(self, name: str) -> str | None:
+    def in_prompt(self, name: str) -> PromptList | None:
         source = (self.lists or {}).get(name)
-        return source.regex if isinstance(source, Matches) else None
+        return source if isinstance(source, PromptList) else None
 
     def column_of(self, name: str) -> str | None:
-        """Return the column that holds a list of `vary.order`, or None for a pattern's matches."""
+        """Return the column that holds a list of `vary.order`, or None if it is in the prompt."""
         if name == TOOLS and self.tools:
             return self.tools_column
-        return None if self.pattern_of(name) else name
+        return None if self.in_prompt(name) else name
 
     @property
     def marks(self) -> tuple[str, ...]:
@@ -199,7 +259,7 @@ class PromptSettings(Section):
     @property
     def placeholders(self) -> list[str]:
         """The name that each place in `messages` starts with."""
-        contents = [turn.content for turn in self.messages or [] if isinstance(turn, Message)]
+        contents = [turn.text for turn in self.messages or [] if isinstance(turn, Message)]
         return [
             re.findall(r"\w+", placeholder)[0]
             for content in contents
@@ -376,13 +436,14 @@ class Gate(GateLimits):
 class Budget(Section):
     seconds: float | None = Field(default=None, gt=0)
     memory_gib: float | None = Field(default=None, gt=0)
+    usd: float | None = Field(default=None, gt=0)
 
 
 class StudyConfig(Section):
     name: str = "study"
     task: str | None = None
     task_sha256: dict[str, Sha256] | None = None
-    model: Annotated[Model, BeforeValidator(id_alone)]
+    model: Annotated[Model, BeforeValidator(_model)]
     data: Data = Data()
     prompt: PromptSettings = PromptSettings()
     items: Items = Items()
@@ -466,7 +527,19 @@ class StudyConfig(Section):
         """The list whose entries the answers name, if the metric reads them so."""
         if self.asks_for_ranking:
             return next(iter(self.varied_lists.values()), None)
-        return TOOLS if self.reply_settings.match == "tool-call" else None
+        match, has_tools = self.reply_settings.match, TOOLS in self.varied_lists.values()
+        return TOOLS if match == "tool-call" or (match == "reply" and has_tools) else None
+
+    @property
+    def python_metric(self) -> PythonMetric | None:
+        match = self.reply_settings.match
+        return match if isinstance(match, PythonMetric) else None
+
+    @property
+    def shows_whole_row(self) -> bool:
+        """Whether a Python model is given each row with no prompt of the study's."""
+        prompt = self.prompt
+        return bool(self.model.python) and not (prompt.template or prompt.messages or prompt.logged)
 
     @property
     def varies_marks(self) -> bool:
@@ -484,7 +557,7 @@ class StudyConfig(Section):
 
 # How a study is run changes no prediction, so these keys go to the manifest and not to the plan.
 RUN_SETTINGS: dict[str, Any] = {
-    "model": {"attention"},
+    "model": {"attention", "price"},
     "scoring": {"engine", "verify", "harness_task", "float32_check"},
     "budget": True,
 }

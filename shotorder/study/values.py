@@ -5,6 +5,7 @@ import re
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -72,6 +73,13 @@ def distinct(values: list[Any]) -> list[Any]:
     return values
 
 
+def _function_name(name: str) -> str:
+    if not re.fullmatch(r"(.+\.py|<api>):[^\W\d][\w.<>-]*", name):
+        raise ValueError(f"{brief(name)} must name a file and a function, as in app.py:answer")
+    return name
+
+
+FunctionName = Annotated[str, AfterValidator(_function_name)]
 Keyword = BeforeValidator(keyword)
 Listed = BeforeValidator(as_list)
 Reference = Annotated[RowId, BeforeValidator(row_id)]

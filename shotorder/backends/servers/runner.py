@@ -37,7 +37,7 @@ class ServerRunner(ModelRunner):
             for candidate in candidates
         ]
         check_prompts(server, config.files, candidates)
-        self._scorer = ServerScorer(server, config.runtime.connection.concurrency)
+        self._scorer = ServerScorer(server, config.runtime.connection.calls_at_once)
         alone, together = self._scorer.score_twice(prompts)
         self._landmark = prompts[0], alone[0]
         engine = EngineInfo(
