@@ -10,7 +10,7 @@ import numpy as np
 
 from shotorder.backends.interface import Connection, Money
 from shotorder.data.files import Access
-from shotorder.errors import InputError, suggest
+from shotorder.errors import CheckError, InputError, suggest
 from shotorder.plan.experiment import Case, Experiment
 from shotorder.run.opening import PinnedStudy, open_study, pinned
 from shotorder.run.options import Observer, Options
@@ -50,6 +50,34 @@ class Run:
     def cautions(self) -> list[str]:
         """What planning found that a reader of the results should know."""
         return self._folder.plan().caution_sentences
+
+    def check(
+        self,
+        limit: str | Sequence[str] = (),
+        *,
+        baseline: "Run | str | Path | None" = None,
+        min_items: int | None = None,
+        out: str | Path | None = None,
+        **limits: float | str,
+    ) -> dict[str, Any]:
+        """Do as `shotorder check` does. Return its report, or raise `CheckError` unless it passes.
+
+        A limit is given as `"flips=5%"` or as `flips=0.05`.
+        """
+        from shotorder.run.check import CheckOptions, run_check
+
+        entries = [limit] if isinstance(limit, str) else list(limit)
+        options = CheckOptions(
+            self.path,
+            {} if min_items is None else {"min_items": min_items},
+            Access(),
+            _path(out),
+            baseline=baseline.path if isinstance(baseline, Run) else _path(baseline),
+            limits=[*entries, *(f"{name}={value}" for name, value in limits.items())],
+        )
+        if not (report := run_check(options)).passed:
+            raise CheckError("\n".join(report.verdict))
+        return report.model_dump()
 
     def _repr_html_(self) -> str:
         from shotorder.report.page import notebook_html

@@ -247,7 +247,7 @@ def test_two_lists_vary_in_messages_that_need_no_template(bench, endpoint):
     study = documents_study(bench, questions([3] * 4), None, prompt=prompt)
     vary = {"order": {"documents": "reverse", "rules": "cyclic"}, "cross": "one-at-a-time"}
     out = bench.run(**study | {"vary": vary})
-    system, user = json.loads(prompts_of(out)["documents-forward_rules-cyclic-2", 1])
+    system, user = json.loads(prompts_of(out)["rules-cyclic-2", 1])
     assert system["content"] == "Never guess. Name one team. Be brief."
     assert shown([user]) == ["name1x0", "name1x1", "name1x2"]
     effects = read_json(out / "analysis.json")["factor_effects"]
@@ -418,3 +418,37 @@ def test_an_order_changes_nothing_but_the_order(kind, design, entries, around):
         assert moved.assemble(moved.render_item(row, "item")) == Renderer(style).render(
             row | {"list": arranged}
         )
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{% for d in documents[:2] %}{{d}} {% endfor %}{{question}}", "other text"),
+        ("{% for d in documents %}{{titles[loop.index0]}}: {{d}} {% endfor %}", "by position"),
+    ],
+)
+def test_a_template_that_would_change_more_than_the_order_is_refused(bench, template, cause):
+    rows = [row | {"titles": list("abcd")} for row in questions([4] * 3)]
+    assert cause in bench.refusal(
+        **documents_study(bench, rows, "reverse", prompt={"template": template})
+    )
+
+
+def test_init_does_not_part_two_lists_that_belong_together(tmp_path):
+    rows = [
+        row | {"titles": [f"On {x}" for x in row["documents"]]} for row in questions([4, 3] * 9)
+    ]
+    data, shown = write_lines(tmp_path / "items.jsonl", rows), ["documents", "titles", "question"]
+    flags = ["--label", "answer", *(x for name in shown for x in ("--text", name))]
+    refused = shotorder("init", data, *flags, "--out", tmp_path / "study.yaml", code=2)
+    assert "belong together" in refused.stderr
+
+
+def test_a_label_that_lists_an_arguments_accepted_values_is_refused(bench):
+    schema = {"type": "object", "properties": {"side": {"type": "integer"}}}
+    tools = [{"name": name, "parameters": schema} for name in ("area", "volume")]
+    label = {"name": "area", "arguments": {"side": [5]}}
+    rows = [row | {"tools": tools, "answer": label} for row in questions([2] * 3)]
+    study = documents_study(bench, rows, [], prompt={"template": "{{question}}", "tools": "tools"})
+    study |= {"generation": {"match": "tool-call"}, "vary": {"order": {"tools": "reverse"}}}
+    assert "one value" in bench.refusal(**study)

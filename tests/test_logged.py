@@ -49,7 +49,7 @@ def test_two_commands_study_a_real_log(tmp_path, endpoint, public_data, source):
     printed = log.run("--max-cost", 2).stdout
     for row in rows:
         assert endpoint.requests.count(as_sent(row)) >= 2
-    name = "tools_order" if source == "bfcl" else "numbered_order"
+    name = "tools_order" if source == "bfcl" else "numbered_entries_order"
     analysis = read_json(log.out / "analysis.json")
     assert analysis["factor_effects"][name]["flipping_items"] == len(log.flips()) == 12
     assert source == "nq" or analysis["position_bias"][name]["positions"]["1"]["share"] == 1
@@ -148,7 +148,7 @@ def test_no_text_of_a_request_reaches_the_run_folder(tmp_path, endpoint):
     assert list(log.keys["vary"]["order"]) == [
         "tools",
         "examples",
-        "numbered",
+        "numbered_entries",
         "examples_2",
         "docs",
     ]
@@ -273,7 +273,10 @@ def test_replies_that_are_positions_are_not_taken_for_flips(tmp_path, endpoint):
     log.change(generation={"match": "ranking"})
     shotorder("run", log.study, "--out", out := tmp_path / "ranked", "--reuse", log.out)
     shotorder("audit", out, "--private", f"{out}-private")
-    assert read_json(out / "analysis.json")["factor_effects"]["numbered_order"]["flip_rate"] == 0
+    assert (
+        read_json(out / "analysis.json")["factor_effects"]["numbered_entries_order"]["flip_rate"]
+        == 0
+    )
 
 
 def test_text_replies_flip_although_tools_are_offered(tmp_path, endpoint):

@@ -42,7 +42,7 @@ from shotorder import limits
         ({"prompt": {"template": "{{ticket"}}, "not valid Jinja"),
         ({"prompt": {"template": "Ticket: {ticket}"}}, "shows no column"),
         ({"prompt": {"template": "{{tiket}}"}}, "no column 'tiket'. Did you mean 'ticket'?"),
-        ({"prompt": {"template": "{{ticket.title}}"}}, "prints a function"),
+        ({"prompt": {"template": "{{ticket.title}}"}}, "prints the function"),
         ({"prompt": {"template": "{{ticket.__class__.__mro__}}"}}, "unsafe"),
         ({"prompt": {"template": "{{ticket * 999999999}}"}}, "too large"),
         ({"scoring": {"harness_task": "sst22"}}, "Did you mean 'sst2'?"),

@@ -170,6 +170,7 @@ class _Audit:
         check_summary(folder.summary(), plan, prompts, due, tally, log)
         if not log.count:
             check_contrasts(folder, plan, tally, log)
+            replay.check_vote(folder, log)
         if plan.search:
             self._check_search(plan.search, replay, tally)
         check_manifest(manifest, plan, tally, probes, log)
@@ -180,8 +181,8 @@ class _Audit:
             log.notes.append(f"The prompts in {self.private} are the plan's.")
         if written:
             written.finish(manifest)
-            if plan.has_distances and not log.count:
-                replay.check_distances(folder, written.reply if self.private else None, log)
+            if (plan.has_distances or plan.has_ballots) and not log.count:
+                replay.check_distances(folder, written.texts if self.private else None, log)
             if self.private and ((self.private / REQUESTS).exists() or not folder.is_old):
                 check_saved_requests(self.private, log)
         return tally

@@ -78,8 +78,8 @@ def check_summary(
 
 
 def check_contrasts(folder: RunFolder, plan: Plan, tally: Tally, log: AuditLog) -> None:
-    """Check the contrasts in `analysis.json`, if it is there. Judges and searches have none."""
-    if plan.criteria or plan.search or not (folder.path / ANALYSIS).is_file():
+    """Check any contrasts in `analysis.json`. Judges, searches and votes have none."""
+    if plan.criteria or plan.search or plan.vote or not (folder.path / ANALYSIS).is_file():
         return
     analysis = read_json(folder.path / ANALYSIS)
     try:

@@ -165,9 +165,8 @@ def _check_conditions(prompts: Prompts, part: PartDraw, log: AuditLog) -> None:
             forward = by_size.get(len(shown), ())
             if not condition.permutation:
                 row = prompts.item(condition, item).row
-                ordered = [
-                    forward[n] for n in order_of(condition, "order", item, row, len(forward))
-                ]
+                texts = prompts.example_texts(condition, item, forward)
+                ordered = [forward[n] for n in order_of(condition, "order", item, row, texts)]
                 log.compare(location, "examples", shown, ordered)
             elif len(forward) == condition.shots:
                 ordered = [forward[position - 1] for position in condition.permutation]

@@ -62,11 +62,13 @@ class Interpreter:
     rubric: str
 
     def item(self, row: Row, has_examples: bool) -> AskedRow:
-        row, layout = dict(row), self.layout
+        row, layout, mirrors = dict(row), self.layout, []
         for spec in layout.lists:
             if spec.columns[1:]:
-                cells = self._ordered(spec.name, [row[column] for column in spec.columns], row)
-                row.update(zip(spec.columns, cells, strict=True))
+                cells = [row[column] for column in spec.columns]
+                order = order_of(self.condition, spec.name, self.item_id, row, cells)
+                row.update(zip(spec.columns, [cells[n] for n in order], strict=True))
+                mirrors += [spec.mirror] if spec.mirror and order[0] else []
             elif spec.columns:
                 entries = entries_of(row, spec.columns[0])
                 row[spec.columns[0]] = self._ordered(spec.name, entries, row)
@@ -74,9 +76,8 @@ class Interpreter:
         if layout.bare_question and not has_examples:
             column = compiled_column(layout.bare_question, "prompt.bare_question")
             asked = replace(asked, question=str(column.read(row)))
-        for spec in layout.lists:
-            if spec.mirror:
-                asked = replace(asked, answers=[asked.answers[n] for n in spec.mirror])
+        for mirror in mirrors:
+            asked = replace(asked, answers=[asked.answers[n] for n in mirror])
         return asked
 
     def example(self, example: ExampleRow) -> Scope:
@@ -155,7 +156,7 @@ class Interpreter:
             gap = "x"
             for holder, key in _texts([message]):
                 text, seen = holder[key], 0
-                for piece in re.finditer(f"(?:(?!{_HIDDEN}).)+", text, re.DOTALL):
+                for piece in re.finditer(f"[^{_HIDDEN}]+", text):
                     for match in matches_of(f"(?m){source.regex}", piece[0]):
                         start, end = match.span(min(1, len(match.groups())))
                         if 0 <= start < end:
@@ -189,7 +190,7 @@ class Interpreter:
         return asked.row, texts
 
     def _ordered(self, name: str, entries: list[Any], row: Row) -> list[Any]:
-        order = order_of(self.condition, name, self.item_id, row, len(entries))
+        order = order_of(self.condition, name, self.item_id, row, entries)
         return [entries[position] for position in order]
 
     def _ask(self, row: Row, *, as_example: bool) -> AskedRow:
@@ -200,7 +201,7 @@ class Interpreter:
             for spec in self.layout.lists:
                 is_spared = as_example or (spec.spares_references and choices.has_reference)
                 if spec.name == OPTION_ORDER and not is_spared:
-                    shown = self._ordered(OPTION_ORDER, shown, row)
+                    shown = order_of(self.condition, OPTION_ORDER, self.item_id, row, answers)
             # Each answer's mark is the one that is written before its option.
             listed = [
                 (mark, choices.texts[n]) for mark, n in zip(choices.marks, shown, strict=False)
@@ -231,8 +232,13 @@ def _texts(messages: Messages) -> Iterator[tuple[dict[str, Any], str]]:
                 yield holder, key
 
 
-def order_of(condition: Condition, name: str, item: object, row: Row, length: int) -> list[int]:
+def order_of(
+    condition: Condition, name: str, item: object, row: Row, entries: Sequence[Any]
+) -> list[int]:
     """Return which entry of an item's list stands at each position."""
+    length = len(entries)
+    if rotation := (condition.sorts or {}).get(name):
+        return _rotated(entries, rotation.number, rotation.votes)
     if seed := (condition.shuffles or {}).get(name):
         return _own_shuffle(seed, item, length)
     if not (move := (condition.moves or {}).get(name)):
@@ -242,6 +248,15 @@ def order_of(condition: Condition, name: str, item: object, row: Row, length: in
         index = int(float(compiled_column(move.column, "move").read(row)))
         order.insert(move.position - 1, order.pop(index))
     return order
+
+
+def _rotated(entries: Sequence[Any], number: int, votes: int) -> list[int]:
+    """Sort the entries by the hash of their content, and turn them to the vote's rotation."""
+    values = [x if isinstance(x, dict | list | tuple) else str(x) for x in entries]
+    hashes = [digest(json.dumps(value, sort_keys=True, default=str)) for value in values]
+    ranked, length = sorted(range(len(entries)), key=hashes.__getitem__), len(entries)
+    start = number * length // votes if length >= votes else number
+    return [ranked[(start + position) % length] for position in range(length)]
 
 
 def _own_shuffle(seed: str, item: object, length: int) -> list[int]:

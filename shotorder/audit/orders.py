@@ -61,7 +61,7 @@ def _orders_of(condition: Condition) -> dict[str, list[Permutation]]:
 
 def _rules_of(condition: Condition) -> dict[str, object]:
     """Return the rule of each list whose order depends on the item."""
-    return {**(condition.shuffles or {}), **(condition.moves or {})}
+    return {**(condition.shuffles or {}), **(condition.moves or {}), **(condition.sorts or {})}
 
 
 def _problems(condition: Condition, layout: Layout) -> Iterator[str]:

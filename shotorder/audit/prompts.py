@@ -3,10 +3,10 @@
 import hashlib
 import re
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from shotorder.audit.interpreter import AskedRow, Interpreter, Scope
+from shotorder.audit.interpreter import AskedRow, Interpreter, Scope, order_of
 from shotorder.audit.log import AuditLog, digest
 from shotorder.audit.tokens import RebuiltPrompt, WholeTextTokenizer
 from shotorder.data.dataset import Dataset
@@ -62,6 +62,14 @@ class Prompts:
     def answers(self, condition: Condition, item: RowId | None) -> list[str]:
         """What the model says for each of an item's answers. None stands for any probe."""
         return self._asked(condition, self.plan.items[0] if item is None else item).answers
+
+    def example_texts(
+        self, condition: Condition, item: RowId, ids: Sequence[RowId]
+    ) -> list[list[str]]:
+        """Return each example's question and answer, by which a vote sorts them."""
+        interpreter, read = self._interpreter(condition), self._data[condition.name].example
+        shown = (interpreter.example(read(item, example))[1] for example in ids)
+        return [[texts["question"], texts["answer"]] for texts in shown]
 
     def rebuild(self, condition: Condition, item: RowId) -> RebuiltPrompt:
         if rebuilt := self._kept.get((condition.name, item)):
@@ -127,8 +135,8 @@ class Prompts:
             line = f"\n{answer.rstrip('.')}) {name}\n"
             if answer not in (name, f"{name}.") and line not in f"{data.rubric}\n":
                 log.add(location, "a grade's number doesn't stand before it in the rubric")
-        if names and (orders := (condition.orders or {}).get(OPTION_ORDER)):
-            listed = [re.escape(names[position]) for position in orders[str(len(names))]]
+        if names and OPTION_ORDER in {*(condition.orders or ()), *(condition.sorts or ())}:
+            listed = [re.escape(names[n]) for n in order_of(condition, OPTION_ORDER, "", {}, names)]
             if not re.search(r"(?:, |\n\d+\) )".join(listed), data.rubric):
                 log.add(location, "the rubric doesn't list its grades in the condition's order")
 

@@ -4,7 +4,7 @@ This shows a forgery, but not a bug in that code. It also hands the data to the 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
@@ -15,18 +15,20 @@ from shotorder.audit.log import AuditLog
 from shotorder.audit.prompts import ConditionData, Prompts
 from shotorder.choose.halving import Halving
 from shotorder.choose.space import anchors_of
+from shotorder.choose.votes import tally
 from shotorder.data.dataset import Dataset
 from shotorder.data.rows import ExampleRow
 from shotorder.plan.draw import Draw
 from shotorder.plan.experiment import Experiment
 from shotorder.plan.factors import ListFactor, factors_of
 from shotorder.plan.schedule import Cells
-from shotorder.run.distances import distances_of
+from shotorder.run.distances import ballots_of, distances_of
 from shotorder.run.opening import PinnedStudy
 from shotorder.run.reply_log import CallKey
 from shotorder.score.replies import ReplyReader
-from shotorder.store.documents import Distances, SearchLog
-from shotorder.store.folder import DISTANCES, PLAN, SEARCH, RunFolder
+from shotorder.stats.document import as_document
+from shotorder.store.documents import Ballots, Distances, SearchLog
+from shotorder.store.folder import ANALYSIS, BALLOTS, DISTANCES, PLAN, SEARCH, RunFolder, read_json
 from shotorder.store.formats import Answer, Condition, Plan, Search
 from shotorder.store.results import Results, read_block
 from shotorder.study.designs import Design
@@ -142,19 +144,30 @@ class Replay:
             log.compare(SEARCH, "the order of the candidates", *entered)
         return halving.labelled_items
 
+    def check_vote(self, run: RunFolder, log: AuditLog) -> None:
+        if (vote := self.stored.vote) and (run.path / ANALYSIS).is_file():
+            test, answers = tally(run, vote)
+            derived = as_document({"vote": test, "answers": answers})
+            stored = {key: read_json(run.path / ANALYSIS).get(key) for key in derived}
+            log.compare(ANALYSIS, "", stored, _snapped(derived, stored))
+            log.notes.append(f"Counted {len(answers):,} votes again.")
+
     def read_reply(self, condition: Condition, item: RowId, reply: str) -> Answer:
         asked = self.experiment.case(condition.name, item).item
         return self._reader.read(reply, asked, condition.criterion)
 
     def check_distances(
-        self, run: RunFolder, reply: Callable[[CallKey], str] | None, log: AuditLog
+        self, run: RunFolder, replies: Mapping[CallKey, str] | None, log: AuditLog
     ) -> None:
         """Without the replies, reading shows only that the distances fit the records' answers."""
         read_block(run, self.stored)
-        if not reply:
-            return
-        derived = distances_of(self.experiment, run, reply)
-        log.compare(DISTANCES, "", run.read(Distances, DISTANCES).stored(), derived.stored())
+        ballots = run.read(Ballots, BALLOTS) if self.stored.has_ballots else None
+        if replies is not None and self.stored.has_distances:
+            derived = distances_of(self.experiment, run, replies.__getitem__)
+            log.compare(DISTANCES, "", run.read(Distances, DISTANCES).stored(), derived.stored())
+        if replies is not None and ballots:
+            cast = ballots_of(self.experiment, replies.get)
+            log.compare(BALLOTS, "", ballots.stored(), cast.stored())
 
     def right_answers(self, condition: Condition, item: RowId) -> list[str] | None:
         """Return the right free-text answers before hashing, or None if they can't be listed."""

@@ -62,8 +62,10 @@ class WrittenChecker:
                 self._long_prompts.setdefault(kept.model, []).append(kept.long_prompt)
         return saved
 
-    def reply(self, key: Any) -> str:
-        return (self._saved or {})[key][1]
+    @property
+    def texts(self) -> dict[Any, str]:
+        """The replies that didn't fail."""
+        return {key: text for key, (failure, text) in (self._saved or {}).items() if not failure}
 
     def check(self, location: str, record: WrittenRecord, condition: Condition) -> None:
         prompts, answers, repeats = self._prompts, record.answers, self._plan.repeats_of(condition)

@@ -38,9 +38,9 @@ class Standings:
             results.table.metric[[by_name[name] for name in names], :, :repeats].mean(2)
             for results, by_name in zip(parts, rows, strict=True)
         ]
-        by_unit = _by_unit(parts[0], metrics)
-        is_known = np.isfinite(by_unit).all(0)
-        metric = dict(zip(names, by_unit[:, is_known], strict=True))
+        of_units = by_unit(parts[0], metrics)
+        is_known = np.isfinite(of_units).all(0)
+        metric = dict(zip(names, of_units[:, is_known], strict=True))
         return cls(metric, parts[0].units.where(is_known))
 
     @property
@@ -50,7 +50,7 @@ class Standings:
     @property
     def merits(self) -> dict[str, float]:
         """Return each candidate's mean. It is rounded, so that the order of a sum breaks no tie."""
-        return {name: round(float(by_unit.mean()), 12) for name, by_unit in self.metric.items()}
+        return {name: round(float(values.mean()), 12) for name, values in self.metric.items()}
 
     def gain(self, candidate: str, over: str) -> Difference:
         """Tested in units of the largest change seen, so that single steps get the exact test."""
@@ -60,7 +60,7 @@ class Standings:
         return Difference(float(changes.mean()), [end * step for end in tested.interval], tested.p)
 
 
-def _by_unit(results: Results, metrics: Sequence[Array]) -> Array:
+def by_unit(results: Results, metrics: Sequence[Array]) -> Array:
     """From each part's (candidate, item) to (candidate, unit)."""
     by_item = mean_of(np.array(metrics), 0)
     units = list(units_of(results.plan, results.items).values())
@@ -85,8 +85,8 @@ def constant_merits(parts: Sequence[Results]) -> dict[str, float]:
         if constants := [constant for of_part in by_part if (constant := of_part.get(name))]:
             # Most candidates share their constants.
             if (key := tuple(map(id, constants))) not in known:
-                by_unit = _by_unit(parts[0], [constant.metric[None] for constant in constants])
-                known[key] = round(float(mean_of(by_unit[0], 0)), 12)
+                of_units = by_unit(parts[0], [constant.metric[None] for constant in constants])
+                known[key] = round(float(mean_of(of_units[0], 0)), 12)
             merits[name] = known[key]
     return merits
 
@@ -122,6 +122,11 @@ def candidates(parts: Sequence[Results], standings: Standings) -> dict[str, Cond
 
 
 def confirmations(run: RunFolder) -> Iterator[tuple[str, RunFolder | None]]:
+    """Those uses of the reserved items that didn't test a vote."""
+    return ((name, x) for name, x in reserved_uses(run) if not (x and x.plan().vote))
+
+
+def reserved_uses(run: RunFolder) -> Iterator[tuple[str, RunFolder | None]]:
     """Each use of the reserved items by its folder's name, with the folder if that has results."""
     for use in run.manifest().reserved_uses:
         # A stranger's manifest could name any path.

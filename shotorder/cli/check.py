@@ -15,7 +15,7 @@ _MOST_LINES = 20
 
 def check(
     source: Annotated[
-        Path, typer.Argument(metavar="RUN_OR_SCORE_FILE", help="A judge run, CSV or JSON Lines.")
+        Path, typer.Argument(metavar="RUN_OR_SCORE_FILE", help="A run, or a judge's scores.")
     ],
     baseline: Annotated[
         Path | None,
@@ -27,7 +27,9 @@ def check(
     ] = None,
     limit: Annotated[
         list[str] | None,
-        typer.Option(metavar="[CRITERION.]NAME=X", help="Of reliability, such as shift=5%."),
+        typer.Option(
+            metavar="[CRITERION.]NAME=X", help="Such as flips=5%, or for a judge shift=5%."
+        ),
     ] = None,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: consistency.json in --out.")
@@ -86,12 +88,12 @@ def check(
     cache: common.Cache = None,
     supplied: common.Supplied = None,
 ) -> None:
-    """Decide whether a judge, or a change to it, is sound. Only PASS exits with 0."""
+    """Decide whether a prompt or a judge is steady, or a change sound. Only PASS exits with 0."""
     from shotorder.data.files import Access
     from shotorder.gate.file_rows import FileOptions
     from shotorder.gate.schema import DEFAULT_RULE
     from shotorder.report.consistency import all_effects
-    from shotorder.run.check import JSON, MARKDOWN, PAGE, CheckOptions, check_judge
+    from shotorder.run.check import JSON, MARKDOWN, PAGE, CheckOptions, run_check
 
     if not explain and (model or endpoint):
         raise InputError("--model and --endpoint are for --explain; add that, or remove them")
@@ -117,7 +119,7 @@ def check(
         rule or DEFAULT_RULE,
         limit or [],
     )
-    report = check_judge(request)
+    report = run_check(request)
     _list("", report.verdict)
     # With a baseline, the question is the change and not the examples.
     if not baseline:

@@ -26,6 +26,17 @@ def confirm(
         str | None,
         typer.Option(metavar="CONDITION", help="Default: its set in forward order, or else zero."),
     ] = None,
+    vote: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K",
+            help="Test a remedy against the given order: sort each list, and vote over K orders. "
+            "1 only sorts.",
+        ),
+    ] = None,
+    calibration: Annotated[
+        str | None, typer.Option(metavar="none|batch", help="Of --vote. Default: none.")
+    ] = None,
     study: Annotated[
         Path | None,
         typer.Option(
@@ -72,14 +83,17 @@ def confirm(
         money=common.money_of(max_cost, price),
     )
     with ProgressBars() as progress:
-        confirmed = confirm_run(
-            folder, ConfirmOptions(choose, by, baseline, study), access, options, progress
+        wanted = ConfirmOptions(
+            choose, by, baseline, study, vote, calibration and calibration.lower()
         )
+        confirmed = confirm_run(folder, wanted, access, options, progress)
         progress.stage("Writing the report")
         for run_folder in (confirmed, folder):
             write_report([run_folder], run_folder.path, access=access)
         write_flips(confirmed, dataset := folder.dataset(access))
     display.show_run(confirmed, dataset)
+    if vote:
+        return
     verdict = verdict_of(folder)
     advice = verdict.sentence + " `shotorder export` writes that prompt." * verdict.is_recommended
     common.say(textwrap.fill(advice, 100, break_on_hyphens=False))

@@ -24,6 +24,10 @@ def export(
         str | None,
         typer.Option(metavar="none|batch", help="Default: as recommended, and else none."),
     ] = None,
+    vote: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Sort each list, and vote over K orders. 1 only sorts."),
+    ] = None,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
     allow_remote_code: common.AllowRemoteCode = False,
@@ -38,14 +42,16 @@ def export(
     access = Access(cache, supplied, allow_remote_code, allow_task_code)
     calibration = calibration and calibration.lower()
     folder = RunFolder.open(run)
-    choice, parts = export_run(folder, choose, calibration, out, access)
+    choice, parts = export_run(folder, choose, calibration, vote, out, access)
     for sentence in _sentences(choice, is_judge=bool(folder.plan().criteria)):
         common.say(textwrap.fill(sentence, 100, break_on_hyphens=False))
     for part in parts:
         common.say(f"\nPrompt: {part.folder / PROMPT}")
-        common.say(f"Python: shotorder.load_prompt({str(part.folder)!r}).render(row)")
+        common.say(f"Python: shotorder.load_prompt({str(part.folder)!r}).ask(row, model)")
         for warning in part.warnings:
             common.say(textwrap.fill(f"Warning: {warning}", 100))
+        if vote:
+            continue
         if not part.command:
             common.say(textwrap.fill(f"There is no task for lm-eval. {part.why_no_task}", 100))
             continue
@@ -55,10 +61,15 @@ def export(
 
 
 def _sentences(choice: "Choice", is_judge: bool) -> Iterator[str]:
+    from shotorder.report.remedies import title_of
     from shotorder.report.wording import counted, percent
 
-    yield f"Exported {choice.prompt}."
-    if tested := choice.held_out:
+    if choice.votes:
+        remedy = title_of(choice.votes, choice.prompt.calibration)
+        yield f"Exported {remedy}, for the prompt {choice.prompt.condition}."
+    else:
+        yield f"Exported {choice.prompt}."
+    if (tested := choice.held_out) and not choice.votes:
         items = counted(tested.items, "held-out item")
         if tested.earlier_uses:
             items = f"{counted(tested.items, 'reserved item')} (use {tested.earlier_uses + 1})"

@@ -69,7 +69,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 def _printable(value: Any) -> Any:
     if callable(value) and not isinstance(value, Undefined):
-        raise TypeError("it prints a function, not a field")
+        raise TypeError(f"it prints the function `{getattr(value, '__name__', '?')}`, not a field")
     if isinstance(value, bytes):
         raise TypeError("it prints a cell of bytes that are no UTF-8 text")
     return "" if value is None else value

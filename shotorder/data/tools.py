@@ -48,4 +48,6 @@ def with_tools_file(study: StudyConfig, base: Path) -> StudyConfig:
     tools = tools.get("tools") if isinstance(tools, dict) else tools
     if not (tools and isinstance(tools, list) and as_tools(tools)):
         raise InputError(f"prompt.tools: {name} must hold a list of tools")
+    # A number that was read from a file keeps its spelling, and a plan has plain ones.
+    tools = json.loads(json.dumps(tools))
     return study.model_copy(update={"prompt": study.prompt.model_copy(update={"tools": tools})})

@@ -12,10 +12,12 @@ from shotorder.choose.standings import (
     rule_of,
     standings_for_choosing,
 )
+from shotorder.choose.votes import vote_of, vote_tests
 from shotorder.errors import InputError, brief
 from shotorder.export.document import HeldOut
 from shotorder.report.cautions import truncation_caution
 from shotorder.report.recommendation import HeldOutTest, do_examples_help, recommend
+from shotorder.report.remedies import held_out_sentences
 from shotorder.report.search import cautions, verdict
 from shotorder.report.write import run_analysis
 from shotorder.store.folder import RunFolder
@@ -48,13 +50,13 @@ class Choice:
     cautions: list[str] = field(default_factory=list)
     # What it recommends otherwise.
     passed_over: Candidate | None = None
+    # Set where the prompt's lists are sorted: over how many orders it votes.
+    votes: int | None = None
 
 
 def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | None) -> Choice:
     if calibration not in (None, "none", "batch"):
         raise InputError(f"--calibration is none or batch, not {brief(calibration)}")
-    if plan.confirmation:
-        raise InputError(f"{run.path} tests another run's choice; export from the folder above it")
     if name:
         known([condition.candidate for condition in plan.conditions], name, "--choose")
     advised = verdict_of(run) if not name or _has_verdict(run, plan) else None
@@ -75,6 +77,31 @@ def choice_of(run: RunFolder, plan: Plan, name: str | None, calibration: str | N
     if prompt != advised.prompt:
         return Choice(prompt, offsets, held_out, passed_over=advised.prompt)
     return Choice(prompt, offsets, held_out, advised.chosen_by, advised.sentence, advised.cautions)
+
+
+def vote_choice(
+    run: RunFolder, plan: Plan, name: str | None, votes: int, calibration: str | None
+) -> Choice:
+    """A vote's figures and offsets are those of its earliest test on the reserved items."""
+    if plan.search and not name and is_tested(run):
+        name = verdict_of(run).prompt.condition
+    vote = vote_of(plan, name, votes, calibration)
+    prompt = Candidate(vote.condition, vote.calibration)
+    if test := next((test for test in vote_tests(run) if test.vote == vote), None):
+        held_out = None
+        if test.metric is not None:
+            uses = test.earlier_uses
+            held_out = HeldOut(accuracy=test.metric, items=test.items, earlier_uses=uses)
+        sentence = " ".join(held_out_sentences(test, with_command=False))
+        cautions = plan.caution_sentences
+        return Choice(prompt, test.offsets, held_out, "confirm", sentence, cautions, votes=votes)
+    if vote.calibration == "batch":
+        raise InputError(
+            f"A vote's calibration is fitted by `shotorder confirm RUN --vote {votes} "
+            "--calibration batch`, so run that first"
+        )
+    cautions = [*plan.caution_sentences, "This remedy wasn't tested on reserved items."]
+    return Choice(prompt, None, cautions=cautions, votes=votes)
 
 
 def verdict_of(run: RunFolder) -> Verdict:

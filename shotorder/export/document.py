@@ -51,9 +51,16 @@ class Recipe(Stored):
     # What a chat template writes before an answer, and whether it trims that.
     answer_lead: str = ""
     trims_answers: bool = False
-    # Only where an lm-eval task asks the rows, or they carry their own examples.
+    # It says how replies are read. An export of an earlier release may lack it.
     study: StudyConfig | None = None
-    # Where its relative paths start, as seen from the export.
+    criterion: str | None = None
+    has_labels: bool = True
+    # The columns that a model isn't given.
+    withheld: list[str] | None = None
+    # Of a vote: the style of each of its orders, and whether the examples are among its lists.
+    voters: list[PromptStyle] | None = None
+    sorts_examples: bool | None = None
+    # Where the study's relative paths start, as seen from the export, if its files are needed.
     study_folder: str | None = None
     # Where each row draws its own order: the column of ids that seeds it, if there is one.
     id_column: str | None = None
@@ -87,6 +94,8 @@ class Exported(Stored):
     divisors: list[PositiveInt] | None
     calibration: Literal["none", "batch"]
     offsets: list[float] | None
+    # How many sorted orders vote. Null where the lists keep the condition's own order.
+    vote: PositiveInt | None = None
     # Where the model writes its answer.
     generation: dict[str, Any] | None
     chat_options: dict[str, Any] | None

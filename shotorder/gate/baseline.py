@@ -41,6 +41,22 @@ def _on_items(scores: Scores, items: list[RowId]) -> Scores:
     return replace(scores, table=scores.table.with_items(columns), gold=gold, texts=None)
 
 
+def common_items(
+    after: Sequence[RowId], before: Sequence[RowId], most_lost: float
+) -> tuple[list[RowId], list[str]]:
+    """Return the items that both have, and a note if that isn't all of them."""
+    ours = set(after)
+    items = [item for item in before if item in ours]
+    if (lost := len(before) - len(items)) > most_lost * len(before):
+        missing = next(item for item in before if item not in ours)
+        raise InputError(
+            f"{lost:,} of the baseline's {len(before):,} items, such as {brief(missing)}, "
+            "weren't scored again.\nScore the same items, under the same ids, before and after."
+        )
+    is_partial = len(items) < max(len(ours), len(before))
+    return items, [f"Only the {len(items):,} items that both have are compared."] * is_partial
+
+
 def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, Scores, list[str]]:
     """Both on the same items, with the baseline's scale and labels, and what that changed."""
     if after.classes != before.classes:
@@ -52,17 +68,7 @@ def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, S
             f"{brief(after.criterion or 'score')} had {old}, and now has {new}, so its scores "
             "can't be compared. Check the new run alone."
         )
-    ours = set(after.items)
-    items = [item for item in before.items if item in ours]
-    notes, lost = [], len(before.items) - len(items)
-    if lost > most_lost * len(before.items):
-        missing = next(item for item in before.items if item not in ours)
-        raise InputError(
-            f"{lost:,} of the baseline's {len(before.items):,} items, such as {brief(missing)}, "
-            "weren't scored again.\nScore the same items, under the same ids, before and after."
-        )
-    if len(items) < max(len(ours), len(before.items)):
-        notes.append(f"Only the {len(items):,} items that both have are compared.")
+    items, notes = common_items(after.items, before.items, most_lost)
     after, before = _on_items(after, items), _on_items(before, items)
     gold = _labels(after.gold, before.gold)
     if gold is not None and after.gold is not None:
@@ -119,9 +125,21 @@ def between_runs(after: Plan, before: Plan) -> list[str]:
         changed.append(f"prompt ({', '.join(keys)})")
     if model_key(after) != model_key(before):
         changed.append(f"model ({theirs.model.title} to {ours.model.title})")
+    elif ours.model.python and ours.model.sha256 != theirs.model.sha256:
+        changed.append("the model's Python file")
     changed += [*_keys(after, before, "generation"), *_keys(after, before, "scoring")]
     if ours.gate != theirs.gate:
         notes.append("The study's `gate` changed too. The baseline's limits count.")
+    if (
+        ours.data.digests(ours.data.items) != theirs.data.digests(theirs.data.items)
+        and ours.prompt.logged
+    ):
+        changed.append("the logged requests")
+    if not changed and ours.model.python:
+        return [
+            "Nothing changed in the study, though code that the model imports may have.",
+            *notes,
+        ]
     if not changed:
         return ["Nothing changed in the examples, their order, the prompt or the model.", *notes]
     return [f"Changed: {'; '.join(changed)}.", *notes]
@@ -152,8 +170,8 @@ def _of_items(after: Plan, before: Plan) -> Iterator[str]:
         )
     if not (after.item_hashes and before.item_hashes):
         yield (
-            f"The items' file changed, so items are matched by {brief(ours.id)}. A run of an "
-            "earlier release can't show that each id still stands for the same text."
+            f"The items' file changed, so items are matched by {brief(ours.id)}. These runs can't "
+            "show that each id still stands for the same input."
         )
     elif after.item_hashes.columns != before.item_hashes.columns:
         raise InputError(
@@ -171,19 +189,19 @@ def _changed_items(after: Plan, before: Plan) -> list[RowId]:
     return [item for item, earlier in pairs if now.get(item, earlier) != earlier]
 
 
-def without_changed_items(
-    parts: Sequence[Scores], after: Plan, before: Plan, most_lost: float
-) -> tuple[list[Scores], list[str]]:
-    """Take the items whose data has changed out of the baseline's `parts`, and name them."""
+def changed_items(after: Plan, before: Plan, most_lost: float) -> tuple[set[RowId], list[str]]:
+    """Find the ids that now stand for other data, and so can't be compared, and name them."""
     if not (changed := _changed_items(after, before)):
-        return list(parts), []
+        return set(), []
     named = ", ".join(map(brief, changed[:_MOST_MOVED])) + ", ..." * (len(changed) > _MOST_MOVED)
     said = f"{len(changed):,} of the baseline's {len(before.items):,} ids now have another text"
     if len(changed) > most_lost * len(before.items):
         raise InputError(f"{said}: {named}.\nRun the baseline's study again on the new file.")
-    dropped = set(changed)
-    kept = [_on_items(scores, [x for x in scores.items if x not in dropped]) for scores in parts]
-    return kept, [f"{said}, and aren't compared: {named}."]
+    return set(changed), [f"{said}, and aren't compared: {named}."]
+
+
+def without_items(scores: Scores, dropped: set[RowId]) -> Scores:
+    return _on_items(scores, [x for x in scores.items if x not in dropped]) if dropped else scores
 
 
 def _pool(plan: Plan) -> list[str | None]:

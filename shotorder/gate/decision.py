@@ -1,12 +1,12 @@
 """Assess each judge and criterion, reach one decision, and say it in a few lines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from shotorder.errors import InputError
-from shotorder.gate import classes, reliability, rules
+from shotorder.gate import classes, flips, reliability, rules
 from shotorder.gate.advice import FAILING
 from shotorder.gate.assess import assess, on_scale, subject, validated
 from shotorder.gate.baseline import Baseline, change, lined_up
@@ -25,6 +25,7 @@ from shotorder.gate.schema import (
     worst_of,
 )
 from shotorder.gate.scores import Scores, grade_text
+from shotorder.store.results import Results
 
 _MOST_MOVED = 3
 # Each figure's name, field and format.
@@ -125,7 +126,7 @@ def _of_part(part: Assessment, rule: Rule) -> Iterator[str]:
         yield from (check.sentence for check in failed)
         yield from (f"{'Undecided: ' if failed else ''}{finding(check)}" for check in doubted)
     else:
-        yield next(check.sentence for check in part.checks if check.name == "reliability")
+        yield from (x.sentence for x in part.checks if x.name in ("reliability", "flips"))
     intervals = {check.name: check.interval for check in part.checks}
     # A judge that now has zero-shot alone has a `zero_shot` too, but no configuration with a set.
     lead = "With examples: " if part.zero_shot and part.example_set_analysis else ""
@@ -196,6 +197,8 @@ class GateRule:
     baseline: Baseline | None = None
     # Long prompts, of the run or its baseline, that the endpoint wasn't shown to read whole.
     maybe_truncated: int = 0
+    # A run's answers by judge and criterion, for a limit on flips.
+    results: Mapping[tuple[str | None, str | None], Results] = field(default_factory=dict)
 
 
 def check(parts: Sequence[Scores], settings: Settings, rule: GateRule) -> Report:
@@ -248,7 +251,7 @@ def _decided(
     """Adds to `notes` what the comparison with the baseline had to assume."""
     part, after, before = assess(given, settings), validated(given, settings)[0], None
     doubts, whole = [*_left_out(given, settings, ""), *_stray_scores(given, "The")], after
-    doubts += (unread := list(_unread_prompts(rule.maybe_truncated)))
+    doubts += (unread := list(unread_prompts(rule.maybe_truncated)))
     if unread and part.consistency_summary.stability_classification not in FAILING:
         part.consistency_summary.stability_classification = None
         part.unavailable["stability_classification"] = unread[0].sentence
@@ -275,6 +278,8 @@ def _decided(
         given, partner, answers, limits, settings
     )
     part.checks += of_zero_shot
+    if "flips" in limits.given and (results := rule.results.get((given.judge, given.criterion))):
+        part.checks += flips.flips(results, limits.flips, settings)
     notes += assumed
     for check in part.checks:
         if check.decision == "INCONCLUSIVE" and not check.next_step:
@@ -291,12 +296,12 @@ def _decided(
     return part
 
 
-def _unread_prompts(count: int) -> Iterator[Check]:
+def unread_prompts(count: int) -> Iterator[Check]:
     if count:
         yield undecided(
             "truncation",
-            f"The endpoint wasn't shown to read the whole of {count:,} long prompts, and a judge "
-            "that misses its examples looks steady.",
+            f"The endpoint wasn't shown to read the whole of {count:,} long prompts, and a model "
+            "that misses part of a list looks steady.",
             "Use an endpoint that reports true token counts, or shorter prompts.",
         )
 

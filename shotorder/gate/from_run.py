@@ -128,7 +128,7 @@ def run_scores(folder: RunFolder, access: Access | None) -> Iterator[Scores]:
     plan, lacking = folder.plan(), {}
     parts = read_parts(folder)
     if not plan.criteria:
-        raise InputError(f"{folder.path} is no judge study; `shotorder report` analyses it")
+        raise InputError(f"{folder.path} has no judge, so it can't be compared with a judge's run")
     try:
         texts = StudyTexts(folder.dataset(access)) if access else None
     except UnavailableError:

@@ -19,6 +19,10 @@ class Limits:
     kappa: float = 0.2
     swap: float = 0.7
     unscored: float = 0.1
+    # A judge's flips are checked only against a limit that is given.
+    flips: float = 0.05
+    # The names of those that were given.
+    given: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class GivenLimits:
         for gate in (self.study, self.typed):
             for limits in (gate, (gate.criteria or {}).get(criterion or "", GateLimits())):
                 given |= limits.model_dump(exclude={"criteria"}, exclude_none=True)
-        return Limits(**given)
+        return Limits(**given, given=frozenset(given))
 
     def refuse_unknown(self, criteria: list[str]) -> None:
         for name in self.typed.criteria or {}:

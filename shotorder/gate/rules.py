@@ -180,7 +180,7 @@ def within(
     )
 
 
-def next_step(check: Check, criterion: str | None) -> str:
+def next_step(check: Check, criterion: str | None, subject: str = "judge") -> str:
     """Say what would decide a check whose interval reaches across its limit."""
     kind, steps = check.name.removeprefix("zero-shot "), []
     if check.items_needed:
@@ -195,7 +195,7 @@ def next_step(check: Check, criterion: str | None) -> str:
     else:
         name, value = _passing_limit(kind, check)
         limit = shlex.quote(f"{criterion}.{name}={value:g}" if criterion else f"{name}={value:g}")
-        steps.append(f"Revise the judge, or accept this result with --limit {limit}.")
+        steps.append(f"Revise the {subject}, or accept this result with --limit {limit}.")
     return " ".join(steps)
 
 

@@ -143,6 +143,8 @@ class Check(Stored):
     source: str | None = None
     # What to do about an inconclusive check.
     next_step: str | None = None
+    # Of a check of flips or of accuracy: the items that speak against a pass, the worst first.
+    item_ids: list[Id] | None = None
 
 
 class Agreement(Stored):

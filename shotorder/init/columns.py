@@ -72,6 +72,19 @@ def shown_as(column: str, cell: Any) -> str:
     return f"{{% for entry in {name} or [] %}}\n{entry}{{% endfor %}}"
 
 
+def list_columns(columns: Columns, shown: list[str]) -> list[str]:
+    """Pick the shown columns whose order a first study varies."""
+    names = [name for name in shown if is_unordered(columns.get(name, []))]
+    lengths = [[len(parse_list(cell) or ()) for cell in columns[name]] for name in names]
+    for name, of_column in zip(names, lengths, strict=True):
+        if (first := names[lengths.index(of_column)]) != name:
+            raise InputError(
+                f"the lists in {first!r} and {name!r} are equally long in every row, so their "
+                "entries may belong together.\nJoin them into one list of objects, or show one."
+            )
+    return names
+
+
 def is_unordered(cells: list[Any]) -> bool:
     """Whether a column holds lists that could stand in another order, unlike a conversation."""
     lists = [parse_list(cell) if is_list_of_texts(cell) else cell for cell in cells[:SAMPLE]]

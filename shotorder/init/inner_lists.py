@@ -81,9 +81,9 @@ def _forms(texts: list[str]) -> Iterator[_Form]:
         yield _Form(name, f"<{tag}> blocks", numbered, _counts_up)
         yield _Form(name, f"<{tag}> blocks", rf"{_HEADING}(<{tag}(?:\s[^<>]*)?>{inside}</{tag}>)")
     lead = rf"^{_NUMBER}[ \t]*+"
-    yield _Form("numbered", "numbered entries", rf"{lead}(.+{_INDENTED})", _counts_up)
+    yield _Form("numbered_entries", "numbered entries", rf"{lead}(.+{_INDENTED})", _counts_up)
     paragraph = rf"{lead}(.+(?:\n(?!{_NUMBER}).*\S.*)*)"
-    yield _Form("numbered", "numbered entries", paragraph, _ends_in_time)
+    yield _Form("numbered_entries", "numbered entries", paragraph, _ends_in_time)
     yield _Form("bullets", "bullets", rf"^[-*\u2022] +(.+{_INDENTED})")
     for more in range(1, _MOST_FIELDS):
         pattern = rf"{_HEADING}^({_FIELD}(?:\n{_FIELD}){{{more}}})$"

@@ -20,7 +20,7 @@ from shotorder.data.tools import names_of
 from shotorder.errors import InputError, brief, suggest
 from shotorder.init import lines
 from shotorder.init.answers import LABEL_NAMES, AnswerGuess
-from shotorder.init.columns import choose_shown, columns_of, guess_id, is_unordered
+from shotorder.init.columns import choose_shown, columns_of, guess_id, list_columns
 from shotorder.init.files import Splits
 from shotorder.init.inner_lists import FoundList, SharedTurns, find_lists
 from shotorder.init.prompt_file import PromptFile, rendered
@@ -110,11 +110,15 @@ class OwnPromptStarter:
             raise InputError(f"no row has a label in {self._label!r}")
         classes = {folded(label): str(label).strip() for label in given}
         is_listed = any(isinstance(x, list) or is_list_of_texts(x) for x in cells)
+        are_named = self._has_pool or all(
+            x.casefold() in prompt.casefold() for x in classes.values()
+        )
+        are_classes = are_named and 1 < len(classes) <= min(_MOST_CLASSES, len(given) / 2)
         if tools and _name_tools(self._sample, self._label, tools):
             self._generation["match"], how = "tool-call", "the tool that is called"
         elif all(as_object(str(label)) for label in given):
             self._generation["match"], how = "json", "the fields of a JSON reply"
-        elif not is_listed and 1 < len(classes) <= min(_MOST_CLASSES, len(given) / 2):
+        elif are_classes and not is_listed:
             self._prompt["choices"], how = sorted(classes.values()), "the class that a reply names"
             key = self._label.rpartition(".")[2]
             if f'"{key}"' in prompt:
@@ -227,7 +231,7 @@ class PromptStarter(OwnPromptStarter):
         tables = splits.tables | {splits.items: replace(scored, rows=rows)}
         super().__init__(replace(splits, tables=tables), label)
         shown = file.shown or shown or _phrases(columns, label)
-        listed = [name for name in shown if is_unordered(columns.get(name, []))]
+        listed = list_columns(columns, shown)
         self._has_pool = file.has_place_for_examples
         if self._has_pool and not label:
             raise InputError(f"{path} has a place for examples, which need a label; see --label")

@@ -56,7 +56,7 @@ def read_prompt(path: Path) -> tuple[list[dict[str, Any]], list[Any]]:
     if not text.strip():
         raise InputError(f"{path} is empty; it should hold the prompt")
     if path.suffix.lower() not in (".json", ".yaml", ".yml"):
-        return [{"role": "user", "content": text.replace("\r\n", "\n").rstrip("\n")}], []
+        return [{"role": "user", "content": re.sub(r"\r\n?", "\n", text).rstrip("\n")}], []
     try:
         turns = json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
     except (ValueError, yaml.YAMLError) as error:

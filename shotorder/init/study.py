@@ -23,7 +23,7 @@ from shotorder.init.columns import (
     guess_id,
     guess_label,
     id_notes,
-    is_unordered,
+    list_columns,
     shown_as,
 )
 from shotorder.init.files import Splits, read_splits
@@ -168,7 +168,7 @@ class _Starter:
                 f"name the column to show the model with --text. {suggest('', columns)}"
             )
         self._first_cells = {name: next(filter(None, x), None) for name, x in columns.items()}
-        self._lists = [name for name in self._shown if is_unordered(columns.get(name, []))]
+        self._lists = list_columns(columns, self._shown)
         if self._lists and self.answers.match == "text":
             # With no example to copy, a model answers in a sentence.
             self.answers.match = "contains"

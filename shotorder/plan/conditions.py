@@ -131,7 +131,7 @@ def _condition(variant: Variant) -> Condition:
     group = "_".join(tag for factor, tag in variant.tags.items() if factor != "order")
     levels: dict[str, Any] = variant.levels
     return Condition(
-        name="_".join(variant.tags.values()) or "zero",
+        name="_".join(variant.tags.values()) or ("forward" if variant.orders else "zero"),
         group=group if examples.shots else None,
         permutation=[position + 1 for position in variant.permutation],
         examples=list(examples.members),

@@ -14,7 +14,7 @@ from shotorder.errors import CheckError, InputError, brief
 from shotorder.plan.draw import Draw
 from shotorder.plan.schedule import Cells
 from shotorder.prompt.encoding import Encoder
-from shotorder.prompt.orders import Order, Permutation
+from shotorder.prompt.orders import Permutation
 from shotorder.prompt.prompt import Question, Request
 from shotorder.prompt.render import Renderer
 from shotorder.prompt.style import PromptStyle
@@ -65,6 +65,8 @@ class CaseBuilder:
     draw: Draw
     task: Task | None
     encoder: Encoder
+    # The style before a judge's rubric was written into it.
+    varied: PromptStyle
 
     def renderer(self, item: RowId) -> Renderer:
         """The same for every item, unless items carry their own examples."""
@@ -82,31 +84,19 @@ class CaseBuilder:
         except InputError as error:
             location = f"Condition {self.condition.name}, item {brief(item.id)}"
             raise InputError(f"{location}: {error}") from None
-        return Case(
-            self.condition, self._as_asked(item, question), self.style, renderer.examples, request
+        asked = as_asked(item, question, renderer, self._answered_list)
+        return Case(self.condition, asked, self.style, renderer.examples, request)
+
+    def asked(self, item_id: RowId) -> Item:
+        """Return the item of its case, without the work of building the request."""
+        item, renderer = self.draw.items[item_id], self.renderer(item_id)
+        return as_asked(
+            item, renderer.render_item(item.row, item.id), renderer, self._answered_list
         )
 
-    def _as_asked(self, item: Item, question: Question) -> Item:
-        if not self.style.bare_question and question.text != item.question:
-            item = replace(item, question=question.text)
-        if item.gains:
-            item = replace(item, shown=self._shown(item))
-        if not self.style.changes_rows:
-            return item
-        # Free text has no choices to move, and its accepted answers stay as they are.
-        return replace(
-            item,
-            row=dict(question.row),
-            choices=question.choices or item.choices,
-            meanings=item.choices,
-            spellings=question.spellings or _by_option(question),
-        )
-
-    def _shown(self, item: Item) -> Permutation:
-        """Return the order of the list whose entries the answers name."""
-        name = self.draw.labelling.rows.dataset.study.answered_list
-        order = self.style.orders.get(f"{name}_order", Order("forward", 0, 0))
-        return order.permutation(len(item.gains), item.id, item.row)
+    @property
+    def _answered_list(self) -> str | None:
+        return self.draw.labelling.rows.dataset.study.answered_list
 
     def fits(self, item: Item) -> bool:
         return self.encoder.fits(self.case(item).request)
@@ -118,6 +108,33 @@ def _renderer(builder: CaseBuilder, item: RowId) -> Renderer:
     bare = Renderer(builder.style, task=builder.task)
     ids = builder.condition.examples_of(item)
     return replace(bare, examples=tuple(builder.draw.example(item, row_id, bare) for row_id in ids))
+
+
+def as_asked(item: Item, question: Question, renderer: Renderer, answered_list: str | None) -> Item:
+    """Return the item with all that it takes to read a reply to `question`."""
+    style = renderer.style
+    if not style.bare_question and question.text != item.question:
+        item = replace(item, question=question.text)
+    if item.gains:
+        item = replace(item, shown=_shown(item, renderer, f"{answered_list}_order"))
+    if not style.changes_rows:
+        return item
+    # Free text has no choices to move, and its accepted answers stay as they are.
+    return replace(
+        item,
+        row=dict(question.row),
+        choices=question.choices or item.choices,
+        meanings=item.choices,
+        spellings=question.spellings or _by_option(question),
+    )
+
+
+def _shown(item: Item, renderer: Renderer, factor: str) -> Permutation:
+    """Return the order of the list whose entries the answers name."""
+    for moved in renderer.style.lists:
+        if moved.spec.name == factor:
+            return moved.order.positions(renderer.listed(moved.spec, item.row), item.id, item.row)
+    return tuple(range(len(item.gains)))
 
 
 def _by_option(question: Question) -> dict[str, int]:

@@ -255,6 +255,9 @@ class NamedListFactor(ItemListFactor):
 
     def tag(self, level: str) -> str:
         is_alone = len(self.study.varied_lists) == 1 and not self.study.has_examples
+        is_one_at_a_time = self.study.vary and self.study.vary.cross == "one-at-a-time"
+        if level == "forward" and is_one_at_a_time and not is_alone:
+            return ""
         return level if is_alone else re.sub(r"[^\w.-]+", "-", f"{self._list}-{level}")
 
     @cached_property

@@ -35,10 +35,14 @@ def item_groups(drawn: Draw, items: Sequence[RowId]) -> list[int] | None:
 
 
 def item_hashes(dataset: Dataset, items: Sequence[Item]) -> ItemHashes | None:
-    """Only `check` pairs the items of two different files, and it needs their ids for that."""
-    if not (dataset.judge and dataset.study.data.id):
+    """Only `check` pairs the items of two different files, and it needs their ids for that.
+
+    A logged request holds the prompt too, and a list is what a retriever found. Both may change.
+    """
+    if not dataset.study.data.id or dataset.task or dataset.study.prompt.logged:
         return None
-    columns = sorted({*dataset.template_fields, *dataset.message_fields})
+    shown = {*dataset.template_fields, *dataset.message_fields}
+    columns = sorted(shown - {*dataset.study.prompt.constant_lists, *dataset.study.list_columns})
     texts = ([" ".join(str(item.row.get(name)).split()) for name in columns] for item in items)
     hashes = [sha256_text(json.dumps(cells))[:_HASH_DIGITS] for cells in texts]
     return ItemHashes(columns=columns, sha256=hashes)

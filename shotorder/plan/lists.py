@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from shotorder import limits
 from shotorder.data.dataset import Dataset
 from shotorder.data.lists import entries_of
+from shotorder.data.messages import text_of
 from shotorder.data.rows import Item
 from shotorder.data.tools import as_tools, names_of
 from shotorder.errors import InputError, brief
@@ -17,11 +19,14 @@ from shotorder.plan.experiment import CaseBuilder
 from shotorder.plan.factors import ListFactor, NamedListFactor, OptionOrderFactor
 from shotorder.plan.relevance import ranking_gains, tool_gains
 from shotorder.prompt.orders import Order, moved_index
+from shotorder.prompt.prompt import Prompt
 from shotorder.prompt.render import Renderer
 from shotorder.prompt.style import MovedList, PromptStyle
 from shotorder.store.formats import ItemLists
 from shotorder.store.layout import OPTION_ORDER
 from shotorder.study.values import RowId, row_id
+
+_MOST_COMPARED = 200
 
 
 @contextmanager
@@ -87,8 +92,9 @@ def _with_gains(dataset: Dataset, items: list[Item], lists: Iterable[list[Any]])
         return
     for item, entries in zip(items, lists, strict=True):
         with _about("tools", item):
-            names = tuple(names_of(entries if dataset.study.prompt.logged else as_tools(entries)))
-            marked = replace(item, entries=names, gains=tool_gains(item.accepted, names))
+            tools = entries if dataset.study.prompt.logged else as_tools(entries)
+            gains = tool_gains(item.accepted, tools)
+            marked = replace(item, entries=tuple(names_of(tools)), gains=gains)
         yield marked
 
 
@@ -106,6 +112,13 @@ def refuse_unfit_lists(drawn: Draw, dataset: Dataset) -> None:
             raise InputError(
                 f"{key}: that column holds the choices, whose answers must move with them.\n"
                 "List them with prompt.options, and give their orders as vary.option_order."
+            )
+        sources = " ".join(template.source for template in dataset.templates)
+        paired = re.search(rf"\b(?!{re.escape(name)}\b)(\w+) *\[ *loop\.index0", sources)
+        if paired and paired[1] in dataset.template_fields:
+            raise InputError(
+                f"{key}: the template takes {brief(paired[1])} by position, so its entries "
+                "wouldn't move along.\nJoin the two columns into one list of objects."
             )
         _refuse_unfit_designs(NamedListFactor(study, profile, factor), key)
         _refuse_position_labels(dataset, drawn, factor)
@@ -163,9 +176,17 @@ def refuse_unshown_lists(builders: Sequence[CaseBuilder], dataset: Dataset) -> N
             items, location = drawn.items.values(), f"The prompt of {builder.condition.name}"
             if all(Renderer(style).render(x.row) == Renderer(reverse).render(x.row) for x in items):
                 raise InputError(
-                    f"{location} is the same in every order of {brief(name)}.\nShow that list in "
-                    f"prompt.template, as with {{% for entry in {name} %}}, or in prompt.messages."
+                    f"{location} is the same in every order of {brief(name)}.\nShow that list, "
+                    f"with {{% for entry in {name} %}} in prompt.template, or with "
+                    f"{{{{{name} | join('\\n')}}}} in prompt.messages."
                 )
+            for item in islice(items, _MOST_COMPARED):
+                if len({_characters(Renderer(x).render(item.row)) for x in (style, reverse)}) > 1:
+                    raise InputError(
+                        f"{location} shows other text for item {brief(item.id)} when {brief(name)} "
+                        "is in another order.\nShow every entry once. To show fewer, cut the list "
+                        "in the data."
+                    )
             for item in items if spec.in_prompt and len(by_prompt) > 1 else ():
                 examples = builder.renderer(item.id).examples
                 if (
@@ -176,6 +197,11 @@ def refuse_unshown_lists(builders: Sequence[CaseBuilder], dataset: Dataset) -> N
                         f"{location} has another number of matches for {brief(name)} than the "
                         "first prompt has. Give every level the same list."
                     )
+
+
+def _characters(prompt: Prompt) -> str:
+    """Return what no reordering can change: the prompt's characters, apart from white space."""
+    return "".join(sorted("".join([prompt.text, *map(text_of, prompt.messages or [])]))).strip()
 
 
 def stored_lists(

@@ -32,6 +32,7 @@ from shotorder.plan.refusals import (
     refuse_worked_labels,
 )
 from shotorder.plan.retrieval import Retrieval
+from shotorder.plan.votes import VotePlanner
 from shotorder.prompt.encoding import Encoder
 from shotorder.prompt.rubric import PartKey, Rubric
 from shotorder.prompt.style import PromptStyle, layout_of, style_of
@@ -131,6 +132,8 @@ class _Planner:
         plan.partial_credit = (bool(marked) and reader.metric.gives_partial_credit) or None
         has_distances = any(reader.metric_for(item).has_distances for item in scored)
         plan.has_distances = (has_distances and not self._search) or None
+        if marked and reader.reads_labels and not self._search:
+            plan.has_ballots = bool(plan.vote or plan.contrasts) or None
         if marked and self._study.is_free_text and reader.metric.has_constant:
             plan.constant_metric = item_facts.constant_metric(reader, scored)
         cautions = list(cautions_of(plan, self._dataset, first))
@@ -267,9 +270,9 @@ class _Planner:
 
     def _builders(self, draws: dict[PartKey, Draw], items: list[RowId]) -> list[CaseBuilder]:
         by_part = (self._of_part(part, draws[part], items) for part in draws)
-        return [builder for builders in by_part for builder in self._confirmed(builders)]
+        return [builder for builders in by_part for builder in self._confirmed(builders, items)]
 
-    def _confirmed(self, builders: list[CaseBuilder]) -> list[CaseBuilder]:
+    def _confirmed(self, builders: list[CaseBuilder], items: list[RowId]) -> list[CaseBuilder]:
         """A judge's confirmation names configurations, which each judge and criterion has."""
         if not self._confirmation:
             return builders
@@ -278,9 +281,12 @@ class _Planner:
             self._confirmation,
         )
         wanted = dict.fromkeys(filter(None, [use.baseline, use.choice, use.zero_shot]))
-        for name in wanted:
+        for name in [use.vote.condition] if use.vote else wanted:
             if name not in named:
                 raise InputError(f"The reserved items have no condition {brief(name)}")
+        if use.vote:
+            planner = VotePlanner(named[use.vote.condition], self._rubric)
+            return [planner.given(), *planner.distinct_voters(use.vote.votes, items)]
         return [named[name] for name in wanted]
 
     def _of_part(self, part: PartKey, drawn: Draw, items: list[RowId]) -> list[CaseBuilder]:
@@ -299,7 +305,7 @@ class _Planner:
                     drawn.examples[None, example].label or 0 for example in condition.examples
                 ]
             named = rubric.named(condition, part) if rubric else condition
-            builders.append(CaseBuilder(named, style, drawn, dataset.task, self._encoder))
+            builders.append(CaseBuilder(named, style, drawn, dataset.task, self._encoder, varied))
         return builders
 
     def _option_counts(self, drawn: Draw, items: list[RowId]) -> list[int] | None:
@@ -317,6 +323,8 @@ class _Planner:
 
     def _contrasts(self, conditions: list[Condition]) -> list[tuple[str, str]]:
         if use := self._confirmation:
+            if use.vote:
+                return []
             choice = next(
                 condition for condition in conditions if condition.candidate == use.choice
             )

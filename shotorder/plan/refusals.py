@@ -127,6 +127,11 @@ def refuse_unknown_classes(study: StudyConfig, builders: Sequence[CaseBuilder]) 
         or not study.prompt.answers
     ):
         return
+    remedy = "List the classes in prompt.instruction."
+    if study.prompt.logged:
+        remedy = "Remove prompt.choices, and set generation.match: contains."
+    elif study.prompt.messages:
+        remedy = "List the classes in prompt.messages."
     most = max(builder.condition.shots for builder in builders)
     # The orders of one set show the same words.
     by_group = {x.condition.group or x.condition.name: x for x in builders}
@@ -142,7 +147,7 @@ def refuse_unknown_classes(study: StudyConfig, builders: Sequence[CaseBuilder]) 
             raise InputError(
                 f"The model writes its answer, but the prompt of {builder.condition.name} never "
                 f"names {len(unknown):,} of the {len(due):,} classes, such as {brief(unknown[0])}."
-                "\nList the classes in prompt.instruction."
+                f"\n{remedy}"
             )
 
 

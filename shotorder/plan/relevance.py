@@ -9,22 +9,38 @@ from shotorder.data.dataset import Dataset
 from shotorder.data.labels import label_text
 from shotorder.data.lists import parse_list
 from shotorder.data.rows import Item
+from shotorder.data.tools import Tool, names_of
 from shotorder.errors import InputError, brief, suggest
 from shotorder.score.entries import NO_CALL, wanted_calls
 from shotorder.study.values import as_list, row_id
 
+_SINGLE_VALUES = ("string", "integer", "number", "float", "boolean")
 Gains = tuple[float, ...]
 # From a name in a label and the list's entries to an index, or None if it names no entry.
 Way = Callable[[str, Sequence[Any]], int | None]
 
 
-def tool_gains(labels: Sequence[str], tools: Sequence[str]) -> Gains:
-    wanted = [name for name, _ in wanted_calls(labels)]
-    for name in wanted:
-        if name not in tools and name.casefold() != NO_CALL:
-            hint = suggest(name, [*tools, NO_CALL])
+def tool_gains(labels: Sequence[str], tools: list[Tool]) -> Gains:
+    wanted, names = list(wanted_calls(labels)), names_of(tools)
+    for name, arguments in wanted:
+        if name in names:
+            _refuse_alternatives(arguments, tools[names.index(name)])
+        elif name.casefold() != NO_CALL:
+            hint = suggest(name, [*names, NO_CALL])
             raise InputError(f"the label {brief(name)} names no tool. {hint}")
-    return tuple(float(tool in wanted) for tool in tools)
+    return tuple(float(name in dict(wanted)) for name in names)
+
+
+def _refuse_alternatives(arguments: dict[str, Any], tool: Tool) -> None:
+    """Some data sets list each argument's accepted values, and no right call equals that list."""
+    for name, value in arguments.items():
+        with suppress(LookupError, TypeError):
+            kind = tool.get("function", tool)["parameters"]["properties"][name]["type"]
+            if isinstance(value, list) and kind in _SINGLE_VALUES:
+                raise InputError(
+                    f"the label gives the list {brief(value)} for {brief(name)}, whose type is "
+                    f"{kind}.\nGive one value for each argument, or only the tool's name."
+                )
 
 
 def _by_text(name: str, entries: Sequence[Any]) -> int | None:

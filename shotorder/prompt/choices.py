@@ -124,13 +124,13 @@ def _find_options(question: str, letters: Sequence[str], data: Any) -> LetteredT
 def _last_option(rest: str, data: Any) -> str:
     """The first line of `rest`, or more if the data has a text that goes on."""
     line = rest.partition("\n")[0].rstrip()
-    longer = (x for x in _texts(data) if len(x) > len(line) and f"{rest}\n".startswith(f"{x}\n"))
+    longer = (x for x in texts_in(data) if len(x) > len(line) and f"{rest}\n".startswith(f"{x}\n"))
     return max(longer, key=len, default=line)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value.strip()
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
+            yield from texts_in(inner)

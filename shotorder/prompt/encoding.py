@@ -89,6 +89,13 @@ def stops(tokenizer: Tokenizer | None, style: PromptStyle) -> tuple[list[int], l
     return tokens, [style.example_separator if style.rubric else "\n"]
 
 
+def stop_position(text: str, stop_texts: Sequence[str]) -> int | None:
+    """Find where the first stop text begins. White space before the reply stops nothing."""
+    start = len(text) - len(text.lstrip())
+    positions = [text.find(stop, start) for stop in stop_texts if stop]
+    return min((position for position in positions if position >= 0), default=None)
+
+
 def hosted_text(prompt: Prompt) -> str:
     """Spell a hosted model's prompt as one text. Fields and rows could hold a secret."""
     more = {"tools": prompt.tools} if prompt.tools else {}

@@ -1,16 +1,17 @@
 """The orders of any list: examples, options, documents, tools, grades or swapped columns."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count, permutations
 from math import factorial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from shotorder.data.tables import Row
 from shotorder.data.templates import compiled_column
 from shotorder.errors import InputError, brief
-from shotorder.hashing import hash_rank
+from shotorder.hashing import hash_rank, sha256_text
 from shotorder.study.designs import Design, Move
 from shotorder.study.values import row_id
 
@@ -30,6 +31,12 @@ class Order:
     is_per_item: bool = False
     # The column with the index of an entry that goes to the slot `number`.
     moved: str | None = None
+    # Set where the entries are sorted by content: how many rotations of that order vote.
+    votes: int | None = None
+
+    @classmethod
+    def of_vote(cls, number: int, votes: int) -> "Order":
+        return cls("sorted", number, 0, votes=votes)
 
     @property
     def shuffle(self) -> str | None:
@@ -49,14 +56,35 @@ class Order:
         orders = expand(self.design, length, self.seed)
         return orders[self.number % len(orders)]
 
+    def positions(
+        self, entries: Sequence[Any], item: object = None, row: Row | None = None
+    ) -> Permutation:
+        """Return the permutation of these very entries, which a sorted order depends on."""
+        if not self.votes:
+            return self.permutation(len(entries), item, row)
+        ranked = sorted(range(len(entries)), key=lambda position: content_hash(entries[position]))
+        start = self.rotation(len(entries))
+        return (*ranked[start:], *ranked[:start])
+
+    def rotation(self, length: int) -> int:
+        """A vote's rotations are evenly spaced. A shorter list cycles through all of its own."""
+        votes = min(self.votes or 1, length or 1)
+        return self.number % votes * length // votes
+
     def arranged(
         self, entries: Sequence[Entry], item: object = None, row: Row | None = None
     ) -> list[Entry]:
-        return [entries[position] for position in self.permutation(len(entries), item, row)]
+        return [entries[position] for position in self.positions(entries, item, row)]
 
-    def slots(self, length: int, item: object = None, row: Row | None = None) -> list[int]:
+    def slots(self, length: int) -> list[int]:
         """Return the slot in which each entry of the forward order stands."""
-        return list(map(self.permutation(length, item, row).index, range(length)))
+        return list(map(self.permutation(length).index, range(length)))
+
+
+def content_hash(entry: Any) -> str:
+    """A number sorts as its text does, and an object whatever the order of its keys."""
+    is_nested = isinstance(entry, dict | list | tuple)
+    return sha256_text(json.dumps(entry if is_nested else str(entry), sort_keys=True, default=str))
 
 
 def moved_index(column: str, row: Row, length: int) -> int:

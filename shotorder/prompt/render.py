@@ -7,7 +7,7 @@ and a label mean the same in every condition.
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 from shotorder.data.delimited import fold_name
@@ -39,6 +39,7 @@ from shotorder.store.layout import (
     Field,
     Join,
     Layout,
+    ListSpec,
     MessageLayout,
     Node,
     Value,
@@ -87,20 +88,24 @@ class Renderer:
     def render_item(self, row: Row, item: object = None) -> Question:
         """`item` is the row's id, which seeds any shuffle of its own."""
         layout, orders = self.layout, self.style.orders
+        mirrors = []
         for spec in (spec for spec in layout.lists if spec.columns):
-            row = _arranged(row, spec.columns, orders[spec.name], item)
+            entries = _entries_in(row, spec.columns)
+            positions = orders[spec.name].positions(entries, item, row)
+            row = _with_entries(row, spec.columns, [entries[n] for n in positions])
+            if spec.mirror and positions != tuple(sorted(positions)):
+                mirrors.append(spec.mirror)
         question = self._question(row, orders.get(OPTION_ORDER), item, as_example=False)
         question = replace(question, item=item)
         if self.task:
             question = replace(question, description=self.task.description(row))
-        for mirror in filter(None, (spec.mirror for spec in layout.lists)):
-            question = replace(
-                question,
-                choices=tuple(question.choices[answer] for answer in mirror),
-                options=question.options and tuple(question.options[answer] for answer in mirror),
-                spellings={text: mirror[answer] for text, answer in question.spellings.items()},
-            )
-        return question
+        return reduce(mirrored, mirrors, question)
+
+    def listed(self, spec: ListSpec, row: Row) -> list[Any]:
+        """Return the entries of one of a row's lists, in the data's own order."""
+        if spec.in_prompt:
+            return self.entries(self.render_item(row), spec.in_prompt)
+        return _entries_in(row, spec.columns)
 
     def render_example(self, example: ExampleRow) -> ExampleRow:
         """Put an example in the style's template and words. Its lists never move."""
@@ -137,7 +142,8 @@ class Renderer:
             pairs = zip(contexts, continuations, strict=True)
             continuations = tuple(x[len(x.rstrip()) :] + continuation for x, continuation in pairs)
             contexts = tuple(context.rstrip() for context in contexts)
-        return Prompt(text, contexts=contexts, continuations=continuations)
+        row = self._given(question.row)
+        return Prompt(text, contexts=contexts, continuations=continuations, row=row)
 
     def _chat(self, question: Question) -> Prompt:
         layout, messages, row = self.layout, self._messages(question), question.row
@@ -147,15 +153,20 @@ class Renderer:
             row = {**fields, MESSAGES: messages, **({"tools": tools} if tools else {})}
         else:
             tools = as_tools(tools)
-        given = {name: row[name] for name in row if fold_name(name) not in (layout.withheld or ())}
         return Prompt(
             messages=messages,
             continuations=self._continuations(question.choices),
             system_may_move=layout.system_may_move,
             tools=tools or None,
             fields=fields,
-            row=None if layout.withheld is None else given,
+            row=self._given(row),
         )
+
+    def _given(self, row: Row) -> Row | None:
+        """Return what a function is given of the row. None where the model is no function."""
+        if (withheld := self.layout.withheld) is None:
+            return None
+        return {name: row[name] for name in row if fold_name(name) not in withheld}
 
     def entries(self, question: Question, source: PromptList) -> list[Any]:
         return InnerList(source, self._own_messages(question, EXAMPLES)).entries
@@ -207,9 +218,9 @@ class Renderer:
         if marks := choices.marks:
             if any(spec.spares_references for spec in layout.lists) and choices.has_reference:
                 order = None
-            slots = order.slots(len(answers), item, row) if order else range(len(answers))
-            listed = order.arranged(answers, item, row) if order else answers
-            answers = tuple(marks[slot] for slot in slots)
+            shown = order.positions(answers, item, row) if order else range(len(answers))
+            listed = [answers[position] for position in shown]
+            answers = tuple(marks[shown.index(position)] for position in range(len(answers)))
             columns = {**row, OPTIONS: option_lines(marks, listed)}
             if layout.withheld is not None and layout.choices in row:
                 columns[str(layout.choices)] = list(listed)
@@ -276,11 +287,23 @@ def _scope_of(example: ExampleRow) -> _Scope:
     return _Scope(example.row, values | {"answer": example.answer, "reason": example.reason or ""})
 
 
-def _arranged(row: Row, columns: Sequence[str], order: Order, item: object) -> Row:
-    if len(columns) == 1:
-        return row | {columns[0]: order.arranged(entries_of(row, columns[0]), item, row)}
-    cells = order.arranged([row[column] for column in columns], item)
-    return row | dict(zip(columns, cells, strict=True))
+def _entries_in(row: Row, columns: Sequence[str]) -> list[Any]:
+    """One column holds a list, and several columns are one."""
+    return [row[column] for column in columns] if columns[1:] else entries_of(row, columns[0])
+
+
+def _with_entries(row: Row, columns: Sequence[str], entries: list[Any]) -> Row:
+    return row | dict(zip(columns, entries if columns[1:] else [entries], strict=True))
+
+
+def mirrored(question: Question, mirror: Sequence[int]) -> Question:
+    """Return the question of two swapped columns, whose answers change places too."""
+    return replace(
+        question,
+        choices=tuple(question.choices[answer] for answer in mirror),
+        options=question.options and tuple(question.options[answer] for answer in mirror),
+        spellings={text: mirror[answer] for text, answer in question.spellings.items()},
+    )
 
 
 def _relettered(text: LetteredText, marks: Sequence[str], options: Sequence[str]) -> str:

@@ -146,7 +146,7 @@ class Rubric:
             labels = dict.fromkeys(wording.SPELLINGS[2], len(labels)) | labels
         values = tuple(value for _, value in options)
         names = _renamed([label for label, _ in options], values, words)
-        shown = list(order.permutation(len(names)) if order else range(len(names)))
+        shown = list(order.positions(names) if order else range(len(names)))
         if self.judge.shuffle_options:
             seed = f"{self._study.examples.seed}:options:{criterion.name}"
             shown.sort(key=lambda n: hash_rank(seed, n))

@@ -9,6 +9,7 @@ from shotorder.data.delimited import fold_name
 from shotorder.data.templates import compiled_reply
 from shotorder.prompt.orders import Order
 from shotorder.store.layout import (
+    OPTION_ORDER,
     EachExample,
     ExampleTurns,
     Field,
@@ -81,6 +82,11 @@ class PromptStyle:
         return [(x.spec.in_prompt, x.order) for x in self.lists if x.spec.in_prompt]
 
     @property
+    def moves_answers(self) -> bool:
+        """Whether what the model says for an answer depends on the order of a list."""
+        return any(x.spec.mirror or x.spec.name == OPTION_ORDER for x in self.lists)
+
+    @property
     def changes_rows(self) -> bool:
         """Whether an item's lists or the words for its answers differ from the data's."""
         return bool(self.marks or self.label_words or self.lists)
@@ -104,14 +110,15 @@ def style_of(dataset: Dataset, answer_end: str = "") -> PromptStyle:
         messages=tuple(prompt.messages or ()),
         tools=prompt.tools_column,
         is_logged=bool(prompt.logged) or None,
-        withheld=_withheld(dataset) if dataset.study.model.python else None,
+        withheld=withheld_columns(dataset) if dataset.study.model.python else None,
         has_long_replies=dataset.study.has_custom_reply_form,
         until=_until(dataset),
         marks=prompt.marks,
     )
 
 
-def _withheld(dataset: Dataset) -> tuple[str, ...]:
+def withheld_columns(dataset: Dataset) -> tuple[str, ...]:
+    """List the columns that would give a function the answer."""
     shown = {*dataset.template_fields, *dataset.message_fields, *dataset.study.list_columns}
     names = {name for column in dataset.answer_columns for name in (column, column.split(".")[0])}
     return tuple(sorted(set(map(fold_name, names)) - set(map(fold_name, shown))))

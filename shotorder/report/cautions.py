@@ -41,7 +41,7 @@ def constant_statements(analysis: Analysis) -> Iterator[Statement]:
 def metric_sentences(plan: Plan) -> Iterator[str]:
     if plan.partial_credit:
         name = plan.study.reply_settings.match
-        yield f"Accuracy here is the mean of the metric `{name}`, which gives partial credit."
+        yield f"Accuracy here is the mean of the metric `{name}`, which runs from 0 to 1."
     if plan.has_distances:
         yield "In a flip rate, two answers count by how far they differ."
 

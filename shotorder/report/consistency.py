@@ -9,6 +9,7 @@ import numpy as np
 
 from shotorder.atomic import write_atomically
 from shotorder.choose.standings import Standings, confirmations, constant_merits
+from shotorder.choose.votes import vote_tests
 from shotorder.data.files import Access
 from shotorder.gate.advice import baseline_of
 from shotorder.gate.assess import subject, with_majorities
@@ -25,6 +26,7 @@ from shotorder.report.gate import gate_tables
 from shotorder.report.page import write_exports
 from shotorder.report.plotting import Picture
 from shotorder.report.provenance import provenance
+from shotorder.report.remedies import advice_sentences, held_out_sentences, remedy_tables
 from shotorder.report.sections import (
     Block,
     Bullets,
@@ -42,6 +44,7 @@ from shotorder.stats.analyse import SEED
 from shotorder.stats.document import INLINE, as_document
 from shotorder.stats.factor_effects import FactorEffect, factor_effects
 from shotorder.stats.inference import ALPHA, Difference
+from shotorder.stats.order_remedies import OrderRemedies, order_remedies
 from shotorder.stats.positions import PositionBias, position_biases
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import Confirmation
@@ -118,6 +121,7 @@ class JudgeFactors:
 
     factor_effects: dict[str, FactorEffect]
     position_bias: dict[str, PositionBias]
+    order_remedies: OrderRemedies | None = None
 
     @property
     def sentences(self) -> list[str]:
@@ -131,8 +135,11 @@ def _judge_factors(results: Results) -> JudgeFactors:
     (results,) = without_failures([results])
     if results.is_empty:
         return NO_FACTORS
-    rng = np.random.default_rng(SEED)
-    return JudgeFactors(factor_effects(results, rng), position_biases(results))
+    by_factor = factor_effects(results, np.random.default_rng(SEED))
+    remedies = order_remedies(results, by_factor)
+    if not results.plan.study.vary:
+        return JudgeFactors({}, {}, remedies)
+    return JudgeFactors(by_factor, position_biases(results), remedies)
 
 
 @dataclass(frozen=True)
@@ -249,7 +256,11 @@ def _tables(part: Assessment, rule: Rule) -> dict[str, ReportTable]:
 
 
 def _section(
-    part: Assessment, scores: Scores, judge_factors: JudgeFactors, rule: Rule, is_drawn: bool
+    part: Assessment,
+    scores: Scores,
+    judge_factors: JudgeFactors,
+    rule: Rule,
+    is_drawn: bool,
 ) -> _PartSection:
     varied = judge_factors.factor_effects, judge_factors.position_bias
     return _PartSection(
@@ -259,6 +270,7 @@ def _section(
             chain(factor_pictures(*varied), figures.judge_pictures(scores)) if is_drawn else ()
         ),
         tables={name: table for name, table in factor_tables(*varied).items() if table.rows}
+        | remedy_tables("agreement", judge_factors.order_remedies, ())
         | _tables(part, rule),
         unavailable=part.unavailable,
         factors=judge_factors.sentences,
@@ -368,23 +380,26 @@ def write_judge_report(
         "review": report.review,
     }
     document = report.model_dump()
-    if confirmations := list(_judge_confirmations(folder)):
-        document["confirmations"] = as_document(confirmations)
-        findings = {
-            "confirmed": [confirmation.sentence for confirmation in confirmations],
-            **findings,
-        }
-    by_part = list(map(_judge_factors, read_parts(folder))) if plan.study.vary else []
+    confirmations, votes = list(_judge_confirmations(folder)), list(vote_tests(folder))
+    for key, tests in (("confirmations", confirmations), ("votes", votes)):
+        document |= {key: as_document(tests)} if tests else {}
+    confirmed = [confirmation.sentence for confirmation in confirmations]
+    confirmed += chain(*map(held_out_sentences, votes))
+    findings = ({"confirmed": confirmed} if confirmed else {}) | findings
+    by_part = list(map(_judge_factors, read_parts(folder)))
     for part, entry, judge_factors in zip(
         report.parts or [report], document["parts"] or [document], by_part, strict=False
     ):
-        entry.update(as_document(judge_factors))
-        lead = f"{subject(part)}: " if report.parts else ""
-        findings.setdefault("factors", []).extend(
-            lead + sentence for sentence in judge_factors.sentences
+        entry.update(
+            {key: x for key, x in as_document(judge_factors).items() if x or plan.study.vary}
         )
+        lead = f"{subject(part)}: " if report.parts else ""
+        advice = advice_sentences(plan, judge_factors.order_remedies, votes)
+        for key, sentences in (("factors", judge_factors.sentences), ("remedies", advice)):
+            for sentence in sentences:
+                findings.setdefault(key, []).append(lead + sentence)
     write_atomically(out / ANALYSIS, json_text(document | {"findings": findings}))
-    origin, confirmed = provenance(folder), findings.get("confirmed", [])
+    origin = provenance(folder)
     write_page(
         out / REPORT,
         report,
@@ -394,7 +409,7 @@ def write_judge_report(
         export,
         plan.study,
         by_part,
-        confirmed,
+        [*confirmed, *findings.get("remedies", [])],
         texts,
     )
     return findings

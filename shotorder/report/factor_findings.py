@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shotorder.report.wording import (
     Rank,
     Statement,
+    counted,
     factor_name,
     interval_clause,
     level_name,
@@ -39,7 +40,7 @@ def needed(p: float, alpha: float) -> str:
     """Say why a p under 0.05 isn't enough."""
     if not alpha <= p < ALPHA:
         return ""
-    return f", and {round(ALPHA / alpha)} tests of order need one under {alpha:.2g}"
+    return f", where several tests together need {alpha:.2g}"
 
 
 def factor_statements(effects: Effects, may_be_noise: bool) -> Iterator[Statement]:
@@ -179,7 +180,10 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
         if not opening.startswith(_lean(factor, bias)):
             yield f"{_lean(factor, bias)}."
         if bias.same_position:
-            yield f"In {percent(bias.same_position)} of items, every order gets the same position."
+            yield (
+                f"Of the {counted(bias.items, 'item')} whose answers name an entry, "
+                f"{percent(bias.same_position)} choose one position whatever stands there."
+            )
         if bias.survival is not None and bias.survival_interval:
             low, high = map(percent, bias.survival_interval)
             yield (
@@ -189,8 +193,8 @@ def position_sentences(biases: Biases, opening: str = "") -> Iterator[str]:
         elif bias.recall_sd:
             known = common_recalls(list(bias.positions.values()))
             yield (
-                f"By the right answer's position, accuracy runs from {percent(min(known))} to "
-                f"{percent(max(known))} (RStd {size_in_points(bias.recall_sd)} points)."
+                f"Depending on its position, the right entry is chosen {percent(min(known))} to "
+                f"{percent(max(known))} of the time (RStd {size_in_points(bias.recall_sd)} points)."
             )
             if not bias.has_same_items:
                 yield "The positions hold different items, so some of that is their difficulty."

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, factorial
 
+from shotorder.choose.votes import VoteTest
 from shotorder.report.cautions import (
     cautions,
     collapse_statements,
@@ -25,6 +26,7 @@ from shotorder.report.recommendation import (
     for_study,
     zero_shot_statements,
 )
+from shotorder.report.remedies import advice_sentences, held_out_sentences
 from shotorder.report.wording import (
     REMEDIES,
     Rank,
@@ -203,7 +205,11 @@ class StudyFindings:
 
 
 def findings(
-    results: Results, manifest: Manifest, analysis: Analysis, transfers: Sequence[Transfer] = ()
+    results: Results,
+    manifest: Manifest,
+    analysis: Analysis,
+    transfers: Sequence[Transfer] = (),
+    votes: Sequence[VoteTest] = (),
 ) -> StudyFindings:
     plan, limits = results.plan, list(cautions(results, manifest, analysis))
     carried = list(map(_transfer, transfers))
@@ -260,7 +266,11 @@ def findings(
             *position_sentences(analysis.position_bias, real[0]),
         ],
         source=source_sentences(results, analysis),
-        remedies=list(_remedies(analysis)),
+        remedies=[
+            *(sentence for test in votes for sentence in held_out_sentences(test)),
+            *advice_sentences(plan, analysis.order_remedies, votes),
+            *_remedies(analysis),
+        ],
         choice=choice,
         size=list(_size_sentences(plan, analysis.size)),
         transfer=carried,

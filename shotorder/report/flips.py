@@ -14,13 +14,12 @@ from shotorder.data.lists import entries_of
 from shotorder.data.logged import MESSAGES
 from shotorder.data.messages import last_user_text
 from shotorder.data.rows import Rows
-from shotorder.plan.factors import ListFactor, kind_of
 from shotorder.prompt.thinking import without_thinking
 from shotorder.report.table import Columns, ReportTable
 from shotorder.report.wording import percent
 from shotorder.score.entries import readable_calls
 from shotorder.stats.effects import class_names
-from shotorder.stats.factors import flip_shares, matched_rows
+from shotorder.stats.factors import flip_shares, matched_rows, varied_lists
 from shotorder.store.documents import SavedReply
 from shotorder.store.folder import CONFIRMED, FLIPS, REPLIES, RunFolder
 from shotorder.store.formats import Plan
@@ -35,8 +34,7 @@ _MOST_NAMED = 4
 
 def compared_rows(plan: Plan) -> list[list[int]]:
     """Group the conditions that differ only in a list's order, or else take all together."""
-    lists = [name for name in plan.factors if issubclass(kind_of(name), ListFactor)]
-    groups = [rows for name in lists for rows in matched_rows(plan, name)]
+    groups = [rows for name in varied_lists(plan) for rows in matched_rows(plan, name)]
     return groups if groups and not plan.confirmation else [list(range(len(plan.conditions)))]
 
 
@@ -151,6 +149,9 @@ def _of_part(
             answers[name] = (
                 names[answer] if answer < len(names) else reply or f"answer {answer + 1}"
             )
+            if plan.study.asks_for_ranking and not repeat:
+                first = np.asarray(results.table.entries)[results.rows[condition.name], column][0]
+                answers[name] = f"the entry with index {first} first: {answers[name]}"
         label = _label(results, rows, index, column, names)
         is_noisy = None if np.isnan(noise[column]) else bool(noise[column])
         location, text = rows.table.where(index), _input(rows, index)

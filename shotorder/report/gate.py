@@ -1,10 +1,12 @@
 """The gate's checks as tables, and its verdict as Markdown for a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from shotorder.gate.assess import subject
 from shotorder.gate.decision import FIGURES, finding
 from shotorder.gate.schema import Agreement, Assessment, Report, ZeroShot
+from shotorder.report import page, sections
 from shotorder.report.table import Columns, Format, ReportTable, markdown_text
 from shotorder.report.wording import count, decimal
 
@@ -69,3 +71,13 @@ def as_markdown(report: Report, title: str) -> str:
                 heading = ": ".join(filter(None, [subject(part), table.title]))
                 lines += ["", f"**{markdown_text(heading)}**", "", *table.as_markdown()]
     return "\n".join([*lines, ""])
+
+
+def write_checks_page(
+    path: Path, report: Report, title: str, origin: Iterable[tuple[str, str]]
+) -> None:
+    """Write the page for a run with no judge, which has nothing but the checks."""
+    tables = [table for _, table in gate_tables(report, is_deciding=True)]
+    shown = [sections.finding(*report.verdict), sections.Section("Checks", tables)]
+    with page.drawing():
+        page.write_page(path, title, "Does the order of a list change the answers?", shown, origin)

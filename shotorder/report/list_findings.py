@@ -36,7 +36,7 @@ def _statement(
         p = p_clause(effect.noise_p) + needed(effect.noise_p, effect.alpha)
         flips += f", which is more than the model's noise explains ({p})"
         if not is_real:
-            flips = f"{subject} changed no more answers than the model's own noise does ({p})"
+            flips = f"{subject} {changed}, which can't be told from the model's own noise ({p})"
     elif may_be_noise:
         flips = f"{subject}, or the model's own noise, {changed}"
     spread, others = _spread(analysis, factor, effect), list(_agreement(analysis, factor))
@@ -51,7 +51,9 @@ def _statement(
         p = p_clause(effect.p) + needed(effect.p, effect.alpha)
         others.insert(0, f"Whether it changes accuracy is uncertain: {spread} ({p}).")
     if not is_real:
-        return Statement(Rank.WITHIN_NOISE, flips, "don't blame it for those that changed", others)
+        return Statement(
+            Rank.WITHIN_NOISE, flips, "it takes more items to blame or to clear it", others
+        )
     return Statement(
         Rank.PREDICTIONS_CHANGED,
         flips,
@@ -93,7 +95,7 @@ def _advice(plan: Plan, analysis: Analysis, factor: str, name: str, effect: Fact
 def _for_steady_answers(plan: Plan, factor: str, name: str) -> str:
     if factor in (plan.shared_lists or ()):
         return f"keep the {name} in one order, and give it with any result"
-    return f"sort the {name} by a fixed rule if an input must always get the same answer"
+    return f"an input's answer depends on how its {name} arrive"
 
 
 def _agreement(analysis: Analysis, factor: str) -> Iterator[str]:

@@ -115,10 +115,10 @@ def _changed(results: Results, manifest: Manifest, analysis: Analysis) -> Statem
         )
         return Statement(Rank.PREDICTIONS_CHANGED, fact, advice)
     fact = (
-        f"{_order(results)} showed no effect on predictions beyond the model's own noise "
+        f"{between}, which can't be told from the model's own noise "
         f"({p_clause(factor.noise_p)}{needed(factor.noise_p, factor.alpha)})"
     )
-    return Statement(Rank.WITHIN_NOISE, fact, "don't blame it for the answers that changed")
+    return Statement(Rank.WITHIN_NOISE, fact, "it takes more items to blame or to clear the order")
 
 
 def _is_beyond_chance(spread: SetSpread) -> bool:

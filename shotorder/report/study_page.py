@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from shotorder.choose.votes import VoteTest
 from shotorder.report import figures
 from shotorder.report.comparison.findings import JointReport
 from shotorder.report.findings import StudyFindings, findings
 from shotorder.report.flips import flipping_items
 from shotorder.report.plotting import Picture
+from shotorder.report.remedies import remedy_tables
 from shotorder.report.sections import (
     Block,
     Details,
@@ -48,13 +50,16 @@ class StudyPage:
         analysis: Analysis,
         texts: ReportTable | None = None,
         transfers: Sequence[Transfer] = (),
+        votes: Sequence[VoteTest] = (),
     ) -> Self:
+        by_name = tables(results.plan, analysis, transfers)
+        by_name |= remedy_tables("accuracy", analysis.order_remedies, votes)
         return cls(
             results.plan,
-            findings(results, manifest, analysis, transfers),
+            findings(results, manifest, analysis, transfers, votes),
             analysis.unavailable,
             dict(figures.pictures(results, analysis, transfers)),
-            tables(results.plan, analysis, transfers) | {"items": texts or flipping_items(results)},
+            by_name | {"items": texts or flipping_items(results)},
             has_text=texts is not None,
         )
 
@@ -86,6 +91,8 @@ class StudyPage:
             if any(by_position):
                 yield Section("Does position matter?", by_position)
             yield Section("What matters most?", [*blocks, table("accuracy-spread")])
+        if table("remedies") or table("tested-remedies"):
+            yield Section("What should I ship?", [table("remedies"), table("tested-remedies")])
         yield prompt_section(self.plan.study)
         items = table("items") if self.has_text else Folded(table("items"))
         if not self.plan.has_labels:
@@ -107,8 +114,8 @@ class StudyPage:
         blocks += [Folded(table("slot-pull")), table("label-bias"), picture("variance")]
         blocks += [Folded(table("variance")), table("factors")]
         yield Section("Where does it come from?", blocks)
-        blocks = [self._why_not("calibration"), picture("remedies"), table("remedies")]
-        yield Section("What helps?", blocks)
+        blocks = [self._why_not("calibration"), picture("remedies"), Folded(table("calibration"))]
+        yield Section("Does calibration help?", blocks)
         blocks = [self._why_not("ranking"), table("selection"), table("ranking")]
         yield Section("Which order?", [*blocks, Folded(table("ranking-by-set"))])
 

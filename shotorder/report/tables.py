@@ -145,7 +145,7 @@ def tables(plan: Plan, analysis: Analysis, transfers: Sequence[Transfer]) -> dic
         "slot-pull": _slot_pull(analysis),
         "label-bias": _label_bias(analysis),
         "factors": _factors(analysis),
-        "remedies": _remedies(analysis),
+        "calibration": _calibration(analysis),
         "ranking": _ranking(analysis),
         "ranking-by-set": _ranking_by_set(analysis),
         "selection": _selection(analysis),
@@ -347,10 +347,10 @@ def _factors(analysis: Analysis) -> ReportTable:
     return ReportTable(title.capitalize(), columns, f"{note} {_HOLM}")
 
 
-def _remedies(analysis: Analysis) -> ReportTable:
+def _calibration(analysis: Analysis) -> ReportTable:
     rows = analysis.remedies.values()
     columns: Columns = {
-        "remedy": (str, [REMEDIES[method] for method in analysis.remedies]),
+        "method": (str, [REMEDIES[method] for method in analysis.remedies]),
         "mean accuracy": (percent, [remedy_result.mean for remedy_result in rows]),
         "lowest": (percent, [remedy_result.lowest for remedy_result in rows]),
         "highest": (percent, [remedy_result.highest for remedy_result in rows]),
@@ -373,7 +373,7 @@ def _remedies(analysis: Analysis) -> ReportTable:
         note += " Zero-shot is left out."
     if "batch" in analysis.remedies:
         note += " Batch calibration uses no labels, but does see the items."
-    return ReportTable("Remedies beside the raw result", columns, note)
+    return ReportTable("Calibration and ensembling, over all conditions", columns, note)
 
 
 def _drops_orders(ranking: SetRanking) -> bool:

@@ -8,6 +8,7 @@ from itertools import count as count_from
 
 import numpy as np
 
+from shotorder.stats.factors import factor_name as factor_name
 from shotorder.stats.inference import ALPHA
 from shotorder.stats.sources import Levels
 from shotorder.store.formats import Level, Plan
@@ -21,14 +22,6 @@ REMEDIES = {
     "ensemble": "Order ensembling",
 }
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
-# Only for the factors whose own name wouldn't read well.
-_FACTORS = {
-    "shots": "shot count",
-    "order": "example order",
-    "set": "example set",
-    "choices": "label words",
-    "swap": "response order",
-}
 
 
 def percent(share: float) -> str:
@@ -91,10 +84,6 @@ def unit_of(plan: Plan) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as "1 item" or "2,000 items"."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def factor_name(factor: str) -> str:
-    return _FACTORS.get(factor, factor.replace("_", " "))
 
 
 def position_heading(factor: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from shotorder import limits
 from shotorder.atomic import write_atomically
 from shotorder.choose.standings import confirmations
+from shotorder.choose.votes import vote_tests
 from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
 from shotorder.report import page
@@ -17,6 +18,7 @@ from shotorder.report.consistency import write_judge_report
 from shotorder.report.findings import findings
 from shotorder.report.page import EXPORTS, left_over, write_exports
 from shotorder.report.provenance import provenance
+from shotorder.report.remedies import write_vote_report
 from shotorder.report.search import write_search_report
 from shotorder.report.sections import Definitions, Details, Paragraph
 from shotorder.report.study_page import StudyPage, joint_sections
@@ -52,6 +54,11 @@ def write_report(
     for folder in folders:
         if (use := folder.plan().confirmation) and use.is_of_search:
             raise InputError(f"{folder.path} is part of a search; report on the folder above it")
+    for folder in folders:
+        if (vote := folder.plan().vote) and len(folders) > 1:
+            raise InputError(f"{folder.path} tests a vote, and can't be compared; name it alone")
+        if vote:
+            return write_vote_report(folder, vote, out, export, texts)
     if judged := [folder for folder in folders if folder.plan().criteria]:
         if len(folders) > 1:
             raise InputError(
@@ -64,8 +71,10 @@ def write_report(
     with page.drawing():
         if len(runs) > 1:
             return _write_several(folders, runs, analyses, out, export, texts)
-        study_page = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts)
-        _write_analysis(out, analyses[0], findings=study_page.findings, transfer=[])
+        votes = list(vote_tests(folders[0]))
+        study_page = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts, votes=votes)
+        tested = {"votes": votes} if votes else {}
+        _write_analysis(out, analyses[0], findings=study_page.findings, transfer=[], **tested)
         title, origin = study_page.plan.study.name, provenance(folders[0])
         page.write_page(
             out / REPORT, title, study_page.subtitle, list(study_page.sections()), origin

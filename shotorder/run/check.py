@@ -15,7 +15,13 @@ from shotorder.data.files import Access
 from shotorder.data.pins import pin_data
 from shotorder.errors import InputError, ShotorderError, brief
 from shotorder.gate.assess import with_majorities
-from shotorder.gate.baseline import Baseline, between_files, between_runs, without_changed_items
+from shotorder.gate.baseline import (
+    Baseline,
+    between_files,
+    between_runs,
+    changed_items,
+    without_items,
+)
 from shotorder.gate.decision import GateRule, check
 from shotorder.gate.explain import Ask, explain
 from shotorder.gate.file_rows import FileOptions
@@ -24,11 +30,12 @@ from shotorder.gate.from_run import run_rationales, run_scores
 from shotorder.gate.limits import GivenLimits, typed_gate
 from shotorder.gate.schema import DEFAULT_RULE, Report, Rule, Settings
 from shotorder.gate.scores import Rationales, Scores, with_classes
+from shotorder.gate.study import check_study, refuse_one_order
 from shotorder.gate.study_texts import StudyTexts, criterion_of
 from shotorder.hashing import sha256_file
 from shotorder.prompt.thinking import without_thinking
 from shotorder.report.consistency import write_page
-from shotorder.report.gate import as_markdown
+from shotorder.report.gate import as_markdown, write_checks_page
 from shotorder.report.provenance import provenance
 from shotorder.run.attempt import is_private_file, refuse_other_run
 from shotorder.run.engines import endpoint_settings
@@ -37,6 +44,7 @@ from shotorder.store.folder import ANALYSIS, HASHED, MANIFEST, PLAN, REPORT, Run
 from shotorder.store.formats import Plan
 from shotorder.store.json_text import json_text
 from shotorder.store.line_files import LineFile
+from shotorder.store.results import Results, read_parts
 from shotorder.study.generation import Generation
 from shotorder.study.judge import Criterion
 from shotorder.study.load import parse_section, read_study
@@ -105,16 +113,20 @@ def _read_input(request: CheckOptions) -> CheckInput:
         return _read_file(request, {})
 
 
-def _read_baseline(
-    request: CheckOptions, baseline: Path, criteria: dict[str | None, Criterion]
-) -> CheckInput:
-    """A score file's options are read by the `criteria` of the one that it is compared with."""
+def _refuse_baseline(request: CheckOptions, baseline: Path) -> None:
     if baseline.is_dir() != request.source.is_dir():
         raise InputError("--baseline compares a run with a run, or a score file with a score file")
     if baseline.resolve() == request.source.resolve():
         raise InputError(
             "--baseline names the input itself; give the scores from before the change"
         )
+
+
+def _read_baseline(
+    request: CheckOptions, baseline: Path, criteria: dict[str | None, Criterion]
+) -> CheckInput:
+    """A score file's options are read by the `criteria` of the one that it is compared with."""
+    _refuse_baseline(request, baseline)
     request = replace(request, source=baseline, study=None, explainer=None)
     # A change may have edited the data in place, and a baseline needs only its scores.
     return _read_run(request, None) if baseline.is_dir() else _read_file(request, criteria)
@@ -191,7 +203,7 @@ def _asking(
         yield ask
 
 
-def check_judge(request: CheckOptions) -> Report:
+def run_check(request: CheckOptions) -> Report:
     for source in filter(None, [request.source, request.baseline]):
         if not source.exists():
             raise InputError(f"{source}: no such run or score file")
@@ -250,6 +262,8 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
         raise InputError("--classes goes from the highest share to the lowest, as in 0.9 0.75 0.5")
     if request.scale and not -1e12 <= request.scale[0] < request.scale[1] <= 1e12:
         raise InputError("--scale needs the lowest score, then the highest")
+    if request.source.is_dir() and not RunFolder.open(request.source).plan().criteria:
+        return _check_study(request, settings, inputs)
     check_input = _read_input(request)
     parts = with_majorities(check_input.parts, settings)
     report = check(parts, settings, _rule(request, check_input, settings))
@@ -261,15 +275,57 @@ def _check(request: CheckOptions, inputs: dict[str, str]) -> Report:
             model, request.endpoint, check_input.study, check_input.private_request
         ) as ask:
             report.explanation = explain(report, parts, check_input.rationales, model, ask)
-    title, origin = request.source.name, [(f"{k} SHA-256", v) for k, v in inputs.items()]
-    if check_input.plan:
-        of_baseline = [entry for entry in origin if entry[0].startswith(_BASELINE)]
-        title = check_input.plan.study.name
-        origin = [*provenance(RunFolder.open(request.source)), *of_baseline]
-    write_atomically(request.json or request.folder / JSON, json_text(report.model_dump()))
-    write_atomically(request.folder / MARKDOWN, as_markdown(report, title))
+    title, origin = _origin(request, check_input.plan, inputs)
+    _write(request, report, title)
     write_page(request.folder / PAGE, report, parts, title, origin)
     return report
+
+
+def _check_study(request: CheckOptions, settings: Settings, inputs: dict[str, str]) -> Report:
+    is_classed = request.rule == "classes" or {*_OF_CLASSES, "risk"} & request.settings.keys()
+    given = [request.scale, request.study, request.explainer, request.file.is_given]
+    if is_classed or any(given):
+        raise InputError(
+            f"{request.source} has no judge, so it takes only --limit, --baseline, --min-items, "
+            "--max-failed, --out and --json"
+        )
+    if request.baseline:
+        _refuse_baseline(request, request.baseline)
+    folders = [RunFolder.open(path) for path in (request.source, request.baseline) if path]
+    after, before = _study_results(folders[0]), next(map(_study_results, folders[1:]), None)
+    limits = GivenLimits((before or after).plan.study.gate or Gate(), typed_gate(request.limits))
+    limits.refuse_unknown([])
+    truncated = sum(folder.manifest().maybe_truncated for folder in folders)
+    report = check_study(after, before, limits.of(None), settings, truncated)
+    title, origin = _origin(request, after.plan, inputs)
+    _write(request, report, title)
+    write_checks_page(request.folder / PAGE, report, title, origin)
+    return report
+
+
+def _study_results(folder: RunFolder) -> Results:
+    folder.refuse_unfinished()
+    if (plan := folder.plan()).criteria:
+        raise InputError(f"{folder.path} is a judge's run, so it is no baseline for this one")
+    if plan.confirmation:
+        raise InputError(f"{folder.path} tests another run's choice; check the folder above it")
+    return read_parts(folder)[0]
+
+
+def _origin(
+    request: CheckOptions, plan: Plan | None, inputs: dict[str, str]
+) -> tuple[str, list[tuple[str, str]]]:
+    """Return the report's title, and what it was made from."""
+    hashes = [(f"{name} SHA-256", digest) for name, digest in inputs.items()]
+    if not plan:
+        return request.source.name, hashes
+    of_baseline = [entry for entry in hashes if entry[0].startswith(_BASELINE)]
+    return plan.study.name, [*provenance(RunFolder.open(request.source)), *of_baseline]
+
+
+def _write(request: CheckOptions, report: Report, title: str) -> None:
+    write_atomically(request.json or request.folder / JSON, json_text(report.model_dump()))
+    write_atomically(request.folder / MARKDOWN, as_markdown(report, title))
 
 
 def _rule(request: CheckOptions, check_input: CheckInput, settings: Settings) -> GateRule:
@@ -284,10 +340,9 @@ def _rule(request: CheckOptions, check_input: CheckInput, settings: Settings) ->
         before = _read_baseline(request, request.baseline, check_input.criteria)
         if check_input.plan and before.plan:
             changes = between_runs(check_input.plan, before.plan)
-            parts, changed = without_changed_items(
-                before.parts, check_input.plan, before.plan, settings.max_failed
-            )
-            before, changes = replace(before, parts=parts), changes + changed
+            changed, named = changed_items(check_input.plan, before.plan, settings.max_failed)
+            parts = [without_items(scores, changed) for scores in before.parts]
+            before, changes = replace(before, parts=parts), changes + named
         else:
             changes = between_files(check_input.parts, before.parts)
             if gate:
@@ -299,4 +354,14 @@ def _rule(request: CheckOptions, check_input: CheckInput, settings: Settings) ->
         baseline = Baseline(with_majorities(before.parts, settings), changes)
     limits = GivenLimits(gate or Gate(), typed_gate(request.limits))
     limits.refuse_unknown([scores.criterion for scores in check_input.parts if scores.criterion])
-    return GateRule(request.rule, limits, baseline, maybe_truncated)
+    results = {}
+    if any("flips" in limits.of(scores.criterion).given for scores in check_input.parts):
+        if not check_input.plan:
+            raise InputError("The limit `flips` is for a run, and not for a score file")
+        # The parts' own scores come before any total.
+        for scores, part in zip(
+            check_input.parts, read_parts(RunFolder(request.source)), strict=False
+        ):
+            refuse_one_order(part)
+            results[scores.judge, scores.criterion] = part
+    return GateRule(request.rule, limits, baseline, maybe_truncated, results)

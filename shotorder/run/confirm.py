@@ -8,15 +8,17 @@ from pathlib import Path
 
 from shotorder.backends.interface import Money
 from shotorder.choose.standings import candidates, known, rule_of, standings_for_choosing
+from shotorder.choose.votes import vote_of
 from shotorder.data.files import Access
 from shotorder.errors import InputError, brief, suggest
 from shotorder.run.opening import PinnedStudy, PrivateRequest, open_study
 from shotorder.run.options import Observer, Options
 from shotorder.run.run import answer_study
 from shotorder.stats.factors import prompt_factors
+from shotorder.stats.order_remedies import remedy_name
 from shotorder.stats.ranking import MEASURES, without_labels
 from shotorder.store.folder import MANIFEST, PLAN, RunFolder
-from shotorder.store.formats import Condition, Confirmation, Plan, Record, ReservedUse
+from shotorder.store.formats import GIVEN, Condition, Confirmation, Plan, Record, ReservedUse
 from shotorder.store.parsing import parse
 from shotorder.store.results import Results, read_parts, without_failures
 from shotorder.study.values import RowId
@@ -87,6 +89,8 @@ class ConfirmOptions:
     by: str | None
     baseline: str | None
     study_file: Path | None = None
+    votes: int | None = None
+    calibration: str | None = None
 
 
 def confirm_run(
@@ -102,7 +106,7 @@ def confirm_run(
 def _confirm(
     run: RunFolder, wanted: ConfirmOptions, access: Access, options: Options, observer: Observer
 ) -> RunFolder:
-    parts, plan, manifest = without_failures(read_parts(run)), run.plan(), run.manifest()
+    plan, manifest = run.plan(), run.manifest()
     if not plan.reserved:
         raise InputError(
             f"{run.path} has no reserved items; set items.reserve, lower items.count to "
@@ -111,34 +115,14 @@ def _confirm(
     if run.is_old:
         # Today's rules could read the data differently, and so reserve other items.
         open_study(run.path / PLAN, access).plan()
-    standings = standings_for_choosing(run, parts)
-    merits, conditions = standings.merits, candidates(parts, standings)
-    planned = dict.fromkeys(condition.candidate for condition in plan.conditions)
-    left_out = [name for name in planned if name not in merits]
-    if named := [failed for failed in left_out if failed in (wanted.condition, wanted.baseline)]:
-        raise InputError(f"In {run.path}, too many of the answers in {named[0]} failed to test it")
-    choice, chosen_by = _choice(merits, parts[0], wanted)
-    confirmation = Confirmation(
-        run_plan_sha256=manifest.plan_sha256,
-        baseline=_baseline(plan, conditions, merits, choice, wanted.baseline),
-        choice=choice,
-        chosen_by=chosen_by,
-        earlier_uses=earlier_uses(run, plan),
+    if options.private and options.private.resolve().is_relative_to(run.path.resolve()):
+        raise InputError("--private holds data set text, so it must lie outside the run")
+    confirmation = (
+        _of_choice(run, wanted, observer) if wanted.votes is None else _of_vote(run, wanted)
     )
     taken = {use.folder for use in manifest.reserved_uses}
     names = (f"confirm-{n}" for n in count(1))
     name = next(name for name in names if name not in taken and not (run.path / name).exists())
-    if options.private and options.private.resolve().is_relative_to(run.path.resolve()):
-        raise InputError("--private holds data set text, so it must lie outside the run")
-
-    _warn_if_zero_shot_is_better(conditions, merits, confirmation, observer)
-    if left_out:
-        others = f" or {len(left_out) - 1:,} more" if left_out[1:] else ""
-        observer.note(
-            f"{choice} wasn't compared with {left_out[0]}{others}, in which too many answers "
-            "failed. Beating its baseline wouldn't make it the prompt to use."
-        )
-
     options = replace(options, float32_check=manifest.settings.get("float32_check", True))
     if manifest.server:
         # The usual engine would fetch the weights, and they may not be what the server holds.
@@ -149,6 +133,48 @@ def _confirm(
     pinned = PinnedStudy(run.dataset(access), None, confirmation, None, private_request)
     options = replace(options, out=run.path / name, inherited=_left_to_spend(run))
     return answer_study(pinned, options, observer, partial(record_use, run))
+
+
+def _of_vote(run: RunFolder, wanted: ConfirmOptions) -> Confirmation:
+    if wanted.by or wanted.baseline:
+        raise InputError("--vote is tested against the given order, so remove --by and --baseline")
+    vote = vote_of(run.plan(), wanted.condition, wanted.votes or 0, wanted.calibration)
+    return Confirmation(
+        run_plan_sha256=run.manifest().plan_sha256,
+        baseline=GIVEN,
+        choice=remedy_name(vote.votes),
+        chosen_by="name",
+        earlier_uses=earlier_uses(run, run.plan()),
+        vote=vote,
+    )
+
+
+def _of_choice(run: RunFolder, wanted: ConfirmOptions, observer: Observer) -> Confirmation:
+    if wanted.calibration:
+        raise InputError("--calibration is for --vote; add that, or remove it")
+    parts, plan = without_failures(read_parts(run)), run.plan()
+    standings = standings_for_choosing(run, parts)
+    merits, conditions = standings.merits, candidates(parts, standings)
+    planned = dict.fromkeys(condition.candidate for condition in plan.conditions)
+    left_out = [name for name in planned if name not in merits]
+    if named := [failed for failed in left_out if failed in (wanted.condition, wanted.baseline)]:
+        raise InputError(f"In {run.path}, too many of the answers in {named[0]} failed to test it")
+    choice, chosen_by = _choice(merits, parts[0], wanted)
+    confirmation = Confirmation(
+        run_plan_sha256=run.manifest().plan_sha256,
+        baseline=_baseline(plan, conditions, merits, choice, wanted.baseline),
+        choice=choice,
+        chosen_by=chosen_by,
+        earlier_uses=earlier_uses(run, plan),
+    )
+    _warn_if_zero_shot_is_better(conditions, merits, confirmation, observer)
+    if left_out:
+        others = f" or {len(left_out) - 1:,} more" if left_out[1:] else ""
+        observer.note(
+            f"{choice} wasn't compared with {left_out[0]}{others}, in which too many answers "
+            "failed. Beating its baseline wouldn't make it the prompt to use."
+        )
+    return confirmation
 
 
 def _left_to_spend(run: RunFolder) -> Money:

@@ -13,7 +13,7 @@ from shotorder.plan.schedule import OneRound, Schedule, count_cells, full_grid
 from shotorder.run.attempt import Attempt, claim_private, open_run_folder, refuse_paths
 from shotorder.run.budget import Meter, enforce
 from shotorder.run.cost import Prices, describe_estimate, money_of, projected
-from shotorder.run.distances import distances_of
+from shotorder.run.distances import ballots_of, distances_of
 from shotorder.run.engines import calls_an_endpoint, choose
 from shotorder.run.executor import Executor, LocalExecutor
 from shotorder.run.generated_probes import generate_probes
@@ -28,7 +28,7 @@ from shotorder.run.search_budget import describe_budget
 from shotorder.run.verify import Sample
 from shotorder.score.function import FunctionMetric
 from shotorder.stats.summary import summary_of
-from shotorder.store.folder import DISTANCES, HASHED, MANIFEST, REPLIES, SUMMARY, RunFolder
+from shotorder.store.folder import BALLOTS, DISTANCES, HASHED, MANIFEST, REPLIES, SUMMARY, RunFolder
 from shotorder.store.formats import Manifest
 
 SMOKE_ITEMS = 2
@@ -210,10 +210,8 @@ class _Run:
             if count_cells(experiment.probe_cells()) and not is_smoke:
                 answer(OneRound(experiment.probe_cells()), are_probes=True)
         count_reused(attempt.folder)
-        if experiment.plan.has_distances and attempt.private:
-            saved = ReplyLog(attempt.private / REPLIES).saved
-            distances = distances_of(experiment, attempt.folder, lambda key: saved[key].text)
-            attempt.folder.write(DISTANCES, distances.stored())
+        if attempt.private:
+            _write_distances(experiment, attempt.folder, attempt.private)
         attempt.folder.write(SUMMARY, summary_of(attempt.folder, experiment.plan))
         if is_smoke:
             attempt.save()
@@ -244,6 +242,16 @@ class _Run:
         if options.ray:
             return RayExecutor(self.backend, config, options.ray, options.workers)
         return LocalExecutor(self.backend, config)
+
+
+def _write_distances(experiment: Experiment, folder: RunFolder, private: Path) -> None:
+    plan = experiment.plan
+    saved = ReplyLog(private / REPLIES).saved if plan.has_distances or plan.has_ballots else {}
+    texts = {key: reply.text for key, reply in saved.items() if not reply.failure}
+    if plan.has_distances:
+        folder.write(DISTANCES, distances_of(experiment, folder, texts.__getitem__).stored())
+    if plan.has_ballots:
+        folder.write(BALLOTS, ballots_of(experiment, texts.get).stored())
 
 
 def _with_default_verify(

@@ -102,6 +102,9 @@ class ToolCall(_OfItem):
         calls = [call for call in wanted_calls([label]) if call[0].casefold() != NO_CALL]
         return self.credit(one_spelling(calls), labels)
 
+    def value(self, answer: str, line: str) -> Any:
+        return [{"name": name, "arguments": arguments} for name, arguments in json.loads(answer)]
+
     def entries(self, answer: str) -> list[int]:
         tools = self.item.entries
         return [tools.index(name) for name, _ in json.loads(answer) if name in tools]

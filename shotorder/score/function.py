@@ -25,8 +25,8 @@ class FunctionMetric(TextMetric):
     dataset: Dataset
     row: dict[str, Any] | None = None
 
-    gives_partial_credit = reads_whole_reply = True
-    has_constant = False
+    gives_partial_credit = reads_whole_reply = reads_label = True
+    has_constant, voter = False, "reply"
 
     def for_item(self, item: Item) -> Self:
         row = item.row

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from shotorder.data.rows import Item
 
@@ -18,6 +18,10 @@ class TextMetric(ABC):
     reads_whole_reply = False
     # Whether two answers can be told apart only by their label.
     needs_label = False
+    # Whether the label has a say in how a reply is read.
+    reads_label = False
+    # The name of the metric that reads replies for a vote, where this one can't without a label.
+    voter: str | None = None
     # Whether planning can mark one label as every item's answer.
     has_constant = True
 
@@ -60,6 +64,13 @@ class TextMetric(ABC):
         """Say how far two answers disagree, from 0 to 1."""
         return float(answer != other)
 
+    def distances(self, answers: Sequence[str]) -> list[list[float]]:
+        """Return each answer's distance from each earlier one, rounded as a run stores them."""
+        return [
+            [round(self.distance(answer, earlier), 4) for earlier in answers[:n]]
+            for n, answer in enumerate(answers)
+        ]
+
     def fields(self, answer: str, labels: Sequence[str]) -> dict[str, bool]:
         """Say which fields of the label the answer has right, if a label has fields."""
         return {}
@@ -67,6 +78,10 @@ class TextMetric(ABC):
     def identity(self, answer: str) -> str:
         """Return the part of an answer that must change for a flip."""
         return answer
+
+    def value(self, answer: str, line: str) -> Any:
+        """Return the answer as an application gets it. `line` is what it was read from."""
+        return line.strip()
 
     def entries(self, answer: str) -> list[int] | None:
         """Return the indices of the list's entries that the answer names, if it names any."""

@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 from shotorder.errors import InputError, brief
 from shotorder.score import forms, formulas
@@ -74,6 +75,8 @@ def _unit_of(amount: str) -> str:
 
 
 class SameText(TextMetric):
+    reads_label = True
+
     def one_line(self, lines: list[str]) -> str | None:
         return super().one_line(lines) or ("".join(lines) if as_object("".join(lines)) else None)
 
@@ -135,7 +138,8 @@ class SameSet(SameText):
 class ContainsLabel(TextMetric):
     """A reply is right if a label stands in it. All wrong replies count as the same answer."""
 
-    needs_label = True
+    needs_label = reads_label = True
+    voter = "f1"
 
     def one_line(self, lines: list[str]) -> str | None:
         return " ".join(lines)
@@ -159,7 +163,7 @@ class TokenF1(TextMetric):
     gives_partial_credit = has_distances = True
 
     def one_line(self, lines: list[str]) -> str | None:
-        return " ".join(lines)
+        return "\n".join(lines)
 
     def answer(self, line: str, labels: Sequence[str], is_extracted: bool) -> str:
         # An answer such as "A" has no such form.
@@ -188,6 +192,9 @@ class WholeReply(ToolCall):
             return calls
         return json.dumps(TokenF1().answer(line, labels, is_extracted))
 
+    def value(self, answer: str, line: str) -> Any:
+        return super().value(answer, line) if answer.startswith("[") else line.strip()
+
     def entries(self, answer: str) -> list[int]:
         return super().entries(answer) if answer.startswith("[") else []
 
@@ -213,6 +220,9 @@ class SameFields(TextMetric):
     def credit(self, answer: str, labels: Sequence[str]) -> float:
         fields = self.fields(answer, labels)
         return sum(fields.values()) / len(fields) if fields else float(answer == "{}")
+
+    def value(self, answer: str, line: str) -> Any:
+        return json.loads(answer)
 
     def fields(self, answer: str, labels: Sequence[str]) -> dict[str, bool]:
         given, marks = json.loads(answer), []

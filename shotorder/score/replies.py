@@ -5,6 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -22,6 +23,7 @@ from shotorder.score.function import FunctionMetric
 from shotorder.score.interface import TextMetric
 from shotorder.score.metrics import METRICS, as_text, undecorated
 from shotorder.score.picking import Picker
+from shotorder.score.votes import Ballot
 from shotorder.store.formats import METRIC_FAILED, Answer
 from shotorder.study import wording
 from shotorder.study.generation import Finder
@@ -30,14 +32,27 @@ _DECIMALS = 6
 
 
 def _read_task_reply(dataset: Dataset, reply: str, item: Item) -> Answer:
-    marking, text = dataset.marking(item.row), without_thinking(reply)
-    if text is None:
+    marking = dataset.marking(item.row)
+    if without_thinking(reply) is None:
         return Answer(failure="cut-off")
-    text = text if text == reply else text.lstrip()
-    whole = text
+    whole, text = _up_to_stop(marking, reply)
+    return _with_stop(_marked_by_task(marking, text, item), whole, text)
+
+
+def _up_to_stop(marking: Marking, reply: str) -> tuple[str, str]:
+    """Return the reply without its thinking, and the part of that before the task's stop texts."""
+    text = without_thinking(reply) or ""
+    text = whole = text if text == reply else text.lstrip()
     for stop in marking.until:
         text = text.partition(stop)[0]
-    return _with_stop(_marked_by_task(marking, text, item), whole, text)
+    return whole, text
+
+
+def _task_ballot(marking: Marking, reply: str, item: Item) -> Ballot | None:
+    filtered = _filtered(marking, _up_to_stop(marking, reply)[1], item)
+    if not (filtered and filtered.strip()) or filtered in marking.fallbacks:
+        return None
+    return Ballot(_compared(filtered, marking.metric), filtered.strip())
 
 
 def _with_stop(answer: Answer, whole: str, kept: str) -> Answer:
@@ -115,6 +130,11 @@ class ReplyReader:
         reader._is_free_text = True
         return reader
 
+    @property
+    def reads_labels(self) -> bool:
+        """Whether a reply could be read in another way without its label."""
+        return self._is_free_text and not self._study.task and self.metric.reads_label
+
     def can_mark(self, item: Item) -> bool:
         return item.gold is not None or bool(self._study.python_metric)
 
@@ -153,6 +173,33 @@ class ReplyReader:
     def answer_text(self, reply: str, item: Item) -> str | None:
         """Return the free-text answer that a record has the hash of."""
         return self._free_text(self._own_part(without_thinking(reply) or "", item), item)
+
+    def voting_metric(self, has_labels: bool) -> TextMetric:
+        """Return the metric that compares a vote's replies, in a run with labels or with none."""
+        metric = self.metric if has_labels else self.metric_for(Item(0, {}, "", (), None))
+        return METRICS[metric.voter] if metric.voter else metric
+
+    def ballot(
+        self, reply: str, item: Item, criterion: str | None, metric: TextMetric
+    ) -> Ballot | None:
+        """Read a reply as if the item had no label. None if it can't be read."""
+        item, whole = replace(item, gold=None, accepted=()), without_thinking(reply)
+        if whole is None:
+            return None
+        if self._study.task:
+            return _task_ballot(self._dataset.marking(item.row), reply, item)
+        if not self._is_free_text:
+            position = self.read(reply, item, criterion).prediction
+            return None if position is None else Ballot(str(position), position)
+        metric = metric.for_item(item)
+        text = whole if metric.reads_whole_reply else self._before_next_example(whole, item)
+        line = self._line(text, item, metric) if text.strip() else None
+        is_extracted = isinstance(self._settings.extract, Finder)
+        if line is None or (answer := metric.answer(line, (), is_extracted)) is None:
+            return None
+        ranking = metric.entries(answer) if self._study.asks_for_ranking else None
+        is_whole = metric.reads_whole_reply and not self._settings.extract
+        return Ballot(answer, metric.value(answer, text if is_whole else line), ranking)
 
     def _own_part(self, reply: str, item: Item) -> str:
         is_whole = self.metric_for(item).reads_whole_reply
@@ -230,8 +277,14 @@ class ReplyReader:
         return Answer(prediction=position, answer_sha256=digest, correct=is_right)
 
     def _free_text(self, text: str, item: Item) -> str | None:
-        extract, metric = self._settings.extract, self.metric_for(item)
-        if extract:
+        metric = self.metric_for(item)
+        if (line := self._line(text, item, metric)) is None:
+            return None
+        return metric.answer(line, item.accepted, isinstance(self._settings.extract, Finder))
+
+    def _line(self, text: str, item: Item, metric: TextMetric) -> str | None:
+        """Return the part of a reply that holds its answer."""
+        if extract := self._settings.extract:
             text = extracted(text, extract) or ""
         elif not metric.reads_whole_reply:
             text = self._before_reason(text)
@@ -240,7 +293,7 @@ class ReplyReader:
         is_whole = metric.reads_whole_reply or self._study.answered_list
         if not is_whole and as_text(line) not in map(as_text, item.accepted):
             line = _after_cue(line, item)
-        return metric.answer(line, item.accepted, isinstance(extract, Finder))
+        return line
 
     def _marked(self, text: str | None, item: Item) -> Answer | None:
         if text is None:

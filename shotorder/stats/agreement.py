@@ -1,6 +1,6 @@
 """How far raters agree with each other, and with people. NaN is a missing answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -29,6 +29,19 @@ def mean_over_items(values: Array, units: Units = ITEMS) -> Estimate | None:
     # Rounded, so that a shift of just the limit doesn't pass or fail by its last bit.
     value, low, high = (round(float(x), 9) + 0.0 for x in (mean, mean - half, mean + half))
     return Estimate(value, low, high, int(is_known.sum()))
+
+
+def share_over_items(values: Array, units: Units = ITEMS) -> Estimate | None:
+    """Estimate the mean of shares, or of changes in them.
+
+    One imagined item at each bound keeps a few items that never flip from proving a rate of zero.
+    """
+    if not (estimate := mean_over_items(values, units)):
+        return None
+    is_known = np.isfinite(values)
+    known = units.where(is_known).levels(values[is_known])
+    lower, upper = (mean_over_items(np.append(known, x)) or estimate for x in (-1, 1))
+    return replace(estimate, low=min(lower.low, estimate.low), high=max(upper.high, estimate.high))
 
 
 def _counts(answers: Array) -> Array:

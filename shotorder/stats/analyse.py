@@ -11,6 +11,7 @@ from shotorder.stats.document import INLINE, KEPT
 from shotorder.stats.factor_effects import FactorEffect, StudySize, factor_effects, study_size
 from shotorder.stats.factors import LevelMean, fixed_factors, level_means
 from shotorder.stats.lists import EntryAgreement, PositionCurve, entry_agreements, position_curves
+from shotorder.stats.order_remedies import OrderRemedies, order_remedies
 from shotorder.stats.positions import PositionBias, position_biases
 from shotorder.stats.ranking import BestByAccuracy, BestCondition, Ranking
 from shotorder.stats.remedies import RemedyResult
@@ -91,6 +92,7 @@ class Analysis:
     best_condition: BestCondition | None = field(default=None, metadata=KEPT)
     position_curves: dict[str, PositionCurve] = field(default_factory=dict)
     size: StudySize | None = field(default=None, metadata=KEPT)
+    order_remedies: OrderRemedies | None = None
 
 
 def analyse(
@@ -121,7 +123,8 @@ def analyse(
         results, rng, analysis.order_effect.p if analysis.order_effect else None
     )
     size = study_size(marked, by_factor) if marked.items else None
-    return replace(analysis, factor_effects=by_factor, size=size)
+    estimated = order_remedies(results, by_factor)
+    return replace(analysis, factor_effects=by_factor, size=size, order_remedies=estimated)
 
 
 def _with_accuracy(analysis: Analysis, results: Results, rng: np.random.Generator) -> Analysis:
@@ -152,12 +155,15 @@ def _with_accuracy(analysis: Analysis, results: Results, rng: np.random.Generato
 
 
 def _constant_answer(results: Results) -> ConstantAnswer | None:
-    constant = best_constants(results)[int(results.credit.mean(1).argmax())]
+    best = int(results.credit.mean(1).argmax())
+    constant = best_constants(results)[best]
     if not constant:
         return None
     if constant.position is None:
-        name = "the order shown" if results.plan.study.asks_for_ranking else None
-        return ConstantAnswer(name, constant.accuracy)
+        name = f"the order shown in {results.plan.conditions[best].name}"
+        return ConstantAnswer(
+            name if results.plan.study.asks_for_ranking else None, constant.accuracy
+        )
     prompt = results.plan.study.prompt
     has_marks = prompt.marks and "option_order" in results.plan.factors
     names = prompt.marks if has_marks else effects.class_names(results) or prompt.marks

@@ -231,11 +231,25 @@ def _answers(results: Results, factor: str, rows: list[int]) -> Array:
     return np.where(is_new(places_of(results, factor, rows)), results.predictions[rows], MISSING)
 
 
-def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffect | None:
+def item_flips(results: Results, factor: str, groups: list[list[int]]) -> Array:
+    """(item,): the share of its pairs of levels that disagree. NaN if it has no pair."""
     by_size = defaultdict(list)
     for rows in groups:
         by_size[len(rows)].append(_answers(results, factor, rows))
-    shares = flip_shares((np.stack(x, 1) for x in by_size.values()), results.table.distances)
+    return flip_shares((np.stack(x, 1) for x in by_size.values()), results.table.distances)
+
+
+def item_noise(results: Results, rows: Array) -> Array:
+    """(item,): the same for identical prompts. NaN if none of them was asked twice."""
+    table = results.table
+    repeated = table.answer[rows]
+    if repeated.shape[2] < 2 and table.identical is not None:
+        repeated = table.identical[None]
+    return flip_shares([repeated.transpose(2, 0, 1)], table.distances)
+
+
+def _flips(results: Results, factor: str, groups: list[list[int]]) -> FactorEffect | None:
+    shares = item_flips(results, factor, groups)
     has_pairs, matched = ~np.isnan(shares), np.concatenate(groups)
     if not has_pairs.any():
         return None
@@ -266,11 +280,7 @@ def _noise_p(results: Results, factor: str, groups: list[list[int]]) -> float | 
 
 def _noise_floor(results: Results, rows: Array, factor_shares: Array) -> NoiseFloor | None:
     """None with no repeat."""
-    table = results.table
-    repeated = table.answer[rows]
-    if repeated.shape[2] < 2 and table.identical is not None:
-        repeated = table.identical[None]
-    shares = flip_shares([repeated.transpose(2, 0, 1)], table.distances)
+    shares = item_noise(results, rows)
     known = ~np.isnan(shares + factor_shares)
     if not known.any():
         return None

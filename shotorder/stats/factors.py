@@ -8,7 +8,7 @@ from math import comb
 import numpy as np
 from numpy.random import Generator
 
-from shotorder.plan.factors import FACTORS, kind_of
+from shotorder.plan.factors import FACTORS, ListFactor, kind_of
 from shotorder.stats import inference
 from shotorder.stats.effects import draws_for
 from shotorder.stats.inference import paired_difference
@@ -16,6 +16,19 @@ from shotorder.stats.places import with_movable_items
 from shotorder.store.formats import Condition, Level, Plan
 from shotorder.store.results import Results
 from shotorder.store.table import MISSING, Array
+
+# Only for the factors whose own name wouldn't read well.
+_FACTORS = {
+    "shots": "shot count",
+    "order": "example order",
+    "set": "example set",
+    "choices": "label words",
+    "swap": "response order",
+}
+
+
+def factor_name(factor: str) -> str:
+    return _FACTORS.get(factor, factor.replace("_", " "))
 
 
 def is_one_at_a_time(plan: Plan) -> bool:
@@ -39,6 +52,12 @@ def matched_rows(plan: Plan, factor: str) -> list[list[int]]:
         if factor in condition.levels and is_comparable:
             groups[other_levels(plan, condition, factor)].append(row)
     return [rows for rows in groups.values() if len(rows) > 1]
+
+
+def varied_lists(plan: Plan) -> list[str]:
+    """Name the factors that order a list, where some prompt has two orders of it."""
+    lists = (name for name in plan.factors if issubclass(kind_of(name), ListFactor))
+    return [name for name in lists if matched_rows(plan, name)]
 
 
 def like_for_like(plan: Plan) -> tuple[list[int], list[int]]:

@@ -84,6 +84,8 @@ def entry_agreements(results: Results) -> dict[str, EntryAgreement]:
         if results.plan.study.asks_for_ranking:
             by_factor[factor] = EntryAgreement(kendall_tau=_mean_tau(blocks))
             continue
+        if not any(moved.table.entries.flat):
+            continue
         numbers: dict[frozenset[int], int] = {}
         number = np.vectorize(
             lambda named, known=numbers: known.setdefault(frozenset(named), len(known))

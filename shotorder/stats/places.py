@@ -27,6 +27,14 @@ def _lengths(results: Results, factor: str) -> Array:
     return np.array([known.get(item, most) for item in results.items], int)
 
 
+def lengths_of(results: Results, factor: str, rows: list[int]) -> Array:
+    """(item,): how many entries any kind of list has, in the conditions of `rows`."""
+    if factor == "order":
+        condition = results.plan.conditions[rows[0]]
+        return np.array([len(condition.examples_of(item)) for item in results.items], int)
+    return np.full(len(results.items), 2) if factor == "swap" else _lengths(results, factor)
+
+
 def is_movable(results: Results, factor: str) -> Array:
     """(item,): whether the factor can change the item's prompt."""
     if factor == OPTION_ORDER:

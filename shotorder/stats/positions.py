@@ -224,6 +224,8 @@ class PositionBias:
     positions: dict[str, Position]
     # Whether the answers lean to any position.
     p: float
+    # Those whose answer names an entry in every order.
+    items: int = 0
     # As `FactorEffect.alpha`.
     alpha: float = ALPHA
     # The share of items whose answer has the same position in every order.
@@ -270,11 +272,12 @@ def _of_entries(results: Results, factor: str, groups: list[list[int]]) -> Posit
     return PositionBias(
         positions={str(number): position for number, position in enumerate(positions, 1)},
         p=lean_p(arranged, results.units),
+        items=len(results.items),
         alpha=alpha_of(results, factor),
         same_position=same_position_share(arranged),
         recall_sd=recall_sd(positions),
         averaged=_averaged(results, groups, arranged),
-        has_same_items=all(position.items == labelled.sum() for position in positions),
+        has_same_items=all(position.items in (0, labelled.sum()) for position in positions),
     )
 
 
@@ -296,6 +299,7 @@ def _of_swap(results: Results, groups: list[list[int]], sides: PairSides) -> Pos
         },
         # Of two places, each one's lean mirrors the other's.
         p=min(position.lean.p for position in positions[:2]),
+        items=len(results.items),
         alpha=alpha_of(results, "swap"),
         recall_sd=recall_sd(positions[:2]),
         averaged=_averaged(results, groups, arranged),

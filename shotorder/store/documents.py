@@ -95,6 +95,23 @@ class Distances(Document):
     items: dict[str, ItemDistances]
 
 
+class ItemBallots(ItemDistances):
+    # By condition, the position in `answers` of its first reply. One that can't be read has none.
+    cast: dict[str, NonNegativeInt]
+
+    @model_validator(mode="after")
+    def _has_each_answer(self) -> Self:
+        if set(self.cast.values()) != set(range(len(self.answers))):
+            raise ValueError("each answer needs a condition that gave it")
+        return self
+
+
+class Ballots(Document):
+    """How each item's replies read without its label, since a vote has none to go by."""
+
+    items: dict[str, ItemBallots]
+
+
 class PrivateOwner(Document):
     plan_sha256: str
     started: str

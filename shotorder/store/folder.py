@@ -30,10 +30,10 @@ from shotorder.study.load import BUNDLED
 PLAN, MANIFEST, RECORDS, SUMMARY = "plan.json", "manifest.json", "records.jsonl", "summary.json"
 PROBES, GENERATED = "probes.jsonl", "generated-probes.json"
 REUSE, REUSED = "reuse.json", "reused.jsonl"
-SEARCH, DISTANCES = "search.json", "distances.json"
+SEARCH, DISTANCES, BALLOTS = "search.json", "distances.json", "ballots.json"
 # The subfolder in which a search tests its choice.
 CONFIRMED = "confirm-1"
-HASHED = (RECORDS, SUMMARY, PROBES, GENERATED, REUSE, REUSED, SEARCH, DISTANCES)
+HASHED = (RECORDS, SUMMARY, PROBES, GENERATED, REUSE, REUSED, SEARCH, DISTANCES, BALLOTS)
 ANALYSIS, REPORT = "analysis.json", "report.html"
 # In the private folder.
 PROMPTS, HARNESS, GENERATED_TEXT = "prompts.jsonl", "harness.jsonl", "generated-text.json"
@@ -177,6 +177,7 @@ class RunFolder:
         """Each file, with its problem, in which a complete run isn't what `plan` asks for."""
         due = {RECORDS, SUMMARY, SEARCH} if plan.search else {RECORDS, SUMMARY}
         due |= {DISTANCES} if plan.has_distances else set()
+        due |= {BALLOTS} if plan.has_ballots else set()
         if not manifest.smoke:
             if plan.generates_probes:
                 due.add(GENERATED)

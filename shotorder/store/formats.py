@@ -23,6 +23,8 @@ from shotorder.study.values import RowId
 
 # Which of a factor's alternatives a condition has, such as "reverse" for `order`.
 Level = str | int
+# The name of the condition that a vote is tested against.
+GIVEN = "given"
 # The keys that a scored record has only if it is a judge's.
 JUDGED_KEYS = {"score", "expected_score"}
 # The keys that a written answer has only if they have a value.
@@ -44,6 +46,14 @@ class MovedEntry(Stored):
     column: str
     # Counted from 1. In a shorter list, the entry stands last.
     position: PositiveInt
+
+
+class Rotation(Stored):
+    """One order of a vote. Its lists are sorted by content, and then rotated."""
+
+    # Counted from 0.
+    number: NonNegativeInt
+    votes: PositiveInt
 
 
 class Condition(Stored):
@@ -81,6 +91,10 @@ class Condition(Stored):
     shuffles: dict[str, str] | None = None
     # For each list in which one entry is moved.
     moves: dict[str, MovedEntry] | None = None
+    # For each list that a vote sorts.
+    sorts: dict[str, Rotation] | None = None
+    # Of a vote's first order, by item: the answers in the order in which they win an exact tie.
+    tie_orders: list[list[NonNegativeInt]] | None = None
     # Set on the baseline of a noise control, which is asked more often than the other conditions.
     repeats: Literal[2] | None = None
     context_tokens: tuple[int, int] = (0, 0)
@@ -138,6 +152,14 @@ class Grades(Stored):
     item_weights: list[float] | None = None
 
 
+class Vote(Stored):
+    """A remedy: sort each varied list of one condition, ask in so many rotations, and vote."""
+
+    condition: str
+    votes: int = Field(ge=1, le=limits.VOTES)
+    calibration: Literal["none", "batch"] = "none"
+
+
 class Confirmation(Stored):
     """What makes a plan the test of one choice on another run's reserved items."""
 
@@ -150,6 +172,8 @@ class Confirmation(Stored):
     zero_shot: str | None = None
     # Set where the rule left zero-shot out of the candidates, as the first release did.
     among_few_shot: Literal[True] | None = None
+    # Set where the choice is this remedy, and the baseline its lists as they were given.
+    vote: Vote | None = None
 
     @property
     def is_of_search(self) -> bool:
@@ -219,6 +243,8 @@ class Plan(Stored):
     # Whether an answer's metric can lie between 0 and 1, and whether two answers' distance can.
     partial_credit: bool | None = None
     has_distances: bool | None = None
+    # Whether the run stores how its replies read without their labels, which a vote goes by.
+    has_ballots: bool | None = None
     # Of `match: json`: the fields that are also reported alone.
     fields: list[str] | None = None
     cautions: list[Caution] | None = None
@@ -264,6 +290,10 @@ class Plan(Stored):
     @property
     def has_labels(self) -> bool:
         return len(self.unlabelled or ()) < len(self.items)
+
+    @property
+    def vote(self) -> Vote | None:
+        return self.confirmation.vote if self.confirmation else None
 
     @property
     def generates_probes(self) -> bool:
@@ -312,7 +342,8 @@ class Plan(Stored):
             update["conditions"] = [
                 condition.model_copy(update=unstored) for condition in self.conditions
             ]
-            update |= dict.fromkeys(["layouts", "item_hashes", "constant_metric", "cautions"])
+            later = ["layouts", "item_hashes", "constant_metric", "cautions", "has_ballots"]
+            update |= dict.fromkeys(later)
         return self.model_copy(update=update).stored()
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from shotorder import limits
 from shotorder.errors import InputError, StoredFileError
-from shotorder.store.documents import Distances, ItemDistances
-from shotorder.store.folder import DISTANCES, PROBES, RunFolder
+from shotorder.store.documents import Ballots, Distances, ItemDistances
+from shotorder.store.folder import BALLOTS, DISTANCES, PROBES, RunFolder
 from shotorder.store.formats import (
     Answer,
     Condition,
@@ -269,7 +269,28 @@ def read_block(
             filler.add(record, row, columns[record.item])
     has_distances = plan.has_distances and (folder.path / DISTANCES).is_file()
     distances = folder.read(Distances, DISTANCES) if has_distances else None
-    return [filler.results(plan, distances) for filler in fillers]
+    parts = [filler.results(plan, distances) for filler in fillers]
+    if plan.has_ballots and (folder.path / BALLOTS).is_file():
+        return [_with_ballots(results, folder.read(Ballots, BALLOTS)) for results in parts]
+    return parts
+
+
+def _matrix(stored: ItemDistances) -> Array:
+    matrix = np.zeros((len(stored.answers),) * 2)
+    matrix[np.tril_indices(len(matrix), -1)] = [*chain(*stored.distances)]
+    return np.asarray(matrix + matrix.T)
+
+
+def _with_ballots(results: Results, stored: Ballots) -> Results:
+    ballots = np.full(results.predictions.shape, MISSING)
+    matrices = np.empty(len(results.items), object)
+    for column, item in enumerate(results.items):
+        if known := stored.items.get(str(item)):
+            ballots[:, column] = [known.cast.get(name, MISSING) for name in results.rows]
+            matrices[column] = _matrix(known)
+    return replace(
+        results, table=replace(results.table, ballots=ballots, ballot_distances=matrices)
+    )
 
 
 class _Filler:
@@ -331,9 +352,7 @@ class _Filler:
             known = stored.items.get(str(item)) or ItemDistances(answers=[], distances=[])
             if known.answers != list(self._texts[column]):
                 raise StoredFileError(f"{DISTANCES} doesn't fit the records; see `shotorder audit`")
-            matrix = np.zeros((len(known.answers),) * 2)
-            matrix[np.tril_indices(len(matrix), -1)] = [*chain(*known.distances)]
-            matrices[column] = matrix + matrix.T
+            matrices[column] = _matrix(known)
         return matrices
 
     def results(self, whole: Plan, distances: Distances | None) -> Results:

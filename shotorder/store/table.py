@@ -20,8 +20,8 @@ NOT_ASKED, FAILED, ANSWERED, REPAIRED = range(4)
 # A condition stops, and is left out, once more than this share of its answers has failed.
 MOST_FAILED = 0.1
 # A table's arrays, by their first axis.
-_BY_CONDITION = ("status", "answer", "metric", "scores", "fields", "entries")
-_BY_ITEM = ("label", "target", "identical", "constant", "distances")
+_BY_CONDITION = ("status", "answer", "metric", "scores", "fields", "entries", "ballots")
+_BY_ITEM = ("label", "target", "identical", "constant", "distances", "ballot_distances")
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,10 @@ class Table:
     fields: Array | None = None
     # (condition, item): the list's entries that the first answer names, as a tuple in its order.
     entries: Array | None = None
+    # As the first repeat of `answer`, and as `distances`, for replies read without their labels.
+    # None where a label has no say in how a reply is read.
+    ballots: Array | None = None
+    ballot_distances: Array | None = None
 
     @classmethod
     def empty(cls, conditions: int, items: Sequence[RowId], repeats: int) -> Self:

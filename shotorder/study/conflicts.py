@@ -334,8 +334,8 @@ def _sources(study: StudyConfig) -> Iterator[str]:
 def _judge(study: StudyConfig) -> Iterator[str]:
     judge = study.judge
     if not judge:
-        if study.gate:
-            yield "`gate` has the limits for a `judge`; add one, or remove it"
+        for name in (study.gate.model_fields_set if study.gate else set()) - {"flips"}:
+            yield f"gate.{name} is a limit for a `judge`; add one, or remove it"
         return
     names = [criterion.name for criterion in judge.criteria]
     for name in (study.gate and study.gate.criteria) or {}:

@@ -427,6 +427,7 @@ class GateLimits(Section):
     kappa: Share | None = None
     swap: Share | None = None
     unscored: Share | None = None
+    flips: Share | None = None
 
 
 class Gate(GateLimits):
