@@ -8,14 +8,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from workloads import write_study
+from workloads import write_study, write_written_study
 
 from shotorder.data.files import Access
 from shotorder.errors import ShotorderError
 from shotorder.run.opening import open_study
 from shotorder.store.folder import RunFolder
 
-PARTS = ["reference", "16-shot", "command", "scaling", "ray", "search"]
+# The memory is this process's peak, so that part comes first.
+WRITTEN = ["writing-memory", "gsm8k", "nq"]
+PARTS = [*WRITTEN, "reference", "16-shot", "command", "scaling", "ray", "search"]
 
 
 def run_alone(name: str, folder: Path, flags: list[str], verb: str = "run") -> RunFolder:
@@ -91,6 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--cache", type=Path, help="as given to `shotorder prepare`")
+    parser.add_argument("--data", type=Path, default=Path("examples/data"), help="the example data")
     parser.add_argument("--device", default="cpu")
     parser.add_argument(
         "--server",
@@ -109,12 +112,21 @@ def main() -> None:
                 by_command[part](Path(name), flags)
                 continue
             from engines import compare, harness_estimate
+            from generation import compare_writing, writing_memory
 
             from shotorder.backends.local.model import choose_device
 
-            opened = open_study(write_study(part, Path(name)), Access(given.cache))
             device = choose_device(given.device, None)
-            if part == "search":
+            if part in WRITTEN:
+                study = write_written_study(part, Path(name), given.data.resolve())
+            else:
+                study = write_study(part, Path(name))
+            opened = open_study(study, Access(given.cache))
+            if part == "writing-memory":
+                writing_memory(opened.plan(), device)
+            elif part in WRITTEN:
+                compare_writing(opened.plan(), device, dict(given.server))
+            elif part == "search":
                 searching(Path(name), flags, harness_estimate(opened.plan(), device))
             else:
                 compare(opened.plan(), device, dict(given.server))

@@ -1,49 +1,12 @@
-"""Local generation reuses the examples' prefix, and writes what it would have written anyway."""
+"""Where a model writes one reply at a time, it reuses the examples' prefix."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import read_json, read_lines, shotorder, tiny_model
+from helpers import tiny_model
 from test_engines import ARCHITECTURES
 
-from shotorder.backends.interface import Reply
-from shotorder.backends.local import runner, sampling
-from shotorder.backends.local.prefill import BLOCK, Prefill, checked_prefill
-
-WRITTEN = {
-    "prompt": {"choices": None},
-    "scoring": None,
-    "examples": {"sets": 1, "shots": 15},
-    "orders": "forward",
-    "zero_shot": False,
-    "items": {"count": 8},
-    "generation": {"max_tokens": 4, "repairs": 0, "repeats": 2, "temperature": 1},
-}
-
-
-def test_the_examples_are_computed_twice_and_no_reply_changes(bench, monkeypatch):
-    def counted():
-        tokens = []
-
-        def watch(module, inputs, _):
-            if isinstance(module, torch.nn.Embedding):
-                tokens.append(inputs[0].numel())
-
-        out = bench.new_out()
-        with torch.nn.modules.module.register_module_forward_hook(watch):
-            shotorder("run", bench.study(**WRITTEN), "--out", out)
-        replies = read_lines(out.with_name(f"{out.name}-private") / "replies.jsonl")
-        return sum(tokens), [each["text"] for each in replies], out
-
-    # Random weights write nothing readable, which would stop the run.
-    monkeypatch.setattr(sampling, "_reply", lambda _, tokens, __: Reply("-".join(map(str, tokens))))
-    tokens, replies, out = counted()
-    monkeypatch.setattr(runner, "checked_prefill", lambda *_: (None, "off"))
-    all_tokens, own_replies, _ = counted()
-    assert replies == own_replies and len(set(replies)) > 8
-    longest = read_json(out / "plan.json")["conditions"][0]["context_tokens"][1]
-    # Its check computes the longest prompt twice more.
-    assert tokens <= 4 * longest + 16 * 2 * BLOCK and all_tokens > 14 * longest
+from shotorder.backends.local.prefill import Prefill, checked_prefill
 
 
 def test_a_cache_does_not_depend_on_earlier_prompts():

@@ -304,7 +304,12 @@ def test_a_run_that_reuses_replies_resumes(judge, hosted, endpoint, monkeypatch)
 
 def test_a_local_models_reply_depends_on_its_stops_and_on_a_seed_that_is_used(bench, monkeypatch):
     calls = []
-    monkeypatch.setattr(LocalRunner, "generate", lambda *x: calls.append(x) or [Reply("billing")])
+
+    def generate(_, batch):
+        calls.extend(batch)
+        return enumerate([Reply("billing")] * len(batch))
+
+    monkeypatch.setattr(LocalRunner, "generate", generate)
 
     def run(*flags, **generation):
         calls.clear()

@@ -9,13 +9,13 @@ from shotorder.backends.endpoint import Endpoint
 from shotorder.backends.interface import (
     Backend,
     Bill,
+    Call,
     Connection,
     ModelRunner,
-    Reply,
     RunnerConfig,
     RunnerInfo,
     Runtime,
-    Sampling,
+    Written,
 )
 from shotorder.backends.spending import Spending
 from shotorder.data.files import Access
@@ -72,13 +72,11 @@ class _ChatRunner(ModelRunner):
         )
         self.info = RunnerInfo(engine, concurrency=connection.calls_at_once)
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
-        model = sampling.model or self._model
-        endpoint = self._endpoints.get(sampling.judge) or self._endpoints[None]
-        return [
-            endpoint.reply(model, request.messages or [], self._settings_for(request))
-            for request in requests
-        ]
+    def generate(self, calls: Sequence[Call]) -> Written:
+        for index, (request, sampling) in enumerate(calls):
+            endpoint = self._endpoints.get(sampling.judge) or self._endpoints[None]
+            model, settings = sampling.model or self._model, self._settings_for(request)
+            yield index, endpoint.reply(model, request.messages or [], settings)
 
     def _settings_for(self, request: Request) -> Generation:
         settings = self._settings

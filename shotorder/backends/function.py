@@ -7,12 +7,13 @@ from typing import Any
 from shotorder.backends.chat_response import read_message
 from shotorder.backends.interface import (
     Backend,
+    Call,
     ModelRunner,
     Reply,
     RunnerConfig,
     RunnerInfo,
     Runtime,
-    Sampling,
+    Written,
 )
 from shotorder.data.files import Access
 from shotorder.data.functions import Function, FunctionError, call, load_function, pin_function
@@ -87,8 +88,8 @@ class _FunctionRunner(ModelRunner):
         )
         self.info = RunnerInfo(engine, concurrency=concurrency)
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
-        return list(map(self._reply, requests))
+    def generate(self, calls: Sequence[Call]) -> Written:
+        return enumerate(self._reply(request) for request, _ in calls)
 
     def _reply(self, request: Request) -> Reply:
         try:

@@ -123,6 +123,8 @@ class RunnerInfo:
     working_bytes: int = 0
     # How many threads may call `generate` at once.
     concurrency: int = 1
+    # How many calls each of them should bring.
+    batch: int = 1
     server: ServerInfo | None = None
 
 
@@ -156,6 +158,11 @@ class Reply:
     long_prompt: LongPrompt | None = None
     # Whether the response held thinking apart from `text`.
     has_thinking: bool = False
+
+
+Call = tuple[Request, Sampling]
+# Each call's index and its reply, in any order.
+Written = Iterator[tuple[int, Reply]]
 
 
 class OutageError(InputError):
@@ -200,7 +207,7 @@ class ModelRunner:
         """lm-eval's opinion of each case. They are all of one condition."""
         raise NotImplementedError
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
+    def generate(self, calls: Sequence[Call]) -> Written:
         raise NotImplementedError
 
     def bill(self) -> Bill | None:

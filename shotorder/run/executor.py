@@ -11,14 +11,13 @@ from shotorder.backends.interface import (
     PLAIN_TOLERANCE,
     Backend,
     Bill,
+    Call,
     ModelRunner,
-    Reply,
     RunnerConfig,
     RunnerInfo,
-    Sampling,
+    Written,
 )
 from shotorder.plan.experiment import Case
-from shotorder.prompt.prompt import Request
 from shotorder.run.records import (
     BatchResult,
     ScoredCase,
@@ -110,7 +109,7 @@ class Executor(Protocol):
     def score(self, cases: Iterable[Case], total: int, sample: Sample) -> Iterator[BatchResult]:
         """Yield the records of `total` cases in any order. lm-eval scores those in `sample` too."""
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
+    def generate(self, calls: Sequence[Call]) -> Written:
         """Up to `info.concurrency` threads may call this at once."""
 
     def bill(self) -> Bill | None: ...
@@ -127,8 +126,8 @@ class LocalExecutor:
         for batch in batches(cases):
             yield from score_batch(self._runner, self._plan, batch, sample.positions(batch))
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
-        return self._runner.generate(requests, sampling)
+    def generate(self, calls: Sequence[Call]) -> Written:
+        return self._runner.generate(calls)
 
     def bill(self) -> Bill | None:
         return self._runner.bill()

@@ -1,5 +1,6 @@
 """Have the model write probes, as Lu et al. do, and freeze them before any is scored."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from shotorder.atomic import write_atomically
@@ -99,13 +100,12 @@ def _sample(
     sampling = Sampling(
         max_tokens=min(study.probing.max_tokens, room),
         temperature=study.probing.temperature,
-        seed=int.from_bytes(hash_rank(study.probing.seed, conditions[0].name)[:4]),
+        seed=0,
         stop_tokens=list(encoder.tokenizer.special_tokens),
         top_k=study.probing.top_k,
         repeatable={token for tokens in encoder.tokenizer.encode(fixed) for token in tokens},
     )
-    replies = executor.generate(requests, sampling)
-    return {
-        condition.name: opening + reply.text
-        for condition, reply in zip(conditions, replies, strict=True)
-    }
+    seeds = (int.from_bytes(hash_rank(study.probing.seed, x.name)[:4]) for x in conditions)
+    calls = [(x, replace(sampling, seed=seed)) for x, seed in zip(requests, seeds, strict=True)]
+    replies = dict(executor.generate(calls))
+    return {condition.name: opening + replies[n].text for n, condition in enumerate(conditions)}

@@ -12,16 +12,16 @@ import psutil
 from shotorder import limits
 from shotorder.backends.interface import (
     Backend,
+    Call,
     ModelRunner,
     Reply,
     RunnerConfig,
     RunnerInfo,
     Runtime,
-    Sampling,
+    Written,
 )
 from shotorder.errors import InputError, ShotorderError, first_line, needs_extra
 from shotorder.plan.experiment import Case
-from shotorder.prompt.prompt import Request
 from shotorder.run import ray_private
 from shotorder.run.budget import GIB
 from shotorder.run.executor import score_batch
@@ -53,8 +53,8 @@ class _Actor:
     def info(self) -> RunnerInfo:
         return self._runner().info
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
-        return self._runner().generate(requests, sampling)
+    def generate(self, calls: Sequence[Call]) -> list[tuple[int, Reply]]:
+        return list(self._runner().generate(calls))
 
     def score(self, batch: list[Case], sampled: Collection[int]) -> list[BatchResult]:
         results = list(score_batch(self._runner(), self._config.plan, batch, sampled))
@@ -150,10 +150,10 @@ class RayExecutor:
                 raise cause from None
             raise InputError(f"A Ray worker failed: {first_line(cause or error)}") from None
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
+    def generate(self, calls: Sequence[Call]) -> Written:
         actor = self._idle.get()
         try:
-            return list(self._get(actor.generate.remote(requests, sampling)))
+            return iter(list(self._get(actor.generate.remote(calls))))
         finally:
             self._idle.put(actor)
 

@@ -2,11 +2,11 @@
 
 import json
 import threading
-from collections.abc import Container
-from typing import Any
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from shotorder.backends.chat_request import settings_of
-from shotorder.backends.interface import Reply, Sampling
+from shotorder.backends.interface import Call, Reply, Sampling
 from shotorder.data.messages import text_of
 from shotorder.errors import InputError, StoredFileError, brief
 from shotorder.hashing import hash_rank, sha256_text
@@ -37,6 +37,13 @@ _THINKING_OFF: dict[str, Any] = {
 }
 # Each earlier reply to a prompt, with the repair prompt that followed it.
 Repairs = list[tuple[str, str]]
+
+
+class Ask(NamedTuple):
+    case: Case
+    key: CallKey
+    repairs: Repairs
+    may_call: bool
 
 
 class EarlierReplies:
@@ -171,28 +178,38 @@ class ReplySource:
             private / REQUESTS, SavedRequest, lambda saved_request: saved_request.key in saved
         )
 
-    def get(self, case: Case, key: CallKey, repairs: Repairs, may_call: bool) -> Reply | None:
-        """The saved reply, or an earlier run's, or the model's.
+    def get(self, asks: Sequence[Ask]) -> Iterator[tuple[int, Reply | None]]:
+        """Yield each index with the saved reply, or an earlier run's, or the model's.
 
-        None if that takes a call and none is allowed.
+        The reply is None if that takes a call and none is allowed.
         """
-        if key in self.log.saved or not (may_call or self._earlier):
-            return self.log.saved.get(key)
-        request, sampling = self._request(case, repairs), self._sampling(case, key)
-        identity, reply = self._identity(case, key, request, sampling), None
-        if not self._encoder.fits(request):
-            reply = Reply("", "overlong")
-        elif self._earlier:
-            with self._lock:
-                reply = self._earlier.take(key, identity)
-        if reply is None and may_call:
-            # One at a time, so that no reply depends on what was batched with it.
-            reply = self._executor.generate([request], sampling)[0]
-        if reply is not None:
-            self._same_model.check(key.call, reply)
-            if self._thinking_switch:
-                _refuse_thinking(self._thinking_switch, _prompt_words(case), reply)
-            self._save(key, identity, reply)
+        calls: list[Call] = []
+        called: list[tuple[int, str]] = []
+        for index, (case, key, repairs, may_call) in enumerate(asks):
+            if key in self.log.saved or not (may_call or self._earlier):
+                yield index, self.log.saved.get(key)
+                continue
+            request, sampling = self._request(case, repairs), self._sampling(case, key)
+            identity, reply = self._identity(case, key, request, sampling), None
+            if not self._encoder.fits(request):
+                reply = Reply("", "overlong")
+            elif self._earlier:
+                with self._lock:
+                    reply = self._earlier.take(key, identity)
+            if reply is None and may_call:
+                calls.append((request, sampling))
+                called.append((index, identity))
+            else:
+                yield index, reply and self._accepted(asks[index], identity, reply)
+        for number, reply in self._executor.generate(calls) if calls else ():
+            index, identity = called[number]
+            yield index, self._accepted(asks[index], identity, reply)
+
+    def _accepted(self, ask: Ask, identity: str, reply: Reply) -> Reply:
+        self._same_model.check(ask.key.call, reply)
+        if self._thinking_switch:
+            _refuse_thinking(self._thinking_switch, _prompt_words(ask.case), reply)
+        self._save(ask.key, identity, reply)
         return reply
 
     def _request(self, case: Case, repairs: Repairs) -> Request:

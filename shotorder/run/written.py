@@ -3,11 +3,14 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
+from queue import SimpleQueue
 
 from shotorder.backends.chat_request import other_limit_field
 from shotorder.backends.interface import OutageError, Reply, RunnerInfo
@@ -23,7 +26,7 @@ from shotorder.run.method import Job, Method
 from shotorder.run.options import Observer
 from shotorder.run.records import BatchResult, make_written_record
 from shotorder.run.reply_log import CallKey
-from shotorder.run.reply_source import Repairs, ReplySource
+from shotorder.run.reply_source import Ask, Repairs, ReplySource
 from shotorder.store.folder import ERRORS
 from shotorder.store.formats import MODEL_FAILED, Answer, Calls, Manifest, Plan
 from shotorder.store.table import MOST_FAILED
@@ -179,6 +182,20 @@ class _Pending:
     answers: dict[int, list[Answer]] = field(default_factory=dict)
 
 
+@dataclass
+class _Turn:
+    """One repeat of one prompt."""
+
+    pending: _Pending
+    repeat: int
+    may_call: bool
+    answers: list[Answer] = field(default_factory=list)
+
+
+# It yields each reply that it needs, is sent that reply, and returns what it made of them.
+_Settling = Generator[Ask, Reply | None, _Turn]
+
+
 class _Caller:
     def __init__(self, job: Job, settings: Generation, cells: Cells, missing: Cells) -> None:
         self._job, self._experiment, self._settings = job, job.experiment, settings
@@ -189,7 +206,10 @@ class _Caller:
         self._replies, self._outages = ReplySource(job, settings), Outages()
         self._concurrency, self._is_over = job.executor.info.concurrency, False
         self._pool = ThreadPoolExecutor(self._concurrency)
-        self._running: dict[Future[list[Answer]], tuple[_Pending, int]] = {}
+        self._running: set[Future[None]] = set()
+        # Each turn as it is settled, and each of those futures as it ends.
+        self._events: SimpleQueue[_Turn | Future[None]] = SimpleQueue()
+        self._calls, self._most_at_once = _count_calls(plan, missing), job.executor.info.batch
         self._notes = ReplyNotes(job.observer, settings, job.attempt.private or Path())
         self._sample = first_replies.sample_cells(job.experiment.plan, cells)
         # Skip the early check on resume: the user has seen its result and chose to continue.
@@ -228,18 +248,23 @@ class _Caller:
     def _turns(self) -> Iterator[tuple[_Pending, int]]:
         """Each prompt and repeat in the order of asking: item by item, and shuffled within one.
 
-        A model that drifts over time then affects all conditions alike.
+        A model that drifts over time then affects all conditions alike. One that writes many
+        replies at once is local and doesn't drift, so it gets prompts that begin alike.
         """
         readers: dict[str, list[str]] = {}
         for condition in self._experiment.plan.conditions:
             if condition.name in self._cells:
                 readers.setdefault(condition.call or condition.name, []).append(condition.name)
+        # Earlier failures decide whether a condition stops, so saved cells are read again.
+        due = {x: self._cells[x] for x in readers if any(map(self._missing.get, readers[x]))}
         calls_of: dict[RowId, list[str]] = {}
-        for call, names in readers.items():
-            # Earlier failures decide whether a condition stops, so saved cells are read again.
-            for item in self._cells[call] if any(map(self._missing.get, names)) else ():
+        for call, items in due.items():
+            for item in items:
                 calls_of.setdefault(item, []).append(call)
-        for item, calls in calls_of.items():
+        blocks: Iterable[tuple[RowId, list[str]]] = calls_of.items()
+        if self._most_at_once > 1:
+            blocks = ((item, [call]) for call, item in self._experiment.in_prefix_order(due))
+        for item, calls in blocks:
             turns = [(call, repeat) for call in calls for repeat in range(self._repeats[call])]
             prompts: dict[str, _Pending] = {}
             for call, repeat in sorted(turns, key=partial(hash_rank, item)):
@@ -251,26 +276,40 @@ class _Caller:
 
     def _answered(self) -> Iterator[_Pending]:
         """Yield each prompt once its repeats are answered or skipped."""
-        for pending, repeat in self._turns():
+        if self._calls > self._most_at_once > 1 and not self._is_judged:
+            # The first failure would come only with a whole batch of replies.
+            self._is_judged = True
+            self._judge_first_replies()
+        size = max(1, min(self._most_at_once, -(-self._calls // self._concurrency)))
+        turns = self._turns()
+        while batch := list(islice(turns, size)):
             while len(self._running) >= self._concurrency:
-                yield from self._finished()
+                yield from self._next_event()
             self._outages.refuse_total(self._concurrency)
-            is_due = any(map(self._is_missing, pending.cases))
-            may_call = is_due and not self._has_stopped(pending.cases[0].condition.name)
-            future = self._pool.submit(self._settle_all, pending.cases, repeat, may_call)
-            self._running[future] = pending, repeat
+            work = [_Turn(pending, repeat, self._may_call(pending)) for pending, repeat in batch]
+            future = self._pool.submit(self._settle_batch, work)
+            self._running.add(future)
+            future.add_done_callback(self._events.put)
         while self._running:
-            yield from self._finished()
+            yield from self._next_event()
 
-    def _finished(self) -> Iterator[_Pending]:
-        for future in wait(self._running, return_when=FIRST_COMPLETED).done:
-            pending, repeat = self._running.pop(future)
-            pending.answers[repeat] = answers = future.result()
-            call = pending.cases[0].condition.name
-            # The noise control's answers count towards no figure but the noise.
-            self._failures[call] += self._has_failed(answers[0]) and repeat < self._settings.repeats
-            if len(pending.answers) == self._repeats[call]:
-                yield pending
+    def _may_call(self, pending: _Pending) -> bool:
+        is_due = any(map(self._is_missing, pending.cases))
+        return is_due and not self._has_stopped(pending.cases[0].condition.name)
+
+    def _next_event(self) -> Iterator[_Pending]:
+        event = self._events.get()
+        if not isinstance(event, _Turn):
+            self._running.remove(event)
+            event.result()
+            return
+        pending, call = event.pending, event.pending.cases[0].condition.name
+        pending.answers[event.repeat] = event.answers
+        # The noise control's answers count towards no figure but the noise.
+        is_counted = event.repeat < self._settings.repeats
+        self._failures[call] += self._has_failed(event.answers[0]) and is_counted
+        if len(pending.answers) == self._repeats[call]:
+            yield pending
 
     def _has_stopped(self, call: str) -> bool:
         # A search counts a failure as wrong, and which calls a stop would skip depends on timing.
@@ -278,8 +317,29 @@ class _Caller:
             return False
         return self._failures[call] > MOST_FAILED * len(self._cells[call]) * self._settings.repeats
 
-    def _settle_all(self, cases: list[Case], repeat: int, may_call: bool) -> list[Answer]:
-        return [self._settle(case, repeat, may_call) for case in cases]
+    def _settle_batch(self, turns: list[_Turn]) -> None:
+        """Ask for all first replies together, then for all first repairs, and so on."""
+        asking: list[tuple[_Settling, Ask]] = []
+
+        def advance(settling: _Settling, reply: Reply | None) -> None:
+            try:
+                asking.append((settling, settling.send(reply)))
+            except StopIteration as settled:
+                self._events.put(settled.value)
+
+        for turn in turns:
+            advance(self._settle_turn(turn), None)
+        while waiting := asking[:]:
+            asking.clear()
+            for index, reply in self._get([ask for _, ask in waiting]):
+                if self._is_over:
+                    return
+                advance(waiting[index][0], reply)
+
+    def _settle_turn(self, turn: _Turn) -> _Settling:
+        for case in turn.pending.cases:
+            turn.answers.append((yield from self._settle(case, turn.repeat, turn.may_call)))
+        return turn
 
     def _has_failed(self, answer: Answer) -> bool:
         """The first answer that failed or needed a repair also has the first replies judged."""
@@ -291,29 +351,37 @@ class _Caller:
         return has_failed
 
     def _judge_first_replies(self) -> None:
-        def first_reply(case: Case) -> Reply | None:
-            key = CallKey(case.condition.name, case.item.id, 0, 0)
-            return self._get(case, key, [], self._is_missing(case))
-
         # A call in flight could be one of these.
         wait(self._running)
-        cases = [self._experiment.case(*cell) for cell in self._sample]
-        replies = zip(cases, self._pool.map(first_reply, cases), strict=True)
-        sample, attempt = [(case, reply) for case, reply in replies if reply], self._job.attempt
+        asks = [
+            Ask(case, CallKey(case.condition.name, case.item.id, 0, 0), [], self._is_missing(case))
+            for case in (self._experiment.case(*cell) for cell in self._sample)
+        ]
+        batches = [
+            asks[n : n + self._most_at_once] for n in range(0, len(asks), self._most_at_once)
+        ]
+        by_batch = self._pool.map(
+            lambda batch: sorted(self._get(batch), key=itemgetter(0)), batches
+        )
+        replies = zip(asks, chain(*by_batch), strict=True)
+        sample = [(ask.case, reply) for ask, (_, reply) in replies if reply]
+        attempt = self._job.attempt
         problem = first_replies.diagnosis(self._experiment, sample, str(attempt.folder.path))
         if problem and (attempt.manifest.smoke or len(sample) < first_replies.LEAST_REPLIES):
             self._job.observer.note(f"Warning: {problem}")
         elif problem:
             raise InputError(f"{problem}\nOr resume, which goes on with the study as it is.")
 
-    def _settle(self, case: Case, repeat: int, may_call: bool) -> Answer:
+    def _settle(
+        self, case: Case, repeat: int, may_call: bool
+    ) -> Generator[Ask, Reply | None, Answer]:
         """One answer, from saved replies as far as they go. It is SKIPPED if that isn't enough."""
         condition, reader = case.condition, self._experiment.reader
         hashes: list[str] = []
         repairs: Repairs = []
         for attempt in range(self._settings.attempts):
             key = CallKey(condition.call or condition.name, case.item.id, repeat, attempt)
-            reply = self._get(case, key, repairs, may_call)
+            reply = yield Ask(case, key, repairs, may_call)
             if reply is None:
                 return Answer(
                     failure=_LOST if key in self._outages else SKIPPED, reply_sha256=hashes
@@ -330,14 +398,17 @@ class _Caller:
         answer.reply_sha256 = hashes
         return answer
 
-    def _get(self, case: Case, key: CallKey, repairs: Repairs, may_call: bool) -> Reply | None:
-        may_call = may_call and not self._is_over and key not in self._outages
+    def _get(self, asks: list[Ask]) -> Iterator[tuple[int, Reply | None]]:
+        is_barred = [self._is_over or ask.key in self._outages for ask in asks]
+        asks = [ask._replace(may_call=False) if is_barred[n] else ask for n, ask in enumerate(asks)]
+        unanswered = dict(enumerate(asks))
         try:
-            reply = self._replies.get(case, key, repairs, may_call)
+            for index, reply in self._replies.get(asks):
+                if unanswered.pop(index).may_call and reply:
+                    self._outages.end_streak()
+                    self._notes.hear(asks[index].case, reply)
+                yield index, reply
         except OutageError as outage:
-            self._outages.add(key, outage)
-            return None
-        if reply and may_call:
-            self._outages.end_streak()
-            self._notes.hear(case, reply)
-        return reply
+            for index, ask in unanswered.items():
+                self._outages.add(ask.key, outage)
+                yield index, None

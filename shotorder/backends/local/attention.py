@@ -5,8 +5,9 @@ that stack and to itself, so little of the work is masked out, and memory is one
 """
 
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
@@ -63,15 +64,8 @@ class Stacks:
             stop, top = start + block.size, block.ancestors + block.size
             keys[:, :, block.ancestors : top] = key[:, :, start:stop]
             values[:, :, block.ancestors : top] = value[:, :, start:stop]
-            inputs = (
-                rows[:, :, start * groups : stop * groups],
-                keys[:, :, :top],
-                values[:, :, :top],
-            )
-            if cap:
-                result = _soft_capped(*inputs, mask, scale, cap)
-            else:
-                result = scaled_dot_product_attention(*inputs, mask, scale=scale)
+            asked, seen = rows[:, :, start * groups : stop * groups], np.s_[:, :, :top]
+            result = masked_attention(asked, keys[seen], values[seen], mask, scale, cap)
             output[start:stop] = result[0].unflatten(1, (block.size, groups)).transpose(0, 1)
             if len(carried):
                 target = slice(block.carried_to, block.carried_to + len(carried))
@@ -81,12 +75,30 @@ class Stacks:
         return output.flatten(1, 2)[None]
 
 
-def _soft_capped(query: Any, key: Any, value: Any, mask: Any, scale: float, cap: float) -> Any:
-    weights = torch.tanh(query @ key.transpose(2, 3) * (scale / cap)) * cap + mask
+def masked_attention(
+    query: Any, key: Any, value: Any, mask: Any, scale: float, cap: float | None
+) -> Any:
+    if not cap:
+        return scaled_dot_product_attention(query, key, value, mask, scale=scale)
+    weights = soft_cap(query @ key.mT * scale, cap) + mask
     return weights.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
 
 
-current: ContextVar[Stacks] = ContextVar("stacks")
+def soft_cap(scores: Any, cap: float | None) -> Any:
+    return torch.tanh(scores / cap) * cap if cap else scores
+
+
+class Attention(Protocol):
+    """The state of one forward pass. Each layer calls `attend` once, in order."""
+
+    calls: int
+
+    def attend(
+        self, query: Any, key: Any, value: Any, scale: float, window: int | None, cap: float | None
+    ) -> Any: ...
+
+
+current: ContextVar[Attention] = ContextVar("attention")
 
 
 def _tree_attention(

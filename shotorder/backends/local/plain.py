@@ -7,7 +7,7 @@ import torch
 
 from shotorder.backends.interface import Scored
 from shotorder.backends.logits import last_rows
-from shotorder.prompt.prompt import Candidate
+from shotorder.prompt.prompt import Candidate, Tokens
 
 
 class Plain:
@@ -23,10 +23,17 @@ class Plain:
             inputs = candidate.tokens[:-1].tolist()
             # Single-token choices of one prompt have the same input.
             if inputs != previous or len(logits) < candidate.scored:
-                rows = last_rows(self._model, candidate.scored)
-                with torch.inference_mode():
-                    batch = torch.tensor([inputs], device=self._model.device)
-                    previous, logits = inputs, self._model(batch, use_cache=False, **rows).logits[0]
-                self.tokens_computed += len(inputs)
-            logprobs = logits[-candidate.scored :].float().log_softmax(-1)
+                previous, logits = inputs, self.last_logits(candidate.tokens[:-1], candidate.scored)
+            logprobs = logits[-candidate.scored :].log_softmax(-1)
             yield index, logprobs[range(candidate.scored), candidate.targets].tolist()
+
+    def last_logits(self, tokens: Tokens, count: int) -> Any:
+        """Return the logits after each of the last `count` tokens."""
+        with torch.inference_mode():
+            batch = torch.tensor([tokens.tolist()], device=self._model.device)
+            logits = self._model(batch, use_cache=False, **last_rows(self._model, count)).logits
+        self.tokens_computed += len(tokens)
+        return logits[0, -count:].float()
+
+    def next_logits(self, tokens: Tokens) -> Any:
+        return self.last_logits(tokens, 1)[0]

@@ -9,18 +9,19 @@ from shotorder.backends.interface import (
     PLAIN_TOLERANCE,
     SHARED_TOLERANCE,
     TYPE_TOLERANCES,
+    Call,
     Candidate,
     HarnessResult,
     ModelRunner,
-    Reply,
     RunnerConfig,
     RunnerInfo,
-    Sampling,
     Scored,
     Scorer,
+    Written,
     score_all,
 )
 from shotorder.backends.local import private, rounding
+from shotorder.backends.local.drafts import Draft
 from shotorder.backends.local.model import (
     choose_device,
     device_name,
@@ -30,12 +31,10 @@ from shotorder.backends.local.model import (
 )
 from shotorder.backends.local.plain import Plain
 from shotorder.backends.local.precision import float32_precision
-from shotorder.backends.local.prefill import checked_prefill
-from shotorder.backends.local.sampling import write_replies
 from shotorder.backends.local.self_check import fastest_exact
 from shotorder.backends.local.shared import working_bytes
+from shotorder.backends.local.writers import Writer, fastest_writer
 from shotorder.plan.experiment import Case
-from shotorder.prompt.prompt import Request
 from shotorder.store.formats import EngineInfo
 
 _LESS = "Free some, or use fewer shots or model.dtype: bfloat16."
@@ -49,13 +48,18 @@ class LocalRunner(ModelRunner):
         self._device = choose_device(config.runtime.device, config.runtime.threads)
         dtype, attention = config.plan.study.model.dtype, config.settings["attention"]
         self._model = load_model(config.files, self._device, dtype, attention)
-        self._prefill, details = None, {}
+        self._longest, self._dtype = config.longest.request.candidates[0].tokens, dtype
         if config.ability == "generate":
-            longest = config.longest.request.candidates[0].tokens
-            tolerance = max(SHARED_TOLERANCE, TYPE_TOLERANCES[dtype])
-            self._prefill, why_not = checked_prefill(self._model, longest, tolerance)
-            details = {"rejected": {"prefix": why_not}} if why_not else {}
-        self.info = RunnerInfo(self._engine("generation", "generation", "local", details))
+            writer, details = self._writer
+            engine = self._engine(
+                "generation", "generation", "local", details | {"writer": writer.path}
+            )
+            self.info = RunnerInfo(engine, batch=writer.batch)
+
+    @cached_property
+    def _writer(self) -> tuple[Writer, dict[str, Any]]:
+        with needing_memory("Checking the engine", _LESS):
+            return fastest_writer(self._model, self._longest, self._dtype)
 
     def _engine(self, requested: str, used: str, path: str, details: dict[str, Any]) -> EngineInfo:
         return EngineInfo(
@@ -72,12 +76,11 @@ class LocalRunner(ModelRunner):
     def _tokenizer(self) -> Any:
         return self._files.load_tokenizer()
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Reply]:
-        prompts = [request.candidates[0].tokens.tolist() for request in requests]
-        cache = None
-        if self._prefill and len(requests) == 1:
-            cache = self._prefill.cache_of(requests[0].candidates[0].tokens)
-        return write_replies(self._model, self._tokenizer, prompts, sampling, cache)
+    def generate(self, calls: Sequence[Call]) -> Written:
+        drafts = [Draft(x.candidates[0].tokens, settings, self._tokenizer) for x, settings in calls]
+        with needing_memory("Writing replies", _LESS):
+            for index in self._writer[0].write(drafts):
+                yield index, drafts[index].reply()
 
 
 class ScoringRunner(LocalRunner):

@@ -72,7 +72,10 @@ class Shared:
                         f"{self.twin.device} is out of memory even for {self.chunk} tokens at a "
                         "time. Free some, or use a smaller model."
                     ) from None
-                self.chunk = max(_SMALLEST_CHUNK, self.chunk // 2)
+                self.halve_chunk()
+
+    def halve_chunk(self) -> None:
+        self.chunk = max(_SMALLEST_CHUNK, self.chunk // 2)
 
     def _walk(self, candidates: Sequence[Candidate]) -> Scored:
         tree = build_tree(candidates)
@@ -98,27 +101,32 @@ class Shared:
     def _forward(
         self, tree: Tree, stacks: attention.Stacks, start: int, stop: int, reads: slice
     ) -> list[float]:
-        def on_device(values: Any) -> Any:
-            return torch.as_tensor(values, dtype=torch.long, device=self.twin.device)
-
         edges = range(start, stop, self.block)
         stacks.begin([block_of(tree.depths, at, min(at + self.block, stop)) for at in edges])
         nodes, rows = np.unique(tree.read_nodes[reads] - start, return_inverse=True)
-        reset = attention.current.set(stacks)
+        logits = self.logits(tree.tokens[start:stop], tree.depths[start:stop], nodes, stacks)
+        read = self._on_device(rows), self._on_device(tree.read_targets[reads])
+        return list(logits.float().log_softmax(-1)[read].tolist())
+
+    def logits(self, tokens: Any, positions: Any, read: Any, state: attention.Attention) -> Any:
+        """Run the twin on one row of tokens, and return the logits at the indices in `read`."""
+        reset = attention.current.set(state)
         try:
             with torch.inference_mode():
-                self._read = on_device(nodes)
+                self._read = self._on_device(read)
                 logits = self.twin(
-                    on_device(tree.tokens[None, start:stop]),
-                    position_ids=on_device(tree.depths[None, start:stop]),
+                    self._on_device(tokens)[None],
+                    position_ids=self._on_device(positions)[None],
                     use_cache=False,
                     logits_to_keep=self._read,
                 ).logits[0]
         finally:
             attention.current.reset(reset)
-        if len(logits) != len(nodes):
+        if len(logits) != len(read):
             raise NotImplementedError("the model can't apply its head to chosen positions")
-        if stacks.calls < self.twin.config.get_text_config().num_hidden_layers:
+        if state.calls < self.twin.config.get_text_config().num_hidden_layers:
             raise NotImplementedError("not every layer uses Transformers' attention interface")
-        logprobs = logits.float().log_softmax(-1)
-        return list(logprobs[on_device(rows), on_device(tree.read_targets[reads])].tolist())
+        return logits
+
+    def _on_device(self, values: Any) -> Any:
+        return torch.as_tensor(values, dtype=torch.long, device=self.twin.device)
