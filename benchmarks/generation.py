@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import median
 from typing import Any
 from urllib.request import Request, urlopen
@@ -127,7 +128,7 @@ def least_seconds(work: Workload, drafts: list[Draft], peak: float) -> tuple[int
     prompts = sorted(prompt[:-1].tolist() for prompt in work.every_prompt)
     shared = sum(
         next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-        for a, b in zip(prompts, prompts[1:], strict=False)
+        for a, b in pairwise(prompts)
     )
     distinct, steps = sum(map(len, prompts)) - shared, sum(len(x.written) for x in drafts)
     head = work.model.get_output_embeddings().weight
@@ -140,7 +141,8 @@ def compare_writing(experiment: Experiment, device: Any, servers: dict[str, str]
     prompts, peak = work.every_prompt, matrix_peak(device)
     print(f"\n{experiment.plan.study.name}: {len(prompts)} replies on {device}", flush=True)
     check_seconds, (writer, _) = timed(fastest_writer, work.model, max(prompts, key=len), "float32")
-    assert isinstance(writer, Together)
+    if not isinstance(writer, Together):
+        raise CheckError("This model writes one reply at a time, so there is nothing to time.")
     # A machine's speed drifts, so ours runs before and after the peers.
     rounds = [timed(work.write, writer, prompts)]
     peers = {"transformers": by_transformers} | {x: by_server(servers[x]) for x in servers}
