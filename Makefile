@@ -14,10 +14,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	touch $@
 
 run: install
-	$(BIN)/shotorder run headlines --out $(TOUR)-grid
-	$(BIN)/shotorder search headlines --budget 25% --out $(TOUR)-search
-	$(BIN)/shotorder export $(TOUR)-search --out $(TOUR)-prompt
-	$(BIN)/shotorder audit $(TOUR)-search
+	$(BIN)/shotorder run notes --out $(TOUR)-notes
+	$(BIN)/shotorder confirm $(TOUR)-notes --vote 3
+	$(BIN)/shotorder export $(TOUR)-notes --vote 3 --out $(TOUR)-prompt
+	$(BIN)/shotorder audit $(TOUR)-notes
 
 lint: install
 	$(BIN)/ruff check .

@@ -66,7 +66,7 @@ class Run:
         """
         from shotorder.run.check import CheckOptions, run_check
 
-        entries = [limit] if isinstance(limit, str) else list(limit)
+        entries = list(map(str, limit if isinstance(limit, list | tuple) else [limit]))
         options = CheckOptions(
             self.path,
             {} if min_items is None else {"min_items": min_items},

@@ -258,3 +258,9 @@ def save_model(folder, model=None, **tokenizer_options):
     (model or tiny_model()).save_pretrained(folder)
     tiny_tokenizer(**tokenizer_options).save_pretrained(folder)
     return folder
+
+
+def finding_of(out):
+    """Every sentence of a run's finding, as one text."""
+    findings = read_json(out / "analysis.json")["findings"]
+    return " ".join(sentence for sentences in findings.values() for sentence in sentences)

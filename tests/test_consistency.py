@@ -7,33 +7,30 @@ import pytest
 from contradictions import Page, contradictions
 from simulated import simulated_runs
 
-from shotorder.report.findings import findings
+from shotorder.report.study_finding import findings
 from shotorder.report.tables import tables
 
 # Each must come up, or the simulation would prove nothing about it.
 VERDICTS = [
-    "Order matters here",
-    "The choice of example set matters",
-    "The choice of shot count matters",
-    "In the orders tried",
-    "Order changed no prediction",
-    "changes accuracy is uncertain",
-    "alone shows an effect",
-    "wider than chance usually gives",
-    "stronger evidence than any one set",
-    "weaker evidence than the confirmation",
-    "examples hurt:",
-    "examples hurt on these items",
-    "examples hurt on average",
-    "examples help on average",
-    "Taken singly",
-    "did better",
-    "did worse",
+    "the order of the examples changes accuracy",
+    "the order of the examples changes the answers",
+    "The order of the examples changed no answer",
+    "can't tell whether the order of the examples matters",
+    "The choice of example set changes accuracy",
+    "The choice of shot count changes accuracy",
+    "more than order does",
+    "in the best, which could be chance",
+    "but clear for set",
+    "but clear for two orders on the reserved items",
+    "The examples hurt",
+    "The examples help",
+    "did clearly",
+    "a clear gain",
+    "a clear loss",
     "zero-shot beat",
-    "It predicts nearly one class",
-    "identical prompts disagree too",
-    "at least one other clearly differs",
-    "more sampled orders",
+    "Leave the examples out",
+    "The best prompt here",
+    "No prompt does better than guessing",
 ]
 
 
@@ -73,21 +70,21 @@ def test_a_thousand_studies_have_no_contradiction():
 
 
 def test_the_reader_catches_wrong_sentences():
-    """Those of the first release, put on a page whose tables and records say otherwise."""
-    page = next(x for seed in range(1_000) for x in pages(seed) if "examples hurt:" in x.text)
+    """They are put on a page whose tables and records say otherwise."""
+    page = next(x for seed in range(1_000) for x in pages(seed) if "Leave the examples" in x.text)
     name = list(page.conditions)[1]
     sentences = [
-        "No effect of order on accuracy was established, which chance could explain (p = 0.04).",
-        f"The best of {len(page.few)} conditions is {name}, at 73.3%.",
-        f"`{page.results.plan.study.orders[0]}` separates the slots.",
-        f"On the held-out items, {name} differs from zero by -16.7 points (95% interval -35.9 to "
-        "-0.6, p = 0.12): that could be chance.",
+        "Accuracy ran from 1.1% in the worst order to 99.1% in the best, which could be chance "
+        "(p = 0.04).",
+        "The examples help: accuracy averages 99.1% with them and 1.1% without (p = 0.01).",
+        f"The best prompt here is {name}, with 73.3%.",
+        "The change is -16.7 points (95% interval -35.9 to -0.6, p = 0.12), which is a clear loss.",
     ]
     assert contradictions(replace(page, sentences=sentences)) >= {
-        "no order effect, against its p",
-        "examples that hurt go unmentioned",
+        "no order effect, against a test",
+        "the spread against the records",
+        "the examples' verdict against the records",
         "the best condition against the records",
-        "advice that was already followed",
         "a sentence's interval against its p",
-        "the first sentence gives nothing to act on",
+        "a confirmation's verdict against its p",
     }

@@ -1,6 +1,7 @@
 """The noise control: a flip is blamed on order only beyond what identical prompts do."""
 
 import random
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -21,9 +22,7 @@ from simulated import reference, results_of
 from shotorder.plan.conditions import contrasts, cross
 from shotorder.plan.factors import ExampleSet, ItemProfile
 from shotorder.prompt.style import PromptStyle
-from shotorder.report.factor_findings import factor_statements, position_statements
-from shotorder.report.order_findings import order_statements
-from shotorder.report.wording import Rank
+from shotorder.report.study_finding import findings
 from shotorder.stats.analyse import LeftOut, analyse
 from shotorder.stats.factors import flip_shares
 from shotorder.stats.noise import noise_p
@@ -113,13 +112,9 @@ def blame_rate(items, noise, sensitive, option_order=None, runs=500):
         table = replace(results.table, identical=answers[[0, -1]].T)
         results = replace(results, table=table, baseline=plan.conditions[0].name)
         analysis = analyse(results, "", LeftOut([], []), [])
-        of_lists = {k: x for k, x in analysis.factor_effects.items() if k != "set"}
-        statements = [
-            *order_statements(results, reference()[1], analysis),
-            *factor_statements(of_lists, True),
-            *position_statements(analysis.position_bias),
-        ]
-        blamed += any(x.rank <= Rank.PREDICTIONS_CHANGED for x in statements)
+        said = findings(results, reference()[1], analysis)
+        lines = [*said.real, *said.also]
+        blamed += any(re.search("order of the .* changes (accuracy|the answers)", x) for x in lines)
     return blamed / runs
 
 

@@ -5,7 +5,7 @@ It is never told an item's label, so a prompt that it confirms doesn't depend on
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import Any
@@ -71,7 +71,7 @@ class Interpreter:
                 mirrors += [spec.mirror] if spec.mirror and order[0] else []
             elif spec.columns:
                 entries = entries_of(row, spec.columns[0])
-                row[spec.columns[0]] = self._ordered(spec.name, entries, row)
+                row[spec.columns[0]] = self._ordered(spec.name, entries, row, layout.entry_fields)
         asked = self._ask(row, as_example=False)
         if layout.bare_question and not has_examples:
             column = compiled_column(layout.bare_question, "prompt.bare_question")
@@ -189,8 +189,10 @@ class Interpreter:
             texts["description"] = self.task.description(asked.row)
         return asked.row, texts
 
-    def _ordered(self, name: str, entries: list[Any], row: Row) -> list[Any]:
-        order = order_of(self.condition, name, self.item_id, row, entries)
+    def _ordered(
+        self, name: str, entries: list[Any], row: Row, shown: Collection[str] = ()
+    ) -> list[Any]:
+        order = order_of(self.condition, name, self.item_id, row, entries, shown)
         return [entries[position] for position in order]
 
     def _ask(self, row: Row, *, as_example: bool) -> AskedRow:
@@ -233,12 +235,17 @@ def _texts(messages: Messages) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 def order_of(
-    condition: Condition, name: str, item: object, row: Row, entries: Sequence[Any]
+    condition: Condition,
+    name: str,
+    item: object,
+    row: Row,
+    entries: Sequence[Any],
+    shown: Collection[str] = (),
 ) -> list[int]:
     """Return which entry of an item's list stands at each position."""
     length = len(entries)
     if rotation := (condition.sorts or {}).get(name):
-        return _rotated(entries, rotation.number, rotation.votes)
+        return _rotated(entries, shown, rotation.number, rotation.votes)
     if seed := (condition.shuffles or {}).get(name):
         return _own_shuffle(seed, item, length)
     if not (move := (condition.moves or {}).get(name)):
@@ -250,10 +257,14 @@ def order_of(
     return order
 
 
-def _rotated(entries: Sequence[Any], number: int, votes: int) -> list[int]:
-    """Sort the entries by the hash of their content, and turn them to the vote's rotation."""
+def _rotated(entries: Sequence[Any], shown: Collection[str], number: int, votes: int) -> list[int]:
+    """Sort the entries by the hash of what is shown of them, and turn them to the rotation."""
     values = [x if isinstance(x, dict | list | tuple) else str(x) for x in entries]
-    hashes = [digest(json.dumps(value, sort_keys=True, default=str)) for value in values]
+    seen = [isinstance(x, dict) and {k: v for k, v in x.items() if k in shown} for x in values]
+    hashes = [
+        [digest(json.dumps(value, sort_keys=True, default=str)) for value in (part or whole, whole)]
+        for part, whole in zip(seen, values, strict=True)
+    ]
     ranked, length = sorted(range(len(entries)), key=hashes.__getitem__), len(entries)
     start = number * length // votes if length >= votes else number
     return [ranked[(start + position) % length] for position in range(length)]

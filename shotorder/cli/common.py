@@ -4,7 +4,6 @@ import io
 import os
 import re
 import sys
-import textwrap
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -24,8 +23,8 @@ StudyArgument = Annotated[
     str | None,
     typer.Argument(
         metavar="[STUDY]",
-        help="A study file, a frozen plan.json, or a bundled study: `headlines`, `example`, "
-        "`judge`, or `reference` (the default).",
+        help="A study file, a frozen plan.json, or a bundled study: `notes`, `headlines`, "
+        "`example`, `judge`, or `reference` (the default).",
     ),
 ]
 Cache = Annotated[
@@ -66,6 +65,9 @@ NoFloat32Check = Annotated[
     bool,
     typer.Option("--no-float32-check", help="Don't measure a 16-bit type's rounding in float32."),
 ]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Also print the tables and the checks.")
+]
 Device = Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or mps.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="CPU threads.")]
 EndpointOption = Annotated[
@@ -103,11 +105,6 @@ def printable(text: object) -> str:
 
 def say(text: object = "") -> None:
     typer.echo(printable(text))
-
-
-def say_findings(findings: dict[str, list[str]]) -> None:
-    for sentences in filter(None, findings.values()):
-        say(textwrap.fill(" ".join(sentences), 100, break_on_hyphens=False) + "\n")
 
 
 def warn(text: object) -> None:

@@ -1,6 +1,6 @@
 """`shotorder confirm`"""
 
-import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -56,13 +56,16 @@ def confirm(
     allow_code: common.AllowCode = False,
     max_cost: common.MaxCost = None,
     price: common.PriceOption = None,
+    verbose: common.Verbose = False,
 ) -> None:
     """Freeze one choice and its baseline, and score them on the reserved items."""
     from shotorder.backends.interface import Connection
     from shotorder.cli import display
+    from shotorder.cli.ending import finding_of
     from shotorder.cli.progress import ProgressBars
     from shotorder.data.files import Access
     from shotorder.export.choice import verdict_of
+    from shotorder.report.finding import Advice
     from shotorder.report.flips import write_flips
     from shotorder.report.write import write_report
     from shotorder.run.confirm import ConfirmOptions, confirm_run
@@ -91,9 +94,10 @@ def confirm(
         for run_folder in (confirmed, folder):
             write_report([run_folder], run_folder.path, access=access)
         write_flips(confirmed, dataset := folder.dataset(access))
-    display.show_run(confirmed, dataset)
-    if vote:
-        return
-    verdict = verdict_of(folder)
-    advice = verdict.sentence + " `shotorder export` writes that prompt." * verdict.is_recommended
-    common.say(textwrap.fill(advice, 100, break_on_hyphens=False))
+    finding = finding_of(confirmed)
+    if not vote:
+        verdict = verdict_of(folder)
+        advice = Advice([verdict.sentence], "export" if verdict.is_recommended else None)
+        commands = advice.commands(folder.plan(), folder.manifest())
+        finding = replace(finding, advice=[*finding.advice, verdict.sentence], next=commands)
+    display.show_run(confirmed, dataset, verbose, finding, folder.path)

@@ -1,9 +1,10 @@
 """Plans and results as text."""
 
 import os
-import shlex
 import textwrap
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -11,20 +12,22 @@ from rich.table import Table
 from rich.text import Text
 
 from shotorder.backends.spending import dollars
-from shotorder.choose.outcome import NOTHING, read_outcome
-from shotorder.cli.common import printable, say, say_findings
+from shotorder.cli.common import printable, say
+from shotorder.cli.ending import finding_of, show_ending
 from shotorder.data.dataset import Dataset
 from shotorder.data.messages import text_of
 from shotorder.data.tools import names_of
 from shotorder.plan.experiment import Experiment
-from shotorder.report.findings import planned_size
+from shotorder.report.finding import Finding
 from shotorder.report.flips import flips_of, flips_path
-from shotorder.report.provenance import describe_server, describe_spending
-from shotorder.report.wording import counted, unit_of
+from shotorder.report.provenance import describe_reuse, describe_server, describe_spending
+from shotorder.report.study_finding import planned_size
+from shotorder.report.wording import counted, listed, unit_of
 from shotorder.run.first_replies import smoke_replies
 from shotorder.store.folder import (
     ANALYSIS,
     CONFIRMED,
+    FLIPS,
     PLAN,
     REPORT,
     SEARCH,
@@ -37,7 +40,7 @@ from shotorder.store.formats import Condition, Manifest, Plan
 _MOST_ROWS = 40
 _MOST_EXAMPLES = 6
 _UNITS = {"seconds": "s", "memory_gib": "GiB"}
-_SHOWN_FLIPS, _SHOWN_CHARACTERS = 3, 160
+_SHOWN_FLIPS, _WIDTH = 3, 100
 
 
 def table(
@@ -71,20 +74,21 @@ def _examples(condition: Condition) -> str:
     return " ".join(map(str, condition.examples[:_MOST_EXAMPLES])) + more
 
 
-def _heading(plan: Plan) -> None:
-    say(
-        f"{plan.study.name}: {plan.study.model.title}, {len(plan.conditions):,} conditions, "
-        f"{len(plan.items):,} items, {len(plan.reserved):,} reserved"
-    )
+def _heading(plan: Plan) -> list[str]:
+    items = counted(len(plan.items), "item")
+    reserved = f", {len(plan.reserved):,} more reserved" * bool(plan.reserved)
+    lines = [
+        f"{plan.study.name}: {plan.study.model.title}, "
+        f"{counted(len(plan.conditions), 'condition')}, {items}{reserved}"
+    ]
     if plan.dropped:
-        say(f"{len(plan.dropped):,} overlong items were dropped from every condition.")
-    if plan.study.data.credit:
-        say(f"Data: {plan.study.data.credit}")
+        lines.append(f"{len(plan.dropped):,} overlong items were dropped from every condition.")
+    return lines + [f"Data: {plan.study.data.credit}"] * bool(plan.study.data.credit)
 
 
 def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     plan, has_tokens = experiment.plan, experiment.encoder.tokenizer is not None
-    _heading(plan)
+    say("\n".join(_heading(plan)))
     rows = [
         (
             condition.name,
@@ -127,11 +131,47 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     say(f"\nThe plan is frozen in {folder.path / PLAN}; `shotorder run` replays that file.")
 
 
-def show_run(folder: RunFolder, dataset: Dataset) -> None:
-    plan, manifest, summary = folder.plan(), folder.manifest(), read_json(folder.path / SUMMARY)
-    _heading(plan)
+def show_run(
+    folder: RunFolder,
+    dataset: Dataset,
+    is_verbose: bool,
+    finding: Finding | None = None,
+    run: Path | None = None,
+) -> None:
+    """A confirmation is given its `finding`, and the `run` that the next command names."""
+    plan, manifest = folder.plan(), folder.manifest()
     if manifest.smoke:
-        say("Smoke run: only the first two items were scored, so these counts are not results.")
+        _show_smoke(folder)
+        return
+    finding = finding or finding_of(folder)
+    if is_verbose:
+        (_show_search_rounds if plan.search else _show_tables)(folder)
+        say("\n".join(["", *_wrapped([*finding.evidence, *_checks(manifest)]), ""]))
+    notes = [*_assurances(folder), *_paths(folder, manifest)]
+    flips = [] if plan.search else _flips(folder, dataset)
+    show_ending(_heading(plan), finding, run or folder.path, notes, flips)
+
+
+def _wrapped(sentences: Iterable[str]) -> list[str]:
+    return [textwrap.fill(sentence, 100, break_on_hyphens=False) for sentence in sentences]
+
+
+def _show_smoke(folder: RunFolder) -> None:
+    plan, manifest = folder.plan(), folder.manifest()
+    say("\n".join(_heading(plan)))
+    say("Smoke run: only the first two items were scored, so these counts are not results.")
+    _show_tables(folder)
+    say()
+    for reply in smoke_replies(folder):
+        say(f"{reply.location}\n  reply: {reply.text}\n  read:  {reply.reading}\n")
+    say("\n".join(_wrapped(_checks(manifest))))
+    if plan.generates_probes:
+        say("That leaves out sampling and scoring the generated probes.")
+    say("\n".join(_paths(folder, manifest)))
+
+
+def _show_tables(folder: RunFolder) -> None:
+    plan, manifest, summary = folder.plan(), folder.manifest(), read_json(folder.path / SUMMARY)
     rows = []
     for condition in plan.conditions:
         counts = summary["conditions"][condition.name]
@@ -164,106 +204,101 @@ def show_run(folder: RunFolder, dataset: Dataset) -> None:
             SUMMARY,
             ["gains", "losses", "change"] * is_unlabelled,
         )
-    say()
-    if manifest.smoke:
-        for reply in smoke_replies(folder):
-            say(f"{reply.location}\n  reply: {reply.text}\n  read:  {reply.reading}\n")
-    else:
-        say_findings(analysis["findings"])
-        _show_flips(folder, dataset)
-    _show_checks(manifest)
-    if manifest.smoke and plan.generates_probes:
-        say("That leaves out sampling and scoring the generated probes.")
-    _show_paths(folder, manifest)
 
 
-def show_search(folder: RunFolder, dataset: Dataset) -> None:
-    plan, manifest, rounds = folder.plan(), folder.manifest(), folder.search_log().rounds
-    _heading(plan)
+def _show_search_rounds(folder: RunFolder) -> None:
     rows = [
         (n, len(logged_round.merits), logged_round.items, logged_round.tokens, logged_round.leader)
-        for n, logged_round in enumerate(rounds, 1)
+        for n, logged_round in enumerate(folder.search_log().rounds, 1)
     ]
-    table(["round", "candidates", "items each", unit_of(plan), "leader"], rows, SEARCH)
-    say()
-    say_findings(read_json(folder.path / ANALYSIS)["findings"])
-    for part, its_own in (
-        ("rounds", manifest),
-        ("test", RunFolder(folder.path / CONFIRMED).manifest()),
-    ):
-        say(f"In the {part}:")
-        _show_checks(its_own, failed_as="Failed")
-    costs = [manifest.cost_usd, its_own.cost_usd]
-    if None not in costs:
-        say(f"In all, the search cost {dollars(sum(filter(None, costs)))}.")
-    _show_paths(folder, manifest)
-    if read_outcome(folder).ship not in (None, NOTHING):
-        run = shlex.quote(str(folder.path))
-        say(f"Next: shotorder export {run} --out prompt")
+    table(["round", "candidates", "items each", unit_of(folder.plan()), "leader"], rows, SEARCH)
 
 
-def _short(text: str) -> str:
+def _short(text: str, width: int) -> str:
     """Keep both ends, since a question stands at one of them."""
-    text, half = " ".join(text.split()), _SHOWN_CHARACTERS // 2
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
+    text, half = " ".join(text.split()), max(width // 2 - 3, 20)
+    return text if len(text) <= 2 * half + 5 else f"{text[:half]} ... {text[-half:]}"
 
 
-def _show_flips(folder: RunFolder, dataset: Dataset) -> None:
-    path = flips_path(folder)
-    if not (path and (flips := flips_of(folder, dataset))):
-        return
-    noisy = sum(bool(flip.is_noisy) for flip in flips)
-    also = f" For {noisy:,} of them, identical prompts disagreed too." if noisy else ""
-    say(f"The answer changed for {counted(len(flips), 'input')}.{also}")
-    for flip in flips[:_SHOWN_FLIPS]:
-        say(f"  {flip.location}: {_short(flip.text)}")
-        for conditions, answer in flip.by_answer[:_SHOWN_FLIPS]:
-            say(f"    {conditions}: {_short(answer)}")
-    say(f"All of them: {os.path.relpath(path)}\n")
+def _flips(folder: RunFolder, dataset: Dataset) -> list[list[str]]:
+    """A few lines for each of the first inputs whose answer changed."""
+    flips = flips_of(folder, dataset)[:_SHOWN_FLIPS] if flips_path(folder) else []
+    return [
+        [
+            f"  {flip.location}: {_short(flip.text, _WIDTH - len(flip.location) - 4)}",
+            *(
+                f"    {names}: {_short(answer, _WIDTH - len(names) - 6)}"
+                for names, answer in flip.by_answer[:_SHOWN_FLIPS]
+            ),
+        ]
+        for flip in flips
+    ]
 
 
-def _show_paths(folder: RunFolder, manifest: Manifest) -> None:
-    say(f"Run folder: {folder.path}")
+def _assurances(folder: RunFolder) -> Iterator[str]:
+    """Say what failed, what it cost and what was checked. A search's test counts too."""
+    manifests = [folder.manifest()]
+    manifests += [RunFolder(folder.path / CONFIRMED).manifest()] if folder.plan().search else []
+    said, calls = [], [manifest.calls for manifest in manifests if manifest.calls]
+    if calls:
+        failures = sum((Counter(of_part.failures) for of_part in calls), Counter[str]())
+        failed = listed(f"{number:,} {why}" for why, number in failures.items())
+        said.append(f"The model gave {counted(sum(x.answers for x in calls), 'answer')}.")
+        said += [f"Some failed, and count as no score: {failed}."] * bool(failed)
+    if None not in (costs := [manifest.cost_usd for manifest in manifests]):
+        said.append(f"The calls cost {dollars(sum(filter(None, costs)))}.")
+    if checked := sum(x.verification.records for x in manifests if x.verification):
+        records = sum(manifest.records for manifest in manifests)
+        said.append(f"lm-eval checked {checked:,} of the {records:,} scored prompts, and agrees.")
+    yield from filter(None, [" ".join(said)])
+    if reused := describe_reuse(folder):
+        yield f"Reused: {reused}."
+
+
+def _paths(folder: RunFolder, manifest: Manifest) -> Iterator[str]:
+    yield f"Run folder: {folder.path}"
     if manifest.private_folder:
-        say(f"Private text: {os.path.normpath(folder.path / manifest.private_folder)}")
+        private = os.path.normpath(folder.path / manifest.private_folder)
+        has_flips = (Path(private) / FLIPS).is_file()
+        yield f"Private text: {private}" + f" ({FLIPS} has every changed answer)" * has_flips
     if not manifest.smoke:
-        say(f"Report: {folder.path / REPORT}")
+        yield f"Report: {folder.path / REPORT}"
 
 
-def _show_checks(
-    manifest: Manifest, failed_as: str = "Failed, and never counted as scores"
-) -> None:
+def _checks(manifest: Manifest) -> Iterator[str]:
     engine, verification = manifest.engine, manifest.verification
     if manifest.calls:
         failed = ", ".join(f"{n:,} {why}" for why, n in manifest.calls.failures.items())
-        say(
+        yield (
             f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. "
-            f"{failed_as}: {failed or 'none'}."
+            f"Failed, and never counted as scores: {failed or 'none'}."
         )
         for subject, text in describe_spending(manifest):
-            say(f"{subject.removesuffix(' (as stated)')}: {text}.")
+            yield (f"{subject.removesuffix(' (as stated)')}: {text}.")
     elif engine:
-        say(
+        yield (
             f"Engine {engine.used} ({engine.path} path): {manifest.tokens_computed:,} tokens in "
             f"{manifest.scoring_seconds:.1f} s. Whole run: {manifest.total_seconds:.0f} s, "
             f"{manifest.peak_memory_gib:.2f} GiB. Near ties: {manifest.near_ties}."
         )
         for path, reason in list(engine.details.get("rejected", {}).items())[-1:]:
-            say(f"The faster {path} path doesn't hold for this model: {reason}.")
+            yield (f"The faster {path} path doesn't hold for this model: {reason}.")
     for subject, text in describe_server(manifest):
-        say(textwrap.fill(f"{subject.removesuffix(' (as stated)')}: {text}.", 100))
+        yield f"{subject.removesuffix(' (as stated)')}: {text}."
     if verification and verification.records:
-        say(
+        yield (
             f"lm-eval agrees on {verification.records:,} of {manifest.records:,} records "
             f"({verification.candidates:,} candidates, {verification.seconds:.1f} s): largest gap "
             f"{manifest.largest_parity_gap:.2g} per token, tolerance {verification.tolerance:.2g}."
         )
         if finished := verification.finished_prompts:
-            say(f"In {len(finished)} conditions it scored our finished prompt, not one of its own.")
+            yield (
+                f"In {len(finished)} conditions it scored our finished prompt, not one of its own."
+            )
     elif verification:
-        say("lm-eval verified no record.")
+        yield ("lm-eval verified no record.")
     if noise := manifest.noise:
-        say(
+        yield (
             f"{noise.dtype} noise, on {noise.records} records against float32: scores moved by up "
             f"to {noise.largest_gap:.2g} per token (mean {noise.mean_gap:.2g}), and "
             f"{noise.changed_predictions} predictions changed. Effects that small may be noise."
@@ -274,7 +309,7 @@ def _show_checks(
             for key, value in manifest.budget.items()
             if value and key in _UNITS
         ]
-        say(
+        yield (
             f"Projected full run: {projection['seconds']:.0f} s ({projection['fixed_seconds']:.0f} "
             f"fixed + {projection['scoring_seconds']:.0f} scoring + "
             f"{projection['verifying_seconds']:.0f} verifying) and "
@@ -286,7 +321,7 @@ def _show_checks(
             )
         )
         if "prompt_tokens" in projection:
-            say(_projected_cost(projection, manifest.budget.get("usd")))
+            yield (_projected_cost(projection, manifest.budget.get("usd")))
 
 
 def _projected_cost(projection: dict[str, float], cap: float | None) -> str:

@@ -1,5 +1,6 @@
 """`shotorder report`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -34,12 +35,14 @@ def report(
     cache: common.Cache = None,
     supplied: common.Supplied = None,
     allow_task_code: common.AllowTaskCode = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every finding.")] = False,
 ) -> None:
     """Analyse stored records, and write analysis.json and report.html. Loads no model."""
+    from shotorder.cli.ending import show_ending, show_joint
     from shotorder.data.files import Access
     from shotorder.report.flips import flips_of, flips_table
     from shotorder.report.page import EXPORTS
-    from shotorder.report.write import TABLE, write_report
+    from shotorder.report.write import JointFinding, write_report
     from shotorder.run.attempt import refuse_other_run
     from shotorder.store.folder import REPORT, RunFolder
 
@@ -52,9 +55,11 @@ def report(
     if text:
         folders[0].refuse_unfinished()
         texts = flips_table(flips_of(folders[0], folders[0].dataset(access)), by_order=False)
-    for kind, said in write_report(folders, out, export, texts, access).items():
-        if kind == TABLE:
-            common.say("\n".join(said) + "\n")
-        else:
-            common.say_findings({kind: said})
-    common.say(f"Report: {out / REPORT}" + (f"\nExports: {out / EXPORTS}" if export else ""))
+    said = write_report(folders, out, export, texts, access)
+    paths = [f"Report: {out / REPORT}", *[f"Exports: {out / EXPORTS}"] * export]
+    if isinstance(said, JointFinding):
+        show_joint(said, paths)
+    elif verbose:
+        show_ending([], replace(said, also=said.also + said.evidence), runs[0], paths, most=10**9)
+    else:
+        show_ending([], said, runs[0], paths)

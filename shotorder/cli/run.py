@@ -5,16 +5,24 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shotorder.cli import common, running
-from shotorder.errors import UnavailableError
+from shotorder.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
     from shotorder.data.files import Access
     from shotorder.run.opening import PinnedStudy
+    from shotorder.run.options import Options
 
 
 def run(
     study: common.StudyArgument = None,
     out: running.Out = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID",
+            help="Use this model in place of the study's. Repeat it to compare several.",
+        ),
+    ] = None,
     private: common.Private = None,
     cache: common.Cache = None,
     supplied: common.Supplied = None,
@@ -41,10 +49,12 @@ def run(
     allow_code: common.AllowCode = False,
     max_cost: common.MaxCost = None,
     price: common.PriceOption = None,
+    verbose: common.Verbose = False,
 ) -> None:
-    """Freeze the plan, score it, verify it with lm-eval, and summarise."""
+    """Run a study, and say whether order changes the answers."""
     from shotorder.backends.interface import Connection
     from shotorder.data.files import Access
+    from shotorder.run.models import with_models
     from shotorder.run.opening import open_study
     from shotorder.run.options import Options
 
@@ -66,9 +76,39 @@ def run(
         not no_float32_check,
         common.money_of(max_cost, price),
     )
-    study = running.named_study(study, options, plan_only)
-    pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)
-    running.run_and_show(pinned, options, plan_only)
+    if model and model[1:]:
+        _compare(study, model, access, options, plan_only)
+        return
+    if model:
+        (pinned,) = with_models(study, model, access)
+    else:
+        study = running.named_study(study, options, plan_only)
+        pinned = _smoke_default(access) if smoke and study is None else open_study(study, access)
+    running.run_and_show(pinned, options, plan_only, verbose)
+
+
+def _compare(
+    study: str | None, models: list[str], access: "Access", options: "Options", plan_only: bool
+) -> None:
+    from shotorder.cli.ending import show_joint
+    from shotorder.cli.progress import ProgressBars
+    from shotorder.report.page import EXPORTS
+    from shotorder.report.write import write_joint_report
+    from shotorder.run.models import run_each, with_models
+    from shotorder.store.folder import REPORT, RunFolder
+
+    if plan_only or options.smoke or options.reuse:
+        raise InputError("--plan-only, --smoke and --reuse take one --model at a time")
+    if options.resume and not options.out:
+        raise InputError("--resume needs --out DIR")
+    with ProgressBars() as progress:
+        studies = with_models(study, models, access)
+        out = RunFolder.create(options.out, studies[0].dataset.study.name).path
+        folders = list(run_each(studies, out, options, progress))
+        progress.stage("Comparing the models")
+        finding = write_joint_report(folders, out, export=True)
+    notes = [f"Run folders: {out}", f"Report: {out / REPORT}"]
+    show_joint(finding, [*notes, f"Table and figures for a paper: {out / EXPORTS}"])
 
 
 def _smoke_default(access: "Access") -> "PinnedStudy":

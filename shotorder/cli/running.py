@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shotorder import limits
-from shotorder.cli import common
 from shotorder.errors import InputError
 
 if TYPE_CHECKING:
@@ -76,10 +75,9 @@ def begun_search(options: "Options") -> "Search | None":
     return None
 
 
-def run_and_show(study: "PinnedStudy", options: "Options", plan_only: bool) -> None:
+def run_and_show(study: "PinnedStudy", options: "Options", plan_only: bool, verbose: bool) -> None:
     from shotorder.cli import display
     from shotorder.cli.progress import ProgressBars
-    from shotorder.report.provenance import describe_reuse
     from shotorder.run.run import freeze_only
     from shotorder.run.study import run_study
 
@@ -90,6 +88,4 @@ def run_and_show(study: "PinnedStudy", options: "Options", plan_only: bool) -> N
         return
     with ProgressBars() as progress:
         folder = run_study(study, options, progress)
-    (display.show_search if study.search else display.show_run)(folder, study.dataset)
-    if reused := describe_reuse(folder):
-        common.say(f"Reused: {reused}.")
+    display.show_run(folder, study.dataset, verbose)

@@ -49,6 +49,7 @@ def search(
     allow_code: common.AllowCode = False,
     max_cost: common.MaxCost = None,
     price: common.PriceOption = None,
+    verbose: common.Verbose = False,
 ) -> None:
     """Find the best condition within a budget, and test it on reserved items."""
     from shotorder.backends.interface import Connection
@@ -82,4 +83,4 @@ def search(
     asked = asked_search(pinned.search or running.begun_search(options), budget, calibration, seed)
     # Another run's plan, or other flags, give a plan that no file holds yet.
     frozen = pinned.frozen if asked == pinned.search else None
-    running.run_and_show(replace(pinned, frozen=frozen, search=asked), options, plan_only)
+    running.run_and_show(replace(pinned, frozen=frozen, search=asked), options, plan_only, verbose)

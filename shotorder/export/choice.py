@@ -92,7 +92,7 @@ def vote_choice(
         if test.metric is not None:
             uses = test.earlier_uses
             held_out = HeldOut(accuracy=test.metric, items=test.items, earlier_uses=uses)
-        sentence = " ".join(held_out_sentences(test, with_command=False))
+        sentence = " ".join(held_out_sentences(test))
         cautions = plan.caution_sentences
         return Choice(prompt, test.offsets, held_out, "confirm", sentence, cautions, votes=votes)
     if vote.calibration == "batch":
@@ -154,6 +154,10 @@ def _of_grid(run: RunFolder) -> Verdict:
     # A judge's report gives no advice on using examples.
     analysis = None if plan.criteria else run_analysis(run, parts[0])
     examples_help = do_examples_help(parts[0].plan, analysis) if analysis else None
+    # A shuffle of each item's own is an experiment, and no prompt to ship.
+    drawn = {x.candidate for x in plan.conditions if x.shuffles or x.moves}
+    drawn -= {name for test in tests for name in (test.winner, test.loser)}
+    merits = {name: merit for name, merit in merits.items() if name not in drawn} or merits
     advice = recommend(plan, merits, constant_merits(parts), tests, examples_help)
     held_out: dict[Candidate, HeldOut] = {}
     # A prompt's figures come from the test that decided, or else from its earliest.

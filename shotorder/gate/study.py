@@ -1,5 +1,6 @@
 """The gate's verdict on a run that has no judge."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ _OF_JUDGES: dict[str, Any] = {
     "unavailable": {},
 }
 
+_MOST_ALWAYS_WRONG = 0.5
+
 
 def check_study(
     after: Results,
@@ -42,7 +45,7 @@ def check_study(
     checks = [*unread_prompts(maybe_truncated), *flips.failed_answers(after, settings)]
     if "flips" in limits.given or not before:
         refuse_one_order(after)
-        checks += flips.flips(after, limits.flips, settings)
+        checks += [*flips.flips(after, limits.flips, settings), *_hidden_flips(after)]
     notes: list[str] = []
     if before:
         checks += flips.failed_answers(before, settings, "the baseline's ")
@@ -85,6 +88,20 @@ def _lined_up(
 def _on_items(results: Results, items: list[RowId]) -> Results:
     position = {item: column for column, item in enumerate(results.items)}
     return results.with_items([position[item] for item in items])
+
+
+def _hidden_flips(results: Results) -> Iterator[Check]:
+    """`contains` can't tell two wrong answers apart, so a model that is never right never flips."""
+    (marked,) = without_failures([results.labelled_only])
+    if results.plan.study.reply_settings.match != "contains" or marked.is_empty:
+        return
+    if (wrong := float(np.mean(marked.credit.max(0) == 0))) > _MOST_ALWAYS_WRONG:
+        yield rules.undecided(
+            "answers",
+            f"{wrong:.0%} of the items are wrong in every order, and the metric `contains` counts "
+            "all wrong answers as the same one.",
+            "Set generation.match: f1 to see whether those answers change.",
+        )
 
 
 def _skill(results: Results) -> list[str]:

@@ -15,6 +15,7 @@ from shotorder.init.files import Splits
 from shotorder.paths import relative_path
 from shotorder.study.schema import Price
 
+_FEWEST_TO_SPLIT, _MOST_RESERVED = 45, 200
 _VARY = """\
 vary:
   cross: one-at-a-time
@@ -75,9 +76,15 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return next(x for x in numbered if x not in taken and x not in ("tools", "option"))
 
 
+def item_counts(rows: int, most: int) -> dict[str, int]:
+    """Reserve a third of the rows, unless that would leave too few to run or to test on."""
+    count = min(most, rows if rows < _FEWEST_TO_SPLIT else rows - rows // 3)
+    return {"count": count, "reserve": min(rows - count, _MOST_RESERVED)}
+
+
 def list_design(lists: list[str]) -> str:
     """Each further order is one more chance for noise to change an answer."""
-    shuffles = 2 if len(lists) == 1 else 1
+    shuffles = 3 if len(lists) == 1 else 1
     orders = [f"    {quoted(name)}: [forward, reverse, {{shuffle: {shuffles}}}]" for name in lists]
     return "\n".join([_VARY, *orders]) if lists else ""
 

@@ -28,7 +28,15 @@ from shotorder.init.columns import (
 )
 from shotorder.init.files import Splits, read_splits
 from shotorder.init.judge import JudgeStarter
-from shotorder.init.lines import data_lines, is_function, list_design, names, quoted, title
+from shotorder.init.lines import (
+    data_lines,
+    is_function,
+    item_counts,
+    list_design,
+    names,
+    quoted,
+    title,
+)
 from shotorder.init.options import Lettered, find_lettered
 from shotorder.init.own_prompt import LogStarter, OwnPromptStarter, PromptStarter, is_log
 from shotorder.study.schema import Price
@@ -37,7 +45,7 @@ from shotorder.study.schema import Price
 _COMMON = 3
 _LOG_HINT = "To study these rows as logged requests, pass --model NAME --hosted."
 _TEXT = """\
-# An order study. docs/study-file.md in the shotorder repository explains every key.
+# An order study. docs/reference/study-keys.md in the shotorder repository lists every key.
 name: {name}
 model:
 {model}
@@ -49,7 +57,7 @@ prompt:
 {answers}
 items:
   count: {count}  # remove this line to score every item
-  reserve: {reserve}  # held back, and never scored by `run`{stratify}
+  reserve: {reserve}  # kept for testing a fix with `confirm`{stratify}
 {design}
 """
 _EXAMPLES = """\
@@ -57,7 +65,7 @@ examples:
   sets: {sets}
   shots: {shots}  # or several: [2, 4, 8]
   select: {select}  # balanced, random, coverage or nearest
-orders: [forward, reverse]  # or all, latin, swap-middle, move-last, or a number
+orders: [forward, reverse, {{shuffle: 4}}]  # or all, cyclic or latin
 zero_shot: true"""
 _OPTIONS = """\
   options:  # listed by {{{{options}}}}; the model answers with a mark
@@ -257,8 +265,7 @@ class _Starter:
         sets = 2 if pool.total() >= 4 * shots else 1
         is_balanced = min(pool[key] for key in set(strata)) >= sets * -(-shots // classes)
         return {
-            "count": min(scored, 100),
-            "reserve": min(max(scored - 100, 0), 200),
+            **item_counts(scored, 100),
             "sets": sets,
             "shots": shots,
             "select": "balanced" if is_balanced and self.answers.classes else "random",

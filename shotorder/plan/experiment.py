@@ -133,7 +133,8 @@ def _shown(item: Item, renderer: Renderer, factor: str) -> Permutation:
     """Return the order of the list whose entries the answers name."""
     for moved in renderer.style.lists:
         if moved.spec.name == factor:
-            return moved.order.positions(renderer.listed(moved.spec, item.row), item.id, item.row)
+            entries, shown = renderer.listed(moved.spec, item.row), renderer.layout.entry_fields
+            return moved.order.positions(entries, item.id, item.row, shown)
     return tuple(range(len(item.gains)))
 
 

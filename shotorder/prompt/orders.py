@@ -57,12 +57,20 @@ class Order:
         return orders[self.number % len(orders)]
 
     def positions(
-        self, entries: Sequence[Any], item: object = None, row: Row | None = None
+        self,
+        entries: Sequence[Any],
+        item: object = None,
+        row: Row | None = None,
+        shown: Collection[str] = (),
     ) -> Permutation:
-        """Return the permutation of these very entries, which a sorted order depends on."""
+        """Return the permutation of these very entries, which a sorted order depends on.
+
+        `shown` names the fields of an entry that the prompt reads.
+        """
         if not self.votes:
             return self.permutation(len(entries), item, row)
-        ranked = sorted(range(len(entries)), key=lambda position: content_hash(entries[position]))
+        keys = [(content_hash(_fields_of(x, shown) or x), content_hash(x)) for x in entries]
+        ranked = sorted(range(len(entries)), key=keys.__getitem__)
         start = self.rotation(len(entries))
         return (*ranked[start:], *ranked[:start])
 
@@ -79,6 +87,16 @@ class Order:
     def slots(self, length: int) -> list[int]:
         """Return the slot in which each entry of the forward order stands."""
         return list(map(self.permutation(length).index, range(length)))
+
+
+def _fields_of(entry: Any, names: Collection[str]) -> dict[str, Any]:
+    """A field that isn't shown, such as a retriever's score, can give away the order of arrival."""
+    if isinstance(entry, dict):
+        return {name: entry[name] for name in names if name in entry}
+    if isinstance(entry, str | int | float | list | tuple):
+        return {}
+    values = {name: getattr(entry, name) for name in names if hasattr(entry, name)}
+    return {name: value for name, value in values.items() if not callable(value)}
 
 
 def content_hash(entry: Any) -> str:

@@ -91,7 +91,7 @@ class Renderer:
         mirrors = []
         for spec in (spec for spec in layout.lists if spec.columns):
             entries = _entries_in(row, spec.columns)
-            positions = orders[spec.name].positions(entries, item, row)
+            positions = orders[spec.name].positions(entries, item, row, layout.entry_fields)
             row = _with_entries(row, spec.columns, [entries[n] for n in positions])
             if spec.mirror and positions != tuple(sorted(positions)):
                 mirrors.append(spec.mirror)

@@ -1,81 +1,112 @@
-"""What limits a finding: collapsed predictions, and the model's own noise."""
+"""What limits a finding: failed answers, a model with no skill, and the model's own noise."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from shotorder.report.wording import Rank, Statement, counted, listed, percent
+from shotorder.report import sentences as say
+from shotorder.report.verdicts import Noise
+from shotorder.report.wording import counted, listed, percent
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.noise import may_be_noise
 from shotorder.store.formats import Manifest, Plan, RepeatNoise
 from shotorder.store.results import Results
+from shotorder.store.table import MOST_FAILED
 
 _MOST_NAMED = 6
+_TRUNCATION_ADVICE = "Rely on these results only once the endpoint reports true token counts."
 
 
-def collapse_statements(analysis: Analysis) -> Iterator[Statement]:
-    names = [name for name, outcome in analysis.conditions.items() if outcome.collapsed]
-    if names:
-        named = f" ({', '.join(names)})" if len(names) <= 4 else ""
-        yield Statement(
-            Rank.ALL_COLLAPSED if len(names) == len(analysis.conditions) else Rank.UNCLEAR,
-            f"In {len(names):,} of {counted(len(analysis.conditions), 'condition')}{named} the "
-            "model predicts nearly one class, and accuracy there says little about skill",
-            "rework the prompt or try another model",
+@dataclass(frozen=True)
+class Blocker:
+    """A fault that opens the finding, and whose advice replaces all other."""
+
+    fact: str
+    advice: str
+
+
+def blockers(plan: Plan, manifest: Manifest, analysis: Analysis) -> Iterator[Blocker]:
+    if doubtful := manifest.maybe_truncated:
+        yield Blocker(_truncation_fact(doubtful), _TRUNCATION_ADVICE)
+    if _is_much_left_out(analysis):
+        advice = "Find out why the answers failed, in the private folder's replies.jsonl."
+        yield Blocker(" ".join(_left_out(plan, analysis)), advice)
+    outcomes, constant = analysis.conditions.values(), analysis.constant
+    if outcomes and all(outcome.collapsed for outcome in outcomes):
+        yield Blocker("Every prompt gives nearly all items the same answer.", say.REWORK)
+    if constant and not any(outcome.beats_constant for outcome in outcomes):
+        named = f" ({constant.answer})" if constant.answer else ""
+        fact = say.CONSTANT.format(named=named, accuracy=percent(constant.accuracy))
+        yield Blocker(f"No prompt does better than guessing: {fact}.", say.REWORK)
+
+
+def _is_much_left_out(analysis: Analysis) -> bool:
+    items = len(analysis.left_out.items)
+    return bool(analysis.left_out.conditions) or items > MOST_FAILED * (items + analysis.items)
+
+
+def _named(names: Sequence[str], conjunction: str = "and") -> str:
+    more = [counted(len(names) - _MOST_NAMED, "other")] if names[_MOST_NAMED:] else []
+    return listed([*names[:_MOST_NAMED], *more], conjunction)
+
+
+def _left_out(plan: Plan, analysis: Analysis) -> Iterator[str]:
+    conditions, items = analysis.left_out.conditions, len(analysis.left_out.items)
+    if conditions:
+        yield (
+            f"Over {MOST_FAILED:.0%} of the answers failed in {len(conditions):,} of "
+            f"{len(conditions) + len(plan.conditions):,} conditions ({_named(conditions)})."
         )
+    if items:
+        yield f"An answer failed for {items:,} of {items + analysis.items:,} items."
+    if conditions or items:
+        yield "The figures leave those out."
+    if (lowest := analysis.left_out.accuracy_if_wrong) is not None:
+        yield f"If failures counted as wrong, mean accuracy would be {percent(lowest)}."
 
 
-def constant_statements(analysis: Analysis) -> Iterator[Statement]:
-    """It opens the finding only if no prompt beats the constant answer."""
-    if not (constant := analysis.constant):
-        return
-    named = f" ({constant.answer})" if constant.answer else ""
-    fact = f"the best constant answer{named} scores {percent(constant.accuracy)}"
-    if any(outcome.beats_constant for outcome in analysis.conditions.values()):
-        yield Statement(Rank.FOR_COMPARISON, f"For comparison, {fact}", "")
-    else:
-        fact = f"No prompt does better than giving every item one answer: {fact}"
-        yield Statement(Rank.NO_SKILL, fact, "use none of them")
+def _collapsed(analysis: Analysis) -> Iterator[str]:
+    names = [name for name, outcome in analysis.conditions.items() if outcome.collapsed]
+    if 0 < len(names) < len(analysis.conditions):
+        named = f" ({', '.join(names)})" if len(names) <= 4 else ""
+        yield (
+            f"In {len(names):,} of {len(analysis.conditions):,} conditions{named}, the model gives "
+            "nearly all items the same answer."
+        )
 
 
 def metric_sentences(plan: Plan) -> Iterator[str]:
     if plan.partial_credit:
         name = plan.study.reply_settings.match
         yield f"Accuracy here is the mean of the metric `{name}`, which runs from 0 to 1."
+    if plan.study.reply_settings.match == "contains" and plan.has_labels:
+        yield "With the metric `contains`, only a change between right and wrong is counted."
     if plan.has_distances:
-        yield "In a flip rate, two answers count by how far they differ."
+        yield "Two answers that partly agree count as a partial disagreement."
 
 
 def _absent_classes(analysis: Analysis) -> Iterator[str]:
     counts = zip(analysis.choices or [], analysis.gold, strict=False)
     if absent := [name for name, count in counts if not count]:
-        more = [counted(len(absent) - _MOST_NAMED, "other")] if absent[_MOST_NAMED:] else []
-        yield (
-            f"No item has the label {listed([*absent[:_MOST_NAMED], *more], 'or')}, so these "
-            "figures say nothing about it. Macro-F1 counts such a class only if it is predicted."
-        )
-
-
-_TRUNCATION_ADVICE = "rely on these results only once the endpoint reports true token counts"
+        yield f"No item has the label {_named(absent, 'or')}, so this run says nothing about it."
 
 
 def _truncation_fact(prompts: int) -> str:
     return (
-        f"The endpoint wasn't shown to read the whole of {counted(prompts, 'long prompt')}, "
-        "and one that drops examples makes any order look stable"
+        f"The endpoint may have cut {counted(prompts, 'long prompt')} short, and that would make "
+        "any order look stable."
     )
 
 
-def truncation_statements(manifest: Manifest) -> Iterator[Statement]:
-    if doubtful := manifest.maybe_truncated:
-        yield Statement(Rank.MAYBE_TRUNCATED, _truncation_fact(doubtful), _TRUNCATION_ADVICE)
-
-
 def truncation_caution(prompts: int) -> str:
-    return f"{_truncation_fact(prompts)}. {_TRUNCATION_ADVICE.capitalize()}."
+    return f"{_truncation_fact(prompts)} {_TRUNCATION_ADVICE}"
 
 
 def cautions(results: Results, manifest: Manifest, analysis: Analysis) -> Iterator[str]:
+    if not _is_much_left_out(analysis):
+        yield from filter(None, [" ".join(_left_out(results.plan, analysis))])
+    yield from _collapsed(analysis)
     yield from metric_sentences(results.plan)
     yield from _absent_classes(analysis)
     if noise := manifest.noise:
@@ -101,7 +132,13 @@ def _is_unmeasured(results: Results, manifest: Manifest) -> bool:
     return results.has_scores and results.plan.study.model.dtype != "float32" and not manifest.noise
 
 
-def may_flip_by_itself(results: Results, manifest: Manifest) -> bool:
+def noise_of(results: Results, manifest: Manifest) -> Noise:
+    if may_be_noise(results):
+        return Noise.REPLIES
+    return Noise.SCORES if _may_flip_by_itself(results, manifest) else Noise.NONE
+
+
+def _may_flip_by_itself(results: Results, manifest: Manifest) -> bool:
     """Whether rounding, or a server's noise, could be behind a changed prediction."""
     if _is_unmeasured(results, manifest) or (manifest.noise and manifest.noise.changed_predictions):
         return True
@@ -117,27 +154,19 @@ def _close_calls(results: Results, noise: RepeatNoise) -> int:
 
 def _server_noise(results: Results, noise: RepeatNoise) -> str:
     close = _close_calls(results, noise)
-    doubt = " A flip in those may be its own noise." if close else ""
     return (
         f"Asked twice, the server changed {noise.changed_predictions} of "
-        f"{counted(noise.records, 'sampled prediction')}, and moved a lead by up to "
-        f"{noise.largest_lead_shift:.2g}. Predictions with a smaller lead: {close:,} of "
-        f"{results.predictions.size:,}.{doubt}"
+        f"{counted(noise.records, 'sampled prediction')}. Its scores vary enough to change "
+        f"{close:,} of all {results.predictions.size:,}."
     )
 
 
 def _written(results: Results, analysis: Analysis) -> Iterator[str]:
     repeats = analysis.repeats
-    if repeats and repeats.identical_prompts is not None:
-        orders = "" if repeats.orders is None else f", and two orders on {percent(repeats.orders)}"
-        yield (
-            f"Identical prompts disagree on {percent(repeats.identical_prompts)} of answers"
-            f"{orders}. Other figures use each prompt's first answer."
-        )
-    elif may_be_noise(results):
-        yield "No prompt was answered twice, so a flip can't be told from the model's own noise."
+    if may_be_noise(results) and not (repeats and repeats.identical_prompts is not None):
+        yield "No prompt was asked twice, so the model's own noise wasn't measured."
     if repaired := analysis.repaired:
-        yield f"Answers given only after a repair prompt, which can sway them: {repaired:,}."
+        yield f"A repair prompt was needed for {counted(repaired, 'answer')}, and can sway them."
     if stopped := analysis.stopped:
         yield (
             f"A stop text, or the start of another question, cut {stopped:,} of the replies short. "

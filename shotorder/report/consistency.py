@@ -20,25 +20,33 @@ from shotorder.gate.limits import GivenLimits
 from shotorder.gate.schema import Assessment, Report, Rule, Settings
 from shotorder.gate.scores import Scores
 from shotorder.report import figures, page
-from shotorder.report.factor_findings import position_sentences, ranking_sentences
+from shotorder.report.cautions import noise_of
 from shotorder.report.figures import factor_pictures
+from shotorder.report.finding import Advice, Finding
 from shotorder.report.gate import gate_tables
 from shotorder.report.page import write_exports
 from shotorder.report.plotting import Picture
 from shotorder.report.provenance import provenance
-from shotorder.report.remedies import advice_sentences, held_out_sentences, remedy_tables
+from shotorder.report.remedies import (
+    advice_on_remedies,
+    advice_on_vote,
+    held_out_sentences,
+    remedy_tables,
+)
 from shotorder.report.sections import (
     Block,
     Bullets,
     Folded,
-    Paragraph,
     Section,
+    answer,
     aside,
-    finding,
+    folded,
+    opening,
     prompt_section,
 )
 from shotorder.report.table import Columns, ReportTable
 from shotorder.report.tables import factor_tables
+from shotorder.report.verdicts import FactorFinding, Noise, factor_findings, position_sentences
 from shotorder.report.wording import count, counted, decimal, p_clause, p_value, percent
 from shotorder.stats.analyse import SEED
 from shotorder.stats.document import INLINE, as_document
@@ -123,9 +131,10 @@ class JudgeFactors:
     position_bias: dict[str, PositionBias]
     order_remedies: OrderRemedies | None = None
 
-    @property
-    def sentences(self) -> list[str]:
-        return [*ranking_sentences(self.factor_effects), *position_sentences(self.position_bias)]
+    def findings(self, noise: Noise) -> list[FactorFinding]:
+        """Leave out the examples, which the judge's own figures cover."""
+        every = factor_findings(self.factor_effects, self.position_bias, noise)
+        return [finding for finding in every if finding.factor not in ("order", "set", "shots")]
 
 
 NO_FACTORS = JudgeFactors({}, {})
@@ -273,7 +282,7 @@ def _section(
         | remedy_tables("agreement", judge_factors.order_remedies, ())
         | _tables(part, rule),
         unavailable=part.unavailable,
-        factors=judge_factors.sentences,
+        factors=list(position_sentences(judge_factors.position_bias)),
     )
 
 
@@ -281,21 +290,27 @@ def _sections(
     report: Report,
     parts: Sequence[_PartSection],
     study: StudyConfig | None,
-    confirmed: Sequence[str],
+    finding: Finding | None,
 ) -> Iterator[Section]:
-    said = [[Paragraph(part.factors), Paragraph(part.effects)] for part in parts]
-    yield finding(Paragraph(confirmed), *report.verdict, *([] if report.parts else said[0]))
-    if study:
-        yield prompt_section(study)
-    if report.review:
+    picture = None if report.parts else parts[0].pictures.get("scores")
+    if finding:
+        yield from opening(finding)
+    else:
+        yield answer(report.verdict)
         yield Section("For a person to review", [Bullets(report.review)])
-    for part, paragraphs in zip(parts, said, strict=True):
-        blocks: list[Block] = [*(paragraphs if report.parts else []), *part.pictures.values()]
+        yield Section("Other results", [Bullets(all_effects(report))])
+    yield Section(None, [picture])
+    yield Section("Evidence", [aside("Open a heading below for its figures and tables.")])
+    for part in parts:
+        blocks: list[Block] = [Bullets([*part.factors, *part.effects])]
+        blocks += [other for other in part.pictures.values() if other is not picture]
         blocks += [
             Folded(table) if name == "items" else table for name, table in part.tables.items()
         ]
         blocks += [aside(f"`{field}` is null. {why}") for field, why in part.unavailable.items()]
-        yield Section(part.name or "Scores", blocks)
+        yield folded(part.name or "Scores", *blocks)
+    if study:
+        yield prompt_section(study)
     if explanation := report.explanation:
         note = (
             f"{explanation.model} wrote these from the judge's rationales. They are unchecked, and "
@@ -316,7 +331,7 @@ def write_page(
     export: bool = False,
     study: StudyConfig | None = None,
     by_part: Sequence[JudgeFactors] = (),
-    confirmed: Sequence[str] = (),
+    finding: Finding | None = None,
     texts: ReportTable | None = None,
 ) -> None:
     """With a `study`, the page shows its prompt. A score file has none."""
@@ -329,7 +344,7 @@ def write_page(
             _section(*entry, report.rule, is_drawn=n < _MOST_DRAWN) for n, entry in enumerate(every)
         ]
         subtitle = "Does this judge's score depend on its examples and their order?"
-        sections = [*_sections(report, shown, study, confirmed)]
+        sections = [*_sections(report, shown, study, finding)]
         sections.append(Section("Which items flip?" if texts else None, [texts]))
         page.write_page(path, title, subtitle, sections, origin)
         if not export:
@@ -341,14 +356,13 @@ def write_page(
             write_exports(path.parent, pictures, tables)
 
 
-def _pointer(report: Report) -> list[str]:
+def _stability(report: Report) -> list[str]:
     """`run` exits with 0 whatever it finds, so it gives no verdict that could disagree."""
     threshold = report.settings.threshold
     said = [f"{subject(part)}: {headline(part, threshold)}" for part in report.parts]
-    said = said or [f"Stability: {headline(report, threshold)}"]
     if report.agreement and not report.parts:
-        said.append(agreement_sentence(report.agreement))
-    return [*said, "`shotorder check RUN` gives the gate's verdict."]
+        return [headline(report, threshold), agreement_sentence(report.agreement)]
+    return said or [headline(report, threshold)]
 
 
 def _constant(folder: RunFolder) -> Iterator[str]:
@@ -358,14 +372,14 @@ def _constant(folder: RunFolder) -> Iterator[str]:
         merits, constants = standings.merits, constant_merits(parts)
         best = max(merits, key=merits.__getitem__)
         yield (
-            f"As a share of the scale, {best} agrees best with people, to {percent(merits[best])}. "
-            f"The best constant grade would agree to {percent(constants[best])}."
+            f"The prompt {best} agrees best with people, at {percent(merits[best])}. Always giving "
+            f"the same grade would reach {percent(constants[best])}."
         )
 
 
 def write_judge_report(
     folder: RunFolder, out: Path, export: bool, access: Access, texts: ReportTable | None = None
-) -> dict[str, list[str]]:
+) -> Finding:
     """What `run` and `report` write for a judge: the check, at its default settings."""
     parts, plan = with_majorities(list(run_scores(folder, access)), Settings()), folder.plan()
     limits, maybe_truncated = (
@@ -373,43 +387,47 @@ def write_judge_report(
         folder.manifest().maybe_truncated,
     )
     report = check(parts, Settings(), GateRule(limits=limits, maybe_truncated=maybe_truncated))
-    findings = {
-        "verdict": [*_pointer(report), *_constant(folder)],
-        "cautions": plan.caution_sentences,
-        "effects": all_effects(report),
-        "review": report.review,
-    }
     document = report.model_dump()
     confirmations, votes = list(_judge_confirmations(folder)), list(vote_tests(folder))
     for key, tests in (("confirmations", confirmations), ("votes", votes)):
         document |= {key: as_document(tests)} if tests else {}
-    confirmed = [confirmation.sentence for confirmation in confirmations]
-    confirmed += chain(*map(held_out_sentences, votes))
-    findings = ({"confirmed": confirmed} if confirmed else {}) | findings
     by_part = list(map(_judge_factors, read_parts(folder)))
-    for part, entry, judge_factors in zip(
-        report.parts or [report], document["parts"] or [document], by_part, strict=False
-    ):
-        entry.update(
-            {key: x for key, x in as_document(judge_factors).items() if x or plan.study.vary}
-        )
-        lead = f"{subject(part)}: " if report.parts else ""
-        advice = advice_sentences(plan, judge_factors.order_remedies, votes)
-        for key, sentences in (("factors", judge_factors.sentences), ("remedies", advice)):
-            for sentence in sentences:
-                findings.setdefault(key, []).append(lead + sentence)
-    write_atomically(out / ANALYSIS, json_text(document | {"findings": findings}))
-    origin = provenance(folder)
+    for entry, factors in zip(document["parts"] or [document], by_part, strict=False):
+        entry.update({key: x for key, x in as_document(factors).items() if x or plan.study.vary})
+    said = [confirmation.sentence for confirmation in confirmations]
+    said += chain(*map(held_out_sentences, votes))
+    finding = _finding(folder, report, by_part, said, advice_on_vote(votes[-1]) if votes else None)
+    write_atomically(out / ANALYSIS, json_text(document | {"findings": as_document(finding)}))
+    name, origin = plan.study.name, provenance(folder)
     write_page(
-        out / REPORT,
-        report,
-        parts,
-        plan.study.name,
-        origin,
-        export,
-        plan.study,
-        by_part,
-        [*confirmed, *findings.get("remedies", [])],
-        texts,
+        out / REPORT, report, parts, name, origin, export, plan.study, by_part, finding, texts
     )
-    return findings
+    return finding
+
+
+def _finding(
+    folder: RunFolder,
+    report: Report,
+    by_part: Sequence[JudgeFactors],
+    tested: list[str],
+    advice: Advice | None,
+) -> Finding:
+    plan, manifest, varied = folder.plan(), folder.manifest(), []
+    for part, factors, results in zip(
+        report.parts or [report], by_part, read_parts(folder), strict=False
+    ):
+        lead = f"{subject(part)}: " if report.parts else ""
+        for factor in factors.findings(noise_of(results, manifest)):
+            figures = factor.figures(None) if factor.matters else ()
+            varied.append(lead + " ".join([factor.answer, *figures]))
+        remedies = factors.order_remedies
+        if not advice and remedies and remedies.recommended and not remedies.is_shared:
+            advice = advice_on_remedies(plan, remedies)
+    advice = advice or Advice(["The gate decides whether this judge is reliable enough."], "check")
+    return Finding(
+        real=[*_stability(report), *_constant(folder)],
+        also=[*varied, *all_effects(report)],
+        cautions=[*plan.caution_sentences, *report.review],
+        advice=[*tested, *advice.sentences],
+        next=advice.commands(plan, manifest),
+    )

@@ -12,7 +12,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from shotorder.gate.scores import Scores, commonest
-from shotorder.report.factor_findings import is_clear
 from shotorder.report.plotting import (
     BAD,
     COLOURS,
@@ -29,6 +28,7 @@ from shotorder.report.wording import (
     counted,
     factor_name,
     file_name,
+    is_clear,
     level_names,
     position_heading,
 )

@@ -78,6 +78,6 @@ def write_checks_page(
 ) -> None:
     """Write the page for a run with no judge, which has nothing but the checks."""
     tables = [table for _, table in gate_tables(report, is_deciding=True)]
-    shown = [sections.finding(*report.verdict), sections.Section("Checks", tables)]
+    shown = [sections.answer(report.verdict), sections.Section("Checks", tables)]
     with page.drawing():
         page.write_page(path, title, "Does the order of a list change the answers?", shown, origin)

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from shotorder.atomic import replacing, write_atomically
 from shotorder.report.plotting import Picture
-from shotorder.report.sections import Definitions, Section
+from shotorder.report.sections import Definitions, Section, folded
 from shotorder.report.table import Columns, ReportTable
 from shotorder.report.wording import count, counted, percent
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder, read_json
@@ -59,6 +59,12 @@ def _as_image(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(_figure_bytes(figure, "svg")).decode()
 
 
+def _as_download(table: ReportTable) -> str:
+    """The CSV is part of the page, so that the page can be sent alone."""
+    content = table.as_csv().encode("utf-8-sig", errors="replace")
+    return "data:text/csv;base64," + base64.b64encode(content).decode()
+
+
 def _with_code(sentence: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
@@ -71,6 +77,7 @@ def _pages() -> Environment:
     pages.filters |= {
         "image": _as_image,
         "code": _with_code,
+        "download": _as_download,
         "kind": lambda block: type(block).__name__,
     }
     pages.trim_blocks = pages.lstrip_blocks = True
@@ -89,7 +96,7 @@ def write_page(
     origin: Iterable[tuple[str, str]],
 ) -> None:
     """Call this while `drawing`. `origin` becomes the last section."""
-    sections = [*sections, Section("Provenance", [Definitions(origin)])]
+    sections = [*sections, folded("How was it run?", Definitions(origin))]
     write_atomically(path, render("report.html", title=title, subtitle=subtitle, sections=sections))
 
 
@@ -136,7 +143,7 @@ def notebook_html(folder: RunFolder) -> str:
     return render(
         "notebook.html",
         title=f"{plan.study.name}: {plan.study.model.title}",
-        findings=[sentences for sentences in findings.values() if sentences],
+        findings=[findings[key] for key in findings if findings[key] and key != "evidence"],
         # A search picked its cells by their scores, so their accuracies would mislead.
         table=None if plan.search else ReportTable("Conditions", columns),
         most=_MOST_ROWS,

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
 GOOD, BAD, GREY = COLOURS[0], COLOURS[5], "#555555"
-_WIDTH = 8.6
+_WIDTH, _BINS = 8.6, 40
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ def new_panels(height: float, count: int = 1, **options: Any) -> tuple[Figure, l
     for unused in axes[count:]:
         unused.remove()
     return figure, axes[:count]
+
+
+def swarm(values: Sequence[float], height: float = 0.7) -> Any:
+    """Offsets that stack the dots of nearly equal values, so that none hides another."""
+    span = max(max(values) - min(values), 1e-9)
+    bins = np.round((np.array(values) - min(values)) / span * _BINS)
+    offsets, tallest = np.zeros(len(values)), np.unique(bins, return_counts=True)[1].max()
+    for stack in (np.flatnonzero(bins == number) for number in np.unique(bins)):
+        offsets[stack] = np.arange(len(stack)) - (len(stack) - 1) / 2
+    return offsets * height / max(tallest, 5)
 
 
 def short(text: object, width: int = 36) -> str:

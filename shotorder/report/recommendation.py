@@ -1,24 +1,13 @@
 """Which prompt of a full run to use. The report's advice, `confirm` and `export` all ask here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import stdev
 
-from shotorder.report.wording import (
-    Rank,
-    Statement,
-    counted,
-    interval_clause,
-    is_too_wide,
-    p_clause,
-    percent,
-    points,
-)
+from shotorder.report.wording import percent
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.constant import beats
 from shotorder.stats.effects import Outcome
 from shotorder.stats.inference import ALPHA
-from shotorder.stats.zero_shot import ExamplesEffect
 from shotorder.store.formats import Confirmation, Plan
 
 
@@ -41,76 +30,6 @@ def best_zero_shot(plan: Plan, analysis: Analysis) -> ZeroShot | None:
     best = max(names, key=lambda name: analysis.conditions[name].accuracy)
     label = f"zero-shot ({best})" if len(names) > 1 else "zero-shot"
     return ZeroShot(best, label, analysis.conditions[best])
-
-
-def zero_shot_statements(plan: Plan, analysis: Analysis) -> Iterator[Statement]:
-    effect, zero_shot = analysis.examples_effect, best_zero_shot(plan, analysis)
-    if not (effect and zero_shot):
-        return
-    change, is_clear = effect.change, effect.change.p < ALPHA
-    are_all_worse = effect.below == effect.conditions
-    few_shot = [analysis.conditions[x.name] for x in plan.conditions if x.group]
-    if is_clear and change.delta > 0:
-        rank, verdict, advice = Rank.MOVES_ACCURACY, "help on average", "use examples here"
-        if all(outcome.collapsed or not outcome.beats_constant for outcome in few_shot):
-            rank, advice = Rank.EXAMPLES_HELP_A_COLLAPSE, "rework the prompt or try another model"
-        elif not beats(effect.few_shot_accuracy, few_shot[0].constant_accuracy):
-            advice = "choose them with care, as on average they don't beat a constant answer"
-    elif is_clear and zero_shot.outcome.collapsed:
-        rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
-        advice = "rework the prompt, as zero-shot itself predicts nearly one class"
-    elif is_clear and not zero_shot.outcome.beats_constant:
-        rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
-        advice = "rework the prompt, as zero-shot itself doesn't beat a constant answer"
-    elif is_clear and effect.above:
-        rank, verdict = Rank.EXAMPLES_HURT, "hurt on average"
-        advice = "use no examples until a choice of them is shown to beat zero-shot"
-    elif is_clear or (are_all_worse and zero_shot.has_skill):
-        rank, verdict = Rank.EXAMPLES_HURT, "hurt" if is_clear else "hurt on these items"
-        advice = "use no examples, or try others"
-    elif is_too_wide(change.interval):
-        rank, verdict = Rank.UNCLEAR, "were tried on too few items to tell whether they help"
-        advice = "score more items"
-    else:
-        rank, verdict = Rank.UNCLEAR, "make no clear difference on average"
-        advice = "don't assume that they help"
-    doubt = "" if is_clear else ", which could be chance"
-    size = (
-        f"The mean change from zero-shot is {points(change.delta)} points "
-        f"({interval_clause(change.interval)}, {p_clause(change.p)}){doubt}."
-    )
-    fact = f"The examples {verdict}: {_accuracies(effect)}"
-    details = [size, *_single_conditions(analysis, effect)]
-    sd = stdev([effect.zero_shot_accuracy, effect.few_shot_accuracy])
-    yield Statement(rank, fact, advice, details, size=sd if is_clear else 0)
-
-
-def _accuracies(effect: ExamplesEffect) -> str:
-    subject = "zero-shot gets"
-    if effect.zero_shot_conditions > 1:
-        subject = f"the {effect.zero_shot_conditions:,} zero-shot conditions average"
-    zero_shot = f"{subject} {percent(effect.zero_shot_accuracy)}"
-    few_shot, number = percent(effect.few_shot_accuracy), effect.conditions
-    if number == 1:
-        return f"{zero_shot} and the few-shot condition {few_shot}"
-    if effect.below == number:
-        return f"{zero_shot} and all {number:,} few-shot conditions get less (mean {few_shot})"
-    return f"{zero_shot} and the {number:,} few-shot conditions average {few_shot}"
-
-
-def _single_conditions(analysis: Analysis, effect: ExamplesEffect) -> Iterator[str]:
-    """A mean can hide conditions that clearly differ from zero-shot, in either direction."""
-    clear = [
-        contrast
-        for contrast in analysis.contrasts
-        if contrast.factor == "examples" and contrast.p_holm < ALPHA
-    ]
-    better = sum(contrast.gains > contrast.losses for contrast in clear)
-    worse = len(clear) - better
-    if clear and effect.conditions > 1:
-        sides = [f"helps in {counted(better, 'condition')}"] if better else []
-        sides += [f"hurts in {counted(worse, 'condition')}"] if worse else []
-        yield f"Taken singly, adding examples clearly {' and '.join(sides)} (Holm p < {ALPHA})."
 
 
 @dataclass(frozen=True)
@@ -174,11 +93,14 @@ def _zero_shot(plan: Plan) -> set[str]:
 
 def do_examples_help(plan: Plan, analysis: Analysis) -> bool | None:
     """None unless the finding advises using examples, or using none."""
-    ranks = [statement.rank for statement in zero_shot_statements(plan, analysis)]
-    zero_shot = best_zero_shot(plan, analysis)
-    if Rank.EXAMPLES_HURT in ranks and zero_shot and zero_shot.has_skill:
-        return False
-    return True if Rank.MOVES_ACCURACY in ranks else None
+    effect, zero_shot = analysis.examples_effect, best_zero_shot(plan, analysis)
+    if not (effect and zero_shot):
+        return None
+    if effect.change.p < ALPHA and effect.change.delta > 0:
+        few_shot = (analysis.conditions[x.name] for x in plan.conditions if x.group)
+        return any(outcome.beats_constant and not outcome.collapsed for outcome in few_shot) or None
+    do_hurt = effect.change.p < ALPHA or effect.below == effect.conditions
+    return False if do_hurt and zero_shot.has_skill else None
 
 
 def recommend(
@@ -229,7 +151,9 @@ def _best(
 
 
 def _reason(test: HeldOutTest) -> str:
-    items = "reserved items that were used before" if test.use.earlier_uses else "held-out items"
+    items = (
+        "reserved items that were used before" if test.use.earlier_uses else "the reserved items"
+    )
     if test.is_tie:
         return f"{test.loser} did no better on {items}"
     doubt = "" if test.is_significant else ", though that could be chance"

@@ -6,29 +6,30 @@ from pathlib import Path
 from shotorder.atomic import write_atomically
 from shotorder.choose.votes import VoteTest, tally
 from shotorder.report import page
+from shotorder.report import sentences as say
+from shotorder.report.finding import Advice, Finding
 from shotorder.report.provenance import provenance
-from shotorder.report.sections import Paragraph, Section, finding, prompt_section
+from shotorder.report.sections import Section, opening, prompt_section
 from shotorder.report.table import CHANGE_INTERVAL, Columns, ReportTable
 from shotorder.report.wording import (
     count,
     counted,
     end_in_points,
+    entries_of,
     factor_name,
-    interval_clause,
-    p_clause,
+    gain_sentence,
     p_value,
     percent,
     points,
+    reserved_items,
 )
 from shotorder.stats.document import as_document
-from shotorder.stats.inference import ALPHA, Difference
-from shotorder.stats.order_remedies import BEST, OrderRemedies, Remedy
+from shotorder.stats.inference import ALPHA
+from shotorder.stats.order_remedies import BEST, OrderRemedies
 from shotorder.store.folder import ANALYSIS, REPORT, RunFolder
 from shotorder.store.formats import GIVEN, Plan, Vote
 from shotorder.store.json_text import json_text
 from shotorder.store.upgrade import FORMAT
-
-_LISTS = {"order": "examples", "option_order": "options", "swap": "two responses"}
 
 
 def title_of(votes: int | None, calibration: str | None = None) -> str:
@@ -36,81 +37,56 @@ def title_of(votes: int | None, calibration: str | None = None) -> str:
     return f"{title} with calibration" if calibration == "batch" else title
 
 
-def _change(gain: Difference) -> str:
-    return f"{points(gain.delta)} points, {interval_clause(gain.interval)}, {p_clause(gain.p)}"
-
-
-def advice_sentences(
-    plan: Plan, estimate: OrderRemedies | None, tests: Sequence[VoteTest]
-) -> Iterator[str]:
-    """Recommend a remedy, unless a test on reserved items has already spoken of it."""
+def advice_on_remedies(plan: Plan, estimate: OrderRemedies | None) -> Advice:
     if not (estimate and estimate.is_needed):
-        return
-    remedies, name = estimate.remedies, estimate.recommended
-    entries = _LISTS.get(estimate.factor) or factor_name(estimate.factor).removesuffix(" order")
+        return Advice([])
+    remedies, entries = estimate.remedies, entries_of(estimate.factor)
     if not {GIVEN, "sorted"} <= remedies.keys():
-        yield (
-            f"To see whether sorting the {entries} or voting would help, give them the orders "
-            "`[forward, {shuffle: 6}]`."
-        )
-    elif not name:
-        yield (
-            f"No remedy is recommended, because sorting the {entries} scores "
-            f"{_against(remedies['sorted'], remedies[GIVEN])}. Keep the given order."
-        )
-    elif not any(test.vote.votes == remedies[name].votes for test in tests):
-        yield from _recommendation(plan, estimate, remedies[name], entries)
-
-
-def _against(remedy: Remedy, given: Remedy) -> str:
-    change = f" ({_change(remedy.over_given)})" if remedy.over_given else ""
-    return (
-        f"{percent(remedy.metric or 0)}, against {percent(given.metric or 0)} in the given order"
-        f"{change}"
-    )
-
-
-def _recommendation(
-    plan: Plan, estimate: OrderRemedies, remedy: Remedy, entries: str
-) -> Iterator[str]:
-    vote = f" and to vote over {remedy.votes} orders" if remedy.votes != 1 else ""
-    yield f"The recommended remedy is to sort the {entries}{vote}."
+        return Advice([say.MORE_ORDERS.format(entries=entries)])
+    given = percent(remedies[GIVEN].metric or 0)
+    if not estimate.recommended:
+        lower = percent(remedies["sorted"].metric or 0)
+        return Advice([say.KEEP_GIVEN.format(given=given, entries=entries, sorted=lower)])
+    remedy = remedies[estimate.recommended]
+    said = [
+        (say.SORT if remedy.votes == 1 else say.VOTE).format(entries=entries, votes=remedy.votes)
+    ]
     if remedy.metric is None:
-        yield "With no labels, nothing shows whether that makes the answers worse."
+        said.append(say.NO_ESTIMATE)
     else:
-        yield f"It is estimated to score {_against(remedy, estimate.remedies[GIVEN])}."
-    if estimate.is_shared and remedy.votes == 1:
-        yield "All items would share one sorted order, whose score can lie far from this estimate."
+        said.append(say.ESTIMATE.format(metric=percent(remedy.metric), given=given))
     if plan.reserved:
-        yield f"`shotorder confirm RUN --vote {remedy.votes}` tests it on the reserved items."
-    else:
-        yield f"It is untested, and `shotorder export RUN --vote {remedy.votes}` writes it."
+        return Advice(
+            [*said, "Test it on the reserved items."], "confirm", f"--vote {remedy.votes}"
+        )
+    return Advice(said, "export", f"--vote {remedy.votes}")
 
 
-def held_out_sentences(test: VoteTest, with_command: bool = True) -> Iterator[str]:
+def held_out_sentences(test: VoteTest) -> Iterator[str]:
     title = title_of(test.vote.votes, test.vote.calibration)
     if not test.gain:
-        yield (
-            f"On the reserved items, {title} changed {counted(test.changed, 'answer')}. No item "
-            "has both a label and an answer, so nothing shows whether it is better."
-        )
+        yield f"On the reserved items, {title} changed {counted(test.changed, 'answer')}."
+        yield "No item has both a label and an answer, so nothing shows whether it is better."
         return
-    lead = f"On {counted(test.items, 'held-out item')}"
-    if test.earlier_uses:
-        lead = f"On {counted(test.items, 'reserved item')} (use {test.earlier_uses + 1})"
-    yield (
-        f"{lead}, {title} scores {percent(test.metric or 0)}, against "
-        f"{percent(test.given_metric or 0)} in the given order ({_change(test.gain)})."
+    yield say.HELD_OUT.format(
+        items=reserved_items(test.items, test.earlier_uses),
+        choice=title,
+        accuracy=percent(test.metric or 0),
+        baseline="the given order",
+        before=percent(test.given_metric or 0),
     )
+    yield gain_sentence(test.gain.delta, test.gain.interval, test.gain.p)
     if test.unanswered:
         yield f"That leaves out {counted(test.unanswered, 'answer')} for which no order had a vote."
+
+
+def advice_on_vote(test: VoteTest) -> Advice:
+    if test.gain and test.gain.p < ALPHA and test.gain.delta < 0:
+        return Advice(["Keep the given order."])
+    title = title_of(test.vote.votes, test.vote.calibration)
+    said = [f"Ship {title}. The order in which entries arrive then no longer changes an answer."]
     flags = f"--vote {test.vote.votes}" + " --calibration batch" * bool(test.offsets)
-    if test.gain.p < ALPHA and test.gain.delta < 0:
-        yield "It is clearly worse, so keep the given order."
-    else:
-        verdict = "clearly better" if test.gain.p < ALPHA else "neither clearly better nor worse"
-        yield f"It is {verdict}."
-        yield from [f"`shotorder export RUN {flags}` writes it."] * with_command
+    return Advice(said + [say.USED_BEFORE] * bool(test.earlier_uses), "export", flags)
 
 
 def remedy_tables(
@@ -132,16 +108,17 @@ def _estimates(metric: str, estimate: OrderRemedies) -> ReportTable:
         metric: (percent, [remedy.metric for remedy in rows]),
         "change": (points, [gain and gain.delta for gain in gains]),
         CHANGE_INTERVAL: (end_in_points, [gain and gain.interval for gain in gains]),
-        "remaining flip rate": (percent, [remedy.flip_rate for remedy in rows]),
+        "flip rate": (percent, [0 if x.votes else x.flip_rate for x in rows]),
+        "flip rate under another sort": (percent, [x.flip_rate if x.votes else None for x in rows]),
         "calls": ("{:.2g}".format, [remedy.calls for remedy in rows]),
         "recommended": (str, [name == estimate.recommended for name in estimate.remedies]),
     }
     columns = {name: x for name, x in columns.items() if any(v is not None for v in x[1])}
     note = (
         f"These are estimates for the prompt {estimate.condition}, from the run's own items and "
-        "orders. Changes are from the given order, in points. After sorting, the order of arrival "
-        "flips nothing. The remaining flip rate is between two uses with no order in common, so a "
-        "vote of K needs twice K orders to have one. Calls are for each item."
+        "orders. Changes are from the given order, in points. The flip rate says how often an "
+        "answer changes when the entries arrive in another order, which sorting ends. The next "
+        "column says how often it would change under another way of sorting. Calls are per item."
     )
     if BEST in estimate.remedies:
         note += " The best fixed order is chosen and scored on different items."
@@ -166,15 +143,20 @@ def _held_out(metric: str, tests: Sequence[VoteTest]) -> ReportTable:
 
 def write_vote_report(
     folder: RunFolder, vote: Vote, out: Path, export: bool, texts: ReportTable | None
-) -> dict[str, list[str]]:
+) -> Finding:
     plan, (test, answers) = folder.plan(), tally(folder, vote)
-    findings = {"real": list(held_out_sentences(test)), "cautions": plan.caution_sentences}
+    advice = advice_on_vote(test)
+    findings = Finding(
+        list(held_out_sentences(test)),
+        cautions=plan.caution_sentences,
+        advice=advice.sentences,
+        next=advice.commands(plan, folder.manifest()),
+    )
     document = {"format": FORMAT, "vote": test, "answers": answers, "findings": findings}
     write_atomically(out / ANALYSIS, json_text(as_document(document)))
     table = _held_out("agreement" if plan.criteria else "accuracy", [test])
     sections = [
-        finding(*map(Paragraph, findings.values())),
-        Section("What does it gain?", [table]),
+        *opening(findings, remedies=[table]),
         Section("Which items flip?" if texts else None, [texts]),
         prompt_section(plan.study),
     ]

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shotorder.atomic import write_atomically
-from shotorder.choose.outcome import NOTHING, Gain, Outcome, read_outcome
+from shotorder.choose.outcome import NOTHING, Outcome, read_outcome
 from shotorder.report import page
+from shotorder.report import sentences as say
 from shotorder.report.cautions import metric_sentences, truncation_caution
+from shotorder.report.finding import Advice, Finding
 from shotorder.report.page import write_exports
 from shotorder.report.plotting import (
     BAD,
@@ -20,20 +22,20 @@ from shotorder.report.plotting import (
     short,
 )
 from shotorder.report.provenance import provenance
-from shotorder.report.sections import Paragraph, Section, finding, prompt_section
+from shotorder.report.sections import Section, folded, opening, prompt_section
 from shotorder.report.table import INTERVAL, ReportTable
 from shotorder.report.wording import (
     count,
     counted,
     end_in_points,
-    interval_clause,
+    gain_sentence,
     p_value,
     percent,
     points,
+    reserved_items,
     unit_of,
 )
 from shotorder.stats.document import as_document
-from shotorder.stats.inference import ALPHA
 from shotorder.store.documents import SearchLog
 from shotorder.store.folder import ANALYSIS, CONFIRMED, REPORT, RunFolder
 from shotorder.store.formats import Plan
@@ -45,61 +47,61 @@ _MOST_DRAWN = 300
 _BIAS = "Survivors were picked for high merits, so these flatter them and are no result."
 
 
-def _search_findings(plan: Plan, log: SearchLog, outcome: Outcome) -> dict[str, list[str]]:
-    return {
-        "verdict": [verdict(outcome, is_judge=bool(plan.criteria))],
-        "cautions": list(cautions(plan, outcome)),
-        "cost": list(_cost(plan, log)),
-    }
+def _search_finding(folder: RunFolder, log: SearchLog, outcome: Outcome) -> Finding:
+    plan = folder.plan()
+    advice = Advice([], None if outcome.ship in (None, NOTHING) else "export")
+    return Finding(
+        real=list(_verdict(outcome, is_judge=bool(plan.criteria))),
+        also=list(_cost(plan, log)),
+        cautions=list(cautions(plan, outcome)),
+        advice=[say.REWORK] * (outcome.ship == NOTHING),
+        next=advice.commands(plan, folder.manifest()),
+    )
 
 
 def verdict(outcome: Outcome, is_judge: bool) -> str:
-    """One sentence."""
+    return " ".join(_verdict(outcome, is_judge))
+
+
+def _verdict(outcome: Outcome, is_judge: bool) -> Iterator[str]:
     chosen, recommended = outcome.chosen, outcome.recommended
     if outcome.accuracy is None:
-        return (
-            "Nothing is confirmed: no reserved item has both a label and answers, so "
-            f"{recommended} is only the best guess."
-        )
+        yield f"Nothing is confirmed, so {recommended} is only the best guess."
+        yield "No reserved item has both a label and answers."
+        return
     named = str(recommended)
     if recommended != chosen and recommended.condition == chosen.condition:
         named += " without calibration"
     lead = {
-        "choice": f"Nothing was shown to beat your first prompt, but {named} is the best guess",
-        "first": f"Nothing beat your first prompt, so keep {named}",
-        "zero_shot": f"Nothing beat the prompt with no examples, so ship {named}",
+        "choice": f"Nothing was shown to beat your first prompt, but {named} is the best guess.",
+        "first": f"Nothing beat your first prompt, so keep {named}.",
+        "zero_shot": f"Nothing beat the prompt with no examples, so ship that one ({named}).",
     }[str(outcome.best)]
     is_shown = outcome.over_first and outcome.over_first.is_shown
     if outcome.ship == "choice" and is_shown and not outcome.outage_could_explain_gain:
-        lead = f"Ship {named}"
+        lead = f"Ship {named}."
     if outcome.ship == NOTHING:
-        lead = "No prompt is recommended, because none beat the best constant answer"
-    subject = (
-        "it"
-        if recommended == chosen and outcome.ship != NOTHING
-        else f"the search's choice, {chosen},"
-    )
-    items = counted(outcome.items, "held-out item")
-    if outcome.earlier_uses:
-        items = f"{counted(outcome.items, 'reserved item')} (use {outcome.earlier_uses + 1})"
-    result = f"{'agrees with people to' if is_judge else 'scores'} {percent(outcome.accuracy)}"
-    rivals = (outcome.over_first, "your first prompt"), (outcome.over_zero_shot, "no examples")
-    if gains := [_gain(gain, rival) for gain, rival in rivals if gain]:
-        result += f", {' and '.join(gains)}"
+        lead = "No prompt is recommended, because none beat always giving the same answer."
+    yield lead
+    items = reserved_items(outcome.items, outcome.earlier_uses)
+    score = f"{'agrees with people at' if is_judge else 'scores'} {percent(outcome.accuracy)}"
+    yield f"The search chose {chosen}, which {score} on {items}."
+    rivals = {
+        "Your first prompt": outcome.over_first,
+        "The prompt without examples": outcome.over_zero_shot,
+    }
+    for rival, gain in rivals.items():
+        if gain:
+            change = gain_sentence(gain.delta, gain.interval, gain.p)
+            yield f"{rival} scores {percent(gain.accuracy)}. {change}"
     if outcome.best_constant is not None:
-        result += f"; the best constant answer scores {percent(outcome.best_constant)}"
+        yield f"Always giving the same answer scores {percent(outcome.best_constant)}."
     if outcome.failed:
         counts = ", ".join(f"{number:,} in {name}" for name, number in outcome.failed.items())
-        result += f"; answers that failed count as wrong ({counts})"
+        yield f"Answers that failed count as wrong ({counts})."
     if outcome.lost:
-        result += f"; an outage took {outcome.lost:,} more, which count for no prompt"
-        result += " and could explain the gain" if outcome.outage_could_explain_gain else ""
-    return f"{lead}: on {items} {subject} {result}."
-
-
-def _gain(gain: Gain, rival: str) -> str:
-    interval = interval_clause(gain.interval) + (", so perhaps chance" if gain.p >= ALPHA else "")
-    return f"{points(gain.delta)} points ({interval}) against {percent(gain.accuracy)} for {rival}"
+        doubt = " That could explain the gain." * outcome.outage_could_explain_gain
+        yield f"An outage took {outcome.lost:,} more items, which count for no prompt.{doubt}"
 
 
 def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
@@ -156,11 +158,11 @@ def _cost(plan: Plan, log: SearchLog) -> Iterator[str]:
 
 def write_search_report(
     folder: RunFolder, out: Path, export: bool, texts: ReportTable | None = None
-) -> dict[str, list[str]]:
+) -> Finding:
     plan, log, outcome = folder.plan(), folder.search_log(), read_outcome(folder)
-    findings = _search_findings(plan, log, outcome)
+    findings = _search_finding(folder, log, outcome)
     document = {"format": FORMAT, "plan_sha256": folder.manifest().plan_sha256}
-    document |= {"search": as_document(outcome), "findings": findings}
+    document |= {"search": as_document(outcome), "findings": as_document(findings)}
     write_atomically(out / ANALYSIS, json_text(document))
     credit = f" Data: {plan.study.data.credit}." if plan.study.data.credit else ""
     tables = {
@@ -171,11 +173,9 @@ def write_search_report(
     with page.drawing():
         pictures = {"rounds": _picture(log, outcome)}
         sections = [
-            finding(*map(Paragraph, findings.values())),
-            Section("What does it gain?" if tables["gains"].rows else None, [tables["gains"]]),
-            Section(
-                "How was it found?", [pictures["rounds"], tables["rounds"], tables["finalists"]]
-            ),
+            *opening(findings, remedies=[tables["gains"]]),
+            Section("How was it found?", [pictures["rounds"]]),
+            folded("The rounds", tables["rounds"], tables["finalists"]),
             Section("Where do the tested prompts disagree?" if texts else None, [texts]),
             prompt_section(plan.study),
         ]

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from shotorder.data import autorubric
 from shotorder.data.tools import as_tools, names_of
 from shotorder.report.comparison.matrix import Matrix
+from shotorder.report.finding import Finding
 from shotorder.report.plotting import Picture
 from shotorder.report.table import ReportTable
 from shotorder.study.judge import Criterion, Judge
@@ -136,18 +138,50 @@ Block = (
 class Section:
     heading: str | None
     blocks: Sequence[Block]
-    # "finding" is the box at the top, and "part" opens a report within the report.
-    style: str = ""
+    # "answer" is the box at the top, and "folded" shows only its heading until it is opened.
+    style: Literal["", "answer", "folded"] = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(map(_has_content, self.blocks))
+
+
+def _has_content(block: Block) -> bool:
+    match block:
+        case Paragraph(sentences) | Bullets(sentences):
+            return any(sentences)
+        case Folded(table):
+            return _has_content(table)
+        case ReportTable():
+            return bool(block.rows)
+    return bool(block)
 
 
 def aside(sentence: str | None) -> Paragraph:
     return Paragraph([sentence], is_aside=True)
 
 
-def finding(*blocks: Block) -> Section:
-    return Section(None, blocks, "finding")
+def answer(sentences: Sequence[str], picture: Picture | None = None) -> Section:
+    """The first sentence is the answer, and the others are the figures that show it."""
+    return Section(None, [Paragraph(sentences[:1]), Bullets(sentences[1:]), picture], "answer")
+
+
+def folded(heading: str, *blocks: Block) -> Section:
+    return Section(heading, blocks, "folded")
+
+
+def opening(
+    finding: Finding, picture: Picture | None = None, remedies: Sequence[Block] = ()
+) -> list[Section]:
+    commands = [Paragraph([f"The next command is `{command}`."]) for command in finding.next]
+    return [
+        answer(finding.real, picture),
+        Section("Cautions", [Bullets(finding.cautions)]),
+        Section("What to do", [Paragraph(finding.advice), *commands, *remedies]),
+        Section("Other results", [Bullets(finding.also)]),
+    ]
 
 
 def prompt_section(study: StudyConfig) -> Section:
     parts = list(_prompt_parts(study))
-    return Section("The prompt" if parts else None, [Definitions(parts, is_verbatim=True)])
+    return folded("The prompt", Definitions(parts, is_verbatim=True) if parts else None)

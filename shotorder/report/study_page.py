@@ -6,21 +6,27 @@ from typing import Self
 
 from shotorder.choose.votes import VoteTest
 from shotorder.report import figures
+from shotorder.report.cautions import noise_of
 from shotorder.report.comparison.findings import JointReport
-from shotorder.report.findings import StudyFindings, findings
+from shotorder.report.finding import Finding
 from shotorder.report.flips import flipping_items
+from shotorder.report.lead_picture import LEAD, lead_picture
 from shotorder.report.plotting import Picture
 from shotorder.report.remedies import remedy_tables
 from shotorder.report.sections import (
     Block,
+    Bullets,
     Details,
     Folded,
     Paragraph,
     Section,
+    answer,
     aside,
-    finding,
+    folded,
+    opening,
     prompt_section,
 )
+from shotorder.report.study_finding import findings
 from shotorder.report.table import ReportTable
 from shotorder.report.tables import tables
 from shotorder.report.wording import counted, file_name
@@ -29,13 +35,14 @@ from shotorder.stats.ranking import Transfer
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
 
-_MOST_DRAWN_PAIRS = 2
+_MOST_DRAWN_PAIRS, _MOST_OPENING = 2, 4
+_EVIDENCE = "Open a heading below for its figures and tables."
 
 
 @dataclass(frozen=True)
 class StudyPage:
     plan: Plan
-    findings: StudyFindings
+    findings: Finding
     # Why a figure is missing, by its name.
     unavailable: Mapping[str, str]
     pictures: dict[str, Picture]
@@ -54,11 +61,12 @@ class StudyPage:
     ) -> Self:
         by_name = tables(results.plan, analysis, transfers)
         by_name |= remedy_tables("accuracy", analysis.order_remedies, votes)
+        lead = lead_picture(results, analysis, noise_of(results, manifest))
         return cls(
             results.plan,
-            findings(results, manifest, analysis, transfers, votes),
+            findings(results, manifest, analysis, votes),
             analysis.unavailable,
-            dict(figures.pictures(results, analysis, transfers)),
+            dict(figures.pictures(results, analysis, transfers)) | ({LEAD: lead} if lead else {}),
             by_name | {"items": texts or flipping_items(results)},
             has_text=texts is not None,
         )
@@ -73,51 +81,60 @@ class StudyPage:
         ) + (f" Data: {credit}." if credit else "")
 
     def sections(self) -> Iterator[Section]:
-        said, picture, table = self.findings, self.pictures.get, self.tables.get
-        paragraphs = [
-            said.real[:1],
-            said.real[1:],
-            said.cautions,
-            said.factors,
-            said.position,
-            said.remedies,
-        ]
-        yield finding(*map(Paragraph, [*paragraphs, said.choice, said.size]))
-        if said.factors:
-            factors = list(map(file_name, self.plan.factors))
-            names = [*(f"{name}-curve" for name in factors), *factors]
-            blocks: list[Block] = [picture("factor-effects"), table("flip-rates")]
-            by_position = [x for name in names for x in (picture(name), table(name))]
-            if any(by_position):
-                yield Section("Does position matter?", by_position)
-            yield Section("What matters most?", [*blocks, table("accuracy-spread")])
-        if table("remedies") or table("tested-remedies"):
-            yield Section("What should I ship?", [table("remedies"), table("tested-remedies")])
+        table = self.tables.get
+        remedies = [table("tested-remedies"), Folded(table("remedies"))]
+        yield from opening(self.findings, self.pictures.get(LEAD), remedies)
+        note = "`shotorder report RUN --text --out DIR` shows their text and their answers."
+        has_ids = table("items") and self.tables["items"].rows and not self.has_text
+        yield Section("Items that flip", [table("items"), aside(note if has_ids else None)])
+        yield Section("Evidence", [Bullets(self.findings.evidence), aside(_EVIDENCE)])
+        yield from self.evidence()
         yield prompt_section(self.plan.study)
-        items = table("items") if self.has_text else Folded(table("items"))
-        if not self.plan.has_labels:
-            yield Section("Which items flip?", [items])
-            return
-        blocks = [self._why_not("order_effect"), picture("accuracy"), table("sets")]
-        blocks += [
-            table("conditions"),
-            table("fields"),
-            picture("grid"),
+
+    def evidence(self) -> Iterator[Section]:
+        picture, table = self.pictures.get, self.tables.get
+        factors = list(map(file_name, self.plan.factors))
+        names = [*(f"{name}-curve" for name in factors), *factors]
+        yield folded(
+            "How often do answers change?",
+            picture("factor-effects"),
+            table("flip-rates"),
             picture("flips"),
-            table("contrasts"),
-        ]
-        blocks += [Folded(table("log-probability"))]
-        yield Section("Is it real?", [*blocks, items])
+        )
+        yield folded(
+            "Does position matter?", *(x(name) for name in names for x in (picture, table))
+        )
+        if not self.plan.has_labels:
+            return
+        yield folded(
+            "Does accuracy change?",
+            self._why_not("order_effect"),
+            picture("accuracy"),
+            *map(table, ("accuracy-spread", "sets", "conditions", "fields", "factors")),
+            picture("grid"),
+            *map(table, ("contrasts", "log-probability")),
+        )
         if self.plan.confirmation:
             return
-        blocks = [Paragraph(said.source), self._why_not("slot_pull"), picture("slot-pull")]
-        blocks += [Folded(table("slot-pull")), table("label-bias"), picture("variance")]
-        blocks += [Folded(table("variance")), table("factors")]
-        yield Section("Where does it come from?", blocks)
-        blocks = [self._why_not("calibration"), picture("remedies"), Folded(table("calibration"))]
-        yield Section("Does calibration help?", blocks)
-        blocks = [self._why_not("ranking"), table("selection"), table("ranking")]
-        yield Section("Which order?", [*blocks, Folded(table("ranking-by-set"))])
+        yield folded(
+            "Which examples sway the answers?",
+            self._why_not("slot_pull"),
+            picture("slot-pull"),
+            *map(table, ("slot-pull", "label-bias")),
+            picture("variance"),
+            table("variance"),
+        )
+        yield folded(
+            "Does calibration help?",
+            self._why_not("calibration"),
+            picture("remedies"),
+            table("calibration") if picture("remedies") else None,
+        )
+        yield folded(
+            "Which order is best?",
+            self._why_not("ranking"),
+            *map(table, ("selection", "ranking", "ranking-by-set")),
+        )
 
     def _why_not(self, figure: str) -> Paragraph:
         return aside(self.unavailable.get(figure))
@@ -131,21 +148,19 @@ def joint_sections(
     runs: Sequence[Details],
 ) -> Iterator[Section]:
     """`carried` says whether good orders carry over, and `runs` has each run's opening."""
-    blocks: list[Block] = [
-        joint.matrix,
-        pictures.get("comparison"),
-        pictures.get("comparison-flips"),
-    ]
-    yield Section(None, [*blocks, Folded(joint.tables.get("comparison"))])
-    blocks = [*joint.sentences, joint.tables.get("pairs"), joint.tables.get("differences")]
-    yield Section("Which runs differ?", blocks)
-    blocks = [*(Paragraph([sentence]) for sentence in carried), first.pictures.get("transfer")]
+    yield answer(joint.sentences[:_MOST_OPENING])
+    yield Section(None, [joint.matrix, pictures.get("comparison")])
+    yield Section("Each run", runs)
+    yield Section("Evidence", [aside(_EVIDENCE)])
+    yield folded("How often do answers change?", pictures.get("comparison-flips"))
+    tables = map(joint.tables.get, ("comparison", "pairs", "differences"))
+    yield folded("Which runs differ?", *joint.sentences[_MOST_OPENING:], *tables)
+    blocks: list[Block] = [Bullets(carried), first.pictures.get("transfer")]
     if len(joint.transfers) > _MOST_DRAWN_PAIRS:
         blocks.append(
             aside("The figure sets one run against up to six others. The table has every pair.")
         )
-    yield Section("Do good orders carry over?", [*blocks, first.tables.get("transfer")])
-    yield Section("Each run", runs)
-    note = aside(f"{first.subtitle} The rest of this page is about this run alone.")
-    yield Section(f"The first run in full: {joint.names[0]}", [note], "part")
-    yield from first.sections()
+    yield folded("Do good orders carry over?", *blocks, first.tables.get("transfer"))
+    yield folded(
+        "Items that flip in the first run", first.tables["items"] if first.has_text else None
+    )

@@ -1,13 +1,12 @@
-"""How numbers, names and statements read in a report."""
+"""How numbers and names read in a report."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import IntEnum, auto
 from itertools import count as count_from
 
 import numpy as np
 
+from shotorder.report import sentences as say
 from shotorder.stats.factors import factor_name as factor_name
 from shotorder.stats.inference import ALPHA
 from shotorder.stats.sources import Levels
@@ -21,6 +20,7 @@ REMEDIES = {
     "contextual": "Contextual calibration",
     "ensemble": "Order ensembling",
 }
+_LISTS = {"order": "examples", "option_order": "options", "swap": "two responses"}
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
 
 
@@ -51,8 +51,34 @@ def p_value(p: float) -> str:
     return next(text for text in texts if float(text) != ALPHA or p == ALPHA)
 
 
-def p_clause(p: float) -> str:
-    return f"p {p_value(p)}" if p < _SMALLEST_P else f"p = {p_value(p)}"
+def is_clear(p: float | None, alpha: float = ALPHA) -> bool:
+    return p is not None and p < alpha
+
+
+def p_clause(p: float, alpha: float = ALPHA) -> str:
+    """Where several tests share the 5%, say why a p under 0.05 isn't enough."""
+    needed = f", and under {alpha:.2g} is needed" * (alpha <= p < ALPHA)
+    return f"p {p_value(p)}" if p < _SMALLEST_P else f"p = {p_value(p)}{needed}"
+
+
+def gain_sentence(delta: float, interval: Sequence[float], p: float) -> str:
+    verdict = say.VERDICTS[int(np.sign(delta)) if is_clear(p) else 0]
+    return say.GAIN.format(
+        points=points(delta), interval=interval_clause(interval), p=p_clause(p), verdict=verdict
+    )
+
+
+def reserved_items(number: int, earlier_uses: int) -> str:
+    return counted(number, "reserved item") + f" (use {earlier_uses + 1})" * bool(earlier_uses)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def entries_of(factor: str) -> str:
+    """Name the list that a factor orders."""
+    return _LISTS.get(factor) or factor_name(factor).removesuffix(" order")
 
 
 def interval_clause(interval: Sequence[float]) -> str:
@@ -109,48 +135,3 @@ def listed(names: Iterable[str], conjunction: str = "and") -> str:
     """Such as "a, b and c"."""
     *others, last = list(names) or [""]
     return f"{', '.join(others)} {conjunction} {last}" if others else last
-
-
-class Rank(IntEnum):
-    """What is known stands before what is uncertain, and what decides most before the rest."""
-
-    MAYBE_TRUNCATED = auto()
-    MUCH_LEFT_OUT = auto()
-    CONFIRMED = auto()
-    EXAMPLES_HURT = auto()
-    MOVES_ACCURACY = auto()
-    CONFIRMED_WITH_CAVEAT = auto()
-    PREDICTIONS_CHANGED = auto()
-    ALL_COLLAPSED = auto()
-    NO_SKILL = auto()
-    EXAMPLES_HELP_A_COLLAPSE = auto()
-    LITTLE_LEFT_OUT = auto()
-    WITHIN_NOISE = auto()
-    PREDICTIONS_UNCHANGED = auto()
-    UNCLEAR = auto()
-    NOT_STUDIED = auto()
-    FOR_COMPARISON = auto()
-
-
-@dataclass(frozen=True)
-class Statement:
-    rank: Rank
-    # A sentence without its full stop, and a clause that says what to do about it.
-    fact: str
-    advice: str
-    details: Sequence[str] = ()
-    # Whether to leave it out unless it comes first, because a later section says the same.
-    only_opens: bool = False
-    # Within a rank the largest comes first. For accuracy, this is a standard deviation.
-    size: float = 0
-
-    @property
-    def sentences(self) -> list[str]:
-        return [f"{self.fact}.", *self.details]
-
-
-def opening(statements: Iterable[Statement]) -> list[str]:
-    """The sentences in rank order. Only the first gives advice, so no advice conflicts."""
-    first, *others = sorted(statements, key=lambda statement: (statement.rank, -statement.size))
-    later = [sentence for other in others if not other.only_opens for sentence in other.sentences]
-    return [f"{first.fact}, so {first.advice}.", *first.details, *later]

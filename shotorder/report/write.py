@@ -1,7 +1,7 @@
 """Write `analysis.json`, `report.html` and the exports for one or more runs."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shotorder import limits
@@ -12,15 +12,16 @@ from shotorder.data.files import Access
 from shotorder.errors import CheckError, InputError
 from shotorder.report import page
 from shotorder.report.comparison import figures as joint_figures
-from shotorder.report.comparison.findings import JointReport, carried
+from shotorder.report.comparison.findings import JointReport, carried, transfer_sentence
 from shotorder.report.comparison.markup import markdown_lines
 from shotorder.report.consistency import write_judge_report
-from shotorder.report.findings import findings
+from shotorder.report.finding import Finding
 from shotorder.report.page import EXPORTS, left_over, write_exports
 from shotorder.report.provenance import provenance
 from shotorder.report.remedies import write_vote_report
 from shotorder.report.search import write_search_report
-from shotorder.report.sections import Definitions, Details, Paragraph
+from shotorder.report.sections import Bullets, Definitions, Details
+from shotorder.report.study_finding import findings
 from shotorder.report.study_page import StudyPage, joint_sections
 from shotorder.report.table import ReportTable
 from shotorder.stats.analyse import Analysis, ConfirmationResult, LeftOut, analyse
@@ -31,8 +32,14 @@ from shotorder.store.formats import Calls
 from shotorder.store.json_text import json_text
 from shotorder.store.results import Results, read_parts, without_failures
 
-# Among a report's findings, the lines of the table of several runs.
-TABLE = "table"
+
+@dataclass(frozen=True)
+class JointFinding:
+    """What the terminal shows of several runs."""
+
+    # As lines of Markdown.
+    table: list[str]
+    paragraphs: list[str]
 
 
 def write_report(
@@ -41,8 +48,7 @@ def write_report(
     export: bool = False,
     texts: ReportTable | None = None,
     access: Access | None = None,
-) -> dict[str, list[str]]:
-    """Returns the findings: one run's own, or what several show side by side."""
+) -> Finding | JointFinding:
     if len(folders) > limits.COMPARED_RUNS:
         raise InputError(f"A report compares at most {limits.COMPARED_RUNS} runs")
     if len({folder.path.resolve() for folder in folders}) < len(folders):
@@ -66,66 +72,66 @@ def write_report(
                 "Name it alone"
             )
         return write_judge_report(folders[0], out, export, access or Access(), texts)
-    runs = list(map(_usable, folders))
-    analyses = list(map(run_analysis, folders, runs))
+    if len(folders) > 1:
+        return write_joint_report(folders, out, export, texts)
+    results = _usable(folders[0])
+    analysis = run_analysis(folders[0], results)
     with page.drawing():
-        if len(runs) > 1:
-            return _write_several(folders, runs, analyses, out, export, texts)
         votes = list(vote_tests(folders[0]))
-        study_page = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts, votes=votes)
+        study_page = StudyPage.of(results, folders[0].manifest(), analysis, texts, votes=votes)
         tested = {"votes": votes} if votes else {}
-        _write_analysis(out, analyses[0], findings=study_page.findings, transfer=[], **tested)
+        _write_analysis(out, analysis, findings=study_page.findings, transfer=[], **tested)
         title, origin = study_page.plan.study.name, provenance(folders[0])
         page.write_page(
             out / REPORT, title, study_page.subtitle, list(study_page.sections()), origin
         )
         if export:
             write_exports(out, study_page.pictures, study_page.tables)
-    return asdict(study_page.findings)
+    return study_page.findings
 
 
-def _write_several(
-    folders: Sequence[RunFolder],
-    runs: Sequence[Results],
-    analyses: Sequence[Analysis],
-    out: Path,
-    export: bool,
-    texts: ReportTable | None,
-) -> dict[str, list[str]]:
+@page.drawing()
+def write_joint_report(
+    folders: Sequence[RunFolder], out: Path, export: bool, texts: ReportTable | None = None
+) -> JointFinding:
+    runs = list(map(_usable, folders))
+    analyses = list(map(run_analysis, folders, runs))
     for folder, analysis in zip(folders, analyses, strict=True):
         if not analysis.labelled:
             raise InputError(f"Runs are compared by accuracy, and {folder.path} has no labels")
     joint = JointReport.of(folders, [run.labelled_only for run in runs], analyses)
     first = StudyPage.of(runs[0], folders[0].manifest(), analyses[0], texts, joint.transfers)
-    said = first.findings
+    transfers = list(map(transfer_sentence, joint.transfers))
     _write_analysis(
-        out, analyses[0], findings=said, transfer=joint.transfers, comparison=joint.comparison
+        out,
+        analyses[0],
+        findings=first.findings,
+        transfer=joint.transfers,
+        comparison=joint.comparison,
     )
     pictures = dict(joint_figures.pictures(joint.comparison))
+    by_run = {
+        name: findings(run, folder.manifest(), analysis)
+        for name, folder, run, analysis in zip(joint.names, folders, runs, analyses, strict=True)
+    }
     openings = [
         Details(
-            name,
+            f"{name}: {said.real[0]}",
             [
-                Paragraph(findings(run, folder.manifest(), analysis).real),
-                Paragraph(run.plan.caution_sentences),
+                Bullets([*said.real[1:], *said.also, *said.cautions]),
                 Definitions(provenance(folder)),
             ],
         )
-        for name, folder, run, analysis in zip(joint.names, folders, runs, analyses, strict=True)
+        for (name, said), folder in zip(by_run.items(), folders, strict=True)
     ]
-    sections = list(joint_sections(joint, pictures, carried(said.transfer), first, openings))
+    sections = list(joint_sections(joint, pictures, carried(transfers), first, openings))
     page.write_page(out / REPORT, joint.title, joint.subtitle, sections, provenance(folders[0]))
-    shown = {
-        TABLE: markdown_lines(joint.matrix),
-        "caption": [joint.matrix.caption],
-        "pairs": joint.sentences,
-        "cautions": [
-            f"{name}: {sentence}"
-            for name, run in zip(joint.names, runs, strict=True)
-            for sentence in run.plan.caution_sentences
-        ],
-        "transfer": carried(said.transfer),
-    }
+    paragraphs = [joint.matrix.caption, *joint.sentences]
+    paragraphs += [
+        f"Caution for {name}: {sentence}"
+        for name, run in zip(joint.names, runs, strict=True)
+        for sentence in run.plan.caution_sentences
+    ]
     if export:
         joint.write_table(out / EXPORTS)
         written = write_exports(out, first.pictures | pictures, first.tables | joint.tables)
@@ -133,8 +139,8 @@ def _write_several(
             # One at a time, as a hundred runs' figures wouldn't fit in memory.
             study_page = StudyPage.of(runs[n], folders[n].manifest(), analyses[n])
             written += write_exports(out, study_page.pictures, study_page.tables, within)
-        shown["exports"] = left_over(out, written)
-    return shown
+        paragraphs += left_over(out, written)
+    return JointFinding(markdown_lines(joint.matrix), paragraphs)
 
 
 def _write_analysis(out: Path, analysis: Analysis, **more: object) -> None:

@@ -24,7 +24,7 @@ from shotorder.score.extraction import extracted, lines_of
 from shotorder.score.metrics import as_number, as_text
 from shotorder.score.objects import json_objects
 from shotorder.score.replies import ReplyReader
-from shotorder.store.folder import REPLIES, RunFolder
+from shotorder.store.folder import ERRORS, REPLIES, RunFolder
 from shotorder.store.formats import (
     METRIC_FAILED,
     MODEL_FAILED,
@@ -224,7 +224,11 @@ def diagnosis(experiment: Experiment, sample: Sequence[tuple[Case, Reply]], run:
     [(commonest, _)] = counts.most_common(1)
     alike = [pair for pair, why in zip(sample, failures, strict=True) if why == commonest]
     if commonest in (MODEL_FAILED, METRIC_FAILED):
-        return f"The Python function failed for {len(alike)} of the first {len(sample)} replies."
+        return (
+            f"The Python function failed for {len(alike)} of the first {len(sample)} replies. "
+            f"Its exceptions are in {ERRORS}, in the private folder beside {run}. Mend it, and run "
+            "the study into a new folder."
+        )
     if commonest == "unparseable":
         finished = [(case, reply.text) for case, reply in sample if not reply.failure]
         remedy = _extract_remedy(_suggest_extracts(experiment, finished), run)

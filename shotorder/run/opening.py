@@ -141,10 +141,13 @@ def _refuse_other_plan(plan: Plan, frozen: Path) -> None:
     )
 
 
-def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
+def study_path(target: str | Path | None) -> Path:
     path = Path(target or REFERENCE_STUDY)
-    if not path.is_file():
-        path = BUNDLED_STUDIES.get(str(path), path)
+    return path if path.is_file() else BUNDLED_STUDIES.get(str(path), path)
+
+
+def open_study(target: str | Path | None, access: Access) -> PinnedStudy:
+    path = study_path(target)
     if path.suffix.lower() == ".json":
         run, plan = RunFolder(path.parent), read_plan(path)
         dataset = Dataset(plan.study, run.study_folder(), access)

@@ -88,7 +88,7 @@ class ToolCall(_OfItem):
         calls = list(filter(None, map(_call_in, objects))) if are_calls else []
         # A call in a form that we can't parse mustn't pass for no call.
         is_code = any(line.lstrip("[`").startswith(f"{name}(") for name in self.item.entries)
-        if not calls and (is_marked or is_code):
+        if (not calls and (is_marked or is_code)) or any(type(x) is not dict for _, x in calls):
             return None
         return one_spelling(sorted(calls, key=one_spelling))
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,16 @@ class Place:
 
 
 @dataclass(frozen=True)
+class MeanAndSd:
+    mean: float
+    sd: float | None
+
+    @classmethod
+    def of(cls, accuracies: Sequence[float]) -> "MeanAndSd":
+        return cls(fmean(accuracies), stdev(accuracies) if accuracies[1:] else None)
+
+
+@dataclass(frozen=True)
 class Cell:
     """Over a run's few-shot conditions, or over all of them if it has no examples."""
 
@@ -160,6 +171,11 @@ class Cell:
     # Left out of every figure, for too many answers that couldn't be read.
     failed_conditions: int = 0
     constant_accuracy: float | None = None
+    # The sample standard deviation of `accuracies`, if there are two.
+    sd: float | None = None
+    zero_shot_accuracy: float | None = None
+    # By name: the same conditions after a calibration, or each set's order with the most entropy.
+    methods: dict[str, MeanAndSd] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -221,7 +237,26 @@ def cell(place: Place, results: Results, analysis: Analysis) -> Cell:
         flip_rate_intervals={x: effects[x].flip_rate_interval for x in varied if x in effects},
         failed_conditions=len(results.failed_conditions),
         constant_accuracy=analysis.constant.accuracy if analysis.constant else None,
+        sd=MeanAndSd.of(accuracies).sd,
+        zero_shot_accuracy=_zero_shot_accuracy(results, analysis),
+        methods=dict(_methods([results.plan.conditions[row].name for row in rows], analysis)),
     )
+
+
+def _zero_shot_accuracy(results: Results, analysis: Analysis) -> float | None:
+    names = [condition.name for condition in results.plan.conditions if condition.group is None]
+    if not (names and results.groups):
+        return None
+    return fmean(analysis.conditions[name].accuracy for name in names)
+
+
+def _methods(names: Sequence[str], analysis: Analysis) -> Iterator[tuple[str, MeanAndSd]]:
+    for method, outcomes in analysis.calibration.items():
+        yield f"{method} calibration", MeanAndSd.of([outcomes[name].accuracy for name in names])
+    for probes, by_measure in analysis.ranking.items():
+        for measure, ranking in by_measure.items():
+            chosen = MeanAndSd(ranking.best_accuracy.mean, ranking.best_accuracy.sd)
+            yield f"order chosen by {measure.replace('_', ' ')} on {probes}", chosen
 
 
 def _rows_without(results: Results, names: frozenset[str]) -> list[int]:

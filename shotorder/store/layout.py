@@ -3,7 +3,10 @@
 `prompt/render.py` fills a layout for a run, and `audit/interpreter.py` fills it a second time.
 """
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from shotorder.study.schema import PromptList
@@ -114,3 +117,18 @@ class Layout:
     continuation: Node | None = None
     # It ends every continuation if one starts another, as 1 starts 10.
     ending: str = ""
+
+    @cached_property
+    def entry_fields(self) -> frozenset[str]:
+        """The names that its templates may read from a list's entry, as in `d.text`."""
+        nodes: list[Node | None] = [self.text]
+        nodes += [x.content for x in self.messages or () if isinstance(x, MessageLayout)]
+        sources = [self.template or "", *(x for node in nodes for x in _templates_in(node))]
+        return frozenset(re.findall(r"""[.'"](\w+)""", " ".join(sources)))
+
+
+def _templates_in(node: Node | None) -> Iterator[str]:
+    if isinstance(node, Field):
+        yield node.jinja
+    for part in node.join if isinstance(node, Join) else ():
+        yield from _templates_in(part)

@@ -27,6 +27,7 @@ BUNDLED_STUDIES = {
     "reference": REFERENCE_STUDY,
     "example": EXAMPLE_STUDY,
     "judge": JUDGE_STUDY,
+    "notes": BUNDLED / "notes.yaml",
     "headlines": BUNDLED / "headlines.yaml",
 }
 _JSON_SCALAR = re.compile(

@@ -11,11 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from shotorder.report.comparison import matrix
-from shotorder.report.plotting import COLOURS, GOOD, GREY, Picture, add_legend
-from shotorder.report.wording import counted, factor_name
+from shotorder.report.plotting import BAD, COLOURS, GOOD, GREY, Picture, add_legend, swarm
+from shotorder.report.wording import counted, factor_name, listed
 from shotorder.stats.comparison import Cell, Comparison
 
-_WIDTH, _MOST_COLUMNS, _MOST_TICKS = 6.5, 4, 50
+_WIDTH, _MOST_COLUMNS, _MOST_DRAWN = 6.5, 4, 2_000
 # Shapes as well as colours, for a paper that is printed in grey.
 _MARKERS = "osD^vP<>X"
 
@@ -67,29 +67,26 @@ def _remark(axes: Any, line: int, text: str) -> None:
 
 
 def _accuracy(comparison: Comparison) -> Picture:
-    figure, runs = _panels(comparison, 0.16, "accuracy (%)")
-    span: Any = {"c": GOOD, "alpha": 0.3, "lw": 5, "solid_capstyle": "butt"}
-    tick: Any = {"c": GOOD, "marker": "|", "ms": 7, "mew": 0.8, "ls": ""}
-    dot: Any = {"c": "black", "marker": "o", "ms": 4, "ls": ""}
+    figure, runs = _panels(comparison, 0.5, "accuracy (%)")
+    dot: Any = {"c": GOOD, "marker": "o", "ms": 3, "mew": 0, "alpha": 0.8, "ls": ""}
+    mean: Any = {"c": "black", "marker": "|", "ms": 22, "mew": 1.2, "ls": ""}
+    zero_shot: Any = {"c": BAD, "marker": "D", "ms": 4, "mfc": "white", "ls": ""}
     for axes, line, cell in runs:
-        values = 100 * np.unique(cell.accuracies)
-        values = values if len(values) <= _MOST_TICKS else values[[0, -1]]
-        axes.plot(values[[0, -1]], [line, line], **span)
-        axes.plot(values, [line] * len(values), **tick)
-        axes.plot(
-            100 * cell.mean, line, mfc="white" if matrix.is_collapsed(cell) else "black", **dot
-        )
+        values, is_dense = 100 * np.array(cell.accuracies), cell.conditions > _MOST_DRAWN
+        axes.plot(values, line + swarm(cell.accuracies), rasterized=is_dense, **dot)
+        axes.plot(100 * cell.mean, line, **mean)
+        if cell.zero_shot_accuracy is not None:
+            axes.plot(100 * cell.zero_shot_accuracy, line, **zero_shot)
     keys = [
-        Line2D([], [], label="mean", **dot),
-        Line2D([], [], label="worst to best", **span),
-        Line2D([], [], label="one condition", **tick),
+        Line2D([], [], label="one condition", **dot),
+        Line2D([], [], label="mean", **mean | {"ms": 9}),
     ]
-    if any(map(matrix.is_collapsed, comparison.runs)):
-        keys.append(Line2D([], [], label="mostly predicts one class", mfc="white", **dot))
+    if any(cell.zero_shot_accuracy is not None for cell in comparison.runs):
+        keys.append(Line2D([], [], label="zero-shot", **zero_shot))
     add_legend(figure, keys)
-    caption = ["Accuracy by task and model.", matrix.taken_over(comparison.runs)]
-    if any(len(set(cell.accuracies)) > _MOST_TICKS for cell in comparison.runs):
-        caption.append(f"A run with over {_MOST_TICKS} different accuracies shows only its ends.")
+    caption = ["Accuracy by task and model. Conditions with the same accuracy are stacked."]
+    if collapsed := [cell.name for cell in comparison.runs if matrix.is_collapsed(cell)]:
+        caption.append(f"Most conditions predict nearly one class in {listed(collapsed)}.")
     return Picture(figure, " ".join([*caption, *matrix.unlike_note(comparison)]))
 
 

@@ -11,7 +11,15 @@ from typing import Self
 from shotorder.atomic import write_atomically
 from shotorder.report import wording
 from shotorder.report.comparison.markup import as_latex, as_markdown
-from shotorder.report.comparison.matrix import Matrix, design, factors_of, failures, matrix, places
+from shotorder.report.comparison.matrix import (
+    Matrix,
+    design,
+    factors_of,
+    failures,
+    matrix,
+    methods_of,
+    places,
+)
 from shotorder.report.table import INTERVAL, Columns, ReportTable
 from shotorder.report.wording import count, counted, factor_name, interval_clause, p_clause, percent
 from shotorder.stats.analyse import Analysis
@@ -46,6 +54,16 @@ def sentences(comparison: Comparison) -> Iterator[str]:
         )
 
 
+def transfer_sentence(pair: Transfer) -> str:
+    low, high = pair.gain_interval
+    verb = "carry over" if low > 0 else "do harm" if high < 0 else "aren't shown to carry over"
+    return (
+        f"Good orders from {pair.source} {verb} in {pair.target}: on the other half of the items "
+        f"they differ from the average order by {wording.points(pair.gain)} points "
+        f"({interval_clause(pair.gain_interval)})."
+    )
+
+
 def carried(transfers: Sequence[str]) -> list[str]:
     """What to show of the sentences on whether good orders carry over."""
     if not transfers:
@@ -78,9 +96,13 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
     if a.task == b.task:
         claim = f"On {a.task}, {b.model} {verdict} {a.model}"
     return (
-        f"{claim}: {wording.points(pair.delta)} points of mean accuracy on "
-        f"{counted(pair.items, 'item')} ({evidence}){doubt}. They differ in {kinds}."
-    ) + _by_condition(pair, *((a.model, b.model) if a.task == b.task else (a.name, b.name)))
+        (
+            f"{claim}: {wording.points(pair.delta)} points of mean accuracy on "
+            f"{counted(pair.items, 'item')} ({evidence}){doubt}."
+        )
+        + f" They differ in {kinds}." * (kinds != "model")
+        + _by_condition(pair, *((a.model, b.model) if a.task == b.task else (a.name, b.name)))
+    )
 
 
 def _by_condition(pair: Pair, a: str, b: str) -> str:
@@ -119,9 +141,18 @@ def _runs(comparison: Comparison) -> ReportTable:
         "conditions": (count, [cell.conditions for cell in rows]),
         "mean accuracy": (percent, [cell.mean for cell in rows]),
         INTERVAL: (percent, [cell.interval for cell in rows]),
+        "standard deviation": (percent, [cell.sd for cell in rows]),
         "worst accuracy": (percent, [cell.worst for cell in rows]),
         "best accuracy": (percent, [cell.best for cell in rows]),
         "best constant": (percent, [cell.constant_accuracy for cell in rows]),
+        "zero-shot": (percent, [cell.zero_shot_accuracy for cell in rows]),
+        **{
+            method: (
+                percent,
+                [x.methods[method].mean if method in x.methods else None for x in rows],
+            )
+            for method in methods_of(rows)
+        },
         **{
             f"flip rate, {factor_name(factor)}": (
                 percent,

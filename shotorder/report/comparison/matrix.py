@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import combinations, takewhile
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -25,10 +25,7 @@ from shotorder.study.schema import StudyConfig
 ABSENT = "\N{EN DASH}"
 UNLIKE, COLLAPSED = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 _MOST_LISTED = 3
-FLIP_RATE = (
-    "A factor's flip rate is the share of predictions that change between two conditions that "
-    "differ in it alone, zero-shot ones too."
-)
+FLIP_RATE = "A flip rate is the share of answers that change when only that factor does."
 Key = TypeVar("Key", bound=Hashable)
 _LONGEST = 60
 # A file of such a name says less than its folder does.
@@ -67,6 +64,10 @@ def factors_of(cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(factor for cell in cells for factor in cell.flip_rates))
 
 
+def methods_of(cells: Sequence[Cell]) -> list[str]:
+    return list(dict.fromkeys(method for cell in cells for method in cell.methods))
+
+
 def matrix(comparison: Comparison) -> Matrix:
     cells, models = comparison.runs, models_of(comparison.runs)
     unlike, blocks = unlike_rows(comparison), []
@@ -80,7 +81,9 @@ def matrix(comparison: Comparison) -> Matrix:
                 ]
             )
         blocks.append(Block(task + UNLIKE if task in unlike else task, lines))
-    caption = ["Accuracy and flip rate, in percent.", taken_over(cells)]
+    caption = ["All figures are percentages.", taken_over(cells)]
+    if any(method.startswith("order") for method in methods_of(cells)):
+        caption.append("For an order chosen by entropy, they are over the example sets.")
     if factors_of(cells):
         caption.append(FLIP_RATE)
     caption += unlike_note(comparison)
@@ -105,11 +108,15 @@ def failures(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _measures(row: list[Cell], cells: list[Cell]) -> Iterator[tuple[str, Callable[[Cell], str]]]:
-    yield "mean", lambda cell: (COLLAPSED if is_collapsed(cell) else "") + size_in_points(cell.mean)
+    yield "mean (SD)", lambda x: COLLAPSED * is_collapsed(x) + _with_sd(x.mean, x.sd)
     yield "worst", lambda cell: size_in_points(cell.worst)
     yield "best", lambda cell: size_in_points(cell.best)
     if any(cell.constant_accuracy is not None for cell in row):
-        yield "constant answer", _constant
+        yield "constant answer", lambda cell: _with_sd(cell.constant_accuracy)
+    if any(cell.zero_shot_accuracy is not None for cell in row):
+        yield "zero-shot", lambda cell: _with_sd(cell.zero_shot_accuracy)
+    for method in methods_of(row):
+        yield method, _of_method(method)
     for factor in factors_of(row):
         yield f"flip rate, {factor_name(factor)}", _flip_rate(factor)
     # What all runs share is said once, in the caption.
@@ -121,8 +128,14 @@ def _measures(row: list[Cell], cells: list[Cell]) -> Iterator[tuple[str, Callabl
         yield "examples", lambda cell: "yes" if cell.few_shot else "none"
 
 
-def _constant(cell: Cell) -> str:
-    return ABSENT if cell.constant_accuracy is None else size_in_points(cell.constant_accuracy)
+def _with_sd(mean: float | None, sd: float | None = None) -> str:
+    if mean is None:
+        return ABSENT
+    return size_in_points(mean) + ("" if sd is None else f" ({size_in_points(sd)})")
+
+
+def _of_method(name: str) -> Callable[[Cell], str]:
+    return lambda cell: _with_sd(*astuple(cell.methods[name])) if name in cell.methods else ABSENT
 
 
 def _flip_rate(factor: str) -> Callable[[Cell], str]:
@@ -144,10 +157,10 @@ def _same_design(cells: Sequence[Cell]) -> bool:
 
 
 def design(cell: Cell) -> str:
-    """Such as "6 few-shot conditions (levels: 2 of set, 3 of order)"."""
-    kind = "few-shot condition" if cell.few_shot else "zero-shot condition"
-    levels = ", ".join(f"{n:,} of {factor_name(x)}" for x, n in cell.levels.items())
-    return counted(cell.conditions, kind) + (f" (levels: {levels})" if levels else "")
+    """Such as "6 few-shot conditions (2 example sets, 3 example orders)"."""
+    kind = "few-shot condition" if cell.few_shot else "condition"
+    levels = ", ".join(counted(n, factor_name(x).rstrip("s")) for x, n in cell.levels.items())
+    return counted(cell.conditions, kind) + (f" ({levels})" if levels else "")
 
 
 def taken_over(cells: Sequence[Cell]) -> str:
@@ -155,10 +168,10 @@ def taken_over(cells: Sequence[Cell]) -> str:
     items = counted(sizes[-1], "item")
     items = items if _same_items(cells) else f"{sizes[0]:,} to {items}"
     if _same_design(cells):
-        return f"Mean, worst and best are over each run's {design(cells[0])}, on {items}."
+        return f"Mean, SD, worst and best are over each run's {design(cells[0])}, on {items}."
     return (
-        "Mean, worst and best are over each run's few-shot conditions, or all of them if it has "
-        f"no examples, on {items}. The designs differ, and a range grows with the number of "
+        "Mean, SD, worst and best are over each run's few-shot conditions, or all of them if it "
+        f"has no examples, on {items}. The designs differ, and a range grows with the number of "
         "conditions and of factors, so worst and best can be compared only between runs of one "
         "design."
     )
