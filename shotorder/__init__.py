@@ -1,4 +1,4 @@
-"""Few-shot order-sensitivity studies. docs/python.md describes the names exported here."""
+"""Order-sensitivity studies. docs/python.md describes the names exported here."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -111,9 +111,8 @@ def order(page):
             [float(found[1]), float(found[3])], [min(accuracy), max(accuracy)], 0, 0.051
         ):
             yield "the spread against the records"
-    if page.says("Order matters") and page.says("noise could explain|will do"):
-        if not page.says("examples changes accuracy"):
-            yield "order matters, against the model's own noise"
+    if page.says("examples changes the answers") and page.says("noise could explain|will do"):
+        yield "order matters, against the model's own noise"
 
 
 def zero_shot(page):
@@ -129,9 +128,9 @@ def zero_shot(page):
         yield "zero-shot goes unmentioned"
     has_skill = "zero" not in page.collapsed and not page.says(NO_SKILL)
     is_tested = any(page.confirmations())
-    if max(page.few) < page.zero and has_skill and not is_tested:
-        if not page.says("Leave the examples out|Rework the prompt"):
-            yield "examples that hurt go unmentioned"
+    is_said = is_tested or page.says("Leave the examples out|Rework the prompt")
+    if max(page.few) < page.zero and has_skill and not is_said:
+        yield "examples that hurt go unmentioned"
     clear = [x for x in page.rows("contrasts") if x["from"] == "zero" and is_small(x["Holm p"])]
     for row in clear:
         is_gain = float(row["change"]) > 0

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from shotorder.cli import audit, check, confirm, export, init, prepare, report, run, search
+from shotorder.cli import audit, check, confirm, export, init, prepare, report, run, sample, search
 from shotorder.cli.common import escape_unencodable, friendly, survive_closed_pipes
 
 app = typer.Typer(
-    help="Measure how much a model's answers depend on its few-shot examples and their order.",
+    help="Find out whether the order of a prompt's examples, documents or tools changes a model's "
+    "answers, and fix it.",
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
@@ -21,14 +22,15 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     init.init,
-    prepare.prepare,
     run.run,
-    search.search,
-    export.export,
-    audit.audit,
     report.report,
     confirm.confirm,
+    search.search,
+    export.export,
     check.check,
+    audit.audit,
+    prepare.prepare,
+    sample.sample,
 ]
 for command in _COMMANDS:
     app.command()(friendly(command))

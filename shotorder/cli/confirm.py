@@ -58,7 +58,7 @@ def confirm(
     price: common.PriceOption = None,
     verbose: common.Verbose = False,
 ) -> None:
-    """Freeze one choice and its baseline, and score them on the reserved items."""
+    """Test the best prompt, or a vote, on the reserved items."""
     from shotorder.backends.interface import Connection
     from shotorder.cli import display
     from shotorder.cli.ending import finding_of

@@ -33,7 +33,7 @@ def export(
     allow_remote_code: common.AllowRemoteCode = False,
     allow_task_code: common.AllowTaskCode = False,
 ) -> None:
-    """Write one condition's prompt, answers and calibration, and an lm-eval task."""
+    """Write a run's prompt, or a vote over its orders, for your application."""
     from shotorder.data.files import Access
     from shotorder.export.document import PROMPT
     from shotorder.export.write import export_run

@@ -37,7 +37,7 @@ def report(
     allow_task_code: common.AllowTaskCode = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every finding.")] = False,
 ) -> None:
-    """Analyse stored records, and write analysis.json and report.html. Loads no model."""
+    """Write a run's report again, or compare several runs. This loads no model."""
     from shotorder.cli.ending import show_ending, show_joint
     from shotorder.data.files import Access
     from shotorder.report.flips import flips_of, flips_table

@@ -32,7 +32,7 @@ _RANGE = re.compile(
     r"(?! (?:sentence|word|line|paragraph))"
 )
 _TEXT = """\
-# A judge study. docs/judges.md and docs/own-prompts.md in the shotorder repository explain it.
+# A judge study. docs/study-keys.md in the shotorder repository lists every key.
 name: {name}
 model:
 {model}

@@ -31,7 +31,7 @@ from shotorder.study.schema import TOOLS
 
 _SAMPLE, _ITEMS, _MOST_CLASSES = 200, 200, 30
 _TEXT = """\
-# An order study. docs/your-requests.md in the shotorder repository explains it.
+# An order study. docs/study-keys.md in the shotorder repository lists every key.
 name: {name}
 model:
 {model}

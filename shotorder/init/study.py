@@ -45,7 +45,7 @@ from shotorder.study.schema import Price
 _COMMON = 3
 _LOG_HINT = "To study these rows as logged requests, pass --model NAME --hosted."
 _TEXT = """\
-# An order study. docs/reference/study-keys.md in the shotorder repository lists every key.
+# An order study. docs/study-keys.md in the shotorder repository lists every key.
 name: {name}
 model:
 {model}
