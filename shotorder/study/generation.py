@@ -55,9 +55,12 @@ Pattern = Annotated[
 
 class Finder(Section):
     regex: Pattern | None = None
+    """The answer is this pattern's first group."""
     path: str | None = Field(default=None, alias="json")
-    # Which of a regex's matches counts. Without it, matches that differ are unreadable.
+    """The answer is the value at this path in the reply's JSON, as in `result.score`."""
     take: Annotated[Literal["first", "last"], Keyword] | None = None
+    """This says whether the `first` or the `last` match of `regex` counts. Without it, a reply
+    whose matches differ is unreadable."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -80,7 +83,10 @@ Extract = Annotated[Finder | Literal["first-line", "last-line"], BeforeValidator
 
 class PythonMetric(Section):
     python: FunctionName
+    """This names your own metric, as in `score.py:grade`. The function gets the reply and the row,
+    and returns a bool or a number from 0 to 1."""
     sha256: dict[str, Sha256] | None = None
+    """This maps the metric's file to its hash. Planning fills it in."""
 
     def __str__(self) -> str:
         return self.python
@@ -88,18 +94,38 @@ class PythonMetric(Section):
 
 class Generation(Section):
     max_tokens: int = Field(default=128, ge=1, le=limits.GENERATED_TOKENS)
+    """A reply may have at most this many tokens. A reply that is cut off counts as no answer.
+    Default: 128, or 1,024 for logged requests."""
     temperature: float | None = Field(default=0.0, ge=0)
+    """Replies are sampled at this temperature. Write `null` to send none to a hosted model that
+    rejects it."""
     seed: int = 0
+    """This seeds a local model's sampling."""
     repeats: int = Field(default=1, ge=1, le=limits.REPEATS)
+    """Each prompt is asked this many times, to measure how often identical prompts disagree."""
     noise_control: bool | None = None
+    """If true, the baseline is asked twice where replies may vary, so that noise isn't blamed on
+    order. Default: `true`."""
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    """An endpoint gets the token limit under this name."""
     extract: Extract | None = None
+    """This says where the answer is in a reply: `first-line`, `last-line`, `{regex: PATTERN}` or
+    `{json: PATH}`. Without it, a reply is read only if it can mean just one thing."""
     match: PythonMetric | Annotated[str, Keyword] | None = None
+    """This metric compares a free-text answer with its label. It is `text`, `number`, `math`,
+    `set`, `contains`, `f1`, `json`, `tool-call`, `ranking`, `reply` or `{python: FUNCTION}`.
+    Default: `text`, or `tool-call` with tools, or `reply` with no labels and no `extract`."""
     repairs: int | None = Field(default=None, ge=0, le=MOST_REPAIRS)
+    """After an empty, cut-off or unreadable reply, the model is asked again up to this many times.
+    It can be 0, 1 or 2. Default: 2, or 0 for logged requests and tasks."""
     request: Json | None = None
-    # In a plan, this stands for the fields of `request` that could hold a secret.
+    """These fields are added to each request to an endpoint, as in `{reasoning_effort: low}`."""
     request_sha256: Sha256 | None = None
+    """In a plan, this hash stands for the fields of `request` that could hold a secret. Planning
+    fills it in."""
     filter: str | None = None
+    """This names the filter of an lm-eval `task` that takes the answer from a reply. Default: the
+    task's first filter."""
 
     @property
     def attempts(self) -> int:

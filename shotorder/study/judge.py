@@ -17,8 +17,11 @@ from shotorder.study.values import Keyword, Listed, Section, SetName, id_alone, 
 
 class Option(Section):
     label: str = Field(min_length=1)
+    """The rubric and the data call the option by this name."""
     value: float | None = None
+    """This is the score that the option stands for. It is required unless `na` is true."""
     na: bool = False
+    """If true, the option means "not applicable" and has no score."""
 
     @model_validator(mode="after")
     def _has_value(self) -> Self:
@@ -29,8 +32,11 @@ class Option(Section):
 
 class Scale(Section):
     min: float
+    """This is the lowest grade."""
     max: float
+    """This is the highest grade."""
     step: float = Field(default=1.0, gt=0)
+    """This is the distance between two neighbouring grades."""
 
     @model_validator(mode="after")
     def _has_levels(self) -> Self:
@@ -53,21 +59,39 @@ def _distinct_names(names: list[str], what: str) -> None:
 
 class Criterion(Section):
     name: str = Field(pattern=r"^[^\r\n]{1,100}$")
+    """This names the criterion in the prompt and in the results."""
     requirement: str | None = Field(default=None, min_length=1)
+    """This text tells the judge what to look for. It is required unless your own `prompt.messages`
+    leave out `{{rubric}}`."""
     scale: Scale | None = None
+    """The grade is a number on this scale. With no scale and no options, the grade is `MET` (1),
+    `UNMET` (0) or `CANNOT_ASSESS`."""
     options: (
         Annotated[
             list[Option], Field(min_length=2, max_length=limits.CHOICES), BeforeValidator(_options)
         ]
         | None
     ) = None
+    """The grade is one of these options. Give a map from label to value, or a list with the keys
+    below."""
     not_applicable: bool | None = None
+    """If true, the judge may also choose an answer that has no score. Default: `true`, but `false`
+    for a scale or a prompt that doesn't show the rubric."""
     ordered: bool | None = None
+    """Set this to `false` if the options have no order. Any two of them are then equally far apart.
+    Default: `true`."""
     weight: float | None = None
+    """This is the criterion's weight in a weighted total, and a negative weight is a penalty. Give
+    every criterion a weight, or none of them."""
     round: Annotated[Literal["nearest", "down", "up"], Keyword] | None = None
+    """This says how an averaged rating, such as 4.667, becomes a grade that an example can show."""
     label: str | None = None
+    """This column holds people's grades. Default: the criterion's name."""
     reason: str | None = None
+    """This column is shown after an example's grade. It never affects the draw."""
     extract: Extract | None = None
+    """This says where the criterion's grade is in a written reply: `first-line`, `last-line`,
+    `{regex: PATTERN}` or `{json: PATH}`. Default: `generation.extract`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -85,7 +109,9 @@ class Criterion(Section):
 
 class Panellist(Section):
     id: SetName
+    """This names the judge in the results and in `--endpoint JUDGE=URL`."""
     model: str | None = None
+    """This judge uses the hosted model of this name. Default: `model.id`."""
 
 
 def _credit(value: Any) -> Any:
@@ -98,15 +124,27 @@ def _credit(value: Any) -> Any:
 
 class Judge(Section):
     criteria: Annotated[list[Criterion], Listed] = Field(default=[], max_length=limits.CRITERIA)
+    """The judge grades each item on these criteria. They are required unless `autorubric` is
+    true."""
     guidelines: str | None = None
+    """This text is shown before the criteria."""
     autorubric: bool = False
+    """If true, the data is an AutoRubric data set, which supplies the criteria and the grades."""
     reasons: bool = False
+    """If true, examples from an AutoRubric data set show their reasons."""
     calls: Annotated[Literal["per-criterion", "all-in-one"], Keyword] = "per-criterion"
+    """`per-criterion` asks for each grade separately. `all-in-one` asks for all grades in one
+    written reply, and draws its examples by `coverage`."""
     shuffle_options: bool = False
+    """If true, a criterion's options are shuffled once, in the same way for every condition."""
     cannot_assess: Annotated[str | float | None, BeforeValidator(_credit)] = None
+    """This says how "cannot assess" counts in the weighted total. `skip` leaves it out, `fail`
+    gives it the worst grade, and a number from 0 to 1 gives it that credit. Default: `skip`."""
     panel: Annotated[list[Annotated[Panellist, BeforeValidator(id_alone)]], Listed] = Field(
         default=[Panellist(id="judge")], min_length=1, max_length=limits.JUDGES
     )
+    """This lists several judges, by id or as `{id, model}`. The report covers each judge and their
+    majority. Default: one judge."""
 
     @model_validator(mode="after")
     def distinct(self) -> Self:
