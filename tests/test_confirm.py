@@ -85,7 +85,7 @@ def graded_run(judge, endpoint, **changes):
 def test_a_judges_configuration_is_chosen_by_agreement_with_people(judge, endpoint):
     out = graded_run(judge, endpoint)
     said = confirm(out)
-    assert "On 20 held-out items, the error of A_forward against people's scores" in said
+    assert "On 20 held-out items, the error of A_forward against human scores" in said
     assert "from that of zero by -1.00" in said and "A_forward is closer to people" in said
     plan = read_json(out / "confirm-1" / "plan.json")
     assert plan["contrasts"] == [["x/zero", "x/A_forward"], ["y/zero", "y/A_forward"]]
@@ -106,5 +106,5 @@ def test_the_audit_knows_which_configuration_agrees_best(judge, endpoint, monkey
 
 def test_a_judge_by_likelihood_is_confirmed_too(judge):
     out = judge.run(items={"count": 4, "reserve": 4})
-    assert "against people's scores differs" in confirm(out)
+    assert "against human scores differs" in confirm(out)
     shotorder("audit", "--out", out)

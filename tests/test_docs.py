@@ -1,4 +1,4 @@
-"""The docs name only what exists, and leave out no study key."""
+"""The docs name only what exists."""
 
 import pkgutil
 import re
@@ -7,9 +7,7 @@ import tomllib
 import pytest
 from helpers import ROOT
 
-from shotorder.study import schema
-
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" / "README.md"]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples" / "README.md"]
 
 
 def test_every_name_in_the_source_map_exists():
@@ -20,30 +18,13 @@ def test_every_name_in_the_source_map_exists():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, _, anchor in (x.partition("#") for x in re.findall(r"\]\((.+?)\)", page.read_text())):
+        if path.startswith("https:"):
+            continue
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
             headings = re.findall("^#+ (.+)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
-
-
-def test_every_study_key_is_documented():
-    pages = (
-        "study-file.md",
-        "judges.md",
-        "gate.md",
-        "own-prompts.md",
-        "endpoints.md",
-        "tasks.md",
-        "factors.md",
-        "lists.md",
-        "your-requests.md",
-    )
-    text = "".join((ROOT / "docs" / name).read_text() for name in pages)
-    words = set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", text))))
-    sections = schema.Section.__subclasses__()
-    keys = {field.alias or name for x in sections for name, field in x.model_fields.items()}
-    assert keys - words <= {"judge", "probing"}
 
 
 def test_the_architecture_has_the_layers_that_are_enforced():

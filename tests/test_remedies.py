@@ -245,7 +245,7 @@ def test_a_judges_flips_are_checked_beside_its_other_checks(judge, endpoint):
 
 
 def test_the_manuals_application_fails_its_test_without_the_remedy(bench, endpoint):
-    page = (ROOT / "docs" / "remedies.md").read_text()
+    page = "".join((ROOT / "docs" / "guides" / x).read_text() for x in ("fixing.md", "ci.md"))
     app, test = re.findall(r"(?s)```python\n(.+?)```", page)
     assert len(app.splitlines()) < 20
     rows = [row | {"answers": [row["answer"]]} for row in questions([4] * 80)]
@@ -265,3 +265,15 @@ def test_the_manuals_application_fails_its_test_without_the_remedy(bench, endpoi
             text=True,
         )
         assert (done.returncode, "FAIL: " in done.stdout) == (code, bool(code)), done.stdout
+
+
+def test_a_model_that_is_never_right_does_not_pass_by_contains(bench, endpoint):
+    rows = [row | {"answer": "never said"} for row in questions([4] * 80)]
+    endpoint.answer = first_two
+    run = bench.run(
+        **documents_study(bench, rows, "reverse") | {"generation": {"match": "contains"}}
+    )
+    shotorder("check", run, code=1)
+    assert read_json(run / "consistency.json")["decision"] == "INCONCLUSIVE"
+    with pytest.raises(api.InputError):
+        api.read_run(run).check(limit=0.05)

@@ -421,3 +421,46 @@ def test_a_vote_that_makes_no_sense_uses_no_reserved_item(bench, flags, cause):
     run = bench.run()
     assert cause in shotorder("confirm", run, *flags, code=2).stderr
     assert read_json(run / "manifest.json")["reserved_uses"] == []
+
+
+class Passage:
+    def __init__(self, text, score):
+        self.text, self.score = text, score
+
+
+def test_a_field_that_the_prompt_never_shows_has_no_part_in_the_sort(bench, endpoint):
+    """A retriever's score follows the order of arrival, and an object's address is random."""
+
+    def scored(texts, kind=dict):
+        return [kind(text=text, score=1 / rank) for rank, text in enumerate(texts, 1)]
+
+    rows = [{"question": f"Q{n}", "entries": scored(entries(n)), "a": "x"} for n in range(12)]
+    write_lines(bench.folder / "rows.jsonl", rows)
+    endpoint.answer = lambda _: "x"
+    run = bench.run(
+        model=HOSTED,
+        data={"pool": None, "id": None, "items": "rows.jsonl", "label": "a"},
+        prompt={"template": NUMBERED.replace("{{d}}", "{{d.text}}"), "choices": None},
+        items={"count": 4, "reserve": 8},
+        vary={"order": {"entries": SHUFFLED}},
+        examples=None,
+        scoring=None,
+    )
+    shotorder("confirm", run, "--vote", 3)
+    shotorder("audit", run)
+    prompt = exported(run, "--vote", 3)
+    for texts in map(entries, range(20)):
+        forms = scored(texts), scored(texts[::-1]), scored(texts[::-1], Passage)
+        first, *others = (prompt.render({"question": "Q", "entries": x}) for x in forms)
+        assert others == [first, first]
+    shotorder("export", run, "--out", bench.folder / "plain")
+    assert api.load_prompt(bench.folder / "plain").source["condition"] == "forward"
+
+
+def test_a_call_with_broken_arguments_has_no_vote(bench, endpoint):
+    run, rows = run_kind(bench, endpoint, KINDS["tools"])
+    prompt, row = exported(run, "--vote", 3), rows[3]
+    broken = {"tool_calls": [{"function": {"name": "entry3x0", "arguments": '{"city": '}}]}
+    replies = iter([broken, broken])
+    (call,) = prompt.ask(row, lambda request: next(replies, None) or calling(request))
+    assert call["arguments"] == {"city": "Oslo"}

@@ -33,7 +33,9 @@ def audit(
     ] = None,
     engine: Annotated[
         str | None,
-        typer.Option(metavar="vllm|llama.cpp", help="What --endpoint is. Default: the run's."),
+        typer.Option(
+            metavar="vllm|llama.cpp", help="The kind of server at --endpoint. Default: the run's."
+        ),
     ] = None,
     threads: common.Threads = None,
     device: common.Device = "cpu",
@@ -76,7 +78,4 @@ def audit(
     say(f"Audit passed for {folder.path}.")
     for note in log.notes:
         say(note)
-    say(
-        "report.html wasn't checked, and of analysis.json only the contrasts were. "
-        "`shotorder report RUN --out DIR` derives both anew, and prints the findings."
-    )
+    say("The report itself wasn't checked. `shotorder report RUN --out DIR` writes your own.")

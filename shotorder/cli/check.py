@@ -28,45 +28,80 @@ def check(
     limit: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[CRITERION.]NAME=X", help="Such as flips=5%, or for a judge shift=5%."
+            metavar="[CRITERION.]NAME=X",
+            help="Set a limit, such as flips=5%, or for a judge shift=5%.",
         ),
     ] = None,
     json: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: consistency.json in --out.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Where to write the JSON. Default: consistency.json in --out."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: the run, or NAME-check beside it.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where to write. Default: the run, or NAME-check beside a score file.",
+        ),
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="X", help="A wider range is unstable. Default: 0.5.")
+        float | None,
+        typer.Option(
+            metavar="X",
+            help="An item is unstable if its scores differ by more than this. Default: 0.5.",
+        ),
     ] = None,
     risk: Annotated[
-        str | None, typer.Option(metavar="normal|high", help="High sends instability to review.")
+        str | None,
+        typer.Option(
+            metavar="normal|high", help="With high, an unstable judge is marked for review."
+        ),
     ] = None,
     scale: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="MIN MAX", help="Other scores fail.")
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="MIN MAX", help="The judge's scale. A score outside it counts as failed."
+        ),
     ] = None,
     min_items: Annotated[
-        int | None, typer.Option(metavar="N", help="That a configuration needs. Default: 20.")
+        int | None,
+        typer.Option(metavar="N", help="The fewest items that can give a verdict. Default: 20."),
     ] = None,
     max_failed: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Of a configuration. Default: 0.1.")
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The largest share of a condition's answers that may fail. Default: 0.1.",
+        ),
     ] = None,
     classes: Annotated[
         tuple[float, float, float] | None,
-        typer.Option(metavar="A B C", help="Where the classes begin. Default: 0.9 0.75 0.5."),
+        typer.Option(
+            metavar="A B C",
+            help="For --rule classes, the share of stable items at which each class begins. "
+            "Default: 0.9 0.75 0.5.",
+        ),
     ] = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="OURS=YOURS,...", help="A score file's own names, as score=grade."),
+        typer.Option(
+            metavar="OURS=YOURS,...", help="Name a score file's columns, as in score=grade."
+        ),
     ] = None,
     values: Annotated[
         list[str] | None,
-        typer.Option(metavar="WORD=NUMBER,...", help="A score file's words, as good=1,bad=0."),
+        typer.Option(
+            metavar="WORD=NUMBER,...",
+            help="Give a score file's words their values, as in good=1,bad=0.",
+        ),
     ] = None,
     sides: Annotated[
         str | None,
-        typer.Option(metavar="data|shown", help="The order that a swapped row's score counts in."),
+        typer.Option(
+            metavar="data|shown",
+            help="Whether a swapped row's score refers to the data's order or to the order shown.",
+        ),
     ] = None,
     encoding: common.Encoding = None,
     study: Annotated[
@@ -79,7 +114,10 @@ def check(
         bool, typer.Option("--explain", help="Have a hosted model suggest causes.")
     ] = False,
     model: Annotated[
-        str | None, typer.Option(metavar="ID", help="Which. Default: $SHOTORDER_EXPLAIN_MODEL.")
+        str | None,
+        typer.Option(
+            metavar="ID", help="The model for --explain. Default: $SHOTORDER_EXPLAIN_MODEL."
+        ),
     ] = None,
     endpoint: common.EndpointOption = None,
     private: Annotated[
@@ -88,7 +126,7 @@ def check(
     cache: common.Cache = None,
     supplied: common.Supplied = None,
 ) -> None:
-    """Decide whether a prompt or a judge is steady, or a change sound. Only PASS exits with 0."""
+    """Pass or fail a prompt, a judge or a change to one. Only PASS exits with 0."""
     from shotorder.data.files import Access
     from shotorder.gate.file_rows import FileOptions
     from shotorder.gate.schema import DEFAULT_RULE

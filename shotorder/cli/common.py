@@ -50,16 +50,21 @@ MaxCost = Annotated[
 ]
 PriceOption = Annotated[
     tuple[float, float] | None,
-    typer.Option(metavar="IN OUT", help="Dollars for a million tokens in prompts, and written."),
+    typer.Option(
+        metavar="IN OUT",
+        help="Dollars for a million input tokens, and for a million output tokens.",
+    ),
 ]
 Private = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keep prompts and the model's text here.")
 ]
 EngineOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Who scores: shared, plain, vllm or llama.cpp.")
+    str | None,
+    typer.Option(metavar="NAME", help="The scoring engine: shared, plain, vllm or llama.cpp."),
 ]
 Verify = Annotated[
-    str | None, typer.Option(metavar="all|none|N", help="Records that lm-eval scores too.")
+    str | None,
+    typer.Option(metavar="all|none|N", help="How many records lm-eval scores too, as a check."),
 ]
 NoFloat32Check = Annotated[
     bool,
@@ -68,8 +73,12 @@ NoFloat32Check = Annotated[
 Verbose = Annotated[
     bool, typer.Option("--verbose", "-v", help="Also print the tables and the checks.")
 ]
-Device = Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or mps.")]
-Threads = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="CPU threads.")]
+Device = Annotated[
+    str, typer.Option(metavar="D", help="Where a local model runs: cpu, cuda, cuda:N or mps.")
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=4096, metavar="N", help="The number of CPU threads.")
+]
 EndpointOption = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Where a hosted model is. Default: $OPENAI_BASE_URL."),
@@ -78,7 +87,7 @@ Endpoints = Annotated[
     list[str] | None,
     typer.Option(
         metavar="[JUDGE=]URL",
-        help="Where a server is, or one judge of a panel. Default: $OPENAI_BASE_URL.",
+        help="The model's address, or that of one judge of a panel. Default: $OPENAI_BASE_URL.",
     ),
 ]
 
@@ -175,5 +184,9 @@ def _encoding(name: str | None) -> str | None:
 
 Encoding = Annotated[
     str | None,
-    typer.Option(metavar="NAME", callback=_encoding, help="Of a CSV that isn't UTF-8, as cp1252."),
+    typer.Option(
+        metavar="NAME",
+        callback=_encoding,
+        help="The encoding of a CSV that isn't UTF-8, such as cp1252.",
+    ),
 ]

@@ -18,13 +18,17 @@ def confirm(
         str | None,
         typer.Option(
             metavar="RULE",
-            help="Or find it: accuracy (default), global-entropy or local-entropy. For a judge, "
-            "agreement.",
+            help="How to pick the condition: accuracy (the default), global-entropy or "
+            "local-entropy. A judge is picked by agreement.",
         ),
     ] = None,
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="CONDITION", help="Default: its set in forward order, or else zero."),
+        typer.Option(
+            metavar="CONDITION",
+            help="What to test it against. Default: the same examples in forward order, or "
+            "zero-shot if that did better.",
+        ),
     ] = None,
     vote: Annotated[
         int | None,
@@ -35,7 +39,8 @@ def confirm(
         ),
     ] = None,
     calibration: Annotated[
-        str | None, typer.Option(metavar="none|batch", help="Of --vote. Default: none.")
+        str | None,
+        typer.Option(metavar="none|batch", help="Whether to calibrate the vote. Default: none."),
     ] = None,
     study: Annotated[
         Path | None,

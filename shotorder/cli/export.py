@@ -18,11 +18,16 @@ def export(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, outside the run.")],
     choose: Annotated[
         str | None,
-        typer.Option(metavar="CONDITION", help="Default: what the run's verdict recommends."),
+        typer.Option(
+            metavar="CONDITION",
+            help="The prompt to export. Default: the one that the run recommends.",
+        ),
     ] = None,
     calibration: Annotated[
         str | None,
-        typer.Option(metavar="none|batch", help="Default: as recommended, and else none."),
+        typer.Option(
+            metavar="none|batch", help="Whether to calibrate. Default: as the run recommends."
+        ),
     ] = None,
     vote: Annotated[
         int | None,

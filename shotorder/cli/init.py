@@ -52,7 +52,7 @@ def init(
         typer.Option(metavar="FILE", help="Study the prompt in this file, on the data's rows."),
     ] = None,
     hosted: Annotated[
-        bool, typer.Option("--hosted", help="--model is behind an endpoint.")
+        bool, typer.Option("--hosted", help="Call the model through an OpenAI-compatible endpoint.")
     ] = False,
     price: PriceOption = None,
 ) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from shotorder.store.formats import Search
 
 Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The run folder. Default: new, under runs/.")
+    Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one under runs/.")
 ]
 PlanOnly = Annotated[
     bool, typer.Option("--plan-only", help="Freeze and show the plan; load no weights.")
@@ -30,7 +30,13 @@ Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster, or `local`.")
 ]
 Workers = Annotated[
-    int | None, typer.Option(min=1, max=limits.WORKERS, metavar="N", help="Default: all that fit.")
+    int | None,
+    typer.Option(
+        min=1,
+        max=limits.WORKERS,
+        metavar="N",
+        help="The number of Ray workers. Default: all that fit.",
+    ),
 ]
 Concurrency = Annotated[
     int | None,
@@ -38,17 +44,24 @@ Concurrency = Annotated[
         min=1,
         max=limits.CONCURRENCY,
         metavar="N",
-        help="Calls at a time. Default: 4, or 1 for a Python model.",
+        help="How many calls to make at a time. Default: 4, or 1 for a Python model.",
     ),
 ]
 Timeout = Annotated[
-    float, typer.Option(min=0.01, max=86_400, metavar="SECONDS", help="For one call.")
+    float,
+    typer.Option(min=0.01, max=86_400, metavar="SECONDS", help="How long to wait for one call."),
 ]
 Retries = Annotated[
-    int, typer.Option(min=0, max=100, metavar="N", help="After a time-out, 429 or 5xx.")
+    int,
+    typer.Option(
+        min=0, max=100, metavar="N", help="How often to retry after a time-out, a 429 or a 5xx."
+    ),
 ]
 AcceptOutages = Annotated[
-    bool, typer.Option("--accept-outages", help="Count calls that outlast the retries as failed.")
+    bool,
+    typer.Option(
+        "--accept-outages", help="If all retries of a call fail, count its answer as failed."
+    ),
 ]
 
 

@@ -14,16 +14,22 @@ def search(
         str | None,
         typer.Option(
             metavar="SHARE|N",
-            help="A share of the whole grid's tokens, or a count; of calls if answers are "
-            "written. Default: 10%.",
+            help="A share of the full run's cost, or a number of tokens. For written answers, it "
+            "is a number of calls. Default: 10%.",
         ),
     ] = None,
     calibration: Annotated[
         str | None,
-        typer.Option(metavar="auto|none|batch", help="Default: auto, whichever does better."),
+        typer.Option(
+            metavar="auto|none|batch",
+            help="Whether to calibrate. Default: auto, which takes whichever does better.",
+        ),
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Orders items and conditions. Default: 0.")
+        int | None,
+        typer.Option(
+            metavar="N", help="The seed for the order of items and conditions. Default: 0."
+        ),
     ] = None,
     out: running.Out = None,
     private: common.Private = None,

@@ -62,7 +62,7 @@ def review(assessment: Assessment, scores: Scores, settings: Settings) -> Iterat
         if signal.severity == "HIGH":
             yield signal.description
     if settings.risk == "high" and kind in FAILING:
-        yield f"The judge is {kind}, and its use is high-risk."
+        yield "The judge is unstable, and its use is high-risk."
 
 
 def baseline_of(assessment: Assessment) -> str:

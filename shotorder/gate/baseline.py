@@ -74,7 +74,7 @@ def lined_up(after: Scores, before: Scores, most_lost: float) -> tuple[Scores, S
     if gold is not None and after.gold is not None:
         relabelled = int(np.sum(tidy(np.abs(gold - after.gold)) > 0))
         if relabelled:
-            notes.append(f"People's scores differ on {relabelled:,} items; the baseline's count.")
+            notes.append(f"Human scores differ on {relabelled:,} items; the baseline's count.")
     after = replace(after, gold=gold, scale=before.scale)
     return after, replace(before, gold=gold), notes
 

@@ -136,9 +136,9 @@ def _of_part(part: Assessment, rule: Rule) -> Iterator[str]:
             yield f"Zero-shot{'' if part.zero_shot.change else ', which decides nothing'}: {line}"
     if rule == "reliability" and part.decision == "PASS" and "chance" not in intervals:
         lacking = (
-            "People's scores are too few or all alike"
+            "Human scores are too few or all alike"
             if part.agreement
-            else "There are no people's scores"
+            else "There are no human scores"
         )
         yield f"{lacking}, so this doesn't say that the judge is right."
 
@@ -352,14 +352,14 @@ def _stray_scores(scores: Scores, whose: str) -> Iterator[Check]:
 
 
 def _scale(scores: Scores) -> tuple[float, float]:
-    """Return the scale. If it is only the range of the scores, people's scores widen it."""
+    """Return the scale. If it is only the range of the scores, human scores widen it."""
     low, high = scores.scale
     if scores.gold is None or np.isnan(scores.gold).all():
         return low, high
     lowest, highest = float(np.nanmin(scores.gold)), float(np.nanmax(scores.gold))
     if (lowest < low or highest > high) and not scores.is_scale_observed:
         raise InputError(
-            f"People's scores run from {lowest:g} to {highest:g}, outside the scale of {low:g} to "
+            f"Human scores run from {lowest:g} to {highest:g}, outside the scale of {low:g} to "
             f"{high:g}. Put both on one scale."
         )
     return min(low, lowest), max(high, highest)

@@ -154,7 +154,7 @@ def _score_columns(
         name = min(doubts, key=columns.index)
         raise InputError(
             f"{table.where(0)}: with no `score`, each column of scores would be a configuration, "
-            f"but {brief(name)} {doubts[name]}.\n{_NAME_THEM} People's scores are gold=NAME."
+            f"but {brief(name)} {doubts[name]}.\n{_NAME_THEM} Human scores are gold=NAME."
         )
     return list(readable)
 

@@ -54,7 +54,7 @@ def _read_gold(
             raise InputError(
                 f"{file.where(index)}: item {brief(item)} has the gold {brief(cell)}, but "
                 f"{brief(file.rows[first_index]['gold'])} at {file.where(first_index)}. "
-                "Give an item one gold on all its rows, such as the mean of people's scores."
+                "Give an item one gold on all its rows, such as the mean of human scores."
             )
     return {item: value for item, (value, _) in by_item.items() if np.isfinite(value)}
 
@@ -64,7 +64,7 @@ def _gold(cell: object, cells: ScoreCells, scale: Scale | None, seen: Scale) -> 
     if np.isnan(value):
         raise InputError(
             f"the gold {brief(cell)} is no score. Give a word its number with --values, leave the "
-            "cell blank, or rename the column if it doesn't hold people's scores."
+            "cell blank, or rename the column if it doesn't hold human scores."
         )
     if scale and np.isfinite(value) and not scale[0] <= value <= scale[1]:
         raise InputError(f"the gold {brief(cell)} is outside --scale {scale[0]:g} {scale[1]:g}")
@@ -72,7 +72,7 @@ def _gold(cell: object, cells: ScoreCells, scale: Scale | None, seen: Scale) -> 
 
 
 def _gold_doubts(gold: Array, seen: Scale) -> Iterator[str]:
-    """A sentence, if people's scores reach so far past the judge's that the scales may differ."""
+    """A sentence, if human scores reach so far past the judge's that the scales may differ."""
     low, high, width = np.nanmin(gold), np.nanmax(gold), seen[1] - seen[0]
     if width and max(seen[0] - low, high - seen[1]) > width:
         yield (

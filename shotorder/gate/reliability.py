@@ -54,7 +54,7 @@ def _against_median(answers: JudgeAnswers, min_items: int) -> Iterator[Check]:
         guess = grade_text(answers.scores.shown(usual), ".3g")
         lead = "It does worse than a constant. " if estimate.low > 0 else ""
         sentence = (
-            f"{lead}Against always answering {guess}, its error against people's scores "
+            f"{lead}Against always answering {guess}, its error against human scores "
             f"differs by {points(estimate, unit(answers))}."
         )
         yield decided("accuracy", estimate, 0, (estimate.low <= 0, estimate.low > 0), sentence, 0)
@@ -72,7 +72,7 @@ def _kappas(answers: JudgeAnswers) -> Array:
 def _against_chance(answers: JudgeAnswers) -> Iterator[Check]:
     """Compare the judge with chance, because on even labels a coin does as well as the median."""
     if estimate := answers.mean(_kappas(answers)):
-        sentence = f"Kappa with people's scores is {points(estimate, 1)}, and chance gives 0."
+        sentence = f"Kappa with human scores is {points(estimate, 1)}, and chance gives 0."
         outcome = estimate.low > 0, estimate.high < 0
         yield decided("chance", estimate, 0, outcome, sentence, max(estimate.value, 0))
 
@@ -81,7 +81,7 @@ def _fall_in_kappa(after: JudgeAnswers, before: JudgeAnswers, limits: Limits) ->
     """Where a verdict is rare, a judge that stops giving it hardly adds to the mean error."""
     if estimate := after.mean(_kappas(after) - _kappas(before)):
         sentence = (
-            f"Kappa with people's scores moves by {points(estimate, 1)}; the limit is "
+            f"Kappa with human scores moves by {points(estimate, 1)}; the limit is "
             f"-{limits.kappa:g}."
         )
         outcome = estimate.value >= -limits.kappa, estimate.high < 0
@@ -303,11 +303,11 @@ def _against_baseline(
         moved, what = shift
         sentence = f"Against the baseline, {_moved(moved, what, after, limits.shift)}"
         if is_better and max(-moved.low, moved.high) > limits.shift:
-            sentence += " That is allowed, since it is toward people's scores."
+            sentence += " That is allowed, since it is toward human scores."
         yield within("shift", moved, limits.shift, sentence, is_better)
     if growth:
         sentence = (
-            f"The error against people's scores moves by {points(growth, unit(after))}; the "
+            f"The error against human scores moves by {points(growth, unit(after))}; the "
             f"limit is +{limits.error * unit(after):.3g}."
         )
         check = at_most("error", growth, limits.error, sentence)

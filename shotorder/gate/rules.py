@@ -23,7 +23,7 @@ MORE_ANSWERS = (
     "Score more items or fix the answers that fail, or else relax --min-items or --max-failed."
 )
 VARIED_GRADES = "Read a few of its replies, and check that the items deserve different grades."
-ADD_LABELS = "Add people's scores, since only they can tell which version is right."
+ADD_LABELS = "Add human scores, since only they can tell which version is right."
 # More items than this many times those at hand are seldom to be had.
 _WITHIN_REACH = 10
 _NEED_LABELS = ("error", "kappa", "chance")
@@ -88,7 +88,7 @@ class JudgeAnswers:
         return np.asarray(np.sign(apart) if self.scores.is_nominal else apart / self.width)
 
     def errors(self, gold: Array) -> Array:
-        """Return each item's error against people's scores."""
+        """Return each item's error against human scores."""
         return mean_of(self.distance(self.single, gold), 0)
 
     def agreement(self, gold: Array | None) -> Agreement | None:

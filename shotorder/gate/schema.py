@@ -148,7 +148,7 @@ class Check(Stored):
 
 
 class Agreement(Stored):
-    """Of single answers with people's scores."""
+    """Of single answers with human scores."""
 
     items: int
     exact: float

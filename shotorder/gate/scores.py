@@ -67,7 +67,7 @@ class Scores:
     unread: list[str] = field(default_factory=list)
     # Whether `scale` is only the range of the scores.
     is_scale_observed: bool = False
-    # (item,): people's scores, and NaN where an item has none.
+    # (item,): human scores, and NaN where an item has none.
     gold: Array | None = None
     # Where the options have no order: their names. A grade is then a position among them.
     classes: tuple[str, ...] = ()

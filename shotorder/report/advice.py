@@ -94,7 +94,7 @@ def _confirmations(plan: Plan, analysis: Analysis) -> Iterator[str]:
 def _untested(plan: Plan, analysis: Analysis, lead: FactorFinding | None) -> Advice:
     effect, examples_help = analysis.examples_effect, do_examples_help(plan, analysis)
     if examples_help is False:
-        return _with_best_prompt(plan, analysis, [say.LEAVE_OUT_EXAMPLES])
+        return Advice([say.LEAVE_OUT_EXAMPLES], "export")
     if effect and is_clear(effect.change.p) and examples_help is None:
         return Advice([say.REWORK])
     if not lead:

@@ -69,7 +69,7 @@ class JudgeConfirmation:
 
     folder: str
     confirmation: Confirmation | None = field(default=None, metadata=INLINE)
-    # Those that have people's scores, and an answer under both configurations.
+    # Those that have human scores, and an answer under both configurations.
     items: int = 0
     # From the baseline to the choice, as a share of the scale.
     error_growth: Difference | None = None
@@ -97,7 +97,7 @@ class JudgeConfirmation:
         if growth.p < ALPHA:
             verdict = f"{use.choice if growth.delta < 0 else use.baseline} is closer to people"
         return (
-            f"{lead}, the error of {use.choice} against people's scores differs from that of "
+            f"{lead}, the error of {use.choice} against human scores differs from that of "
             f"{use.baseline} by {delta} (95% interval {low} to {high}, {p_clause(growth.p)}): "
             f"{verdict}."
         )

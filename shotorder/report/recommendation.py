@@ -141,10 +141,7 @@ def _best(
     reason = "it did best on the run's own items"
     if examples_help is not None and follows_advice(best):
         effect, kind = ("better", "with") if examples_help else ("worse", "without")
-        reason = (
-            f"the model did {effect} with examples on the run's own items, and this is the best "
-            f"prompt {kind} them"
-        )
+        reason = f"the model did {effect} with examples, and this is the best prompt {kind} them"
     if any(merits[name] > merits[best] for name in losers):
         reason += ", apart from what lost a confirmation"
     return Recommendation(best, reason)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from math import ceil, factorial
-from statistics import stdev
 
 from shotorder.choose.votes import VoteTest
 from shotorder.report import sentences as say
@@ -45,7 +44,7 @@ def findings(
         lead = factors[0] if factors else None
         real = [lead.headline, *lead.figures(analysis)] if lead else [say.NOT_STUDIED]
         real += _baselines(plan, analysis)
-        also = [*_other_factors(plan, factors, analysis), *_examples(analysis, lead)]
+        also = [*_other_factors(plan, factors, analysis), *_examples(analysis)]
         advice = advice_on_run(plan, analysis, lead, votes)
         evidence = [*position_sentences(analysis.position_bias), *_evidence(plan, analysis)]
     return Finding(
@@ -98,14 +97,12 @@ def _size(finding: FactorFinding) -> float:
     return finding.effect.accuracy_sd or 0
 
 
-def _examples(analysis: Analysis, lead: FactorFinding | None) -> Iterator[str]:
+def _examples(analysis: Analysis) -> Iterator[str]:
     if not (effect := analysis.examples_effect):
         return
     few, zero = effect.few_shot_accuracy, effect.zero_shot_accuracy
     if is_clear(effect.change.p):
         verb = "help" if effect.change.delta > 0 else "hurt"
-        if lead and lead.is_list and lead.matters and stdev([few, zero]) > _size(lead):
-            verb += " more than their order does" * (lead.factor == "order")
         p = p_clause(effect.change.p)
         yield say.EXAMPLES.format(verb=verb, few=percent(few), zero=percent(zero), p=p)
     # A mean can hide prompts that clearly differ from zero-shot in the other direction.

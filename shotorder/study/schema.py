@@ -606,10 +606,10 @@ class GateLimits(Section):
     shift: Share | None = None
     """A judge's mean score may move by this share of the scale. Default: 10%."""
     error: Share | None = None
-    """A judge's mean error against people's scores may grow by this share of the scale.
+    """A judge's mean error against human scores may grow by this share of the scale.
     Default: 5%."""
     kappa: Share | None = None
-    """A judge's kappa with people's scores may fall by this much from the baseline.
+    """A judge's kappa with human scores may fall by this much from the baseline.
     Default: 0.2."""
     swap: Share | None = None
     """At least this share of a pairwise judge's winners must survive `vary.swap`. Default: 0.7."""
