@@ -1,4 +1,4 @@
-# One cell of the table in docs/comparing.md. ../README.md says where to get the data.
+# One of four studies to compare in one report. ../README.md says where to get the data.
 name: SST-2
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 data:

@@ -1,4 +1,4 @@
-# One cell of the table in docs/comparing.md. ../README.md says where to get the data.
+# One of four studies to compare in one report. ../README.md says where to get the data.
 name: TREC
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 data:

@@ -75,7 +75,7 @@ def _sentences(choice: "Choice", is_judge: bool) -> Iterator[str]:
     else:
         yield f"Exported {choice.prompt}."
     if (tested := choice.held_out) and not choice.votes:
-        items = counted(tested.items, "held-out item")
+        items = counted(tested.items, "reserved item")
         if tested.earlier_uses:
             items = f"{counted(tested.items, 'reserved item')} (use {tested.earlier_uses + 1})"
         verb = "agrees with people to" if is_judge else "scores"

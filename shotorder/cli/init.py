@@ -80,4 +80,4 @@ def init(
         price=price_of(price),
     ):
         say(line)
-    say(f"Wrote {out}. See its exact prompt and its size with: shotorder run {out} --plan-only")
+    say(f"Wrote {out}. To see its prompt and its cost, run: shotorder run {out} --plan-only")

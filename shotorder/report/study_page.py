@@ -86,7 +86,7 @@ class StudyPage:
         yield from opening(self.findings, self.pictures.get(LEAD), remedies)
         note = "`shotorder report RUN --text --out DIR` shows their text and their answers."
         has_ids = table("items") and self.tables["items"].rows and not self.has_text
-        yield Section("Items that flip", [table("items"), aside(note if has_ids else None)])
+        yield Section("Which items flip?", [table("items"), aside(note if has_ids else None)])
         yield Section("Evidence", [Bullets(self.findings.evidence), aside(_EVIDENCE)])
         yield from self.evidence()
         yield prompt_section(self.plan.study)
@@ -148,7 +148,7 @@ def joint_sections(
     runs: Sequence[Details],
 ) -> Iterator[Section]:
     """`carried` says whether good orders carry over, and `runs` has each run's opening."""
-    yield answer(joint.sentences[:_MOST_OPENING])
+    yield answer([joint.headline, *joint.sentences[:_MOST_OPENING]])
     yield Section(None, [joint.matrix, pictures.get("comparison")])
     yield Section("Each run", runs)
     yield Section("Evidence", [aside(_EVIDENCE)])

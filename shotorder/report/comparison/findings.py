@@ -86,11 +86,11 @@ def _pair(pair: Pair, a: Cell, b: Cell, pairs: int) -> str:
     if pair.p_holm < ALPHA:
         verdict = "does better than" if pair.delta > 0 else "does worse than"
         verdict = verdict.replace("than", "on average than") if pair.reversals else verdict
-    elif pair.p >= ALPHA and wording.is_too_wide(pair.interval):
-        verdict = "has too few items to be told from"
     else:
         verdict = "doesn't clearly differ from"
     doubt = f", which among {pairs} pairs could be chance" if pair.p < ALPHA <= pair.p_holm else ""
+    if pair.p >= ALPHA and wording.is_too_wide(pair.interval):
+        doubt = ". There are too few items to rule out a large difference"
     kinds = " and ".join(pair.differences) or "no recorded setting"
     claim = f"{b.name} {verdict} {a.name}"
     if a.task == b.task:
@@ -249,6 +249,16 @@ class JointReport:
             tables=tables(comparison, dict(zip(names, settings, strict=True))),
             sentences=list(sentences(comparison)),
         )
+
+    @property
+    def headline(self) -> str:
+        pairs = self.comparison.pairs
+        clear = sum(pair.p_holm < ALPHA for pair in pairs)
+        if not pairs:
+            return "These runs have different items, so the table only sets them side by side."
+        if len(pairs) == 1:
+            return f"The two runs {'clearly' if clear else 'do not clearly'} differ in accuracy."
+        return f"Accuracy clearly differs in {clear:,} of {len(pairs):,} pairs of runs."
 
     @property
     def names(self) -> list[str]:
