@@ -13,7 +13,7 @@ from shotorder.stats.noise import may_be_noise
 NUMBER = r"[+-]?\d+(?:\.\d+)?"
 INTERVAL = rf"95% interval ({NUMBER}) to ({NUMBER})"
 GAIN = rf"The change is ({NUMBER}) points \({INTERVAL}, p ([^)]+)\), which (.+?)\."
-CONFIRMATION = rf"(\S+) was tested against (\S+) on reserved items[a-z ]*\. {GAIN}"
+CONFIRMATION = rf"the prompt was changed from (\S+) to (\S+)\. {GAIN}"
 NO_SKILL = "No prompt does better than guessing"
 RANGE = (
     rf"Accuracy ran from ({NUMBER})% in the worst order(?: of example set (\S+))? to ({NUMBER})%"
@@ -50,7 +50,8 @@ class Page:
     def confirmations(self):
         """Each one's winner and loser, and whether it is significant."""
         for found in re.finditer(CONFIRMATION, self.text):
-            pair = (found[1], found[2]) if float(found[3]) >= 0 else (found[2], found[1])
+            before, after = (name.removesuffix("-shot") for name in found.group(1, 2))
+            pair = (after, before) if float(found[3]) >= 0 else (before, after)
             yield *pair, is_small(found[6])
 
 
@@ -111,7 +112,7 @@ def order(page):
             [float(found[1]), float(found[3])], [min(accuracy), max(accuracy)], 0, 0.051
         ):
             yield "the spread against the records"
-    if page.says("examples changes the answers") and page.says("noise could explain|will do"):
+    if page.says("examples changes the answers") and page.says("noise could be the cause|will do"):
         yield "order matters, against the model's own noise"
 
 

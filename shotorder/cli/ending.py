@@ -55,7 +55,7 @@ def show_ending(
             heading,
             results,
             [line for lines in cautions for line in lines],
-            ["For example:", *examples] if examples else [],
+            ["Some inputs whose answer changed:", *examples] if examples else [],
             advice,
             notes,
         ]

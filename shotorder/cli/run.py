@@ -108,6 +108,8 @@ def _compare(
         progress.stage("Comparing the models")
         finding = write_joint_report(folders, out, export=True)
     notes = [f"Run folders: {out}", f"Report: {out / REPORT}"]
+    if private := folders[0].manifest().private_folder:
+        notes.insert(1, f"Private text: {(folders[0].path / private).resolve().parent}")
     show_joint(finding, [*notes, f"Table and figures for a paper: {out / EXPORTS}"])
 
 

@@ -141,7 +141,7 @@ def between_runs(after: Plan, before: Plan) -> list[str]:
             *notes,
         ]
     if not changed:
-        return ["Nothing changed in the examples, their order, the prompt or the model.", *notes]
+        return ["Both runs name the same examples, orders, prompt and model.", *notes]
     return [f"Changed: {'; '.join(changed)}.", *notes]
 
 

@@ -15,15 +15,19 @@ def headline(part: Assessment, threshold: float) -> str:
     summary = part.consistency_summary
     if summary.stability_classification is None:
         return part.unavailable.get("stability_classification", "nothing is left to compare.")
-    beyond = ", beyond the judge's own noise" if part.noise else ""
+    beyond = (
+        " That is more than its own noise explains."
+        if part.noise and summary.items_affected_count
+        else ""
+    )
     has_flips = any(item.cannot_assess_flip for item in part.per_item_analysis)
     flips = ', or between a grade and "cannot assess"' if has_flips else ""
     size = "" if part.classes else f" by more than {threshold:g}"
     steadiness = summary.stability_classification.lower().replace("_", " ")
     return (
-        f"The judge is {steadiness}. From one prompt to another, the "
+        f"The judge is {steadiness}. Changing the prompt moved the "
         f"{'class' if part.classes else 'grade'} of {summary.items_affected_count:,} of "
-        f"{summary.total_items_count:,} items changed{size}{beyond}{flips}."
+        f"{summary.total_items_count:,} items{size}{flips}.{beyond}"
     )
 
 

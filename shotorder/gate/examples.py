@@ -178,8 +178,8 @@ def per_ordering(scores: Scores, threshold: float) -> OrderingFindings:
     lacking = caution = None
     if not all(slot_test.is_against_middle for slot_test in first + last):
         caution = (
-            "These orders compare the first example only with the last, so a pull from both ends "
-            "would go unseen. Adding `move-last` separates the middle slots."
+            "This run can't tell whether the first and last examples both outweigh the middle "
+            "ones. To test that, add `move-last` to `orders`."
         )
     if sets and None in (primacy, recency):
         lacking = (

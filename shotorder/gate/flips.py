@@ -11,7 +11,7 @@ from shotorder.gate.rules import MORE_ANSWERS, at_most, decided, percent, undeci
 from shotorder.gate.schema import Check, Settings
 from shotorder.stats.agreement import Estimate, share_over_items
 from shotorder.stats.factor_effects import item_flips, item_noise
-from shotorder.stats.factors import factor_name, main_rows, matched_rows, varied_lists
+from shotorder.stats.factors import entries_of, factor_name, main_rows, matched_rows, varied_lists
 from shotorder.stats.inference import ALPHA, paired_difference
 from shotorder.stats.noise import may_be_noise
 from shotorder.store.results import Results
@@ -50,10 +50,10 @@ def flips(results: Results, limit: float, settings: Settings) -> Iterator[Check]
             yield _too_few(f"answers in two orders, for the {name}", estimate, settings)
             continue
         shown = replace(estimate, value=max(estimate.value, 0))
-        beyond = " beyond noise" if is_noise_known and may_be_noise(results) else ""
+        beyond = ", after subtracting noise" if is_noise_known and may_be_noise(results) else ""
         sentence = (
-            f"The {name} flips {percent(shown)} of answers{beyond}, on {estimate.items:,} items. "
-            f"The limit is {100 * limit:g}%."
+            f"Reordering the {entries_of(factor)} changes {percent(shown)} of answers on "
+            f"{estimate.items:,} items{beyond}. The limit is {100 * limit:g}%."
         )
         outcome = estimate.high <= limit, estimate.low > limit and is_noise_known
         check = decided("flips", estimate, limit, outcome, sentence, abs(limit - estimate.value))
@@ -101,7 +101,7 @@ def _compared_rows(after: Results, before: Results) -> dict[str, tuple[list[int]
     names = [after.plan.conditions[row].name for row in ours]
     if common := [name for name in names if name in before.rows]:
         ours, theirs = ([results.rows[name] for name in common] for results in (after, before))
-    compared = {f"in {after.baseline}": (first[0], first[1])}
+    compared = {f"with the first prompt ({after.baseline})": (first[0], first[1])}
     return compared | ({"over all orders": (ours, theirs)} if ours[1:] and theirs[1:] else {})
 
 

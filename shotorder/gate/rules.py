@@ -185,9 +185,11 @@ def next_step(check: Check, criterion: str | None, subject: str = "judge") -> st
     kind, steps = check.name.removeprefix("zero-shot "), []
     if check.items_needed:
         items = "labelled items" if kind in _NEED_LABELS else "items"
-        steps.append(f"About {check.items_needed:,} {items} would settle it.")
         if check.items_needed <= _WITHIN_REACH * (check.items or 0):
-            return steps[0]
+            return f"About {check.items_needed:,} {items} would settle it."
+        steps.append(
+            f"If this estimate holds, it takes about {check.items_needed:,} {items} to settle it."
+        )
     else:
         steps.append("More items are unlikely to settle it.")
     if kind == "chance":

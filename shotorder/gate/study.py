@@ -111,7 +111,7 @@ def _skill(results: Results) -> list[str]:
         return ["This doesn't say that the answers are right."]
     row = marked.rows[str(marked.baseline)]
     accuracy, constant = float(np.mean(marked.credit[row])), best_constants(marked)[row]
-    sentence = f"Accuracy in {marked.baseline} is {accuracy:.1%}"
+    sentence = f"Accuracy with the first prompt ({marked.baseline}) is {accuracy:.1%}"
     if constant and not beats(accuracy, constant.accuracy):
         return [f"Warning: {sentence}, which doesn't beat a constant answer."]
     return [f"{sentence}."]
@@ -121,10 +121,8 @@ def _report(
     results: Results, checks: list[Check], notes: list[str], settings: Settings, has_baseline: bool
 ) -> Report:
     decision = worst_of(check.decision for check in checks)
-    first, *rest = (
-        finding(check) if check.decision == decision else f"{check.decision}: {finding(check)}"
-        for check in sorted(checks, key=lambda check: _ORDER[check.decision])
-    )
+    ranked = sorted(checks, key=lambda check: _ORDER[check.decision])
+    lines = [f"{check.decision}: {finding(check)}" for check in ranked]
     flipping = {x for check in checks if check.name == "flips" for x in check.item_ids or ()}
     summary = Summary(
         overall_stability_score=None,
@@ -137,7 +135,7 @@ def _report(
         decision=decision,
         checks=checks,
         passed=decision == "PASS",
-        verdict=[f"{decision}: {first}", *rest, *notes, *_skill(results)],
+        verdict=[*lines, *notes, *_skill(results)],
         rule="reliability",
         changes=notes if has_baseline else None,
         settings=settings,

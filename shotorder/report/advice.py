@@ -19,6 +19,7 @@ from shotorder.report.wording import (
     is_clear,
     percent,
     points,
+    prompt_name,
     reserved_items,
 )
 from shotorder.stats.analyse import Analysis
@@ -33,9 +34,9 @@ def tested(use: Confirmation, contrast: Contrast, analysis: Analysis) -> Iterato
     choice, baseline = (analysis.conditions[name].accuracy for name in (use.choice, use.baseline))
     yield say.HELD_OUT.format(
         items=reserved_items(analysis.labelled, use.earlier_uses),
-        choice=use.choice,
+        choice=prompt_name(use.choice),
         accuracy=percent(choice),
-        baseline=use.baseline,
+        baseline=prompt_name(use.baseline),
         before=percent(baseline),
     )
     yield gain_sentence(contrast.delta or 0, contrast.exact_interval, contrast.p)
@@ -47,7 +48,11 @@ def advice_on_test(plan: Plan, analysis: Analysis) -> Advice:
     if not use:
         return Advice([])
     test = HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p)
-    said = [f"Of the two, use {test.winner}." if test.is_significant else "Don't count on a gain."]
+    said = [
+        f"Of the two, use {prompt_name(test.winner)}."
+        if test.is_significant
+        else "Don't count on a gain."
+    ]
     if use.earlier_uses:
         said.append(say.USED_BEFORE)
     if plan.study.has_examples and plan.study.zero_shot and not best_zero_shot(plan, analysis):
@@ -78,8 +83,9 @@ def _confirmations(plan: Plan, analysis: Analysis) -> Iterator[str]:
         if not (use and contrast):
             yield say.UNFINISHED_TEST.format(folder=result.folder)
             continue
+        names = [prompt_name(name) for name in (use.baseline, use.choice)]
         reused = " that were used before" * bool(use.earlier_uses)
-        yield f"{use.choice} was tested against {use.baseline} on reserved items{reused}."
+        yield f"On reserved items{reused}, the prompt was changed from {names[0]} to {names[1]}."
         yield gain_sentence(contrast.delta or 0, contrast.exact_interval, contrast.p)
         winner = HeldOutTest.of(plan, ".", use, contrast.delta or 0, contrast.p).winner
         outcome = analysis.conditions.get(winner)
@@ -105,7 +111,9 @@ def _untested(plan: Plan, analysis: Analysis, lead: FactorFinding | None) -> Adv
     if not lead.is_list:
         return _with_best_prompt(plan, analysis, [])
     if lead.verdict is Verdict.NO_CHANGE:
-        return Advice([say.ANY_ORDER, "A check in CI can keep it so."], "check", _KEEP_STEADY)
+        return Advice(
+            [say.ANY_ORDER, "A check in CI can warn you if that changes."], "check", _KEEP_STEADY
+        )
     return _on_list(plan, analysis, lead)
 
 

@@ -83,7 +83,7 @@ def metric_sentences(plan: Plan) -> Iterator[str]:
     if plan.study.reply_settings.match == "contains" and plan.has_labels:
         yield "With the metric `contains`, only a change between right and wrong is counted."
     if plan.has_distances:
-        yield "Two answers that partly agree count as a partial disagreement."
+        yield "Two similar answers count as only a fraction of a change."
 
 
 def _absent_classes(analysis: Analysis) -> Iterator[str]:

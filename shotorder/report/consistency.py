@@ -47,7 +47,15 @@ from shotorder.report.sections import (
 from shotorder.report.table import Columns, ReportTable
 from shotorder.report.tables import factor_tables
 from shotorder.report.verdicts import FactorFinding, Noise, factor_findings, position_sentences
-from shotorder.report.wording import count, counted, decimal, p_clause, p_value, percent
+from shotorder.report.wording import (
+    count,
+    counted,
+    decimal,
+    p_clause,
+    p_value,
+    percent,
+    prompt_name,
+)
 from shotorder.stats.analyse import SEED
 from shotorder.stats.document import INLINE, as_document
 from shotorder.stats.factor_effects import FactorEffect, factor_effects
@@ -166,8 +174,9 @@ def effects(part: Assessment) -> Iterator[str]:
         if analysis.bias_direction in ("LENIENCY", "SEVERITY"):
             leaning = "lenient" if analysis.bias_direction == "LENIENCY" else "severe"
             yield (
-                f"Set {analysis.example_set_id} is {leaning}: "
-                f"{analysis.mean_score_shift_vs_baseline:+.2f} against {baseline_of(part)}."
+                f"Example set {analysis.example_set_id} is {leaning}. It moves grades by "
+                f"{analysis.mean_score_shift_vs_baseline:+.2f} from "
+                f"{prompt_name(baseline_of(part))}."
             )
     if pair := part.example_set_difference:
         yield (
@@ -181,7 +190,7 @@ def effects(part: Assessment) -> Iterator[str]:
         if effect.recency_effect_detected:
             yield "Scores follow the last example's grade (recency)."
     yield from (signal.description for signal in part.overfitting_signals or [])
-    if noise := part.noise:
+    if (noise := part.noise) and noise.disagreement:
         deviation = noise.standard_deviation
         size = "" if deviation is None else f" (standard deviation {deviation:.2f})"
         yield (
@@ -372,8 +381,9 @@ def _constant(folder: RunFolder) -> Iterator[str]:
         merits, constants = standings.merits, constant_merits(parts)
         best = max(merits, key=merits.__getitem__)
         yield (
-            f"The prompt {best} agrees best with people, at {percent(merits[best])}. Always giving "
-            f"the same grade would reach {percent(constants[best])}."
+            f"The prompt that agrees best with people is {prompt_name(best)}, at "
+            f"{percent(merits[best])}. Always giving the same grade would reach "
+            f"{percent(constants[best])}."
         )
 
 
@@ -423,7 +433,7 @@ def _finding(
         remedies = factors.order_remedies
         if not advice and remedies and remedies.recommended and not remedies.is_shared:
             advice = advice_on_remedies(plan, remedies)
-    advice = advice or Advice(["The gate decides whether this judge is reliable enough."], "check")
+    advice = advice or Advice(["To get a pass or a fail for this judge, run the check."], "check")
     return Finding(
         real=[*_stability(report), *_constant(folder)],
         also=[*varied, *all_effects(report)],

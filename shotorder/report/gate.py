@@ -20,7 +20,7 @@ def gate_tables(part: Assessment, is_deciding: bool) -> Iterator[tuple[str, Repo
         "finding": (str, list(map(finding, part.checks))),
     }
     note = "" if is_deciding else "These decide only with --rule reliability."
-    yield "checks", ReportTable("Checks of the reliability rule", of_checks, note)
+    yield "checks", ReportTable("Checks", of_checks, note)
     agreements = _agreements(part)
     if part.zero_shot:
         agreements |= {

@@ -49,7 +49,7 @@ def _curve(factor: str, curve: PositionCurve) -> Picture:
     axes.set(xlabel=f"position among the {short(entries_of(factor))}", ylabel="accuracy")
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     items = counted(curve.items, "item")
-    caption = f"Accuracy on {items}, by the moved entry's position. The band is a 95% interval."
+    caption = f"Accuracy on {items}, by the relevant entry's position. The band is a 95% interval."
     return Picture(figure, caption)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from shotorder.report.wording import percent
+from shotorder.report.wording import percent, prompt_name
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.constant import beats
 from shotorder.stats.effects import Outcome
@@ -72,8 +72,8 @@ class Recommendation:
                 f"constant answer, which scores {percent(self.constant)}."
             )
         if self.test and self.test.is_significant:
-            return f"Use {self.condition}, because {self.reason}."
-        return f"The best guess is {self.condition}, because {self.reason}."
+            return f"Use {prompt_name(self.condition)}, because {self.reason}."
+        return f"The best guess is {prompt_name(self.condition)}, because {self.reason}."
 
 
 def for_study(plan: Plan, analysis: Analysis) -> Recommendation:
@@ -140,8 +140,9 @@ def _best(
     best = max(merits, key=lambda name: (name not in losers, follows_advice(name), merits[name]))
     reason = "it did best on the run's own items"
     if examples_help is not None and follows_advice(best):
-        effect, kind = ("better", "with") if examples_help else ("worse", "without")
-        reason = f"the model did {effect} with examples, and this is the best prompt {kind} them"
+        effect = "better" if examples_help else "worse"
+        reason = f"the model did {effect} with examples on average"
+        reason += ", and this is the best prompt with them" * examples_help
     if any(merits[name] > merits[best] for name in losers):
         reason += ", apart from what lost a confirmation"
     return Recommendation(best, reason)
@@ -152,6 +153,6 @@ def _reason(test: HeldOutTest) -> str:
         "reserved items that were used before" if test.use.earlier_uses else "the reserved items"
     )
     if test.is_tie:
-        return f"{test.loser} did no better on {items}"
+        return f"{prompt_name(test.loser)} did no better on {items}"
     doubt = "" if test.is_significant else ", though that could be chance"
-    return f"it did better than {test.loser} on {items}{doubt}"
+    return f"it did better than {prompt_name(test.loser)} on {items}{doubt}"

@@ -83,8 +83,9 @@ def held_out_sentences(test: VoteTest) -> Iterator[str]:
 def advice_on_vote(test: VoteTest) -> Advice:
     if test.gain and test.gain.p < ALPHA and test.gain.delta < 0:
         return Advice(["Keep the given order."])
-    title = title_of(test.vote.votes, test.vote.calibration)
-    said = [f"Ship {title}. The order in which entries arrive then no longer changes an answer."]
+    votes = test.vote.votes
+    vote = f", ask in {votes} orders, and take a vote" if votes > 1 else " before each call"
+    said = [f"Sort the list{vote}. Its order of arrival then can't change an answer."]
     flags = f"--vote {test.vote.votes}" + " --calibration batch" * bool(test.offsets)
     return Advice(said + [say.USED_BEFORE] * bool(test.earlier_uses), "export", flags)
 

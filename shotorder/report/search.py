@@ -134,7 +134,7 @@ def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
     if prompt.calibration == "batch":
         yield (
             f"Without its calibration {outcome.choice} scores {percent(outcome.uncalibrated)}. "
-            "What it is compared with is uncalibrated."
+            "The prompts that it was compared with weren't calibrated."
         )
     subject = "The choice" if prompt == outcome.chosen else f"The prompt {prompt}"
     if (outcome.commonest_answer or 0) >= _NEARLY_ALL:
@@ -145,9 +145,9 @@ def _cost(plan: Plan, log: SearchLog) -> Iterator[str]:
     candidates = len({condition.candidate for condition in plan.conditions})
     kind = "configuration" if plan.criteria else "condition"
     yield (
-        f"The search tried {len(log.items_seen()):,} of {counted(candidates, kind)} in "
-        f"{counted(len(log.rounds), 'round')}, for {log.tokens:,} {unit_of(plan)}: "
-        f"{percent(log.tokens / log.grid_tokens)} of the whole grid's {log.grid_tokens:,}."
+        f"The search tried {len(log.items_seen()):,} of {counted(candidates, kind)}. It used "
+        f"{log.tokens:,} {unit_of(plan)}, which is {percent(log.tokens / log.grid_tokens)} of what "
+        "a full run needs."
     )
     if plan.search and plan.search.held_back:
         yield (

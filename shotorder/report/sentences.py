@@ -9,11 +9,12 @@ ORDER_MATTERS = "Order matters: {answer}"
 NOT_STUDIED = "This study tried no list in two orders, so it says nothing about order."
 
 # The figures that show it.
-FLIPS = "The answer changed on {flipped} of {items}. Two {levels} disagree on {rate} of answers."
-BEYOND_NOISE = "Identical prompts disagree on {rate}, so noise doesn't explain the changes ({p})."
-WITHIN_NOISE = "Identical prompts disagree on {rate}, so noise could explain the changes ({p})."
+FLIPS = "The answer changed on {flipped} of {items}. "
+    "On average, a pair of {levels} disagrees on {rate}."
+BEYOND_NOISE = "Asking the same prompt twice changes {rate}, so noise isn't the cause ({p})."
+WITHIN_NOISE = "Asking the same prompt twice changes {rate}, so noise could be the cause ({p})."
 UNMEASURED_NOISE = "The model's own noise could explain some of those changes."
-NO_FLIPS = "With {items}, two {levels} could still disagree on up to {rate} of other answers."
+NO_FLIPS = "That was on {items}. On new items, up to {rate} of answers could still change."
 RANGE = "Accuracy ran from {low} {worst} to {high} {best} ({p})."
 UNCLEAR_RANGE = "Accuracy ran from {low} {worst} to {high} {best}, which could be chance ({p})."
 MIXED_RANGE = (
@@ -54,7 +55,7 @@ KEEP_GIVEN = "Keep the given order. It scores {given}, and sorting the {entries}
 SORT = "Sort the {entries} before each call, so that their order of arrival can't matter."
 VOTE = "Sort the {entries}, ask in {votes} orders, and take a vote."
 ESTIMATE = "That should score about {metric}, against {given} in the given order."
-NO_ESTIMATE = "Without labels, this run can't show whether that makes the answers worse."
+NO_ESTIMATE = "To learn whether that lowers accuracy, add labels and run again."
 
 # A test on the reserved items.
 HELD_OUT = "On {items}, {choice} scores {accuracy} and {baseline} scores {before}."

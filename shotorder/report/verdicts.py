@@ -102,7 +102,7 @@ class FactorFinding:
         levels = "orders" if self.is_list else "choices"
         if not effect.flipping_items:
             most = percent(effect.flip_rate_interval[1])
-            yield say.NO_FLIPS.format(items=items, levels=levels, rate=most)
+            yield say.NO_FLIPS.format(items=items, rate=most)
             return
         flipped, rate = f"{effect.flipping_items:,}", percent(effect.flip_rate)
         yield say.FLIPS.format(flipped=flipped, items=items, levels=levels, rate=rate)
@@ -162,8 +162,8 @@ def _ends(factor: str, effect: FactorEffect, analysis: Analysis) -> list[tuple[f
     if curve := analysis.position_curves.get(factor):
         worst, *_, best = sorted(curve.points, key=lambda point: (point.accuracy, -point.position))
         return [
-            (worst.accuracy, f"with the moved entry at position {worst.position}"),
-            (best.accuracy, f"at position {best.position}"),
+            (worst.accuracy, f"with the relevant entry at position {worst.position}"),
+            (best.accuracy, f"with it at position {best.position}"),
         ]
     if factor == "order" and analysis.sets:
         name, spread = clearest_set(analysis)

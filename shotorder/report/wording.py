@@ -7,6 +7,7 @@ from itertools import count as count_from
 import numpy as np
 
 from shotorder.report import sentences as say
+from shotorder.stats.factors import entries_of as entries_of
 from shotorder.stats.factors import factor_name as factor_name
 from shotorder.stats.inference import ALPHA
 from shotorder.stats.sources import Levels
@@ -20,7 +21,6 @@ REMEDIES = {
     "contextual": "Contextual calibration",
     "ensemble": "Order ensembling",
 }
-_LISTS = {"order": "examples", "option_order": "options", "swap": "two responses"}
 MEASURES = {"global_entropy": "GlobalE", "local_entropy": "LocalE"}
 
 
@@ -76,9 +76,9 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def entries_of(factor: str) -> str:
-    """Name the list that a factor orders."""
-    return _LISTS.get(factor) or factor_name(factor).removesuffix(" order")
+def prompt_name(condition: str) -> str:
+    """In a sentence, the name `zero` would read as a number."""
+    return "zero-shot" if condition == "zero" else condition
 
 
 def interval_clause(interval: Sequence[float]) -> str:

@@ -134,7 +134,11 @@ def write_joint_report(
     ]
     if export:
         joint.write_table(out / EXPORTS)
-        written = write_exports(out, first.pictures | pictures, first.tables | joint.tables)
+        # One run's own files would pass for those of all, so they are in its folder alone.
+        joined = {"transfer", *(["items"] if texts else [])}
+        pictures |= {name: x for name, x in first.pictures.items() if name in joined}
+        tables = joint.tables | {name: x for name, x in first.tables.items() if name in joined}
+        written = write_exports(out, pictures, tables)
         for n, within in enumerate(joint.export_folders()):
             # One at a time, as a hundred runs' figures wouldn't fit in memory.
             study_page = StudyPage.of(runs[n], folders[n].manifest(), analyses[n])

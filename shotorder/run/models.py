@@ -55,14 +55,18 @@ def run_each(
     """All the runs share one cost cap. Their private folders lie outside `parent`."""
     if is_run(parent):
         raise InputError(f"{parent} is a run already; choose another --out")
-    private = options.private or parent.resolve().with_name(f"{parent.resolve().name}-private")
+    first, private = studies[0].dataset.study, options.private
+    if not private and (first.generation or first.task or "generated" in first.probes):
+        private = parent.resolve().with_name(f"{parent.resolve().name}-private")
     spent = 0.0
     for number, study in enumerate(studies, 1):
         model = study.dataset.study.model.id
         name = "-".join([str(number), *re.findall("[A-Za-z0-9.]+", Path(model).name)])[:80]
         observer.note(f"Model {number} of {len(studies)}: {model}")
         money = Money(spent_before=spent)
-        own = replace(options, out=parent / name, private=private / name, inherited=money)
+        own = replace(
+            options, out=parent / name, private=private and private / name, inherited=money
+        )
         folder = run_study(study, own, observer)
         spent += folder.manifest().cost_usd or 0
         yield folder

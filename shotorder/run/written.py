@@ -164,7 +164,7 @@ class Written(Method):
 def _control_note(plan: Plan) -> str:
     if not any(condition.repeats for condition in plan.conditions):
         return ""
-    return " The baseline is asked twice, to measure the model's own noise."
+    return " The first prompt is asked twice, to measure the model's own noise."
 
 
 def _count_calls(plan: Plan, cells: Cells) -> int:

@@ -25,10 +25,16 @@ _FACTORS = {
     "choices": "label words",
     "swap": "response order",
 }
+_LISTS = {"order": "examples", "option_order": "options", "swap": "two responses"}
 
 
 def factor_name(factor: str) -> str:
     return _FACTORS.get(factor, factor.replace("_", " "))
+
+
+def entries_of(factor: str) -> str:
+    """Name the list that a factor orders."""
+    return _LISTS.get(factor) or factor_name(factor).removesuffix(" order")
 
 
 def is_one_at_a_time(plan: Plan) -> bool:

@@ -109,7 +109,7 @@ def _by_condition(pair: Pair, a: str, b: str) -> str:
     shared = pair.wins + pair.ties + pair.losses
     if shared < 2:
         return ""
-    said = f" Of {shared:,} conditions, {b} is ahead in {pair.wins:,} and {a} in {pair.losses:,}."
+    said = f" {b} wins {pair.wins:,} of the {shared:,} conditions, and {a} wins {pair.losses:,}."
     if not pair.reversals:
         return said
     name = max(pair.reversals, key=lambda condition: abs(pair.reversals[condition]))
@@ -150,6 +150,13 @@ def _runs(comparison: Comparison) -> ReportTable:
             method: (
                 percent,
                 [x.methods[method].mean if method in x.methods else None for x in rows],
+            )
+            for method in methods_of(rows)
+        },
+        **{
+            f"{method}, standard deviation": (
+                percent,
+                [x.methods[method].sd if method in x.methods else None for x in rows],
             )
             for method in methods_of(rows)
         },

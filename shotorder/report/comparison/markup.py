@@ -35,6 +35,7 @@ _LATEX_TABLE = r"""% Needs \usepackage{booktabs,graphicx}.
 \begin{table}[tbp]
 \centering
 \caption{CAPTION}
+\label{tab:shotorder}
 \sbox0{\begin{tabular}{COLUMNS}
 \toprule
 LINES

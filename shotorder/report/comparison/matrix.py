@@ -25,7 +25,7 @@ from shotorder.study.schema import StudyConfig
 ABSENT = "\N{EN DASH}"
 UNLIKE, COLLAPSED = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 _MOST_LISTED = 3
-FLIP_RATE = "A flip rate is the share of answers that change when only that factor does."
+FLIP_RATE = "A flip rate is the share of answers that change when only the named factor changes."
 Key = TypeVar("Key", bound=Hashable)
 _LONGEST = 60
 # A file of such a name says less than its folder does.
@@ -81,9 +81,11 @@ def matrix(comparison: Comparison) -> Matrix:
                 ]
             )
         blocks.append(Block(task + UNLIKE if task in unlike else task, lines))
-    caption = ["All figures are percentages.", taken_over(cells)]
+    caption = ["The table gives accuracy and flip rates, in percent.", taken_over(cells)]
     if any(method.startswith("order") for method in methods_of(cells)):
-        caption.append("For an order chosen by entropy, they are over the example sets.")
+        caption.append(
+            "An entropy row picks one order for each example set, and averages over the sets."
+        )
     if factors_of(cells):
         caption.append(FLIP_RATE)
     caption += unlike_note(comparison)
