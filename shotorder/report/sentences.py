@@ -9,8 +9,10 @@ ORDER_MATTERS = "Order matters: {answer}"
 NOT_STUDIED = "This study tried no list in two orders, so it says nothing about order."
 
 # The figures that show it.
-FLIPS = "The answer changed on {flipped} of {items}. "
+FLIPS = (
+    "The answer changed on {flipped} of {items}. "
     "On average, a pair of {levels} disagrees on {rate}."
+)
 BEYOND_NOISE = "Asking the same prompt twice changes {rate}, so noise isn't the cause ({p})."
 WITHIN_NOISE = "Asking the same prompt twice changes {rate}, so noise could be the cause ({p})."
 UNMEASURED_NOISE = "The model's own noise could explain some of those changes."
