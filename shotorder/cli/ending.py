@@ -22,7 +22,7 @@ def finding_of(folder: RunFolder) -> Finding:
 
 def _lines(text: str, lead: str = "", indent: str = "") -> list[str]:
     """A p stays on one line with its value."""
-    text = re.sub(r"\bp ([=<]) ", "p\0\\1\0", printable(text))
+    text = re.sub(r"\bp ([=<≤]) ", "p\0\\1\0", printable(text))
     lines = textwrap.wrap(
         text, _WIDTH, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False
     )

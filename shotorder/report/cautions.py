@@ -81,7 +81,7 @@ def metric_sentences(plan: Plan) -> Iterator[str]:
         name = plan.study.reply_settings.match
         yield f"Accuracy here is the mean of the metric `{name}`, which runs from 0 to 1."
     if plan.study.reply_settings.match == "contains" and plan.has_labels:
-        yield "With the metric `contains`, only a change between right and wrong is counted."
+        yield "With the metric `contains`, two different wrong answers count as the same answer."
     if plan.has_distances:
         yield "Two similar answers count as only a fraction of a change."
 

@@ -92,11 +92,11 @@ def _curve(factor: str, curve: PositionCurve) -> Picture:
         axes.plot(positions, values, marker="o", c=GOOD)
         axes.fill_between(positions, *np.transpose(intervals), color=GOOD, alpha=0.15, lw=0)
         axes.set_xticks(positions[:: -(-len(positions) // _MOST_TICKS)])
-        axes.set_xlabel("position of the moved entry")
+        axes.set_xlabel("position of the relevant entry")
     level.yaxis.set_major_formatter(PercentFormatter(1, 0))
     level.set_ylabel(f"accuracy on {counted(curve.items, 'item')}")
     change.yaxis.set_major_formatter(lambda share, _: f"{100 * share:+z.3g}")
-    change.set_ylabel(f"points from position {first}")
+    change.set_ylabel(f"change from position {first}, in points")
     change.axhline(0, c=GREY, lw=0.7)
     add_legend(
         figure,

@@ -58,7 +58,9 @@ def is_clear(p: float | None, alpha: float = ALPHA) -> bool:
 def p_clause(p: float, alpha: float = ALPHA) -> str:
     """Where several tests share the 5%, say why a p under 0.05 isn't enough."""
     needed = f", and under {alpha:.2g} is needed" * (alpha <= p < ALPHA)
-    return f"p {p_value(p)}" if p < _SMALLEST_P else f"p = {p_value(p)}{needed}"
+    # A permutation test can't give less than this.
+    sign = "≤" if p == _SMALLEST_P else "="
+    return f"p {p_value(p)}" if p < _SMALLEST_P else f"p {sign} {p_value(p)}{needed}"
 
 
 def gain_sentence(delta: float, interval: Sequence[float], p: float) -> str:

@@ -113,9 +113,7 @@ def describe_estimate(experiment: Experiment, prices: Prices) -> str:
         usage.completion_tokens = round(of_condition.limit)
     most, limits = _total(prices, calls, usages), round(sum(x.count * x.limit for x in calls))
     read = sum(x.count * tokens for x, tokens in zip(calls, prompts, strict=True))
-    tokens = (
-        f"The prompts have about {read:,} tokens, and the replies' limits add up to {limits:,}."
-    )
+    tokens = f"The prompts have about {read:,} tokens, and the replies can use up to {limits:,}."
     if least is None or most is None:
         return f"{tokens} No price is known for this model; give it with --price IN OUT."
     return (

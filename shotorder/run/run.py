@@ -59,10 +59,10 @@ def freeze_only(
         open_run_folder(run.experiment, run.options, meter, run.study_file) as attempt,
     ):
         experiment, verify = run.experiment, attempt.manifest.settings["verify"]
-        cost = run.method.describe_cost(experiment, verify)
         if search := experiment.plan.search:
-            cost = describe_budget(experiment.plan, search)
-        elif calls_an_endpoint(experiment.plan.study):
+            return experiment, attempt.folder, describe_budget(experiment.plan, search)
+        cost = run.method.describe_cost(experiment, verify)
+        if calls_an_endpoint(experiment.plan.study):
             cost += f" {describe_estimate(experiment, run.prices)}"
         return experiment, attempt.folder, cost
 

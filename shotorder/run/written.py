@@ -138,7 +138,10 @@ class Written(Method):
 
     def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
         calls = _count_calls(experiment.plan, full_grid(experiment.plan).cells)
-        return f"Calls to make: {calls:,}, without repairs.{_control_note(experiment.plan)}"
+        more = " A reply that can't be read is asked for again." * (self.settings.attempts > 1)
+        if experiment.plan.study.model.hosted and not experiment.plan.study.model.python:
+            more += " Long prompts take a few extra calls, to test that the endpoint reads them."
+        return f"Calls to make: {calls:,}.{_control_note(experiment.plan)}{more}"
 
     def begin(self, manifest: Manifest, info: RunnerInfo, verify: str | int) -> None:
         manifest.engine, manifest.calls = info.engine, Calls()
@@ -164,7 +167,7 @@ class Written(Method):
 def _control_note(plan: Plan) -> str:
     if not any(condition.repeats for condition in plan.conditions):
         return ""
-    return " The first prompt is asked twice, to measure the model's own noise."
+    return " That includes asking the first prompt twice, to measure the model's own noise."
 
 
 def _count_calls(plan: Plan, cells: Cells) -> int:
