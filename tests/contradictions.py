@@ -51,7 +51,11 @@ class Page:
         """Each one's winner and loser, and whether it is significant."""
         for found in re.finditer(CONFIRMATION, self.text):
             before, after = (name.removesuffix("-shot") for name in found.group(1, 2))
-            pair = (after, before) if float(found[3]) >= 0 else (before, after)
+            pair = (
+                (after, before)
+                if (float(found[3]), after == "zero") > (0, False)
+                else (before, after)
+            )
             yield *pair, is_small(found[6])
 
 
@@ -182,7 +186,7 @@ def lead(page):
         return
     if not page.says(rf"changed on {flips.sum()} of {len(flips)} item"):
         yield "the changed predictions against the records"
-    if not may_be_noise(results) and not page.says("Order matters"):
+    if not (may_be_noise(results) or page.says("Order matters|by itself")):
         yield "an exact model's changed answers aren't put down to order"
 
 

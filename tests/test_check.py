@@ -304,7 +304,7 @@ def test_page_opens_and_ids_stay_text(check, tmp_path, browser):
     name = "<img src=x>"
     check([x | {"test_item_id": f"{name}{x['test_item_id']}"} for x in moved(1, 10)], code=1)
     text = open_page(browser, tmp_path / "scores-check" / "consistency.html")
-    assert "FAIL: UNSTABLE. 10 of 20" in text and name in text
+    assert "FAIL: The judge is unstable" in text and "10 of 20" in text and name in text
 
 
 def test_decimal_commas_give_the_same_verdict(tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -97,26 +98,31 @@ def test_planted_accuracies_reach_every_form_of_the_table(bench, hosted, tmp_pat
     exported = tmp_path / "out" / "export"
     assert markdown_rows((exported / "comparison.md").read_text()) == [
         ["Task", "Measure", "small", "large"],
-        ["tickets", "mean", "37.5", "100.0"],
+        ["tickets", "mean (SD)", "37.5 (17.7)", "100.0 (0.0)"],
         ["", "worst", "25.0", "100.0"],
         ["", "best", "50.0", "100.0"],
         ["", "constant answer", "41.7", "41.7"],
+        ["", "zero-shot", "25.0", "100.0"],
         ["", "flip rate, example order", "25.0", "0.0"],
-        ["mail", "mean", "\N{EN DASH}", "50.0"],
+        ["mail", "mean (SD)", "\N{EN DASH}", "50.0 (35.4)"],
         ["", "worst", "\N{EN DASH}", "25.0"],
         ["", "best", "\N{EN DASH}", "75.0"],
         ["", "constant answer", "\N{EN DASH}", "41.7"],
+        ["", "zero-shot", "\N{EN DASH}", "75.0"],
         ["", "flip rate, example order", "\N{EN DASH}", "50.0"],
     ]
-    assert r"tickets & mean & 37.5 & 100.0 \\" in (exported / "comparison.tex").read_text()
+    assert (
+        r"tickets & mean (SD) & 37.5 (17.7) & 100.0 (0.0) \\"
+        in (exported / "comparison.tex").read_text()
+    )
     keys = "mean accuracy", "worst accuracy", "best accuracy", "flip rate, example order", "items"
     assert [[float(row[key]) for key in keys] for row in table_of(exported / "comparison.csv")] == [
         [0.375, 0.25, 0.5, 0.25, 12],
         [1, 1, 1, 0, 12],
         [0.5, 0.25, 0.75, 0.5, 12],
     ]
-    assert "| tickets | mean | 37.5 | 100.0 |" in said
-    assert "over each run's 2 few-shot conditions (levels: 2 of example order), on 12 items" in said
+    assert "| tickets | mean (SD) | 37.5 (17.7) | 100.0 (0.0) |" in said
+    assert "over each run's 2 few-shot conditions (2 example orders), on 12 items" in said
     # The other file has the same ids and labels, and is still another task.
     (pair,) = found["pairs"]
     assert (pair["a"], pair["b"]) == ("small on tickets", "large on tickets")
@@ -201,7 +207,7 @@ def test_other_designs_and_settings_are_marked(hosted, tmp_path):
         and "| flip rate, example order | 25.0 | \N{EN DASH} |" in said
     )
     assert "The designs differ" in said and "(tickets: examples, settings, design)" in said
-    assert "Whether good orders carry over isn't known" in said
+    assert read_json(tmp_path / "out" / "analysis.json")["transfer"] == []
 
 
 def test_each_factor_gets_a_flip_rate_under_its_own_name(bench, endpoint, tmp_path):
@@ -220,12 +226,11 @@ def test_each_factor_gets_a_flip_rate_under_its_own_name(bench, endpoint, tmp_pa
         for name, vary in (("a", template | instruction), ("b", template))
     ]
     found, said = reported(tmp_path / "out", *runs)
-    assert "| tickets† | mean | 62.5 | 75.0 | | | worst | 25.0 | 50.0 |" in said
+    assert re.search(r"tickets† . mean .SD. . 62.5 \S+ . 75.0 \S+ . . . worst . 25.0 . 50.0", said)
     assert "| flip rate, template | 50.0 | 50.0 |" in said
     assert "| flip rate, instruction | 25.0 | \N{EN DASH} |" in said
     assert "| flip rate, example order | 0.0 | 0.0 |" in said
-    page = (runs[0] / "report.html").read_text()
-    assert "take in the zero-shot prompts too" in page
+    assert read_json(runs[0] / "analysis.json")["factor_effects"]["template"]["includes_zero_shot"]
     assert "vary.instruction" in found["pairs"][0]["differences"]["prompt"]
 
 
@@ -311,7 +316,7 @@ def test_page_and_figures_of_odd_names(hosted, browser, tmp_path):
     runs = hosted(name, 3, 6, name=name), hosted("b", 9, name=name)
     reported(tmp_path / "out", *runs, flags=["--export"])
     text, exported = open_page(browser, tmp_path / "out" / "report.html"), tmp_path / "out/export"
-    assert text.count(name) > 4 and "Is it real?" in text
+    assert text.count(name) > 4 and "Which runs differ?" in text
     assert browser.execute_script("return document.querySelectorAll('b').length") == 0
     first = table_of(exported / "comparison.csv")[0]
     assert first["task"] == first["model"] == f"'{name}"

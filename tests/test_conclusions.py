@@ -9,6 +9,7 @@ import yaml
 from helpers import (
     HOSTED,
     TEAMS,
+    finding_of,
     prompts_of,
     read_json,
     read_lines,
@@ -29,10 +30,6 @@ def text_of(messages):
     return "\n".join(message["content"] for message in messages)
 
 
-def finding(out):
-    return " ".join(read_json(out / "analysis.json")["findings"]["real"])
-
-
 def test_nothing_that_fails_to_beat_a_constant_is_recommended(case, endpoint):  # noqa: F811
     def copy_a_letter(messages):
         guess = "ABCD"[hashlib.md5(text_of(messages).encode()).digest()[0] % 4]
@@ -45,13 +42,13 @@ def test_nothing_that_fails_to_beat_a_constant_is_recommended(case, endpoint):  
     analysis = read_json(first.out / "analysis.json")
     assert analysis["constant"] == {"answer": "A", "accuracy": 1}
     assert {x["constant_accuracy"] for x in analysis["conditions"].values()} == {1}
-    assert "use examples" not in finding(first.out).lower()
+    assert read_json(first.out / "analysis.json")["findings"]["next"] == []
     shotorder("export", first.out, "--out", first.folder / "prompt")
     assert "constant" in api.load_prompt(first.folder / "prompt").source["verdict"]
     search = first.folder / "search"
     shotorder("search", first.folder / "run1.yaml", "--out", search)
     assert read_json(search / "analysis.json")["search"]["ship"] == "nothing"
-    assert "constant" in shotorder("export", search, "--out", first.folder / "other").stdout
+    assert "No prompt" in shotorder("export", search, "--out", first.folder / "other").stdout
 
 
 def test_free_text_has_a_constant_too(bench, endpoint):
@@ -79,7 +76,7 @@ def test_the_replies_that_a_stop_text_cut_are_counted(case):  # noqa: F811
     assert stop.run() == {10 / 24}
     analysis = read_json(stop.out / "analysis.json")
     assert analysis["stopped"] == 14 * len(analysis["conditions"])
-    assert f"cut {analysis['stopped']} of" in finding(stop.out)
+    assert f"cut {analysis['stopped']} of" in finding_of(stop.out)
 
 
 def numbered(bench, count, team=lambda n: TEAMS[n % 3]):
@@ -122,7 +119,9 @@ def test_a_large_difference_on_few_items_is_not_called_no_difference(bench, endp
     out = bench.run(**WRITTEN, items=numbered(bench, 20))
     effect = read_json(out / "analysis.json")["examples_effect"]
     assert (effect["zero_shot_accuracy"], effect["few_shot_accuracy"]) == (0.4, 0.7)
-    assert "too few items" in finding(out) and "no clear difference" not in finding(out)
+    assert "without examples scores 40.0%" in finding_of(out) and "difference." not in finding_of(
+        out
+    )
 
 
 def test_a_rare_class_gets_its_share_or_is_named(bench, endpoint):
@@ -137,7 +136,7 @@ def test_a_rare_class_gets_its_share_or_is_named(bench, endpoint):
         counts.add(sum(team(item - 100) == "account" for item in plan["items"]))
     assert counts <= {1, 2}
     out = bench.run(**WRITTEN, items={"count": 8, "stratify": True})
-    assert "No item has the label account" in finding(out)
+    assert "No item has the label account" in finding_of(out)
     study = bench.folder / "first.yaml"
     shotorder("init", bench.folder / "items.jsonl", "--out", study)
     assert yaml.safe_load(study.read_text())["items"]["stratify"] is True

@@ -16,13 +16,11 @@ def confirm(out, *flags, code=0):
 
 def test_first_use_is_held_out_and_the_second_is_not(bench):
     out = bench.run(items={"reserve": 5}, orders="all")
-    assert "On the held-out items, A_reverse differs from A_forward" in confirm(
-        out, "--choose", "A_reverse"
-    )
+    assert "On 5 reserved items, A_reverse scores" in confirm(out, "--choose", "A_reverse")
     records = read_lines(out / "confirm-1" / "records.jsonl")
     assert [each["item"] for each in records] == read_json(out / "plan.json")["reserved"] * 2
-    assert "no longer held out (use 2)" in confirm(out, "--by", "local-entropy")
-    assert "no longer held out" in (out / "report.html").read_text()
+    assert "(use 2)" in confirm(out, "--by", "local-entropy")
+    assert "used before" in (out / "report.html").read_text()
     for folder in (out, out / "confirm-1", out / "confirm-2"):
         shotorder("audit", "--out", folder)
 
@@ -45,8 +43,8 @@ def test_an_abandoned_use_and_one_in_a_run_beside_it_both_count(bench, monkeypat
         patch.setattr(Shared, "score", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         confirm(out, code=130)
     shutil.rmtree(out / "confirm-1")
-    assert "no longer held out (use 2)" in confirm(again)
-    assert "no longer held out (use 3)" in confirm(out)
+    assert "(use 2)" in confirm(again)
+    assert "(use 3)" in confirm(out)
 
 
 def test_refusals_use_nothing_up(bench):
@@ -85,14 +83,14 @@ def graded_run(judge, endpoint, **changes):
 def test_a_judges_configuration_is_chosen_by_agreement_with_people(judge, endpoint):
     out = graded_run(judge, endpoint)
     said = confirm(out)
-    assert "On 20 held-out items, the error of A_forward against human scores" in said
+    assert "On 20 reserved items, the error of A_forward against human scores" in said
     assert "from that of zero by -1.00" in said and "A_forward is closer to people" in said
     plan = read_json(out / "confirm-1" / "plan.json")
     assert plan["contrasts"] == [["x/zero", "x/A_forward"], ["y/zero", "y/A_forward"]]
     (found,) = read_json(out / "analysis.json")["confirmations"]
     assert found["error_growth"]["delta"] == pytest.approx(-0.25)
     assert "A_forward is closer to people" in (out / "report.html").read_text()
-    assert "no longer held out (use 2)" in confirm(out, "--choose", "zero")
+    assert "(use 2)" in confirm(out, "--choose", "zero")
     shotorder("audit", "--out", out)
     assert "no rule for this run" in confirm(out, "--by", "local-entropy", code=2)
 

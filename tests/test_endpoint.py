@@ -287,7 +287,7 @@ def test_tokens_are_totalled_over_attempts_and_audited(judge, endpoint):
     endpoint.answer = lambda _: Response(status=500) if len(endpoint.requests) == 4 else "3"
     out = judge.new_out()
     shotorder("run", judge.study(model=HOSTED), "--out", out, "--retries", 0, code=2)
-    said = shotorder("run", "--resume", "--out", out).stdout
+    said = shotorder("run", "--resume", "--out", out, "--verbose").stdout
     tokens = sum(tokens_of(x["messages"]) for x in endpoint.requests[:3] + endpoint.requests[4:])
     assert f"{tokens:,} in prompts and 18 written" in said
     shotorder("report", out)

@@ -193,7 +193,7 @@ def test_running_out_of_memory_halves_the_chunk_and_loses_nothing(models):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_16_bit_noise_is_measured_and_printed(bench, dtype):
     out = bench.new_out()
-    shown = shotorder("run", bench.study(model={"dtype": dtype}), "--out", out).stdout
+    shown = shotorder("run", bench.study(model={"dtype": dtype}), "--out", out, "-v").stdout
     noise = read_json(out / "manifest.json")["noise"]
     assert noise["records"] == 20 and noise["largest_gap"] > noise["mean_gap"] > 2e-5
     assert f"{dtype} noise, on 20 records" in shown and f"{noise['largest_gap']:.2g}" in shown

@@ -70,7 +70,7 @@ def test_a_model_that_calls_the_first_tool_follows_position(bench, endpoint):
     assert [x["accuracy"] for x in bias["positions"].values()] == [1, 0, 0, 0]
     assert bias["same_position"] == 1 and bias["p"] < 0.001
     assert analysis["entry_agreement"]["tools_order"]["name_flip_rate"] == 1
-    assert "position 1 of the tools" in analysis["findings"]["real"][0]
+    assert "position 1. It gets 100.0%" in " ".join(analysis["findings"]["real"])
 
 
 def test_a_model_that_calls_by_content_has_no_flips(bench, endpoint):
@@ -143,7 +143,7 @@ def test_bad_tools_and_labels_are_refused(bench, endpoint):
         ('[TOOL_CALLS][{"name": "stock", "arguments": "{\\"n\\": 1}"}]', True),
         ('```json\n{"name": "stock", "arguments": {"n": 1}}\n```', True),
         ('<tool_call>{"name": "stock", "arguments": {"n": 2}}</tool_call>', False),
-        ('<tool_call>{"name": "stock", "arguments": "{broken"}</tool_call>', False),
+        ('<tool_call>{"name": "stock", "arguments": "{broken"}</tool_call>', None),
         ('<tool_call>{"name": "invented", "arguments": {"n": 1}}</tool_call>', False),
         ('[{"name": "stock", "arguments": {"n": 1}}, {"name": "flight", "arguments": {}}]', False),
         ('You could send {"name": "stock", "arguments": {"n": 1}} yourself.', False),

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from helpers import read_json, read_lines, shotorder
+from helpers import finding_of, read_json, read_lines, shotorder
 from searches import WIDE, findings
 from test_confirm import graded_run
 from test_export import exported
@@ -118,7 +118,7 @@ def test_of_several_confirmations_the_earliest_unbeaten_winner_is_exported(bench
     shotorder("confirm", run, "--choose", "B_reverse", "--baseline", "A_reverse")
     assert figures(run) == ("B_reverse", 0.9)
     assert source(run)["held_out"]["earlier_uses"] == 2
-    assert first_sentence(run).endswith(" B_reverse.")
+    assert "Use B_reverse," in finding_of(run)
     (run / "confirm-3" / "records.jsonl").unlink()
     assert figures(run) == ("A_reverse", 0.6)
 
@@ -129,16 +129,16 @@ def test_advice_to_use_no_examples_stands_until_a_test_overturns_it(bench, endpo
     run = confirmable(bench, endpoint, scored, reserved, sets="AB")
     assert figures(run) == ("zero", None)
     shotorder("confirm", run)
-    assert figures(run) == ("zero", 0.5) and "use no examples" in first_sentence(run)
+    assert figures(run) == ("zero", 0.5) and "guess is zero-shot" in finding_of(run)
     shotorder("confirm", run, "--choose", "B_reverse")
-    assert figures(run) == ("B_reverse", 1) and "use no examples" not in first_sentence(run)
+    assert figures(run) == ("B_reverse", 1) and "Use B_reverse," in finding_of(run)
 
 
 def test_advice_to_use_examples_is_not_overturned_by_chance(bench, endpoint):
     scored = {"zero": 5, "A_forward": 25, "A_reverse": 20}
     run = confirmable(bench, endpoint, scored, dict.fromkeys(scored, 15))
     shotorder("confirm", run)
-    assert figures(run) == ("A_forward", 0.5) and "use examples" in first_sentence(run)
+    assert figures(run) == ("A_forward", 0.5) and "guess is A_forward" in finding_of(run)
 
 
 def test_beating_a_weak_baseline_does_not_displace_zero_shot(bench, endpoint):

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from helpers import HOSTED, read_json, read_lines, write_lines
+from helpers import HOSTED, finding_of, read_json, read_lines, write_lines
 from scipy.special import softmax
-from test_findings import first_sentence, said
+from test_findings import said
 from test_vary import ONE_SET, PAIR, quiz
 
 CROSSED = {"examples": {"sets": 2, "shots": 2}, "orders": ["forward", "reverse"]}
@@ -36,11 +36,9 @@ def test_a_model_that_always_answers_a_flips_with_option_order_alone(bench, endp
     assert list(rates.items()) == [("option_order", 1), ("set", 0), ("order", 0)]
     positions = analysis["position_bias"]["option_order"]["positions"].values()
     assert [x["accuracy"] for x in positions] == [x["share"] for x in positions] == [1, 0, 0, 0]
-    assert first_sentence(out).startswith(
-        "Answers lean to position 1: it gets 100.0% of them, against 29.2% if position didn't"
-    )
-    text = said("report", out)
-    assert text.count("Answers lean to") == 1 and "Example order changed no prediction" in text
+    text = finding_of(out)
+    assert "position 1. It gets 100.0% of them, where 29.2% is expected" in text
+    assert "The order of the examples changed no answer" in text
 
 
 def test_one_at_a_time_compares_each_level_with_the_baseline_alone(bench, endpoint):
@@ -55,15 +53,12 @@ def test_one_at_a_time_compares_each_level_with_the_baseline_alone(bench, endpoi
     vary = {"option_order": "cyclic", "instruction": instructions, "cross": "one-at-a-time"}
     out = long_quiz(bench, **CROSSED, vary=vary, zero_shot=True)
     analysis = read_json(out / "analysis.json")
-    assert first_sentence(out).startswith(
-        "The choice of instruction matters here: mean accuracy is 100.0% with none and 0.0% with"
-    )
+    assert "100.0% with none and 0.0% with rude" in finding_of(out)
     assert [x["accuracy"] for x in analysis["factors"]["option_order"]] == [1] * 4
     assert [x["accuracy"] for x in analysis["factors"]["shots"]] == [1, 1]
     assert analysis["examples_effect"]["delta"] == 0
     assert analysis["factor_effects"]["instruction"]["share"] == 1
-    text = said("report", out)
-    assert "don't clearly lean" in text and "With one set" not in text
+    assert "favour" not in finding_of(out)
 
 
 @pytest.mark.figures
@@ -78,7 +73,7 @@ def test_the_remedy_is_the_mean_probability_over_the_rotations(bench):
         right.append(softmax(scores, 1).mean(0).argmax() == own[0]["gold"])
     bias = read_json(out / "analysis.json")["position_bias"]["option_order"]
     assert bias["averaged"]["accuracy"] == pytest.approx(np.mean(right))
-    assert "Averaging the probabilities over the option orders" in said("report", out, "--export")
+    assert ("Averaging" in said("report", out, "--export", "-v")) == (bias["averaged"]["p"] < 0.05)
     assert "share of answers" in (out / "export" / "option-order.svg").read_text()
 
 
@@ -115,13 +110,14 @@ def test_a_pairwise_judges_lean_to_the_first_place_is_found(judge, endpoint, opt
     analysis = read_json(out / "analysis.json")
     assert analysis["factor_effects"]["swap"]["flip_rate"] == 0.5
     assert analysis["position_bias"]["swap"]["survival"] == 0.5
-    lean = "Verdicts lean to the first place: it gets 75.0% of them, against 50.0%"
+    lean = "shown first. It gets 75.0% of them, where 50.0% is expected"
     assert lean in said("report", out) and lean in (out / "report.html").read_text()
 
 
 def test_a_fair_judge_has_no_lean(judge, endpoint):
-    text = said("report", pairwise_run(judge, endpoint, {"A": 1, "B": 0}, leans=False))
-    assert "don't clearly lean" in text and "survives the swap 100.0% of the time" in text
+    out = pairwise_run(judge, endpoint, {"A": 1, "B": 0}, leans=False)
+    assert read_json(out / "analysis.json")["position_bias"]["swap"]["survival"] == 1
+    assert "favour" not in finding_of(out)
 
 
 def test_each_judge_of_a_panel_has_its_own_lean(judge, endpoint):
@@ -130,11 +126,11 @@ def test_each_judge_of_a_panel_has_its_own_lean(judge, endpoint):
     out = pairwise_run(judge, endpoint, {}, leans=True, **changes)
     parts = read_json(out / "analysis.json")["parts"]
     assert ["position_bias" in each for each in parts] == [True, True, False]
-    assert "two, better: Verdicts lean to the first place" in said("report", out)
+    assert finding_of(out).count("shown first. It gets 75.0%") == 2
 
 
 def test_a_study_that_is_no_judge_can_lean_too(judge, endpoint):
     data = {"pool": "pool.jsonl", "items": "items.jsonl", "id": None, "label": "better"}
     prompt = {"template": PAIR, "choices": ["A", "B"]}
     out = pairwise_run(judge, endpoint, {}, leans=True, judge=None, data=data, prompt=prompt)
-    assert first_sentence(out).startswith("Verdicts lean to the first place: it gets 75.0%")
+    assert "shown first. It gets 75.0%" in finding_of(out)

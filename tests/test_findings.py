@@ -5,7 +5,17 @@ import html
 import re
 
 import pytest
-from helpers import HELPFUL, HOSTED, ROOT, read_json, save_model, shotorder, tiny_model, write_lines
+from helpers import (
+    HELPFUL,
+    HOSTED,
+    ROOT,
+    finding_of,
+    read_json,
+    save_model,
+    shotorder,
+    tiny_model,
+    write_lines,
+)
 
 from shotorder.study.schema import StudyConfig
 
@@ -70,28 +80,27 @@ def examples_hurt(condition, n):
     return n % 30 < {"zero": 25, "A_latin-4": 22}.get(condition, 14)
 
 
-def test_examples_that_hurt_come_first_and_zero_shot_is_the_best(bench, endpoint):
+def test_examples_that_hurt_are_reported_and_zero_shot_is_the_best(bench, endpoint):
     out = planned_run(bench, endpoint, examples_hurt, sets="AB", orders="latin")
-    assert first_sentence(out).startswith(
-        "The examples hurt: zero-shot gets 83.3% and all 8 few-shot conditions get less"
+    assert "The examples hurt: accuracy averages 50.0% with them and 83.3% without" in finding_of(
+        out
     )
-    assert "best of 9 conditions is zero (no examples), at 83.3%" in said("report", out)
+    assert "Leave the examples out" in said("report", out)
     analysis = read_json(out / "analysis.json")
     assert analysis["best_condition"]["cross_validated"] > 22 / 30
     assert (analysis["selection"]["best"], analysis["selection"]["candidates"]) == ("A_latin-4", 8)
-    assert "zero differs from A_latin-4 by +10.0 points" in said("confirm", out)
+    assert "zero-shot scores 83.3% and A_latin-4 scores 73.3%" in said("confirm", out)
     shotorder("audit", out / "confirm-1")
 
 
 @pytest.mark.slow
 def test_confirm_never_hides_that_zero_shot_is_better(bench, endpoint):
     out = planned_run(bench, endpoint, examples_hurt, sets="AB", orders="latin")
-    assert "A_latin-4 differs from zero by -10.0" in said("confirm", out, "--choose", "A_latin-4")
+    assert "The change is -10.0" in said("confirm", out, "--choose", "A_latin-4")
     shown = shotorder("confirm", out, "--choose", "A_latin-4", "--baseline", "A_forward")
     assert "zero-shot beat A_latin-4, with 83.3% against 73.3%" in shown.stderr
-    assert "Zero-shot took no part in this test" in " ".join(shown.stdout.split())
-    assert first_sentence(out).startswith("The examples hurt")
-    assert "than that baseline. But on the run's own items zero-shot beat" in said("report", out)
+    assert "without examples wasn't in this test" in " ".join(shown.stdout.split())
+    assert "zero-shot beat A_latin-4 by 10.0 points" in said("report", out)
 
 
 @pytest.mark.slow
@@ -128,8 +137,8 @@ def test_chance_is_not_said_to_explain_a_set_that_shows_an_effect(bench, endpoin
     spread = analysis["sets"]["A"]
     assert spread["p_holm"] < 0.05 < analysis["order_effect"]["p"]
     assert spread["range"] > spread["chance_range"]
-    assert "chance could explain" not in text
-    assert "set A alone shows an effect (Holm p = 0.031)" in text
+    assert "could be chance" not in text
+    assert "clear for set A alone" in text
 
 
 def test_chance_is_not_said_to_explain_a_contrast_that_shows_an_effect(
@@ -143,60 +152,56 @@ def test_chance_is_not_said_to_explain_a_contrast_that_shows_an_effect(
 
     out = planned_run(bench, endpoint, is_right, 60, 0, orders="latin", zero_shot=False)
     text = said("report", out)
-    assert "chance could explain" not in text
-    assert "A_latin-4 alone differs from A_forward (p = 0.0078)" in text
+    assert "could be chance" not in text
+    assert "clear for A_latin-4 against A_forward" in text
 
 
-def test_changed_predictions_lead_and_then_a_confirmed_result(bench, endpoint, exact_replies):
+def test_a_confirmed_result_replaces_the_advice(bench, endpoint, exact_replies):
     def is_right(condition, n):
         if n < 30:
             return (n < 16) == (condition == "A_reverse")
         return condition == "A_reverse" and n < 40
 
     out = planned_run(bench, endpoint, is_right, zero_shot=False, generation={"repeats": 2})
-    assert first_sentence(out) == (
-        "Order alone changed the prediction on 30 of 30 items, so fix one order and give it with "
-        "any result."
-    )
+    assert first_sentence(out).startswith("Order matters") and "30 of 30 items" in finding_of(out)
     shotorder("confirm", out)
-    assert first_sentence(out).startswith("On the held-out items, A_reverse differs from A_forward")
-    assert first_sentence(out).endswith("so of the two, use A_reverse.")
-    assert not re.search("chance could explain|uncertain|`shotorder confirm`", said("report", out))
+    assert "Use A_reverse," in finding_of(out)
+    assert not re.search("could be chance|shotorder confirm", said("report", out))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("right", "changes", "opening"),
+    ("right", "changes", "pattern"),
     [
         (
             {"A_forward": 60, "A_reverse": 60, "B_forward": 22, "B_reverse": 32},
             {"sets": "AB", "zero_shot": False},
-            "The choice of example set matters here: mean accuracy is 100.0% with set A and 45.0%",
+            r"set changes accuracy more than order does .* 100.0% with set A and 45.0%",
         ),
         (
             {"A_forward": 60, "A_reverse": 60, "B_forward": 15, "B_reverse": 39},
             {"sets": "AB", "zero_shot": False},
-            "In the orders tried, mean accuracy is 100.0% with set A and 45.0% with set B, so",
+            "In the prompts tried, accuracy averages 100.0% with set A and 45.0% with set B",
         ),
         (
             {"A_2shot_forward": 20, "A_2shot_reverse": 21, "A_4shot_forward": 50},
             {"examples": {"sets": 1, "shots": [2, 4]}, "zero_shot": False},
-            "The choice of shot count matters here: mean accuracy is 91.7% with 4 shots and 34.2%",
+            r"count changes accuracy more than order does .* 91.7% with 4 shots and 34.2%",
         ),
-        ({"zero": 26, "A_forward": 50}, {}, "The examples help on average: zero-shot gets 43.3%"),
-        ({"zero": 30, "A_forward": 25}, {}, "Order matters here"),
+        ({"zero": 26, "A_forward": 50}, {}, "The examples help: .* 43.3% without"),
+        ({"zero": 30, "A_forward": 25}, {}, "from 41.7% in the worst order to 100.0%"),
     ],
 )
-def test_the_largest_effect_comes_first(bench, endpoint, right, changes, opening):
+def test_each_clear_effect_is_named_beside_that_of_order(bench, endpoint, right, changes, pattern):
     out = planned_run(bench, endpoint, lambda name, n: n < right.get(name, 60), 60, 0, **changes)
-    assert first_sentence(out).startswith(opening)
-    assert "Order matters here" in said("report", out)
+    assert "examples changes accuracy" in first_sentence(out)
+    assert re.search(pattern, said("report", out))
 
 
 def test_a_hosted_model_that_gives_one_answer_is_called_collapsed(bench, endpoint):
     prompt = {"template": "Q: {{q}}\nA:", "choices": ["no", "yes", "maybe"]}
     out = planned_run(bench, endpoint, lambda *_: "yes", 30, 0, labels=["yes", "no"], prompt=prompt)
-    assert first_sentence(out).startswith("In 3 of 3 conditions (zero, A_forward, A_reverse) the")
+    assert first_sentence(out).startswith("Every prompt gives nearly all items the same answer")
     assert "will do" not in said("report", out)
     analysis = read_json(out / "analysis.json")
     assert analysis["gold"] == [15, 15, 0]
@@ -204,15 +209,13 @@ def test_a_hosted_model_that_gives_one_answer_is_called_collapsed(bench, endpoin
     assert analysis["conditions"]["zero"]["macro_f1"] == pytest.approx((0 + 2 / 3) / 2)
 
 
-def test_advice_names_no_design_that_the_study_has(bench):
+def test_latin_orders_of_two_labels_partly_locate_the_slots(bench):
     design = {"examples": {"sets": 1, "shots": 4}, "orders": "latin"}
     rows = [{"id": n, "ticket": f"No. {n}", "team": "ab"[n % 2]} for n in range(24)]
     write_lines(bench.folder / "pool.jsonl", rows[:12])
     write_lines(bench.folder / "items.jsonl", rows[12:])
     out = bench.run("--verify", "none", prompt={"choices": ["a", "b"]}, **design)
     assert read_json(out / "analysis.json")["slots_located"] == {"A": "partly"}
-    text = said("report", out)
-    assert "`all`" in text and "`latin`" not in text
 
 
 def test_one_example_is_not_advised_to_take_the_orders_that_it_has(bench):

@@ -75,7 +75,7 @@ def test_cb(bench, public_data):
     started = Started(bench, public_data / "cb")
     assert started.template == "Premise: {{premise}}\nHypothesis: {{hypothesis}}\nLabel:"
     assert started.plan["choices"] == ["contradiction", "entailment", "neutral"]
-    assert sorted(started.plan["items"]) == list(range(56))
+    assert sorted(started.plan["items"] + started.plan["reserved"]) == list(range(56))
     answers = re.findall(r"^Hypothesis: .+\nLabel: (\w+)$", started.shown, re.MULTILINE)
     assert set(answers) == set(started.plan["choices"])
 
@@ -223,7 +223,7 @@ def test_worked_answers_give_a_chain_of_thought(bench, endpoint, column, ending,
     assert "Caution: The replies" not in shotorder("run", as_hosted(study), *where).output
     shotorder("audit", *where)
     records = read_lines(out / "records.jsonl")
-    assert len(records) == 100 and len(endpoint.requests) == 100 + 20
+    assert len(records) == 13 * 20 and len(endpoint.requests) == 14 * 20
     assert all(x["answers"][0]["correct"] == (x["item"] % 2 == 0) for x in records)
     longest = max((request["messages"][-1]["content"] for request in endpoint.requests), key=len)
     assert sum(each in longest for each in list(worked.values())[:40]) == 4

@@ -98,7 +98,7 @@ def test_layouts_keep_the_right_answer(bench, layout):
     shotorder("run", bench.folder / "new" / "study.yaml", *where, "--verify", 2)
     shotorder("audit", *where)
     records = read_lines(out / "records.jsonl")
-    assert len(records) == 36 and all(x["gold"] == x["item"] % 3 for x in records)
+    assert len(records) == 7 * 12 and all(x["gold"] == x["item"] % 3 for x in records)
     check_sums(max(prompts_of(out).values(), key=len))
 
 

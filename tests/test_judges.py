@@ -167,7 +167,7 @@ def test_bundled_judge_runs_audits_and_is_checked(tmp_path):
     shotorder("run", "judge", "--out", out, "--verify", 2)
     shotorder("audit", "--out", out)
     assert shotorder("check", out, "--rule", "classes", code=1).stdout.startswith(
-        "FAIL: HIGHLY_UNSTABLE"
+        "FAIL: The judge is highly unstable"
     )
     report = read_json(out / "consistency.json")
     assert report["consistency_summary"]["total_items_count"] == 30

@@ -1,5 +1,7 @@
 """A report says first what failed answers took out of a run, and claims nothing about it."""
 
+import re
+
 import pytest
 from helpers import read_json, shotorder
 from test_findings import first_sentence, planned_run, said
@@ -13,14 +15,9 @@ def test_an_order_that_is_mostly_unreadable_comes_first(bench, endpoint):
         return UNREADABLE if condition == "A_reverse" and n % 10 else n < 20
 
     out = planned_run(bench, endpoint, is_right, orders=ORDERS, zero_shot=False)
-    assert first_sentence(out) == (
-        "Of 3 conditions, A_reverse is left out because over 10% of its answers failed, so find "
-        "out why before you rely on this run."
-    )
+    assert "failed in 1 of 3 conditions (A_reverse)" in first_sentence(out)
     text = said("report", out)
-    assert "All else is about the remaining 2 conditions" in text
-    assert "In what remains, order changed no prediction on 30 items" in text
-    assert "will do" not in text and "Every condition gets" not in text
+    assert "changed no answer" in text and "will do" not in text and "Next:" not in text
 
 
 @pytest.mark.slow
@@ -35,8 +32,8 @@ def test_items_that_are_left_out_come_first(bench, endpoint):
     plan = read_json(planned_run(bench, endpoint, lambda *_: True, **design) / "plan.json")
     names = [each["name"] for each in plan["conditions"]]
     out = planned_run(bench, endpoint, is_right, **design)
-    assert first_sentence(out).startswith("56 of 60 items are left out everywhere")
-    assert "remaining 4 items" in said("report", out) and "will do" not in said("report", out)
+    assert first_sentence(out).startswith("An answer failed for 56 of 60 items")
+    assert "on 4 items" in said("report", out) and "will do" not in said("report", out)
 
 
 def test_one_failed_answer_is_enough_to_withhold_any_order_will_do(bench, endpoint):
@@ -44,7 +41,7 @@ def test_one_failed_answer_is_enough_to_withhold_any_order_will_do(bench, endpoi
         return UNREADABLE if (condition, n) == ("A_reverse", 0) else True
 
     out = planned_run(bench, endpoint, is_right, zero_shot=False)
-    assert first_sentence(out).startswith("1 of 30 items is left out everywhere")
+    assert "failed for 1 of 30 items" in said("report", out)
     assert "will do" not in said("report", out)
 
 
@@ -55,18 +52,15 @@ def test_no_prompt_is_recommended_over_a_zero_shot_that_is_left_out(bench, endpo
         return n % 30 < {"A_forward": 10, "A_reverse": 20}[condition]
 
     out = planned_run(bench, endpoint, is_right)
-    assert first_sentence(out).startswith("Of 3 conditions, zero is left out")
-    text = said("report", out)
-    assert "The best of 2 conditions that remain is A_reverse" in text
-    assert "It wasn't compared with zero, which could be better." in text
-    assert "`shotorder confirm`" not in text
+    assert "1 of 3 conditions (zero)" in first_sentence(out)
+    assert not re.search("best prompt|Next:", said("report", out))
     refusal = shotorder("confirm", out, "--baseline", "zero", code=2).stderr
     assert "too many of the answers in zero failed" in refusal
     shown = shotorder("confirm", out)
     assert "wasn't compared with zero" in shown.stderr
     text = " ".join(shown.stdout.split())
-    assert "Zero-shot took no part in this test" in text and "compares it" not in text
-    assert first_sentence(out).startswith("Of 3 conditions, zero is left out")
+    assert "without examples wasn't in this test" in text
+    assert "1 of 3 conditions (zero)" in first_sentence(out)
 
 
 def test_repairs_count_on_items_that_are_left_out_too(bench, endpoint):

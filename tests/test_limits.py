@@ -103,6 +103,7 @@ BEYOND = {
     "JUDGES": lambda b, n: judged(b, panel=[f"j{k}" for k in range(n)]),
     "CONCURRENCY": lambda b, n: flag(b, "--concurrency", n),
     "WORKERS": lambda b, n: flag(b, "--workers", n),
+    "VOTES": lambda b, n: shotorder("confirm", b.run(), "--vote", n, code=2).stderr,
     "COMPARED_RUNS": lambda b, n: (
         shotorder("report", *[ROOT / "examples" / "reference-run"] * n, code=2).stderr
     ),

@@ -10,6 +10,7 @@ from helpers import (
     HELPFUL,
     HOSTED,
     TEAMS,
+    finding_of,
     prompts_of,
     read_json,
     read_lines,
@@ -135,7 +136,7 @@ def test_advice_names_the_list_and_the_best_position(bench, endpoint):
     )
     points = read_json(out / "analysis.json")["position_curves"]["documents_order"]["points"]
     assert [x["accuracy"] for x in points] == [1, 0, 0]
-    assert "put the most relevant of the documents first" in finding(out)
+    assert "most relevant of the documents first" in finding_of(out)
 
 
 def test_every_design_works_on_ragged_lists_and_short_ones_are_left_out(bench, endpoint):
@@ -263,7 +264,7 @@ def test_search_confirm_export_and_reuse_take_a_list(bench, endpoint):
         row["answer"] = f"name{row['id']}x3"
     study = documents_study(bench, rows, ["forward", "reverse"], items={"count": 24, "reserve": 16})
     out = bench.run(**study)
-    assert "reverse the order in which the documents were given" in finding(out)
+    assert "the reverse of the given one did best" in finding_of(out)
     shotorder("confirm", out)
     use = read_json(out / "confirm-1" / "plan.json")["confirmation"]
     assert (use["baseline"], use["choice"]) == ("forward", "reverse")
@@ -371,7 +372,7 @@ def test_init_varies_a_list_column(bench, endpoint):
     shotorder("run", study, "--out", out := bench.new_out())
     conditions = read_json(out / "analysis.json")["conditions"]
     assert {name: x["correct"] for name, x in conditions.items()} == dict.fromkeys(
-        ["forward", "reverse", "shuffle-1", "shuffle-2"], 30
+        ["forward", "reverse", "shuffle-1", "shuffle-2", "shuffle-3"], 30
     )
 
 

@@ -40,7 +40,7 @@ def test_a_run_goes_on_without_the_verification_that_did_not_fit(bench, monkeypa
     said = shotorder("run", bench.study(), "--out", out, code=2).stderr
     assert "lm-eval ran out of memory" in said and "--verify none" in said
     assert (
-        "lm-eval agrees on 4 of 20"
+        "lm-eval checked 4 of the 20"
         in shotorder("run", "--resume", "--out", out, "--verify", "none").stdout
     )
     assert predictions(out) == predictions(whole)

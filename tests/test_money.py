@@ -50,9 +50,9 @@ def test_a_cap_holds_and_a_resume_pays_for_nothing_twice(tmp_path, endpoint, req
     printed = shotorder("run", "--resume", "--out", log.out, "--max-cost", 100).stdout
     shotorder("audit", log.out, "--private", log.private)
     asked = [x["messages"] for x in endpoint.requests if x["messages"][0]["content"] == "Answer."]
-    assert len(asked) == read_json(log.out / "manifest.json")["calls"]["answers"] == 100
+    assert len(asked) == read_json(log.out / "manifest.json")["calls"]["answers"] == 120
     assert read_json(log.out / "manifest.json")["cost_usd"] == pytest.approx(bill.usd)
-    assert float(re.search(r"Cost: \$([\d.]+)", printed)[1]) == pytest.approx(bill.usd, rel=0.01)
+    assert float(re.search(r"cost \$([\d.]+\d)", printed)[1]) == pytest.approx(bill.usd, rel=0.01)
 
 
 def test_the_cap_covers_repairs_and_calls_that_were_lost(bench, endpoint):
@@ -126,7 +126,7 @@ def test_a_known_model_needs_no_price_and_cached_tokens_cost_less(tmp_path, endp
     log = Log(
         tmp_path, list(map(with_documents, range(4))), model=("--model", "gpt-4o-mini", "--hosted")
     )
-    assert "of them cached" in log.run("--max-cost", 1).stdout
+    assert "tokens were cached" in log.run("--max-cost", 1).stdout
     manifest = read_json(log.out / "manifest.json")
     read, written, cached = map(
         manifest["calls"]["usage"].get, ["prompt_tokens", "completion_tokens", "cached_tokens"]

@@ -296,6 +296,9 @@ def test_no_alteration_changes_the_report_and_passes(kind, bench, judge, endpoin
         is_key = "[]" not in mutation.field and not mutation.field.startswith("metrics.")
         # A reply's `model` can be null or any text.
         is_retyped = mutation.how == "type" and mutation.field != "model"
+        # Only a resumed run reads what was spent.
+        if "spending.jsonl" in str(mutation):
+            continue
         if is_retyped or (mutation.how == "removal" and is_key):
             with applied(run, mutation):
                 if passes(run, "--private"):

@@ -77,7 +77,7 @@ def test_only_flips_beyond_noise_are_blamed_on_order(bench, endpoint, sensitive)
     analysis = read_json(out / "analysis.json")
     assert analysis["order_effect"]["flipping_items"] > 8
     assert (analysis["factor_effects"]["order"]["noise_p"] < 0.025) == bool(sensitive)
-    assert ("fix one order" in analysis["findings"]["real"][0]) == bool(sensitive)
+    assert ("Order matters" in analysis["findings"]["real"][0]) == bool(sensitive)
 
 
 @cache

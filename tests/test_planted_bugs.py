@@ -169,18 +169,18 @@ CAUGHT_BY_THE_AUDIT = [
         "order.permutation(given.shots)",
         "order.slots(given.shots)",
     ),
-    ("plan.factors.OrderFactor.arrange", per_item, "order.arranged(ids, item)", "ids"),
+    ("plan.factors.OrderFactor.arrange", per_item, "order.arranged(ids, x, rows.get(x))", "ids"),
     (
         "prompt.orders.Order.slots",
         options,
-        "list(map(self.permutation(length, item).index, range(length)))",
+        "list(map(self.permutation(length).index, range(length)))",
         "list(self.permutation(length))",
     ),
     (
         "plan.conditions.contrasts",
         plain,
-        "if other is not factor",
-        "if other.name not in (factor.name, 'set')",
+        "if other != name",
+        "if other not in (name, 'set')",
     ),
     ("plan.draw.Draw.example", options, "key = style.template, ", "key = "),
     (
@@ -194,21 +194,21 @@ CAUGHT_BY_THE_AUDIT = [
     (
         "prompt.render.Renderer._question",
         options,
-        "marks[slot] for slot in slots",
-        "marks[slot] for slot in sorted(slots)",
+        "marks[shown.index(position)] for",
+        "marks[position] for",
     ),
     ("prompt.render.Renderer.render_example", options, "example.label or 0", "0"),
     (
-        "prompt.render.Renderer.render_item",
+        "prompt.render.mirrored",
         swap,
         "question.choices[answer] for",
         "question.choices[mirror[answer]] for",
     ),
     (
-        "prompt.render._arranged",
+        "prompt.render.Renderer.render_item",
         swap,
-        "order.arranged([row[column] for column in columns], item)",
-        "[row[column] for column in columns]",
+        "[entries[n] for n in positions]",
+        "entries",
     ),
     (
         "prompt.render.Renderer._question",
@@ -232,8 +232,8 @@ CAUGHT_BY_THE_AUDIT = [
     (
         "score.replies.ReplyReader._choice",
         written,
-        "position == item.gold)",
-        "position in (0, item.gold))",
+        "position == item.gold",
+        "position in (0, item.gold)",
     ),
     ("stats.summary.paired_counts", plain, "gains, losses = int", "losses, gains = int"),
     (

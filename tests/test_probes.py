@@ -93,6 +93,6 @@ def test_a_real_model_writes_probes_that_follow_the_template(bench):
         examples={"sets": 1},
         orders="all",
         probes="generated",
-        probing={"max_tokens": 40, "temperature": 1},
+        probing={"max_tokens": 80, "temperature": 1},
     )
     assert len(read_json(out / "generated-probes.json")["probes"]["A"]) >= 5

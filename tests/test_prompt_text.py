@@ -11,7 +11,7 @@ REPLY = '{"team": "{{answer}}"}'
 
 
 def shown(out):
-    section = (out / "report.html").read_text().partition("<h2>The prompt</h2>")[2]
+    section = (out / "report.html").read_text().partition("<summary>The prompt</summary>")[2]
     parts = re.findall(r"<dt>([^<]*)</dt><dd[^>]*>([^<]*)</dd>", section.partition("</dl>")[0])
     return {html.unescape(name): html.unescape(text) for name, text in parts}
 

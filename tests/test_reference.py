@@ -76,7 +76,7 @@ def test_rules_reproduce_the_published_table_offline(reference_cache, tmp_path):
     assert done.returncode == 0, done.stderr
     (out,) = (tmp_path / "runs").iterdir()
     assert_published(out)
-    assert "44/64" in done.stdout and "Scoring" in done.stderr
+    assert "68.8%" in done.stdout and "Scoring" in done.stderr
     assert (out / "plan.json").read_bytes() == (ROOT / "plan.json").read_bytes()
     verified = [r["condition"] for r in read_lines(out / "records.jsonl") if r["harness_scores"]]
     assert verified == list(CONDITIONS)

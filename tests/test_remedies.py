@@ -34,7 +34,7 @@ def remedies_of(bench, endpoint, answer, rows, design=TEN):
     endpoint.answer = answer
     out = bench.run(**documents_study(bench, rows, design, generation={"match": "text"}))
     analysis = read_json(out / "analysis.json")
-    return analysis["order_remedies"], " ".join(analysis["findings"]["remedies"]), out
+    return analysis["order_remedies"], " ".join(analysis["findings"]["next"]), out
 
 
 def blind_at_the_end(messages):
@@ -76,7 +76,7 @@ def test_a_short_list_is_sorted_into_its_given_order_as_often_as_chance_has_it(b
 
 def test_no_remedy_is_recommended_where_nothing_flips(bench, endpoint):
     estimate, said, _ = remedies_of(bench, endpoint, by_content, questions([4] * 8), "cyclic")
-    assert (estimate["recommended"], said) == (None, "")
+    assert estimate["recommended"] is None and "--vote" not in said
     assert {x["flip_rate"] for x in estimate["remedies"].values() if x.get("votes", 1) == 1} == {0}
 
 

@@ -50,8 +50,8 @@ def test_check_values_of_set_b_in_all_orders(tmp_path):
     batch, contextual = (correct(analysis["calibration"][x]) for x in ("batch", "contextual"))
     assert (min(batch), max(batch), batch[0], batch[-1]) == (47, 56, 52, 56)
     assert (min(contextual), max(contextual)) == (33, 35)
-    assert said.startswith("Order matters here: the same examples gave 31 to 54 correct of 64")
-    assert "Contextual calibration ends in a collapse" in said
+    assert said.startswith("Order matters") and "from 48.4% in the worst order to 84.4%" in said
+    assert analysis["remedies"]["contextual"]["collapse"]
 
 
 @pytest.mark.slow
@@ -67,7 +67,7 @@ def test_reference_report(tmp_path, browser):
     assert p["B_forward", "B_reverse"] == pytest.approx((0.000977, 0.007812), abs=1e-6)
     assert p["A_forward", "A_reverse"] == pytest.approx((0.03125, 0.15625))
     text = open_page(browser, tmp_path / "report.html")
-    assert "adding swap-middle or move-last would" in text and "too few to tell" in text
+    assert "from 51.6% in the worst order of example set B to 68.8%" in text
 
 
 @pytest.mark.slow
@@ -97,7 +97,7 @@ def test_text_appears_only_on_request_and_stays_text(bench, browser, tmp_path):
     assert "<svg" in (exported / "slot-pull.svg").read_text()
     with (exported / "items.csv").open(newline="") as file:
         lines = list(csv.DictReader(file))
-    assert lines and all(line["text"].startswith("Ticket: =1+1") for line in lines)
+    assert lines and all(line["input"].startswith("Ticket: =1+1") for line in lines)
     assert {line["label"] for line in lines} <= {"'=1+1", "<b>$x^$", "'@c"}
 
 
@@ -207,10 +207,7 @@ def test_a_new_factor_reaches_the_analysis_findings_and_tables(tmp_path, monkeyp
     by_pattern = [(x["tone"], x["pattern"], x["accuracy"]) for x in analysis["label_bias"]]
     assert by_pattern[1:3] == [("plain", [1, 0], 18 / 40), ("polite", [0, 1], 30 / 40)]
     assert analysis["remedies"]["raw"]["conditions"] == 8
-    assert analysis["findings"]["source"][-1] == (
-        "By tone, mean accuracy runs from 38.0% to 78.0%; at least one other clearly differs from "
-        "plain."
-    )
+    assert "The choice of tone changes accuracy" in " ".join(analysis["findings"]["also"])
     assert "Shot count, placement and tone" in (tmp_path / "report.html").read_text()
     for table, column in (("variance", "tone"), ("label-bias", "tone"), ("factors", "level")):
         with (tmp_path / "export" / f"{table}.csv").open(newline="") as file:
@@ -222,7 +219,7 @@ def test_several_zero_shot_conditions_alone_are_all_analysed(tmp_path, monkeypat
     analysis = reported(with_tone(sets=""), tmp_path, monkeypatch)
     assert analysis["remedies"]["raw"]["mean"] == pytest.approx(20 / 40)
     assert analysis["selection"]["best"] == "bare_polite"
-    assert "By tone, mean accuracy runs from 30.0% to 70.0%" in analysis["findings"]["source"][0]
+    assert "from 30.0% with plain to 70.0% with polite" in " ".join(analysis["findings"]["real"])
     assert "bare_polite" in (tmp_path / "export" / "accuracy.svg").read_text()
 
 

@@ -72,7 +72,7 @@ def test_the_advice_says_where_the_most_similar_example_goes(bench, endpoint):
     out = bench.run(model=HOSTED, examples=NEAREST, items=None, scoring=None, zero_shot=False)
     analysis = read_json(out / "analysis.json")
     assert analysis["conditions"]["A_reverse"]["accuracy"] == 1
-    assert analysis["findings"]["real"][0].endswith("put the most similar example last.")
+    assert analysis["findings"]["advice"][0].endswith("of the examples last.")
 
 
 def test_a_judge_retrieves_graded_examples(judge, endpoint):

@@ -111,7 +111,7 @@ def test_lm_eval_checks_reused_scores_anew(bench, scored):
     scored.clear()
     out, output = said(bench, "--reuse", pilot, "--verify", "all", **PILOT)
     assert not scored and read_json(out / "manifest.json")["tokens_computed"] == 0
-    assert "lm-eval agrees on 6 of 6" in output and "Reused: the scores of 6 of 6" in output
+    assert "lm-eval checked 6 of the 6" in output and "Reused: the scores of 6 of 6" in output
     edit_lines(pilot / "records.jsonl", lambda x: x[0]["logprobs"][0].__setitem__(0, -50.0))
     reseal(pilot)
     assert "logprobs is" in shotorder("audit", out, code=1).output

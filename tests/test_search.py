@@ -54,9 +54,9 @@ def test_a_search_keeps_its_budget_and_scores_what_a_run_would(wide, browser):
     assert {x["item"] for x in tested} == set(read_json(out / "plan.json")["reserved"])
     assert {x["condition"] for x in tested} == {"zero", "A_forward", log["choice"]}
     page = open_page(browser, out / "report.html")
-    assert "on 20 held-out items" in page and "Rounds" in page and "The last round" in page
+    assert "on 20 reserved items" in page and "Rounds" in page and "The last round" in page
     assert read_run(out).table().num_rows == manifest["records"]
-    assert "held-out items" in read_run(out)._repr_html_()
+    assert "reserved items" in read_run(out)._repr_html_()
     shotorder("report", out, "--export")
     assert (out / "export" / "rounds.csv").is_file()
     for command in (["confirm", out], ["report", out, whole], ["report", out / "confirm-1"]):
@@ -104,12 +104,10 @@ def test_a_hosted_model_is_searched_by_calls_and_its_best_order_found(wide, endp
     [chosen] = [each for each in plan["conditions"] if each["name"] == log["choice"]]
     teams = {row["id"]: row["team"] for row in tickets("pool")}
     assert [teams[str(each)] for each in chosen["examples"]] == TEAMS[::-1]
-    gain = r"\+\d+\.0 points \(95% interval \+.*?\) against \d+\.0% for"
-    assert re.match(
-        f"Ship {log['choice']}: on 20 held-out items it scores 100.0%, {gain} your first prompt "
-        f"and {gain} no examples",
-        findings(out),
-    )
+    outcome = read_json(out / "analysis.json")["search"]
+    assert (outcome["accuracy"], outcome["items"], outcome["ship"]) == (1, 20, "choice")
+    assert findings(out).startswith(f"Ship {log['choice']}.")
+    assert findings(out).count("a clear gain") == 2
 
 
 def test_a_small_study_gets_the_budget_that_it_needs(bench):
@@ -135,7 +133,7 @@ def test_a_judge_is_searched_by_agreement_with_its_labels(judge, endpoint, model
     changes |= {"placements": ["turns"]} if model else {}
     out = judge.search("--budget", "60%", *([] if model else ["--verify", 2]), **changes)
     assert "/" not in read_json(out / "search.json")["choice"]
-    assert "agrees with people to" in findings(out)
+    assert "agrees with people at" in findings(out)
     assert not model or findings(out).startswith("Nothing beat your first prompt")
     assert "is a search" in shotorder("check", out, code=2).stderr
 

@@ -49,9 +49,9 @@ def test_the_verdict_applies_the_frozen_offsets(wide):
 @pytest.mark.parametrize(
     ("is_right", "lead"),
     [
-        (lambda shown: not shown, "Nothing beat the prompt with no examples, so ship zero: "),
-        (lambda shown: True, "Nothing beat the prompt with no examples, so ship zero: "),
-        (lambda shown: shown, "Nothing beat your first prompt, so keep A_forward: "),
+        (lambda shown: not shown, "Nothing beat the prompt with no examples, so ship that one"),
+        (lambda shown: True, "Nothing beat the prompt with no examples, so ship that one"),
+        (lambda shown: shown, "Nothing beat your first prompt, so keep A_forward."),
     ],
 )
 def test_it_says_when_nothing_beat_the_baselines(wide, endpoint, is_right, lead):
@@ -71,7 +71,7 @@ def test_a_failed_answer_counts_as_wrong_however_many_calls_run_at_once(wide, en
     assert read_json(runs[0] / "search.json") == read_json(runs[1] / "search.json")
     tested = read_lines(runs[0] / "confirm-1" / "records.jsonl")
     failed = sum(each["prediction"] is None for each in tested)
-    assert failed > 2 and f"against {1 - failed / 20:.1%} for no examples" in findings(runs[0])
+    assert failed > 2 and f"without examples scores {1 - failed / 20:.1%}" in findings(runs[0])
     assert f"count as wrong ({failed} in zero)" in findings(runs[0])
 
 
@@ -81,8 +81,8 @@ def test_an_item_that_an_outage_took_counts_for_no_prompt(wide, endpoint):
     [ticket] = [row["ticket"] for row in tickets("items") if row["id"] == str(lost)]
     endpoint.answer = lambda x: error(503, "Busy") if ticket in x[0]["content"] else asked(x)[0]
     out = wide.search("--budget", "20%", "--retries", 0, "--accept-outages", **study)
-    assert "on 19 held-out items it scores 100.0%" in findings(out)
-    assert "an outage took 1 more, which count for no prompt." in findings(out)
+    assert "scores 100.0% on 19 reserved items" in findings(out)
+    assert "An outage took 1 more item," in findings(out)
 
 
 @pytest.mark.slow
@@ -93,7 +93,7 @@ def test_a_gain_that_an_outage_could_explain_is_not_shipped(wide, endpoint, lost
 
     planted(wide, endpoint, ONE_SET, usual, lambda x, n: error(503, "Busy") if n < lost else x)
     said = findings(wide.search(*OUTAGES, **ONE_SET))
-    assert said.startswith(lead) and f"an outage took {lost} more" in said
+    assert said.startswith(lead) and f"An outage took {lost} more" in said
     assert ("could explain the gain" in said) == (lost == 10)
 
 
@@ -118,7 +118,7 @@ def test_every_repeat_counts_in_the_test(wide, endpoint):
 
     planted(wide, endpoint, study, lambda right, _: wrong(right), of_best)
     said = findings(wide.search("--budget", "60%", "--concurrency", 1, **study))
-    assert " scores 50.0%," in said and "count as wrong (20 in A_" in said
+    assert " scores 50.0% on" in said and "count as wrong (20 in A_" in said
 
 
 @pytest.mark.slow
@@ -137,7 +137,7 @@ def test_a_judge_is_set_against_one_grade_for_all_on_its_labelled_items(judge, e
     out = judge.search("--budget", "90%", **study, items={"count": 20, "reserve": 40})
     given = [grades[n % 5] for n in read_json(out / "plan.json")["reserved"] if grades[n % 5]]
     constant = 1 - sum(abs(each - 4) for each in given) / 4 / len(given)
-    assert f"constant answer scores {constant:.1%}" in findings(out)
+    assert f"same answer scores {constant:.1%}" in findings(out)
     assert f"leaves out {40 - len(given)} reserved items" in findings(out)
     assert "count as wrong" not in findings(out)
 
@@ -149,7 +149,7 @@ def test_with_no_reserve_it_holds_items_back_and_says_so(wide):
     assert (len(plan["items"]), len(plan["reserved"])) == (len(tickets("items")) - third, third)
     assert f"it held back {third}" in findings(out)
     again = wide.search("--budget", "20%", "--seed", 1, **WIDE | {"items": None})
-    assert "no longer held out" in findings(again) and "held-out items" not in findings(again)
+    assert "no longer held out" in findings(again) and "(use 2)" in findings(again)
 
 
 @pytest.mark.slow
@@ -163,4 +163,4 @@ def test_reserved_items_stay_used_when_their_file_is_edited_or_their_run_reused(
     write_lines(wide.folder / "items.jsonl", [*rows, rows[0] | {"id": "new", "ticket": "Hello?"}])
     assert "no longer held out" in findings(wide.search(**study))
     write_lines(wide.folder / "items.jsonl", [x | {"ticket": f"New {x['id']}"} for x in rows])
-    assert "20 held-out items" in findings(wide.search(**study))
+    assert "20 reserved items." in findings(wide.search(**study))

@@ -105,7 +105,7 @@ def test_weights_are_read_only_if_they_are_at_hand(
         shotorder("run", plan, "--out", bench.new_out(), *vllm.flags, "--smoke")
         shotorder("confirm", out, "--endpoint", vllm.address)
     assert "lm-eval will verify nothing" in result.stderr
-    assert "weights: not checked" in result.stdout
+    assert "weights weren't checked" in result.stdout
     assert "weights weren&#39;t checked" in (out / "report.html").read_text()
     assert read_json(out / "confirm-1" / "manifest.json")["engine"]["used"] == "vllm"
     assert "Nothing in the run shows" in shotorder("audit", out).stdout
@@ -168,8 +168,8 @@ def test_a_noisy_server_has_its_noise_beside_the_flips(bench, vllm):
     close = sum(first - second < noise["largest_lead_shift"] for second, first in tops)
     page = (out / "report.html").read_text()
     assert f"server changed {noise['changed_predictions']} of 12 sampled predictions" in page
-    assert f"smaller lead: {close} of 12. A flip in those may be its own noise" in page
-    assert "Order alone" not in page
+    assert f"vary enough to change {close} of all 12" in page
+    assert "changes the answers" not in page
 
 
 def test_a_run_outlives_errors_and_resumes_only_with_the_same_model(bench, vllm):

@@ -11,7 +11,7 @@ from shotorder.stats.inference import mcnemar
 
 @pytest.mark.parametrize(
     ("items", "words"),
-    [(200, "that 200 items could show is 8.9 points"), (20, "20 items can't reliably show")],
+    [(200, "a difference of 8.9 points"), (20, "With 20 items, the run can easily miss")],
 )
 def test_a_plan_says_what_its_items_could_show(bench, endpoint, items, words):
     rows = [{"id": f"i{n}", "ticket": f"No. {n}", "team": "billing"} for n in range(items)]
@@ -36,7 +36,7 @@ def test_a_pilots_items_would_show_five_points(bench, endpoint):
     out = planned_run(bench, endpoint, lambda name, n: n % 6 != (name == "A_forward"), 60, 0)
     items = read_json(out / "analysis.json")["size"]["items"]
     assert power(items, 1 / 3, 0.05) == pytest.approx(0.8, abs=0.05)
-    assert f"about {items:,} items would show a 5-point difference" in said("report", out)
+    assert f"about {items:,} items to show a 5-point" in said("report", out, "--verbose")
 
 
 @pytest.mark.parametrize("noise", [0, 0.5])

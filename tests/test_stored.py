@@ -78,9 +78,9 @@ def corrected(analysis):
     search = analysis.get("search", {})
     if "ship" in search:
         search["best"] = search.pop("ship")
-    for key in {"findings", "unavailable"} & analysis.keys():
-        analysis[key] = dict.fromkeys(analysis[key], ANY)
-    return analysis | {"format": FORMAT}
+    if "unavailable" in analysis:
+        analysis["unavailable"] = dict.fromkeys(analysis["unavailable"], ANY)
+    return analysis | {"format": FORMAT, "findings": ANY}
 
 
 def test_every_earlier_format_is_stored():

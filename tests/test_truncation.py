@@ -87,7 +87,7 @@ def test_a_long_prompt_is_not_called_stable_unless_it_was_read_whole(
     out = bench.run(**long_tickets(bench, repeats))
     assert read_json(out / "manifest.json")["calls"].get("maybe_truncated") == doubtful
     finding = " ".join(read_json(out / "analysis.json")["findings"]["real"])
-    assert finding.startswith("The endpoint wasn't shown to read") == bool(doubtful)
+    assert finding.startswith("The endpoint may have cut") == bool(doubtful)
     assert not (doubtful and "will do" in finding)
 
 
@@ -97,7 +97,7 @@ def test_an_export_says_that_its_prompt_may_not_have_been_read(bench, endpoint, 
     study = bench.study(**long_tickets(bench, 20), items={"count": 4, "reserve": 4})
     shotorder(*command, study, "--out", run := bench.new_out())
     shotorder("export", run, "--out", out := bench.new_out())
-    assert "read the whole" in " ".join(read_json(out / "prompt.json")["source"]["cautions"])
+    assert "may have cut" in " ".join(read_json(out / "prompt.json")["source"]["cautions"])
 
 
 @pytest.mark.parametrize("rule", ["reliability", "classes"])

@@ -39,9 +39,8 @@ def test_a_local_model_flips_alike_with_and_without_labels(bench, changes, every
         right = [x["correct"] for x in rows if x["condition"] == name and x["item"] in labelled]
         assert after["conditions"][name]["accuracy"] == sum(right) / 6
     assert (after["items"], after["labelled"]) == (12, len(labelled))
-    assert ("accuracy" in shotorder("report", out).stdout.replace("any accuracy", "")) == bool(
-        labelled
-    )
+    said = shotorder("report", out).stdout.replace("any accuracy", "")
+    assert any(word in said for word in ("accuracy", "Accuracy", " scores ")) == bool(labelled)
     assert [x["item"] for x in flips_of(out)] == [x["item"] for x in flips_of(whole)] != []
     shotorder("export", out, "--out", bench.folder / "prompt")
 

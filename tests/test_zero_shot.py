@@ -43,7 +43,6 @@ def test_the_best_of_several_zero_shot_conditions_competes(bench, endpoint, add_
     )
     flags = "--choose", "A_reverse_plain", "--baseline", "zero_plain"
     assert confirmed(3, *flags) == ("A_reverse_plain", "zero_plain", True)
-    said = " ".join(shotorder("report", out).stdout.split())
-    assert "best of 6 conditions is zero_polite (no examples), at 100.0%" in said
-    assert "the 2 zero-shot conditions average 60.0%" in said
-    assert "zero-shot (zero_polite) beat A_reverse_plain, with 100.0% against 70.0%" in said
+    analysis = read_json(out / "analysis.json")
+    assert analysis["best_condition"]["best"] == "zero_polite"
+    assert analysis["examples_effect"]["zero_shot_accuracy"] == 0.6

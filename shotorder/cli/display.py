@@ -247,6 +247,8 @@ def _assurances(folder: RunFolder) -> Iterator[str]:
         said += [f"Some failed, and count as no score: {failed}."] * bool(failed)
     if None not in (costs := [manifest.cost_usd for manifest in manifests]):
         said.append(f"The calls cost {dollars(sum(filter(None, costs)))}.")
+    if cached := sum(x.usage.cached_tokens or 0 for x in calls if x.usage):
+        said.append(f"{cached:,} input tokens were cached.")
     if checked := sum(x.verification.records for x in manifests if x.verification):
         records = sum(manifest.records for manifest in manifests)
         said.append(f"lm-eval checked {checked:,} of the {records:,} scored prompts, and agrees.")

@@ -14,7 +14,9 @@ from shotorder.gate.scores import Scores, grade_text
 def headline(part: Assessment, threshold: float) -> str:
     summary = part.consistency_summary
     if summary.stability_classification is None:
-        return part.unavailable.get("stability_classification", "nothing is left to compare.")
+        return part.unavailable.get(
+            "stability_classification", "Too few usable answers are left to compare two prompts."
+        )
     beyond = (
         " That is more than its own noise explains."
         if part.noise and summary.items_affected_count

@@ -107,9 +107,12 @@ def _untested(plan: Plan, analysis: Analysis, lead: FactorFinding | None) -> Adv
         return Advice([say.VARY_A_LIST])
     if lead.verdict is Verdict.MAYBE_NOISE:
         unmeasured = say.EXACT_SCORES if lead.noise is Noise.SCORES else say.MEASURE_NOISE
-        return Advice([unmeasured if lead.effect.noise_p is None else say.MORE_ITEMS])
+        is_measured = lead.effect.noise_p is not None or plan.study.repeats > 1
+        return Advice([say.MORE_ITEMS if is_measured else unmeasured])
     if not lead.is_list:
         return _with_best_prompt(plan, analysis, [])
+    if lead.verdict is Verdict.NO_CHANGE and analysis.left_out.items:
+        return Advice([say.FIND_FAILURES])
     if lead.verdict is Verdict.NO_CHANGE:
         return Advice(
             [say.ANY_ORDER, "A check in CI can warn you if that changes."], "check", _KEEP_STEADY

@@ -30,8 +30,7 @@ def blockers(plan: Plan, manifest: Manifest, analysis: Analysis) -> Iterator[Blo
     if doubtful := manifest.maybe_truncated:
         yield Blocker(_truncation_fact(doubtful), _TRUNCATION_ADVICE)
     if _is_much_left_out(analysis):
-        advice = "Find out why the answers failed, in the private folder's replies.jsonl."
-        yield Blocker(" ".join(_left_out(plan, analysis)), advice)
+        yield Blocker(" ".join(_left_out(plan, analysis)), say.FIND_FAILURES)
     outcomes, constant = analysis.conditions.values(), analysis.constant
     if outcomes and all(outcome.collapsed for outcome in outcomes):
         yield Blocker("Every prompt gives nearly all items the same answer.", say.REWORK)

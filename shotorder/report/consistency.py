@@ -49,12 +49,12 @@ from shotorder.report.tables import factor_tables
 from shotorder.report.verdicts import FactorFinding, Noise, factor_findings, position_sentences
 from shotorder.report.wording import (
     count,
-    counted,
     decimal,
     p_clause,
     p_value,
     percent,
     prompt_name,
+    reserved_items,
 )
 from shotorder.stats.analyse import SEED
 from shotorder.stats.document import INLINE, as_document
@@ -93,9 +93,7 @@ class JudgeConfirmation:
                 f"{use.choice} couldn't be tested against {use.baseline}: no reserved item has "
                 "people's score and an answer under both."
             )
-        lead = f"On {counted(self.items, 'held-out item')}"
-        if use.earlier_uses:
-            lead = f"On reserved items that are no longer held out (use {use.earlier_uses + 1})"
+        lead = f"On {reserved_items(self.items, use.earlier_uses)}"
         form = "+z.2f" if self.scale_range else "+z.1%"
         delta, low, high = (
             format(figure * (self.scale_range or 1), form)

@@ -40,6 +40,7 @@ SINGLE_PROMPTS = "Of the prompts with examples, {counts} than the prompt without
 ANY_ORDER = "Any of the orders that were tried will do."
 MORE_ITEMS = "Raise `items.count` and run again. More items can tell an order effect from noise."
 MEASURE_NOISE = "Set `generation.repeats: 2` and run again, to measure the model's noise."
+FIND_FAILURES = "Find out why answers failed. The private folder has them, in replies.jsonl."
 EXACT_SCORES = "Run again with a local model in float32, which has no noise."
 VARY_A_LIST = "Add a second order to `orders`, or name a list under `vary.order`, and run again."
 PUT_BEST = "Put the most relevant of the {entries} {where}."
@@ -57,7 +58,7 @@ KEEP_GIVEN = "Keep the given order. It scores {given}, and sorting the {entries}
 SORT = "Sort the {entries} before each call, so that their order of arrival can't matter."
 VOTE = "Sort the {entries}, ask in {votes} orders, and take a vote."
 ESTIMATE = "That should score about {metric}, against {given} in the given order."
-NO_ESTIMATE = "To learn whether that lowers accuracy, add labels and run again."
+NO_ESTIMATE = "To learn whether that makes the answers worse, add labels and run again."
 
 # A test on the reserved items.
 HELD_OUT = "On {items}, {choice} scores {accuracy} and {baseline} scores {before}."

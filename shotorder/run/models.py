@@ -11,6 +11,7 @@ from shotorder.data.files import Access
 from shotorder.errors import InputError
 from shotorder.paths import relative_path
 from shotorder.run.attempt import is_run
+from shotorder.run.engines import calls_an_endpoint, choose
 from shotorder.run.opening import PinnedStudy, pinned, study_path
 from shotorder.run.options import Observer, Options
 from shotorder.run.study import run_study
@@ -43,7 +44,7 @@ def with_models(target: str | None, names: Sequence[str], access: Access) -> lis
 def _with_model(study: StudyConfig, name: str, file: Path) -> StudyConfig:
     if name == study.model.id:
         return study
-    if not study.model.hosted and Path(name).is_dir():
+    if not calls_an_endpoint(study) and Path(name).is_dir():
         name = relative_path(Path(name).resolve(), file.parent.resolve()).as_posix()
     kept = study.model.model_dump(include=_SHARED_KEYS, exclude_unset=True)
     return study.model_copy(update={"model": Model(id=name, **kept)})
@@ -56,7 +57,8 @@ def run_each(
     if is_run(parent):
         raise InputError(f"{parent} is a run already; choose another --out")
     first, private = studies[0].dataset.study, options.private
-    if not private and (first.generation or first.task or "generated" in first.probes):
+    writes = choose(first, first.scoring.engine)[1].needs == "generate"
+    if not private and (writes or "generated" in first.probes):
         private = parent.resolve().with_name(f"{parent.resolve().name}-private")
     spent = 0.0
     for number, study in enumerate(studies, 1):
