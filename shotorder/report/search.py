@@ -101,7 +101,8 @@ def _verdict(outcome: Outcome, is_judge: bool) -> Iterator[str]:
         yield f"Answers that failed count as wrong ({counts})."
     if outcome.lost:
         doubt = " That could explain the gain." * outcome.outage_could_explain_gain
-        yield f"An outage took {counted(outcome.lost, 'more item')}, which no prompt is scored on.{doubt}"
+        lost = counted(outcome.lost, "more item")
+        yield f"An outage took {lost}, which no prompt is scored on.{doubt}"
 
 
 def cautions(plan: Plan, outcome: Outcome) -> Iterator[str]:
