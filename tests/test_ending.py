@@ -30,7 +30,7 @@ def test_the_next_command_leads_from_a_run_to_an_export(bench, endpoint, monkeyp
     def answer(messages):
         text = messages[-1]["content"]
         n, shown = int(re.findall(r"Case (\d+)", text)[-1]), re.findall(r"Team: (\w+)", text)
-        return TEAMS[(n + (n % 2 and shown != sorted(shown)) + (not shown)) % 3]
+        return TEAMS[(n + (n % 2 and shown[:1] < shown[-1:]) + (not shown)) % 3]
 
     endpoint.answer = answer
     monkeypatch.chdir(bench.folder)

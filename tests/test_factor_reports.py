@@ -73,7 +73,9 @@ def test_the_remedy_is_the_mean_probability_over_the_rotations(bench):
         right.append(softmax(scores, 1).mean(0).argmax() == own[0]["gold"])
     bias = read_json(out / "analysis.json")["position_bias"]["option_order"]
     assert bias["averaged"]["accuracy"] == pytest.approx(np.mean(right))
-    assert ("Averaging" in said("report", out, "--export", "-v")) == (bias["averaged"]["p"] < 0.05)
+    assert ("Averaging" in said("report", out, "--export", "-v")) == (
+        bias["averaged"]["change"]["p"] < 0.05
+    )
     assert "share of answers" in (out / "export" / "option-order.svg").read_text()
 
 

@@ -80,9 +80,9 @@ def metric_sentences(plan: Plan) -> Iterator[str]:
         name = plan.study.reply_settings.match
         yield f"Accuracy here is the mean of the metric `{name}`, which runs from 0 to 1."
     if plan.study.reply_settings.match == "contains" and plan.has_labels:
-        yield "With the metric `contains`, two different wrong answers count as the same answer."
+        yield "With the metric `contains`, a change from one wrong answer to another isn't counted."
     if plan.has_distances:
-        yield "Two similar answers count as only a fraction of a change."
+        yield "An answer that changes in part counts as part of a change."
 
 
 def _absent_classes(analysis: Analysis) -> Iterator[str]:

@@ -46,7 +46,7 @@ def advice_on_remedies(plan: Plan, estimate: OrderRemedies | None) -> Advice:
     given = percent(remedies[GIVEN].metric or 0)
     if not estimate.recommended:
         lower = percent(remedies["sorted"].metric or 0)
-        return Advice([say.KEEP_GIVEN.format(given=given, entries=entries, sorted=lower)])
+        return Advice([say.KEEP_GIVEN.format(given=given, sorted=lower)])
     remedy = remedies[estimate.recommended]
     said = [
         (say.SORT if remedy.votes == 1 else say.VOTE).format(entries=entries, votes=remedy.votes)

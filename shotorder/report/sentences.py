@@ -13,10 +13,12 @@ FLIPS = (
     "The answer changed on {flipped} of {items}. "
     "On average, a pair of {levels} disagrees on {rate}."
 )
-BEYOND_NOISE = "Asking the same prompt twice changes {rate}, so noise isn't the cause ({p})."
-WITHIN_NOISE = "Asking the same prompt twice changes {rate}, so noise could be the cause ({p})."
+BEYOND_NOISE = "Repeating a prompt changes {rate} of answers, so noise isn't the cause ({p})."
+WITHIN_NOISE = "Repeating a prompt changes {rate} of answers, so noise could be the cause ({p})."
 UNMEASURED_NOISE = "The model's own noise could explain some of those changes."
-NO_FLIPS = "That was on {items}. On new items, up to {rate} of answers could still change."
+NO_FLIPS = (
+    "That was on {items}. On new items, up to {rate} of answers could still change (95% limit)."
+)
 RANGE = "Accuracy ran from {low} {worst} to {high} {best} ({p})."
 UNCLEAR_RANGE = "Accuracy ran from {low} {worst} to {high} {best}, which could be chance ({p})."
 MIXED_RANGE = (
@@ -26,6 +28,7 @@ MIXED_RANGE = (
 LEAN = "Answers favour {where}. It gets {share} of them, where {fair} is expected ({p})."
 OTHER_TOOL = "Two orders lead to different tools on {rate} of answers."
 RANK_AGREEMENT = "The rankings from two orders have a Kendall's tau of {tau:z.2f}."
+ACCURACY = "Accuracy averages {accuracy}."
 BASELINES = "For comparison, {baselines}."
 CONSTANT = "always giving the same answer{named} scores {accuracy}"
 ZERO_SHOT = "the prompt without examples scores {accuracy}"
@@ -54,7 +57,7 @@ MORE_ORDERS = (
     "To see whether sorting or voting would help, give the {entries} the orders "
     "`[forward, {{shuffle: 6}}]` and run again."
 )
-KEEP_GIVEN = "Keep the given order. It scores {given}, and sorting the {entries} only {sorted}."
+KEEP_GIVEN = "Keep the given order. It scores {given}, and an arbitrary one about {sorted}."
 SORT = "Sort the {entries} before each call, so that their order of arrival can't matter."
 VOTE = "Sort the {entries}, ask in {votes} orders, and take a vote."
 ESTIMATE = "That should score about {metric}, against {given} in the given order."

@@ -43,6 +43,8 @@ def findings(
         factors = factor_findings(analysis.factor_effects, analysis.position_bias, noise)
         lead = factors[0] if factors else None
         real = [lead.headline, *lead.figures(analysis)] if lead else [say.NOT_STUDIED]
+        if lead and not lead.effect.flipping_items and "raw" in analysis.remedies:
+            real.append(say.ACCURACY.format(accuracy=percent(analysis.remedies["raw"].mean)))
         real += _baselines(plan, analysis)
         also = [*_other_factors(plan, factors, analysis), *_examples(analysis)]
         advice = advice_on_run(plan, analysis, lead, votes)

@@ -167,7 +167,7 @@ class Written(Method):
 def _control_note(plan: Plan) -> str:
     if not any(condition.repeats for condition in plan.conditions):
         return ""
-    return " That includes asking the first prompt twice, to measure the model's own noise."
+    return " That includes a second answer to each item, to measure the model's own noise."
 
 
 def _count_calls(plan: Plan, cells: Cells) -> int:

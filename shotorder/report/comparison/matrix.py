@@ -91,8 +91,8 @@ def matrix(comparison: Comparison) -> Matrix:
     caption += unlike_note(comparison)
     if any(map(is_collapsed, cells)):
         caption.append(
-            f"{COLLAPSED} At least half of the conditions predict nearly one class, so a narrow "
-            "range or a low flip rate is not stability."
+            f"{COLLAPSED} At least half of the conditions predict nearly one class. Low variation "
+            "then doesn't show that the model is robust."
         )
     caption += failures(cells)
     if any(ABSENT in line for block in blocks for line in block.lines):
