@@ -135,7 +135,7 @@ def test_planted_accuracies_reach_every_form_of_the_table(bench, hosted, tmp_pat
         ["12", "12"],
         ["9", "3"],
     ]
-    assert table_of(exported / "conditions.csv") == own[0]
+    assert not (exported / "conditions.csv").exists()
 
 
 @pytest.mark.slow

@@ -64,8 +64,7 @@ def advice_on_run(
     plan: Plan, analysis: Analysis, lead: FactorFinding | None, votes: Sequence[VoteTest]
 ) -> Advice:
     """Tests on reserved items outrank the run's own estimates."""
-    said = list(_confirmations(plan, analysis))
-    said += [sentence for test in votes for sentence in held_out_sentences(test)]
+    said = held_out_results(plan, analysis, votes)
     if votes:
         advice = advice_on_vote(votes[-1])
     elif any(use.contrast for use in analysis.confirmations):
@@ -74,6 +73,11 @@ def advice_on_run(
     else:
         advice = _untested(plan, analysis, lead)
     return Advice([*said, *advice.sentences], advice.verb, advice.options)
+
+
+def held_out_results(plan: Plan, analysis: Analysis, votes: Sequence[VoteTest]) -> list[str]:
+    of_votes = (sentence for test in votes for sentence in held_out_sentences(test))
+    return [*_confirmations(plan, analysis), *of_votes]
 
 
 def _confirmations(plan: Plan, analysis: Analysis) -> Iterator[str]:

@@ -5,7 +5,7 @@ from math import ceil, factorial
 
 from shotorder.choose.votes import VoteTest
 from shotorder.report import sentences as say
-from shotorder.report.advice import advice_on_run, advice_on_test, tested
+from shotorder.report.advice import advice_on_run, advice_on_test, held_out_results, tested
 from shotorder.report.cautions import blockers, cautions, noise_of
 from shotorder.report.finding import Finding
 from shotorder.report.recommendation import best_zero_shot
@@ -48,6 +48,7 @@ def findings(
         real += _baselines(plan, analysis)
         also = [*_other_factors(plan, factors, analysis), *_examples(analysis)]
         advice = advice_on_run(plan, analysis, lead, votes)
+        also += held_out_results(plan, analysis, votes) if flaws else []
         evidence = [*position_sentences(analysis.position_bias), *_evidence(plan, analysis)]
     return Finding(
         real=[*(flaw.fact for flaw in flaws), *real],
