@@ -119,7 +119,7 @@ def test_mirrored_grades_compare_the_ends_only_and_say_so():
         found = simulate(np.random.default_rng(0), design=design)
         return found.ordering_effects[0].primacy_effect_detected, " ".join(found.cautions)
 
-    assert "only with the last" in said("latin")[1] and "last" not in said("move-last")[1]
+    assert "`move-last`" in said("latin")[1] and "last" not in said("move-last")[1]
     assert said("swap-middle")[0] is None
 
 

@@ -95,7 +95,7 @@ def test_the_light_install_does_all_that_a_hosted_model_needs(tmp_path, endpoint
     assert len(installed) < 50 and HEAVY.isdisjoint(installed)
     assert sum(x.stat().st_size for x in (tmp_path / "venv" / "lib").rglob("*")) < 750e6
     endpoint.answer = lambda _: "Fine"
-    write_lines(tmp_path / "requests.jsonl", map(with_documents, range(12)))
+    write_lines(tmp_path / "requests.jsonl", map(with_documents, range(24)))
     run("shotorder", "init", "requests.jsonl", "--model", "gpt-4o-mini", "--hosted")
     run("shotorder", "run", "study.yaml", "--max-cost", 2, "--out", "run")
     run("shotorder", "audit", "run", "--private", "run-private")
