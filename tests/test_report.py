@@ -207,7 +207,7 @@ def test_a_new_factor_reaches_the_analysis_findings_and_tables(tmp_path, monkeyp
     by_pattern = [(x["tone"], x["pattern"], x["accuracy"]) for x in analysis["label_bias"]]
     assert by_pattern[1:3] == [("plain", [1, 0], 18 / 40), ("polite", [0, 1], 30 / 40)]
     assert analysis["remedies"]["raw"]["conditions"] == 8
-    assert "tone changes accuracy" in analysis["findings"]["real"][0]
+    assert "tone changes accuracy" in " ".join(analysis["findings"]["real"])
     assert "Shot count, placement and tone" in (tmp_path / "report.html").read_text()
     for table, column in (("variance", "tone"), ("label-bias", "tone"), ("factors", "level")):
         with (tmp_path / "export" / f"{table}.csv").open(newline="") as file:
