@@ -112,5 +112,6 @@ def _flip_rates(factors: list[FactorFinding]) -> Picture:
     axes.set_yticks(range(len(bars)), [short(capitalised(name), 20) for name, *_ in bars])
     axes.set(ylim=(len(bars) - 0.5, -0.5), xlabel="share of answers that change")
     axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return Picture(figure, "How often two prompts disagree. The lines are 95% intervals.")
