@@ -173,5 +173,5 @@ def _with_best_prompt(plan: Plan, analysis: Analysis, said: list[str]) -> Advice
     elif best.cross_validated is not None and best.cross_validated < best.accuracy:
         said.append(say.WINNERS_CURSE.format(accuracy=f"{best.cross_validated:.0%}"))
     if plan.reserved and not analysis.confirmations:
-        return Advice([*said, "Test it on the reserved items."], "confirm")
+        return Advice([*said, say.TEST_IT], "confirm")
     return Advice(said, "export")

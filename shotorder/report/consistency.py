@@ -40,6 +40,7 @@ from shotorder.report.sections import (
     Section,
     answer,
     aside,
+    evidence_heading,
     folded,
     opening,
     prompt_section,
@@ -307,7 +308,7 @@ def _sections(
         yield Section("For a person to review", [Bullets(report.review)])
         yield Section("Other results", [Bullets(all_effects(report))])
     yield Section(None, [picture])
-    yield Section("Evidence", [aside("Open a heading below for its figures and tables.")])
+    yield evidence_heading()
     for part in parts:
         blocks: list[Block] = [Bullets([*part.factors, *part.effects])]
         blocks += [other for other in part.pictures.values() if other is not picture]

@@ -56,9 +56,7 @@ def advice_on_remedies(plan: Plan, estimate: OrderRemedies | None) -> Advice:
     else:
         said.append(say.ESTIMATE.format(metric=percent(remedy.metric), given=given))
     if plan.reserved:
-        return Advice(
-            [*said, "Test it on the reserved items."], "confirm", f"--vote {remedy.votes}"
-        )
+        return Advice([*said, say.TEST_IT], "confirm", f"--vote {remedy.votes}")
     return Advice(said, "export", f"--vote {remedy.votes}")
 
 

@@ -166,6 +166,12 @@ def answer(sentences: Sequence[str], picture: Picture | None = None) -> Section:
     return Section(None, [Paragraph(sentences[:1]), Bullets(sentences[1:]), picture], "answer")
 
 
+def evidence_heading(sentences: Sequence[str] = ()) -> Section:
+    """It stands above the folded sections."""
+    hint = aside("Open a heading below for its figures and tables.")
+    return Section("Evidence", [Bullets(sentences), hint])
+
+
 def folded(heading: str, *blocks: Block) -> Section:
     return Section(heading, blocks, "folded")
 

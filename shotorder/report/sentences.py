@@ -61,6 +61,7 @@ KEEP_GIVEN = "Keep the given order. It scores {given}, and an arbitrary one abou
 SORT = "Sort the {entries} before each call, so that their order of arrival can't matter."
 VOTE = "Sort the {entries}, ask in {votes} orders, and take a vote."
 ESTIMATE = "That should score about {metric}, against {given} in the given order."
+TEST_IT = "Test it on the reserved items."
 NO_ESTIMATE = "To learn whether that makes the answers worse, add labels and run again."
 
 # A test on the reserved items.

@@ -22,6 +22,7 @@ from shotorder.report.sections import (
     Section,
     answer,
     aside,
+    evidence_heading,
     folded,
     opening,
     prompt_section,
@@ -36,7 +37,6 @@ from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
 
 _MOST_DRAWN_PAIRS, _MOST_OPENING = 2, 4
-_EVIDENCE = "Open a heading below for its figures and tables."
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class StudyPage:
         note = "`shotorder report RUN --text --out DIR` shows their text and their answers."
         has_ids = table("items") and self.tables["items"].rows and not self.has_text
         yield Section("Which items flip?", [table("items"), aside(note if has_ids else None)])
-        yield Section("Evidence", [Bullets(self.findings.evidence), aside(_EVIDENCE)])
+        yield evidence_heading(self.findings.evidence)
         yield from self.evidence()
         yield prompt_section(self.plan.study)
 
@@ -151,7 +151,7 @@ def joint_sections(
     yield answer([joint.headline, *joint.sentences[:_MOST_OPENING]])
     yield Section(None, [joint.matrix, pictures.get("comparison")])
     yield Section("Each run", runs)
-    yield Section("Evidence", [aside(_EVIDENCE)])
+    yield evidence_heading()
     yield folded("How often do answers change?", pictures.get("comparison-flips"))
     tables = map(joint.tables.get, ("comparison", "pairs", "differences"))
     yield folded("Which runs differ?", *joint.sentences[_MOST_OPENING:], *tables)
