@@ -72,6 +72,8 @@ def test_repairs_count_on_items_that_are_left_out_too(bench, endpoint):
         asked.add((condition, n))
         return UNREADABLE if fails else True
 
-    out = planned_run(bench, endpoint, is_right, zero_shot=False, generation={"repairs": 1})
+    # The noise control asks the same prompt at the same time, and could get the unreadable reply.
+    generation = {"repairs": 1, "noise_control": False}
+    out = planned_run(bench, endpoint, is_right, zero_shot=False, generation=generation)
     analysis = read_json(out / "analysis.json")
     assert (analysis["repaired"], len(analysis["left_out"]["items"])) == (3, 1)
