@@ -5,7 +5,7 @@ import resource
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 from typing import Any
@@ -168,9 +168,8 @@ def compare_writing(experiment: Experiment, device: Any, servers: dict[str, str]
 
 
 def writing_memory(experiment: Experiment, device: Any) -> None:
-    """The peak only grows, so the smaller study goes first. Short replies keep this quick."""
+    """The peak only grows, so the smaller study goes first."""
     work = Workload.of(experiment, device)
-    work = replace(work, sampling=replace(work.sampling, max_tokens=4))
     writer, peaks = Together(work.model), []
     for items in (len(work.prompts[0]) // 10, len(work.prompts[0])):
         started = time.perf_counter()

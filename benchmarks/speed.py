@@ -8,16 +8,28 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import yaml
 from workloads import write_study, write_written_study
 
 from shotorder.data.files import Access
 from shotorder.errors import ShotorderError
 from shotorder.run.opening import open_study
 from shotorder.store.folder import RunFolder
+from shotorder.study.load import REFERENCE_STUDY
 
 # The memory is this process's peak, so that part comes first.
 WRITTEN = ["writing-memory", "gsm8k", "nq"]
 PARTS = [*WRITTEN, "reference", "16-shot", "command", "scaling", "ray", "search"]
+# It collects garbage as rarely as the command does.
+ONLY_LOADING = """
+import gc, sys
+gc.set_threshold(100_000)
+import transformers
+transformers.logging.disable_progress_bar()
+for loader in (transformers.AutoTokenizer, transformers.AutoModelForCausalLM):
+    loader.from_pretrained(sys.argv[1], dtype="float32", local_files_only=True)
+gc.freeze()
+"""
 
 
 def run_alone(name: str, folder: Path, flags: list[str], verb: str = "run") -> RunFolder:
@@ -31,14 +43,22 @@ def run_alone(name: str, folder: Path, flags: list[str], verb: str = "run") -> R
 
 
 def whole_command(folder: Path, flags: list[str]) -> None:
-    """The best of three, by the clock, so that starting and leaving Python count too."""
-    tries = []
+    """The best of three, by the clock, beside a script that only loads the same model."""
+    model, tries, loads = yaml.safe_load(REFERENCE_STUDY.read_text())["model"], [], []
     for _ in range(3):
         started = time.perf_counter()
-        run = run_alone("reference", folder, [*flags, "--verify", "none"])
-        seconds = time.perf_counter() - started
-        tries.append((seconds - run.manifest().scoring_seconds, seconds))
-    print("\nthe whole command: {:.1f} of {:.1f} s go outside scoring".format(*min(tries)))
+        manifest = run_alone("reference", folder, [*flags, "--verify", "none"]).manifest()
+        seconds, check = time.perf_counter() - started, manifest.engine.details["check_seconds"]
+        tries.append((seconds - manifest.scoring_seconds, seconds, check))
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", ONLY_LOADING, model["id"]], check=True)
+        loads.append(time.perf_counter() - started)
+    outside, seconds, check = min(tries)
+    print(
+        f"\nthe whole command: {outside:.1f} of {seconds:.1f} s go outside scoring\n"
+        f"  A script that only loads the model takes {min(loads):.1f} s, and the check against "
+        f"plain takes {check:.1f} s."
+    )
 
 
 def scaling(folder: Path, flags: list[str]) -> None:

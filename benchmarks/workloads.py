@@ -51,7 +51,7 @@ def write_written_study(name: str, folder: Path, data: Path) -> Path:
             "data": files | {"label": "{{answer.split('#### ')[-1]}}"},
             "prompt": {"template": "Question: {{question}}\nAnswer:", "reply": "{{row.answer}}"},
             "generation": {"match": "number", "max_tokens": 96, "repairs": 0, "extract": _GSM8K},
-            "items": {"count": 64 if name == "gsm8k" else 300},
+            "items": {"count": 64 if name == "gsm8k" else 160},
             "examples": {"sets": 1, "shots": 3},
             "orders": 4,
             "zero_shot": False,

@@ -14,7 +14,7 @@ from test_engines import ARCHITECTURES
 from test_reuse import interrupt
 
 from shotorder.backends.interface import Sampling
-from shotorder.backends.local import decoder, drafts, prefixes, slots
+from shotorder.backends.local import decoder, drafts, kernels, prefixes, private, step
 from shotorder.backends.local.drafts import Draft
 from shotorder.backends.local.shared import Shared
 from shotorder.backends.local.writers import OneAtATime, Together, fastest_writer
@@ -112,7 +112,45 @@ def test_each_shared_prefix_is_computed_once_and_then_freed(tokenizer, monkeypat
     steps = sum(map(len, written(writer, tokenizer, prompts=prompts)))
     tails = sum(len(prompt) - 1 - (100 if n % 2 else 180) for n, prompt in enumerate(prompts))
     assert writer.decoder.tokens_computed == 30 + 150 + 70 + tails + steps
-    assert not any(prefix.layers for chain in made[0].values() for prefix in chain)
+    assert not any(prefix.slots for chain in made[0].values() for prefix in chain)
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral"])
+@pytest.mark.parametrize("seed", range(8))
+def test_no_limit_on_the_batch_changes_a_reply(tokenizer, kind, seed):
+    """Small limits cut prompts across steps, and have replies reuse each other's slots."""
+    model, rng = tiny_model(kind, **ARCHITECTURES[kind][0]), np.random.default_rng(seed)
+    prompts, writer = forest(seed=seed), Together(model, tuned=bool(seed % 2))
+    limits = writer.decoder
+    limits.most_replies, limits.most_tokens, limits.most_slots = rng.integers(1, [20, 600, 900])
+    limits.shared.chunk, limits.shared.block = rng.integers([5, 1], [200, 30]).tolist()
+    expected = written(OneAtATime(model), tokenizer, prompts=prompts)
+    assert written(writer, tokenizer, prompts=prompts) == expected
+
+
+def test_the_slots_in_use_follow_the_batch_and_not_the_study(tokenizer, monkeypatch):
+    """The larger study also has a far longer prompt, which must give no other reply more room."""
+    writer, take, highest = Together(tiny_model()), step.Slots.take, []
+    writer.decoder.most_tokens = 600
+    monkeypatch.setattr(step.Slots, "take", lambda x: taken.append(take(x)) or taken[-1])
+    longer = np.concatenate([forest()[0], forest()[1][-40:], forest()[1][-40:]])
+    for prompts in (forest(40), [longer, *forest(400)]):
+        taken = []
+        written(writer, tokenizer, prompts=prompts)
+        highest.append(max(taken))
+    assert highest[0] > 600 and highest[1] < 1.2 * highest[0]
+
+
+def test_onednn_gets_few_shapes_whatever_the_replies_lengths(tokenizer, monkeypatch):
+    """It keeps a megabyte of code for each shape."""
+    rows, product = set(), private.onednn_linear
+    monkeypatch.setattr(kernels, "_CLEAR_WIN", np.inf)
+    writer = Together(model := tiny_model())
+    monkeypatch.setattr(private, "onednn_linear", lambda *x: rows.add(x[0].shape[1]) or product(*x))
+    prompts = forest(200)
+    replies = written(writer, tokenizer, prompts=prompts)
+    assert replies[:5] == written(OneAtATime(model), tokenizer, prompts=prompts[:5])
+    assert rows and all(count % (8 if count < 64 else 64) == 0 for count in rows)
 
 
 @given(st.lists(st.lists(st.integers(0, 1), max_size=5), min_size=1, max_size=9))
@@ -146,10 +184,9 @@ def test_no_trigram_repeats_where_that_is_forbidden(tokenizer):
     assert len(set(trigrams)) == len(trigrams)
 
 
-@pytest.mark.parametrize("attention", [slots.PromptAttention, slots.StepAttention])
-def test_a_lost_window_is_caught_before_it_is_trusted(monkeypatch, attention):
-    honest = attention.attend
-    monkeypatch.setattr(attention, "attend", lambda *x: honest(*x[:5], None, x[6]))
+def test_a_lost_window_is_caught_before_it_is_trusted(monkeypatch):
+    honest = step.Step.attend
+    monkeypatch.setattr(step.Step, "attend", lambda *x: honest(*x[:5], None, x[6]))
     model = tiny_model("mistral", **ARCHITECTURES["mistral"][0])
     writer, notes = fastest_writer(model, forest()[0], "float32")
     assert writer.path == "cache" and "differs from plain" in notes["rejected"]["tree"]

@@ -21,7 +21,7 @@ def with_adapter(model: Any, files: ModelFiles) -> Any:
             settings = peft.PeftConfig.from_pretrained(folder)
             settings.inference_mode = True
             adapted = peft.PeftModel(model, settings)
-            report = adapted.load_adapter(folder, "default", torch_device="cpu")
+            report = adapted.load_adapter(folder, "default", torch_device=str(model.device))
         except (ValueError, RuntimeError, TypeError, LookupError, OSError) as error:
             problem = first_line(error)
         else:

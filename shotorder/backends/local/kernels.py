@@ -16,6 +16,8 @@ _TIMED_LAYERS, _TIMED_ROUNDS, _TYPICAL_READS = 8, 3, 40
 # Timing is noisy, and the default kernel is the portable one.
 _CLEAR_WIN = 0.93
 _LARGEST_REUSED_BYTES = 31 << 20
+# oneDNN compiles and keeps a megabyte of code for each shape, so it gets few shapes.
+_ROW_MULTIPLE = 8
 
 
 def keep_freed_memory() -> None:
@@ -87,7 +89,10 @@ def _weight(layer: Any) -> Any:
 def _onednn_linear(layer: Any, states: Any) -> Any:
     if not states.numel():
         return type(layer).forward(layer, states)
-    return private.onednn_linear(states, _weight(layer), layer.bias)
+    rows = states.shape[-2]
+    if extra := -rows % _ROW_MULTIPLE:
+        states = torch.nn.functional.pad(states, (0, 0, 0, extra))
+    return private.onednn_linear(states, _weight(layer), layer.bias)[..., :rows, :]
 
 
 def _seconds(kernel: Callable[[Any, Any], Any], timed: list[tuple[Any, Any]]) -> float:

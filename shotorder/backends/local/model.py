@@ -74,6 +74,7 @@ def load_model(files: ModelFiles, device: Any, dtype: str, attention: str) -> An
             transformers.AutoModelForCausalLM,
             weights=True,
             dtype=getattr(torch, dtype),
+            device_map=device,
             attn_implementation=None if attention == "auto" else attention,
             output_loading_info=True,
         )
@@ -86,5 +87,4 @@ def load_model(files: ModelFiles, device: Any, dtype: str, attention: str) -> An
         model = with_adapter(model, files)
     # After loading, because a model's own code can switch TF32 on when it is imported.
     use_full_precision(device)
-    with needing_memory(f"Moving the model to {device} in {dtype}", "Use --device cpu."):
-        return model.to(device).eval()
+    return model.eval()

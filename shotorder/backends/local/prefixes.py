@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from shotorder.backends.local.tree import common_length
 from shotorder.prompt.prompt import Tokens
@@ -20,8 +19,13 @@ class Prefix:
     stop: int
     # How many of those prompts still need it.
     users: int
-    # Each layer's keys and values, as (head, token, width). Empty until it is computed.
-    layers: list[tuple[Any, Any]] = field(default_factory=list)
+    # Where the keys and values lie, for those of its tokens that are computed.
+    slots: list[int] = field(default_factory=list)
+
+    @property
+    def due(self) -> int:
+        """How many of its tokens are still to be computed."""
+        return self.stop - self.start - len(self.slots)
 
 
 def shared_prefixes(prompts: Sequence[Tokens]) -> dict[int, tuple[Prefix, ...]]:

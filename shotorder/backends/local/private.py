@@ -36,3 +36,11 @@ def set_attention(model: Any, name: str) -> None:
 def onednn_linear(states: Any, weight: Any, bias: Any) -> Any:
     """Torch isn't capped, so the caller must do without this operator if it fails or differs."""
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+
+
+def fused_attention(query: Any, key: Any, value: Any, mask: Any) -> tuple[Any, Any]:
+    """SDPA on a processor, unscaled. Unlike the public one, it returns its log-sum-exp too."""
+    output, total = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        query[None], key[None], value[None], attn_mask=mask, scale=1.0
+    )
+    return output[0], total[0, ..., None]
