@@ -25,7 +25,7 @@ from shotorder.prompt.encoding import stop_position, stops
 from shotorder.prompt.prompt import Tokens
 
 # A peer answers each of the four orders at another of its settings.
-SETTINGS = {"transformers": (8, 16, 32, 64), "llama.cpp": (4, 8, 16, 32), "vllm": (8, 16, 32, 64)}
+SETTINGS = {"transformers": (2, 4, 8, 16), "llama.cpp": (1, 2, 4, 8), "vllm": (8, 16, 32, 64)}
 FEW_ITEMS_SETTINGS = (1, 2, 4, 8)
 CHECKED_ONE_AT_A_TIME = 8
 

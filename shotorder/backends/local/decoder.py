@@ -16,7 +16,7 @@ from shotorder.prompt.prompt import Tokens
 Choose = Callable[[list[int], Any], list[int | None]]
 # A batch's replies, the tokens past which no reply joins it, and the bytes that it may grow to.
 # On a processor, a larger batch is hardly faster.
-_CPU_LIMITS, _GPU_LIMITS = (48, 6_144, 2 << 30), (512, 1 << 30, 1 << 40)
+_CPU_LIMITS, _GPU_LIMITS = (64, 8_192, 2 << 30), (512, 1 << 30, 1 << 40)
 # A step's tokens come in such multiples where they can, because a kernel is compiled for each size.
 _ROUND_SIZE = 64
 

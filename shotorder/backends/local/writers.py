@@ -39,7 +39,7 @@ class Together:
     def __init__(self, model: Any, *, tuned: bool = True) -> None:
         self.decoder, self.plain = Decoder(Shared(model, tuned=tuned)), Plain(model)
         # Waiting replies keep the slots full, and share the prefixes that are in memory.
-        self.batch = 10 * self.decoder.most_replies
+        self.batch = 8 * self.decoder.most_replies
 
     def write(self, drafts: Sequence[Draft]) -> Iterator[int]:
         unreported = dict(enumerate(drafts))
