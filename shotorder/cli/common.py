@@ -4,6 +4,7 @@ import io
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from shotorder.study.schema import Price
 
 Arguments = ParamSpec("Arguments")
+_WIDTH = 100
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 StudyArgument = Annotated[
     str | None,
@@ -114,6 +116,20 @@ def printable(text: object) -> str:
 
 def say(text: object = "") -> None:
     typer.echo(printable(text))
+
+
+def wrap(text: str, lead: str = "", indent: str = "") -> list[str]:
+    """Break prose into the terminal's lines. A p stays on one line with its value."""
+    text = re.sub(r"\bp ([=<≤]) ", "p\0\\1\0", printable(text))
+    lines = textwrap.wrap(
+        text, _WIDTH, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False
+    )
+    return [line.replace("\0", " ") for line in lines]
+
+
+def say_wrapped(*sentences: str) -> None:
+    for sentence in sentences:
+        say("\n".join(wrap(sentence)))
 
 
 def warn(text: object) -> None:

@@ -1,9 +1,8 @@
 """Plans and results as text."""
 
 import os
-import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich import box
@@ -12,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from shotorder.backends.spending import dollars
-from shotorder.cli.common import printable, say
+from shotorder.cli.common import printable, say, say_wrapped
 from shotorder.cli.ending import finding_of, show_ending
 from shotorder.data.dataset import Dataset
 from shotorder.data.messages import text_of
@@ -101,12 +100,12 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     unknown = [] if has_tokens else ["context tokens"]
     unknown += [] if plan.study.has_examples else ["shots", "examples"]
     table(["condition", "shots", "context tokens", "examples"], rows, PLAN, unknown)
-    say(f"\n{textwrap.fill(cost, 100, break_on_hyphens=False)}")
+    say_wrapped("", cost)
     if plan.probes or plan.generates_probes:
         later = ", but not those that the model will generate" if plan.generates_probes else ""
         say(f"That includes {len(plan.probes):,} probes in each condition{later}.")
     if len(plan.conditions) > 1 and plan.has_labels and not (plan.criteria or plan.search):
-        say(textwrap.fill(planned_size(plan), 100))
+        say_wrapped(planned_size(plan))
     start = plan.tokenization.start_tokens
     if has_tokens:
         say(f"Added before each prompt (BOS): {f'token ids {start}' if start else 'nothing'}.")
@@ -146,14 +145,10 @@ def show_run(
     finding = finding or finding_of(folder)
     if is_verbose:
         (_show_search_rounds if plan.search else _show_tables)(folder)
-        say("\n".join(["", *_wrapped([*finding.evidence, *_checks(manifest)]), ""]))
+        say_wrapped("", *finding.evidence, *_checks(manifest), "")
     notes = [*_assurances(folder), *_paths(folder, manifest)]
     flips = [] if plan.search else _flips(folder, dataset)
     show_ending(_heading(plan), finding, run or folder.path, notes, flips)
-
-
-def _wrapped(sentences: Iterable[str]) -> list[str]:
-    return [textwrap.fill(sentence, 100, break_on_hyphens=False) for sentence in sentences]
 
 
 def _show_smoke(folder: RunFolder) -> None:
@@ -164,7 +159,7 @@ def _show_smoke(folder: RunFolder) -> None:
     say()
     for reply in smoke_replies(folder):
         say(f"{reply.location}\n  reply: {reply.text}\n  read:  {reply.reading}\n")
-    say("\n".join(_wrapped(_checks(manifest))))
+    say_wrapped(*_checks(manifest))
     if plan.generates_probes:
         say("That leaves out sampling and scoring the generated probes.")
     say("\n".join(_paths(folder, manifest)))

@@ -1,32 +1,21 @@
 """The last lines of a run: its finding, fitted to one screen."""
 
-import re
 import shlex
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from shotorder.cli.common import printable, say
+from shotorder.cli.common import say, wrap
 from shotorder.report.finding import RUN, Finding
 from shotorder.report.write import JointFinding
 from shotorder.store.folder import ANALYSIS, RunFolder, read_json
 
-MOST_LINES, _WIDTH = 25, 100
+MOST_LINES = 25
 # Of a judge with many criteria, this many figures are kept before a caution is cut.
 _KEPT_FIGURES = 6
 
 
 def finding_of(folder: RunFolder) -> Finding:
     return Finding(**read_json(folder.path / ANALYSIS)["findings"])
-
-
-def _lines(text: str, lead: str = "", indent: str = "") -> list[str]:
-    """A p stays on one line with its value."""
-    text = re.sub(r"\bp ([=<≤]) ", "p\0\\1\0", printable(text))
-    lines = textwrap.wrap(
-        text, _WIDTH, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False
-    )
-    return [line.replace("\0", " ") for line in lines]
 
 
 def show_ending(
@@ -38,11 +27,11 @@ def show_ending(
     most: int = MOST_LINES,
 ) -> None:
     """What doesn't fit is left to the report: first the examples of flips, and last a caution."""
-    answer = _lines(finding.real[0])
-    figures = [_lines(sentence, "  - ", "    ") for sentence in finding.real[1:]]
-    also = [_lines(sentence, "  - ", "    ") for sentence in finding.also]
-    cautions = [_lines(sentence, "Caution: ", "  ") for sentence in finding.cautions]
-    advice = _lines(" ".join(finding.advice))
+    answer = wrap(finding.real[0])
+    figures = [wrap(sentence, "  - ", "    ") for sentence in finding.real[1:]]
+    also = [wrap(sentence, "  - ", "    ") for sentence in finding.also]
+    cautions = [wrap(sentence, "Caution: ", "  ") for sentence in finding.cautions]
+    advice = wrap(" ".join(finding.advice))
     for command in finding.next:
         advice.append("Next: " + command.replace(RUN, shlex.quote(str(run)), 1))
     shown_flips, left_out = list(flips), 0

@@ -1,6 +1,5 @@
 """`shotorder export`"""
 
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,16 +48,16 @@ def export(
     folder = RunFolder.open(run)
     choice, parts = export_run(folder, choose, calibration, vote, out, access)
     for sentence in _sentences(choice, is_judge=bool(folder.plan().criteria)):
-        common.say(textwrap.fill(sentence, 100, break_on_hyphens=False))
+        common.say_wrapped(sentence)
     for part in parts:
         common.say(f"\nPrompt: {part.folder / PROMPT}")
         common.say(f"Python: shotorder.load_prompt({str(part.folder)!r}).ask(row, model)")
         for warning in part.warnings:
-            common.say(textwrap.fill(f"Warning: {warning}", 100))
+            common.say_wrapped(f"Warning: {warning}")
         if vote:
             continue
         if not part.command:
-            common.say(textwrap.fill(f"There is no task for lm-eval. {part.why_no_task}", 100))
+            common.say_wrapped(f"There is no task for lm-eval. {part.why_no_task}")
             continue
         if choice.offsets:
             common.say("lm-eval's scores and accuracy will be those without the calibration.")
