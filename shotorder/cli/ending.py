@@ -60,5 +60,5 @@ def show_ending(
 
 
 def show_joint(finding: JointFinding, notes: Sequence[str]) -> None:
-    paragraphs = [finding.table, *map(_lines, finding.paragraphs), notes]
+    paragraphs = [finding.table, *map(wrap, finding.paragraphs), notes]
     say("\n\n".join(map("\n".join, paragraphs)))
