@@ -188,7 +188,9 @@ def test_flips_clearly_under_clearly_over_and_in_between(bench, endpoint):
 
 def test_a_few_steady_items_prove_nothing(bench, endpoint):
     decision, (check,) = verdict(gated(bench, endpoint, count=25))
-    assert (decision, check["value"]) == ("INCONCLUSIVE", 0) and check["items_needed"] > 50
+    assert (decision, check["value"]) == ("INCONCLUSIVE", 0)
+    assert verdict(gated(bench, endpoint, count=check["items_needed"]))[0] == "PASS"
+    assert verdict(gated(bench, endpoint, count=check["items_needed"] - 5))[0] == "INCONCLUSIVE"
 
 
 def test_noise_is_taken_out_and_fails_nothing_where_it_is_unknown(bench, endpoint):

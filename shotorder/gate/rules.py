@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil, floor
+from math import ceil, floor, sqrt
 
 import numpy as np
 
@@ -143,11 +143,16 @@ def decided(
 
 
 def items_needed(estimate: Estimate, distance: float) -> int | None:
-    """For the interval to shrink to `distance` on either side, if the estimate stays."""
+    """For the interval to shrink to `distance` on either side, if the estimate stays.
+
+    Its width falls as the root of the count of items, but an imagined item's part falls faster.
+    """
     half = max(estimate.high - estimate.value, estimate.value - estimate.low)
-    if estimate.items * half**2 >= _MOST_NEEDED * distance**2:
+    sampled = half - estimate.imagined
+    root = (sampled + sqrt(sampled**2 + 4 * estimate.imagined * max(distance, 0))) / 2
+    if estimate.items * root**2 >= _MOST_NEEDED * distance**2:
         return None
-    return max(estimate.items + 1, ceil(estimate.items * (half / distance) ** 2))
+    return max(estimate.items + 1, ceil(estimate.items * (root / distance) ** 2))
 
 
 def points(estimate: Estimate, width: float) -> str:

@@ -17,6 +17,8 @@ class Estimate:
     low: float
     high: float
     items: int
+    # How much of the interval's longer side is due to an imagined item.
+    imagined: float = 0
 
 
 def mean_over_items(values: Array, units: Units = ITEMS) -> Estimate | None:
@@ -41,7 +43,9 @@ def share_over_items(values: Array, units: Units = ITEMS) -> Estimate | None:
     is_known = np.isfinite(values)
     known = units.where(is_known).levels(values[is_known])
     lower, upper = (mean_over_items(np.append(known, x)) or estimate for x in (-1, 1))
-    return replace(estimate, low=min(lower.low, estimate.low), high=max(upper.high, estimate.high))
+    low, high = min(lower.low, estimate.low), max(upper.high, estimate.high)
+    imagined = max(estimate.low - low, high - estimate.high)
+    return replace(estimate, low=low, high=high, imagined=imagined)
 
 
 def _counts(answers: Array) -> Array:
