@@ -279,3 +279,12 @@ def test_a_tasks_page_names_it(tmp_path):
     shotorder("report", REFERENCE.with_name("task"), "--out", tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert re.search(r"lm-eval task</dt><dd[^>]*>tickets-task\.yaml", page)
+
+
+@pytest.mark.parametrize("shift", [0, 15])
+def test_accuracy_is_given_where_no_order_moves_it(bench, endpoint, shift):
+    def is_right(condition, n):
+        return (n + shift * (condition == "A_reverse")) % 30 < 12
+
+    out = planned_run(bench, endpoint, is_right, zero_shot=False)
+    assert "40.0%" in " ".join(read_json(out / "analysis.json")["findings"]["real"])

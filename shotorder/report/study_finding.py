@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from math import ceil, factorial
+from statistics import fmean
 
 from shotorder.choose.votes import VoteTest
 from shotorder.report import sentences as say
@@ -25,6 +26,7 @@ from shotorder.report.wording import (
 )
 from shotorder.stats.analyse import Analysis
 from shotorder.stats.factor_effects import CHANGING, smallest_difference
+from shotorder.stats.factors import main_rows
 from shotorder.store.formats import Manifest, Plan
 from shotorder.store.results import Results
 
@@ -43,8 +45,8 @@ def findings(
         factors = factor_findings(analysis.factor_effects, analysis.position_bias, noise)
         lead = factors[0] if factors else None
         real = [lead.headline, *lead.figures(analysis)] if lead else [say.NOT_STUDIED]
-        if lead and not lead.effect.flipping_items and "raw" in analysis.remedies:
-            real.append(say.ACCURACY.format(accuracy=percent(analysis.remedies["raw"].mean)))
+        if lead and analysis.conditions and not any(lead.accuracy_range(analysis)):
+            real.append(_mean_accuracy(results, analysis))
         real += _baselines(plan, analysis)
         also = [*_other_factors(plan, factors, analysis), *_examples(analysis)]
         advice = advice_on_run(plan, analysis, lead, votes)
@@ -58,6 +60,12 @@ def findings(
         next=[] if flaws else advice.commands(plan, manifest),
         evidence=evidence,
     )
+
+
+def _mean_accuracy(results: Results, analysis: Analysis) -> str:
+    names = (results.plan.conditions[row].name for row in main_rows(results))
+    accuracy = fmean(analysis.conditions[name].accuracy for name in names)
+    return say.ACCURACY.format(accuracy=percent(accuracy))
 
 
 def _baselines(plan: Plan, analysis: Analysis) -> Iterator[str]:

@@ -114,12 +114,12 @@ class FactorFinding:
         elif self.noise is not Noise.NONE:
             yield say.UNMEASURED_NOISE
         if analysis:
-            yield from self._accuracy(analysis)
+            yield from self.accuracy_range(analysis)
             yield from self._agreement(analysis)
         if self.bias and self.leans:
             yield _lean(self.bias)
 
-    def _accuracy(self, analysis: Analysis) -> Iterator[str]:
+    def accuracy_range(self, analysis: Analysis) -> Iterator[str]:
         effect, ends = self.effect, _ends(self.factor, self.effect, analysis)
         if effect.p is None or not ends or ends[0][0] == ends[1][0]:
             return
