@@ -258,8 +258,8 @@ def test_repeats_and_identical_prompts_never_share_a_reply(bench, endpoint):
     answers = [y["answer_sha256"] for x in read_lines(out / "records.jsonl") for y in x["answers"]]
     assert len(set(answers)) == len(answers) == len(endpoint.requests) == 12
     assert len(reused(out)) == 4 + 2
-    origin = {key: reused(out)[0][key] for key in ("from_call", "from_item")}
-    edit_lines(out / "reused.jsonl", lambda lines: lines[1].update(origin))
+    # The lines come in the order of the threads, so all of them are changed.
+    edit_lines(out / "reused.jsonl", lambda lines: [line.update(from_item=900) for line in lines])
     reseal(out)
     assert "stands for several calls" in shotorder("audit", out, code=1).output
 
