@@ -47,8 +47,10 @@ def test_flips_are_counted_on_the_normalised_answer(bench, endpoint):
 @pytest.mark.slow
 def test_a_local_model_answers_questions(bench):
     study = capitals(bench, model={"id": SMOL}, generation={"max_tokens": 8}, zero_shot=False)
-    summary = read_json(bench.run(**study) / "summary.json")
-    assert summary["conditions"]["A_forward"]["correct"] == 4
+    said = shotorder("run", bench.study(**study), "--out", out := bench.new_out(), "-v").stdout
+    assert read_json(out / "summary.json")["conditions"]["A_forward"]["correct"] == 4
+    assert "(tree path)" in said
+    shotorder("audit", out)
 
 
 def test_local_sampling_is_seeded_and_a_cut_off_reply_is_no_score(judge):

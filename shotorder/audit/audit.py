@@ -217,7 +217,9 @@ class _Audit:
         if probes.records:
             log.notes.append(f"Checked {probes.records:,} records of probes.")
         if generated and not self.private:
-            log.notes.append("The text of generated probes went unchecked; --private DIR has it.")
+            log.notes.append(
+                "The text of generated probes went unchecked. To check it, add --private DIR."
+            )
         return probes
 
     def _check_scores(self, prompts: Prompts) -> None:

@@ -151,7 +151,9 @@ class WrittenChecker:
         self._log.compare(MANIFEST, "calls", stored, counted)
         if self._saved is None:
             marks = ", and so did which of them are right" if self._has_unchecked_marks else ""
-            self._log.notes.append(f"The replies went unchecked{marks}; --private DIR has them.")
+            self._log.notes.append(
+                f"The replies went unchecked{marks}. To check them, add --private DIR."
+            )
             return
         usage = manifest.calls.usage if manifest.calls else None
         stated = usage.model_dump(exclude_none=True) if usage else None

@@ -16,6 +16,7 @@ from shotorder.cli.ending import finding_of, show_ending
 from shotorder.data.dataset import Dataset
 from shotorder.data.messages import text_of
 from shotorder.data.tools import names_of
+from shotorder.errors import brief
 from shotorder.plan.experiment import Experiment
 from shotorder.report.finding import Finding
 from shotorder.report.flips import flips_of, flips_path
@@ -127,7 +128,9 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     for position, candidate in enumerate(scored):
         gold = "  (gold)" if position == case.item.gold else ""
         say(f"  {case.request.continuations[position]!r}  tokens {candidate.targets}{gold}")
-    say(f"\nThe plan is frozen in {folder.path / PLAN}; `shotorder run` replays that file.")
+    say(
+        f"\nThe plan is frozen in {folder.path / PLAN}; give that file to `shotorder run` to use it."
+    )
 
 
 def show_run(
@@ -218,15 +221,16 @@ def _short(text: str, width: int) -> str:
 def _flips(folder: RunFolder, dataset: Dataset) -> list[list[str]]:
     """A few lines for each of the first inputs whose answer changed."""
     flips = flips_of(folder, dataset)[:_SHOWN_FLIPS] if flips_path(folder) else []
+    leads = (f"  {flip.location} (id {brief(flip.item)}): " for flip in flips)
     return [
         [
-            f"  {flip.location}: {_short(flip.text, _WIDTH - len(flip.location) - 4)}",
+            lead + _short(flip.text, _WIDTH - len(lead)),
             *(
                 f"    {names}: {_short(answer, _WIDTH - len(names) - 6)}"
                 for names, answer in flip.by_answer[:_SHOWN_FLIPS]
             ),
         ]
-        for flip in flips
+        for lead, flip in zip(leads, flips, strict=True)
     ]
 
 
@@ -266,10 +270,11 @@ def _checks(manifest: Manifest) -> Iterator[str]:
     engine, verification = manifest.engine, manifest.verification
     if manifest.calls:
         failed = ", ".join(f"{n:,} {why}" for why, n in manifest.calls.failures.items())
-        yield (
-            f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. "
-            f"Failed, and never counted as scores: {failed or 'none'}."
-        )
+        failures = f"These failed, and weren't scored: {failed}." if failed else "None failed."
+        yield f"{manifest.calls.answers:,} answers in {manifest.total_seconds:.0f} s. {failures}"
+        if engine and (writer := engine.details.get("writer")):
+            pace = "many replies at once" if writer == "tree" else "one reply at a time"
+            yield f"The model wrote {pace} ({writer} path)."
         for subject, text in describe_spending(manifest):
             yield (f"{subject.removesuffix(' (as stated)')}: {text}.")
     elif engine:
@@ -278,8 +283,8 @@ def _checks(manifest: Manifest) -> Iterator[str]:
             f"{manifest.scoring_seconds:.1f} s. Whole run: {manifest.total_seconds:.0f} s, "
             f"{manifest.peak_memory_gib:.2f} GiB. Near ties: {manifest.near_ties}."
         )
-        for path, reason in list(engine.details.get("rejected", {}).items())[-1:]:
-            yield (f"The faster {path} path doesn't hold for this model: {reason}.")
+    for path, reason in list(engine.details.get("rejected", {}).items() if engine else ())[-1:]:
+        yield f"The faster {path} path doesn't hold for this model: {reason}."
     for subject, text in describe_server(manifest):
         yield f"{subject.removesuffix(' (as stated)')}: {text}."
     if verification and verification.records:

@@ -82,7 +82,7 @@ def metric_sentences(plan: Plan) -> Iterator[str]:
     if plan.study.reply_settings.match == "contains" and plan.has_labels:
         yield "With the metric `contains`, a change from one wrong answer to another isn't counted."
     if plan.has_distances:
-        yield "An answer that changes in part counts as part of a change."
+        yield "A partly changed answer counts as a fraction of one change."
 
 
 def _absent_classes(analysis: Analysis) -> Iterator[str]:

@@ -149,8 +149,8 @@ def _ranking(effects: dict[str, FactorEffect]) -> Picture:
     add_legend(figure, keys)
     return Picture(
         figure,
-        "What a change of each factor does, with all else fixed. Intervals cover the choice of "
-        "items; levels other than those tried could rank otherwise.",
+        "What a change of each factor does, with all else fixed. The intervals reflect which "
+        "items were sampled. They say nothing about levels that weren't tried.",
     )
 
 

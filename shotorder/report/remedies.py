@@ -57,6 +57,7 @@ def advice_on_remedies(plan: Plan, estimate: OrderRemedies | None) -> Advice:
         said.append(say.ESTIMATE.format(metric=percent(remedy.metric), given=given))
     if plan.reserved:
         return Advice([*said, say.TEST_IT], "confirm", f"--vote {remedy.votes}")
+    said += [say.UNTESTED] * (remedy.metric is not None)
     return Advice(said, "export", f"--vote {remedy.votes}")
 
 

@@ -11,7 +11,7 @@ NOT_STUDIED = "This study tried no list in two orders, so it says nothing about 
 # The figures that show it.
 FLIPS = (
     "The answer changed on {flipped} of {items}. "
-    "On average, a pair of {levels} disagrees on {rate}."
+    "Two {levels} disagree on {rate} of items, on average."
 )
 BEYOND_NOISE = "Repeating a prompt changes {rate} of answers, so noise isn't the cause ({p})."
 WITHIN_NOISE = "Repeating a prompt changes {rate} of answers, so noise could be the cause ({p})."
@@ -62,6 +62,7 @@ SORT = "Sort the {entries} before each call, so that their order of arrival can'
 VOTE = "Sort the {entries}, ask in {votes} orders, and take a vote."
 ESTIMATE = "That should score about {metric}, against {given} in the given order."
 TEST_IT = "Test it on the reserved items."
+UNTESTED = "To test that on held-out items before you ship it, set `items.reserve`."
 NO_ESTIMATE = "To learn whether that makes the answers worse, add labels and run again."
 
 # A test on the reserved items.

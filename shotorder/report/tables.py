@@ -305,7 +305,7 @@ def _slot_pull(analysis: Analysis) -> ReportTable:
         INTERVAL: (decimal, [ends[name][choice][slot] for name, choice, slot in rows]),
         "orders separate the slots": (str, [analysis.slots.slots_located[x] for x, _, _ in rows]),
     }
-    note = "In log-odds. Intervals cover the choice of items, not of examples."
+    note = "In log-odds. The intervals reflect which items were sampled, but not which examples."
     return ReportTable("Slot pull", columns, note)
 
 

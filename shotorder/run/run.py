@@ -152,8 +152,8 @@ class _Run:
         use = self.experiment.plan.confirmation
         resumed = folder.path.parent if use and use.is_of_search else folder.path
         remedy = (
-            f"Saved records are kept; `shotorder run --resume --out {resumed}` goes on, with "
-            "any --endpoint, --cache, --from or --allow flag given again."
+            f"Saved records are kept. To go on, run `shotorder run --resume --out {resumed}`. "
+            "Repeat any --endpoint, --cache, --from or --allow flag that you gave."
         )
         try:
             attempt.save()

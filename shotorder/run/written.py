@@ -149,7 +149,7 @@ class Written(Method):
     def answer(self, job: Job, cells: Cells, missing: Cells) -> Generator[BatchResult, None, None]:
         calls = _count_calls(job.experiment.plan, missing)
         repairs = self.settings.attempts - 1
-        more = f", and up to {repairs} more to repair each bad reply" if repairs else ""
+        more = f", and up to {repairs} more for each reply that can't be read" if repairs else ""
         job.observer.note(f"Calls to make: {calls:,}{more}.{_control_note(job.experiment.plan)}")
         yield from _Caller(job, self.settings, cells, missing).answer()
 
@@ -167,7 +167,7 @@ class Written(Method):
 def _control_note(plan: Plan) -> str:
     if not any(condition.repeats for condition in plan.conditions):
         return ""
-    return " That includes a second answer to each item, to measure the model's own noise."
+    return " One prompt is asked twice for each item, to measure the model's own noise."
 
 
 def _count_calls(plan: Plan, cells: Cells) -> int:
