@@ -128,9 +128,7 @@ def show_plan(experiment: Experiment, folder: RunFolder, cost: str) -> None:
     for position, candidate in enumerate(scored):
         gold = "  (gold)" if position == case.item.gold else ""
         say(f"  {case.request.continuations[position]!r}  tokens {candidate.targets}{gold}")
-    say(
-        f"\nThe plan is frozen in {folder.path / PLAN}; give that file to `shotorder run` to use it."
-    )
+    say(f"\nThe plan is frozen in {folder.path / PLAN}; `shotorder run` accepts that file.")
 
 
 def show_run(
