@@ -101,7 +101,7 @@ def _compared_rows(after: Results, before: Results) -> dict[str, tuple[list[int]
     names = [after.plan.conditions[row].name for row in ours]
     if common := [name for name in names if name in before.rows]:
         ours, theirs = ([results.rows[name] for name in common] for results in (after, before))
-    compared = {f"in the given order ({after.baseline})": (first[0], first[1])}
+    compared = {f"in the condition {after.baseline}": (first[0], first[1])}
     return compared | ({"over all orders": (ours, theirs)} if ours[1:] and theirs[1:] else {})
 
 

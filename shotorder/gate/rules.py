@@ -143,9 +143,9 @@ def decided(
 
 
 def items_needed(estimate: Estimate, distance: float) -> int | None:
-    """For the interval to shrink to `distance` on either side, if the estimate stays.
+    """Return how many items shrink the interval to `distance` on each side of this estimate.
 
-    Its width falls as the root of the count of items, but an imagined item's part falls faster.
+    With n items, the sampling error falls as 1/sqrt(n), and the imagined item's effect as 1/n.
     """
     half = max(estimate.high - estimate.value, estimate.value - estimate.low)
     sampled = half - estimate.imagined

@@ -111,7 +111,7 @@ def _skill(results: Results) -> list[str]:
         return ["This doesn't say that the answers are right."]
     row = marked.rows[str(marked.baseline)]
     accuracy, constant = float(np.mean(marked.credit[row])), best_constants(marked)[row]
-    sentence = f"Accuracy in the given order ({marked.baseline}) is {accuracy:.1%}"
+    sentence = f"Accuracy in the condition {marked.baseline} is {accuracy:.1%}"
     if constant and not beats(accuracy, constant.accuracy):
         return [f"Warning: {sentence}, which doesn't beat a constant answer."]
     return [f"{sentence}."]

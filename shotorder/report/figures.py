@@ -149,7 +149,7 @@ def _ranking(effects: dict[str, FactorEffect]) -> Picture:
     add_legend(figure, keys)
     return Picture(
         figure,
-        "What a change of each factor does, with all else fixed. The intervals reflect which "
+        "The effect of changing each factor, with all else fixed. The intervals reflect which "
         "items were sampled. They say nothing about levels that weren't tried.",
     )
 

@@ -14,10 +14,11 @@ from shotorder.prompt.prompt import Tokens
 
 # From the prompts' indices and their logits to each one's next token, or None where it has ended.
 Choose = Callable[[list[int], Any], list[int | None]]
-# A batch's replies, the tokens past which no reply joins it, and the bytes that it may grow to.
+# (replies, tokens, bytes). Replies join a batch until it has so many replies or tokens. Its cache
+# may then grow to so many bytes.
 # On a processor, a larger batch is hardly faster.
 _CPU_LIMITS, _GPU_LIMITS = (64, 8_192, 2 << 30), (512, 1 << 30, 1 << 40)
-# A step's tokens come in such multiples where they can, because a kernel is compiled for each size.
+# A step's size is rounded down to a multiple of this, because each size compiles a new kernel.
 _ROUND_SIZE = 64
 
 

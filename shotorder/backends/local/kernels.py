@@ -16,7 +16,7 @@ _TIMED_LAYERS, _TIMED_ROUNDS, _TYPICAL_READS = 8, 3, 40
 # Timing is noisy, and the default kernel is the portable one.
 _CLEAR_WIN = 0.93
 _LARGEST_REUSED_BYTES = 31 << 20
-# oneDNN compiles and keeps a megabyte of code for each shape, so it gets few shapes.
+# oneDNN keeps a megabyte of code for each shape that it sees. Padding the rows makes fewer shapes.
 _ROW_MULTIPLE = 8
 
 

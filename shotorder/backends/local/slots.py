@@ -43,6 +43,6 @@ class Slots:
         shape = len(like), self.count, like.shape[2]
         if like.device.type != "cpu":
             return like.new_empty(shape)
-        # From the heap, each batch would touch other pages, and the process would keep them all.
+        # Mapped pages go back to the system after each batch. Heap pages would pile up.
         pages = mmap.mmap(-1, math.prod(shape) * like.itemsize, access=mmap.ACCESS_COPY)
         return torch.frombuffer(pages, dtype=like.dtype).view(shape)

@@ -1,7 +1,7 @@
 """Attention for one step of many replies, some of which are still reading their prompts.
 
-A token attends to each prefix above it, and to its own up to itself. The parts are computed
-apart and then merged, so one matrix product serves all the tokens below a shared prefix.
+A token attends to its reply's shared prefixes, and to the reply's own earlier tokens. These parts
+are computed separately and then merged, so one matrix product serves all who share a prefix.
 """
 
 import warnings
@@ -39,14 +39,15 @@ class _Tile:
 
 
 class Step:
-    """The spans come in the tree's order, so the tokens below a prefix lie side by side."""
+    """The spans must be sorted by prefix, so that the tokens which share one are adjacent."""
 
     def __init__(self, spans: Sequence[Span], slots: Slots, tile: int, is_fused: bool) -> None:
         self._slots, self._tile, self._is_fused, self.calls = slots, tile, is_fused, 0
         self.positions = np.concatenate([np.arange(span.start, span.stop) for span in spans])
         self._new = [slot for x in spans for slot in x.chain[-1].slots[x.start - x.stop :]]
-        # The rows that attend to each prefix, and those that alone continue theirs by one token.
+        # The rows that attend to each prefix.
         self._rows: dict[Prefix, range] = {}
+        # The spans of one token, by row. Each attends to its last prefix through `_Ragged`.
         self._single: dict[int, Prefix] = {}
         starts = accumulate((span.stop - span.start for span in spans), initial=0)
         for start, span in zip(starts, spans, strict=False):
@@ -110,7 +111,7 @@ class Step:
         return _indices(self._new, like), single, tiled
 
     def _tiles(self, prefix: Prefix, window: int | None, groups: int, like: Any) -> Iterator[_Tile]:
-        """A tile's scores fit in the processor's cache, and few of them are masked."""
+        """Cut the rows into tiles, so that their scores fit in the processor's cache."""
         rows = self._rows[prefix]
         for start in rows[:: self._tile]:
             tile = slice(start, min(start + self._tile, rows.stop))

@@ -248,8 +248,8 @@ class JointReport:
         credits = "; ".join(dict.fromkeys(filter(None, (plan.study.data.credit for plan in plans))))
         return cls(
             title=f"{_listed(tasks, 'task')} on {_listed(models, 'model')}",
-            subtitle=f"{len(runs)} runs. Tests and intervals treat the items as the sample."
-            + (f" Data: {credits}." if credits else ""),
+            subtitle=f"{len(runs)} runs. Tests and intervals treat the items as the sample. "
+            "Items in one group count as one." + (f" Data: {credits}." if credits else ""),
             comparison=comparison,
             transfers=transfers(names, runs),
             matrix=matrix(comparison),
