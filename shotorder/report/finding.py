@@ -39,7 +39,7 @@ class Advice:
         if self.verb == "export":
             words.append("--out prompt")
         if self.verb == "confirm":
-            is_remote = manifest.server or not (study.model.sha256 or study.model.python)
+            is_remote = manifest.server or study.model.is_remote
             words.append("--endpoint URL" if is_remote else "")
             words.append("--allow-code" if study.model.python or study.python_metric else "")
         return [" ".join(filter(None, words))]

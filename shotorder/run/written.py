@@ -139,7 +139,7 @@ class Written(Method):
     def describe_cost(self, experiment: Experiment, verify: str | int) -> str:
         calls = _count_calls(experiment.plan, full_grid(experiment.plan).cells)
         more = " A reply that can't be read is asked for again." * (self.settings.attempts > 1)
-        if not (experiment.plan.study.model.sha256 or experiment.plan.study.model.python):
+        if experiment.plan.study.model.is_remote:
             more += " Long prompts take a few extra calls, to test that the endpoint reads them."
         return f"Calls to make: {calls:,}.{_control_note(experiment.plan)}{more}"
 

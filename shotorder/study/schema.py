@@ -119,6 +119,11 @@ class Model(Section):
     def title(self) -> str:
         return f"{self.id} + {self.adapter}" if self.adapter else self.id
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether a plan's model is behind an endpoint. Otherwise the plan would pin its files."""
+        return not (self.sha256 or self.python)
+
 
 class Split(Section):
     items: float = Field(default=0.5, gt=0, lt=1)
